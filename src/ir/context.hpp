@@ -1,0 +1,82 @@
+// What one compilation owns: its expressions, its tensors, and the facts about its sizes.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/expr.hpp"
+
+namespace plait::ir {
+
+/// A node of the user's model.
+struct Origin {
+  std::string op;
+  std::string name;
+
+  /// `MatMul "encoder/ffn1"`
+  std::string text() const;
+};
+
+/// A condition on sizes that the program checks on entry, and the compiler assumes thereafter.
+struct Fact {
+  /// Simplified by earlier facts only. Rebuilding it would prove it from itself.
+  Expr condition;
+  int check;
+};
+
+/// Not safe to use from two threads at once, though finished expressions may be read from many.
+class Context {
+ public:
+  Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// A new size, at least 0. The hint is a typical value, and is used only for costs.
+  Expr symbol(std::string name, int64_t hint);
+  int64_t hint(Expr symbol) const;
+  /// A new axis over [0, extent).
+  Expr axis(Expr extent);
+  /// The axis that every tensor uses at this position, for this extent.
+  Expr shared_axis(int position, Expr extent);
+  /// A new variable of a function. An index may be promised to stay in [begin, end).
+  Expr local(std::string name, Type type, Expr begin = {}, Expr end = {});
+  Expr lane(int lanes);
+  Expr worker();
+
+  /// Adds a fact about sizes. `message` says what is wrong if it does not hold; it is thrown now,
+  /// as a ModelError, if that is already certain.
+  void require(Expr condition, const std::string& message);
+  const std::vector<Fact>& facts() const;
+  /// What the facts say of a symbol.
+  Range range_of_symbol(Expr symbol) const;
+  /// What the facts say that a symbol equals, in terms of other symbols; or the symbol itself.
+  Expr value_of_symbol(Expr symbol) const;
+
+  /// Numbers a way in which a run can fail. In the message, `{found}` and `{limit}` stand for the
+  /// two values that the program reports. The current origin is put in front.
+  int add_check(const std::string& message);
+  const std::vector<std::string>& checks() const;
+
+  /// Names the node of the model from which the tensors, facts and checks made next come.
+  void enter_origin(Origin origin);
+  void leave_origin();
+  /// A position in `origins()`, or -1.
+  int current_origin() const;
+  const std::vector<Origin>& origins() const;
+
+  /// For the IR's own use: the expression with exactly these parts, not simplified.
+  Expr intern(Expr::Node node);
+  /// For the IR's own use: takes ownership of a tensor, and numbers it.
+  const TensorNode* adopt(TensorNode tensor);
+
+ private:
+  struct State;
+  Expr new_var(std::string name, Type type, VarKind kind, Expr begin, Expr end);
+  void learn(Expr condition);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace plait::ir

@@ -1,0 +1,153 @@
+// Loop trees, and the functions that hold them: the last form before code generation.
+//
+// A variable is defined once, and is visible in the rest of the block that defines it. An
+// expression is evaluated, loads and all, when its statement runs.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/context.hpp"
+#include "ir/expr.hpp"
+
+namespace plait::ir {
+
+struct Stmt;
+using Block = std::vector<Stmt>;
+
+/// Defines a variable. A scalar value is repeated across a vector variable's lanes.
+struct Let {
+  Expr var;
+  Expr value;
+  bool is_mutable = false;
+};
+
+/// Changes mutable variables. All the values are evaluated before any variable changes.
+struct Assign {
+  Exprs vars;
+  Exprs values;
+};
+
+/// Stores the lanes whose guard holds. A scalar value is repeated across a vector index's lanes.
+struct Store {
+  Expr pointer;
+  Expr index;
+  Expr value;
+  Expr guard = boolean(true);
+};
+
+/// `for (var = begin; var < end; ++var)`. The bounds are evaluated once.
+struct For {
+  enum class Kind : uint8_t {
+    Serial,
+    /// A thread axis, which starts at 0. Each worker of the enclosing Device region runs some of
+    /// the iterations, in any order, and each iteration runs once.
+    Thread,
+  };
+  Expr var;
+  Expr begin;
+  Expr end;
+  Block body;
+  Kind kind = Kind::Serial;
+};
+
+struct If {
+  Expr condition;
+  Block then;
+  Block otherwise;
+};
+
+/// Defines a pointer to `count` uninitialised elements, aligned to a cache line.
+struct Allocate {
+  enum class Memory : uint8_t {
+    Stack,   ///< `count` is a literal. The only kind that reaches code generation.
+    Worker,  ///< In a Device region: private to each worker.
+    Global,  ///< In host code: passed from kernel to kernel.
+  };
+  Expr pointer;
+  Expr count;
+  Memory memory;
+};
+
+/// Runs a Call for its effect.
+struct Evaluate {
+  Expr call;
+};
+
+/// Asks for the cache line at an address, which need not be valid, to be brought into level 2.
+struct Prefetch {
+  Expr address;
+};
+
+/// In host code: unless the condition holds, reports a failure with two indices, and returns.
+struct Check {
+  Expr condition;
+  int check;  ///< From Context::add_check, or kAlreadyReported.
+  Expr found = 0;
+  Expr limit = 0;
+
+  /// The runtime has recorded the failure itself, so the function only returns.
+  static constexpr int kAlreadyReported = -1;
+};
+
+/// In a mixed function: code that every worker runs. It holds one Thread loop.
+struct Device {
+  Block body;
+  int kernel;  ///< Its position in the plan; a kernel with size conditions has several regions.
+};
+
+/// In a host function: runs a device function and waits for it. Returns if the run has failed.
+struct Launch {
+  std::string function;
+  Exprs args;
+  Exprs extents;  ///< One for each of the function's thread axes.
+  int kernel;     ///< As in Device.
+};
+
+struct Stmt : std::variant<Let, Assign, Store, For, If, Allocate, Evaluate, Prefetch, Check, Device,
+                           Launch> {
+  using variant::variant;
+  const variant& base() const { return *this; }
+  variant& base() { return *this; }
+};
+
+struct Function {
+  enum class Kind : uint8_t {
+    Mixed,   ///< Host code with Device regions in it.
+    Host,    ///< The entry point. Its one parameter is the runtime's `plait_call*`.
+    Device,  ///< A kernel. Its Thread loop's `end` is undefined: the launch supplies it.
+    Shared,  ///< An ordinary function that kernels call.
+  };
+  std::string name;
+  Kind kind = Kind::Mixed;
+  Exprs params;  ///< Variables. For a kernel, pointers come before scalars.
+  Exprs thread_axes;
+  /// Promises that memory written through one pointer parameter is not reached through another.
+  bool no_alias = true;
+  Block body;
+};
+
+struct Module {
+  std::shared_ptr<Context> context;
+  /// The mixed or host function comes first.
+  std::vector<Function> functions;
+};
+
+/// Calls `visit` on each statement, outer ones first.
+void walk(const Block& block, const std::function<void(const Stmt&)>& visit);
+/// The blocks directly inside a statement.
+std::vector<Block*> blocks_of(Stmt& stmt);
+std::vector<const Block*> blocks_of(const Stmt& stmt);
+/// The expressions that a statement itself evaluates or assigns to, in order.
+std::vector<Expr*> uses_of(Stmt& stmt);
+Exprs uses_of(const Stmt& stmt);
+/// The variable that a Let, For or Allocate defines; otherwise undefined.
+Expr definition_of(const Stmt& stmt);
+/// Replaces every expression that `uses_of` lists, at any depth, except the conditions of Checks.
+void transform_exprs(Block& block, const std::function<Expr(Expr)>& transform);
+/// The variables that a block uses and does not define, in order of first use.
+Exprs free_vars(const Block& block);
+
+}  // namespace plait::ir

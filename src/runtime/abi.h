@@ -1,0 +1,95 @@
+/* What generated code and the runtime know of each other. */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct plait_pool plait_pool;     /* Threads that run kernels. */
+typedef struct plait_arena plait_arena;   /* Memory for temporaries, kept from run to run. */
+typedef struct plait_worker plait_worker; /* One thread's part in one launch. */
+
+typedef struct plait_argument {
+  const void* data; /* Row-major. */
+  const int64_t* shape;
+  int32_t rank;
+  int32_t dtype; /* ONNX's number for it. */
+} plait_argument;
+
+typedef enum plait_status {
+  PLAIT_OK = 0,
+  PLAIT_CHECK_FAILED = 1,
+  PLAIT_OUT_OF_MEMORY = 2,
+  PLAIT_CANCELLED = 3,
+} plait_status;
+
+/* One run of a program. The caller zeroes it, then fills in everything above `status`. */
+typedef struct plait_call {
+  const plait_argument* inputs;
+  const void* weights;
+  plait_pool* pool;
+  plait_arena* arena;
+  /* Returns memory for an output, even an empty one, or null if there is none. */
+  void* (*allocate_output)(void* user, int64_t output, const int64_t* shape, int64_t rank);
+  /* Optional. Called after each launch that succeeds, with the arguments that it was given. */
+  void (*after_launch)(void* user, int64_t kernel, const int64_t* args);
+  void* user;
+  /* Optional. Once it is not zero, the run stops at its next launch. */
+  const int32_t* cancel;
+
+  int32_t status; /* A plait_status. The first failure stands. */
+  int64_t check;  /* Which check failed, and the two values that it reported. */
+  int64_t found;
+  int64_t limit; /* For PLAIT_OUT_OF_MEMORY, `found` is the number of bytes, where known. */
+} plait_call;
+
+/* A program's entry point. */
+typedef void (*plait_host_function)(plait_call* call);
+/* Each argument takes one 64-bit slot, in its low bytes. */
+typedef void (*plait_kernel)(const int64_t* args, plait_worker* worker, int64_t worker_index);
+
+/* For host functions. */
+int64_t plait_rt_input_dtype(plait_call* call, int64_t input);
+int64_t plait_rt_input_rank(plait_call* call, int64_t input);
+int64_t plait_rt_input_size(plait_call* call, int64_t input, int64_t axis);
+const void* plait_rt_input(plait_call* call, int64_t input);
+const void* plait_rt_weights(plait_call* call);
+/* One more than the highest worker index. */
+int64_t plait_rt_workers(plait_call* call);
+/* Memory, aligned to 64 bytes, that stays in place until the run ends. Sets the status if none. */
+void* plait_rt_reserve(plait_call* call, int64_t bytes);
+/* Sets the status if there is no memory. */
+void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
+int64_t plait_rt_status(plait_call* call);
+/* Runs `function` on as many workers as `tasks` can use, waits for them, and returns the status.
+   With no tasks, nothing runs. */
+int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,
+                        const int64_t* args, int64_t tasks);
+/* Reports a failed check. */
+void plait_rt_fail(plait_call* call, int64_t check, int64_t found, int64_t limit);
+
+/* For kernels. */
+/* The next task for this worker, or -1. A worker's tasks mostly follow one another, and a given
+   worker starts at the same fraction of every launch, where its cache is likely to be warm. */
+int64_t plait_rt_next_task(plait_worker* worker);
+void plait_rt_worker_fail(plait_worker* worker, int64_t check, int64_t found, int64_t limit);
+
+/* For whoever loads a program. */
+/* The threads that this process can keep busy, by its affinity and its cgroup's quota. */
+int32_t plait_available_threads(void);
+/* The caller of a launch counts as one of the threads. Null if out of memory. */
+plait_pool* plait_pool_create(int32_t threads);
+void plait_pool_destroy(plait_pool* pool);
+plait_arena* plait_arena_create(void);
+/* Ends a run's use of the arena, so that the next run reuses its memory. */
+void plait_arena_reset(plait_arena* arena);
+void plait_arena_destroy(plait_arena* arena);
+/* Zeroed memory straight from the system, on huge pages if it is large. Null if there is none. */
+void* plait_pages_allocate(int64_t bytes);
+void plait_pages_free(void* pages, int64_t bytes);
+
+#ifdef __cplusplus
+}
+#endif

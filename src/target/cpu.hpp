@@ -1,0 +1,45 @@
+// What the compiler knows of a processor. Passes read these numbers and never ask for its name.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/array.hpp"
+
+namespace plait::target {
+
+struct Cpu {
+  std::string name;         ///< As the user writes it: "cpu:x86-64-v3".
+  std::string description;  ///< "AVX2 and FMA"
+  std::string triple;       ///< These three are in LLVM's spelling.
+  std::string processor;
+  std::string features;
+
+  int vector_bytes = 32;
+  int registers = 16;
+  int fma_latency = 4;
+  int fma_ports = 2;
+  bool has_fma = true;
+  /// The narrowest element, in bytes, with masked loads and stores; 0 if there are none.
+  int masked_bytes = 4;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+  /// The workers that schedules are balanced for. A program runs with any number.
+  int threads = 1;
+
+  int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
+  bool has_masks(DType dtype) const { return masked_bytes > 0 && size_of(dtype) >= masked_bytes; }
+};
+
+inline constexpr int kCacheLine = 64;
+
+/// "cpu" (this machine) and every named architecture.
+std::vector<Cpu> all_cpus();
+/// Throws an InputError that lists the targets, or an UnsupportedError, if there is no such CPU.
+Cpu find_cpu(std::string_view name);
+/// Empty if this machine can run code for `cpu`.
+std::string why_cannot_run(const Cpu& cpu);
+
+}  // namespace plait::target
