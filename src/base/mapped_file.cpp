@@ -44,7 +44,7 @@ class Descriptor {
 
 MappedFile map_file(const std::string& path) {
   const Descriptor file(path);
-  struct stat status {};
+  struct stat status{};
   if (file.number() < 0 || fstat(file.number(), &status) != 0) cannot_read(path);
   if (!S_ISREG(status.st_mode)) {
     fail<ModelError>("cannot read {}: it is {}, and a regular file was expected", quote(path),

@@ -57,17 +57,17 @@ enum class Op : uint8_t {
   Var,      ///< A size symbol, an axis, or a variable of a function.
   Operand,  ///< In a reduction's combiner: a component of the left or the right tuple.
 
-  Add,       ///< On indices, Add and Mul take two or more operands: a polynomial in normal form.
-  Sub,       ///< Not on indices, where it is an Add.
+  Add,  ///< On indices, Add and Mul take two or more operands: a polynomial in normal form.
+  Sub,  ///< Not on indices, where it is an Add.
   Mul,
   Div,       ///< Integers round towards zero, x / 0 is 0, and lowest / -1 wraps. Not on indices.
   Rem,       ///< With the dividend's sign (C's % and fmod). For integers, x % 0 is 0.
-  FloorDiv,  ///< Indices only. Rounds down, and x / 0 is 0.
-  FloorMod,  ///< Indices only. With the divisor's sign, and x % 0 is 0.
+  FloorDiv,  ///< Indices only. Rounds down. Dividing by 0 gives 0, or any other index.
+  FloorMod,  ///< Indices only. With the divisor's sign; likewise.
   Min,       ///< Min and Max return NaN if either operand is one.
   Max,
-  Pow,       ///< Floats only, as C's pow.
-  Fma,       ///< a * b + c, rounded once.
+  Pow,  ///< Floats only, as C's pow.
+  Fma,  ///< a * b + c, rounded once.
   Neg,
   Abs,
 

@@ -131,6 +131,8 @@ struct Reduction {
 
 /// The parts of an Op::Reduce.
 Reduction reduction_of(Expr reduce);
+/// Likewise, were its operands `args`.
+Reduction reduction_of(Expr reduce, const Exprs& args);
 Expr reduce(const Reduction& reduction);
 using Combiner = std::function<Exprs(const Exprs& left, const Exprs& right)>;
 /// One expression for each component of the folded tuple.

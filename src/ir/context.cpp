@@ -1,0 +1,195 @@
+#include "ir/context.hpp"
+
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/graph.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::ir {
+namespace {
+
+/// No axis is longer than the address space.
+constexpr int64_t kLargestSize = int64_t{1} << 48;
+
+struct HashNode {
+  size_t operator()(const Expr::Node* node) const {
+    size_t hash = static_cast<size_t>(node->op) + 64 * static_cast<size_t>(node->immediate);
+    if (node->tensor != nullptr) hash += 64 * static_cast<size_t>(node->tensor->id);
+    for (Expr arg : node->args) hash = (hash * 31 + std::hash<Expr>()(arg)) ^ (hash >> 29U);
+    return hash;
+  }
+};
+
+struct SameNode {
+  bool operator()(const Expr::Node* a, const Expr::Node* b) const {
+    return a->op == b->op && a->type == b->type && a->immediate == b->immediate &&
+           a->tensor == b->tensor && a->args == b->args && a->name == b->name;
+  }
+};
+
+struct Symbol {
+  int64_t hint;
+  Range range{0, kLargestSize};
+  Expr value;
+};
+
+}  // namespace
+
+struct Context::State {
+  std::deque<Expr::Node> nodes;
+  std::unordered_set<const Expr::Node*, HashNode, SameNode> table;
+  std::deque<TensorNode> tensors;
+  std::unordered_map<Expr, Symbol> symbols;
+  std::unordered_map<int, std::unordered_map<Expr, Expr>> shared_axes;
+  std::vector<Fact> facts;
+  std::vector<std::string> checks;
+  std::vector<Origin> origins;
+  std::vector<int> open_origins;
+};
+
+std::string Origin::text() const { return op + " " + quote(name); }
+
+Context::Context() : state_(std::make_unique<State>()) {}
+Context::~Context() = default;
+
+Expr Context::intern(Expr::Node node) {
+  if (const auto found = state_->table.find(&node); found != state_->table.end())
+    return {*found, 0};
+  node.reads =
+      node.op == Op::Read || node.op == Op::Load || node.op == Op::Checked || node.op == Op::Call;
+  node.varies = node.reads || node.args.empty();
+  for (Expr arg : node.args) {
+    node.varies |= arg.node().varies;
+    node.reads |= arg.node().reads;
+  }
+  node.id = static_cast<int>(state_->nodes.size()) + 1;
+  node.context = this;
+  const Expr::Node* made = &state_->nodes.emplace_back(std::move(node));
+  state_->table.insert(made);
+  return {made, 0};
+}
+
+Expr Context::new_var(std::string name, Type type, VarKind kind, Expr begin, Expr end) {
+  state_->nodes.push_back({.op = Op::Var,
+                           .type = type,
+                           .name = std::move(name),
+                           .var_kind = kind,
+                           .begin = begin,
+                           .end = end,
+                           .id = static_cast<int>(state_->nodes.size()) + 1,
+                           .context = this,
+                           .varies = kind != VarKind::Symbol});
+  return {&state_->nodes.back(), 0};
+}
+
+const TensorNode* Context::adopt(TensorNode tensor) {
+  tensor.id = static_cast<int>(state_->tensors.size());
+  tensor.context = this;
+  if (current_origin() >= 0) tensor.label.origins = {current_origin()};
+  return &state_->tensors.emplace_back(std::move(tensor));
+}
+
+Expr Context::symbol(std::string name, int64_t hint) {
+  const Expr made = new_var(std::move(name), kIndex, VarKind::Symbol, {}, {});
+  state_->symbols[made] = {.hint = hint, .value = made};
+  return made;
+}
+
+int64_t Context::hint(Expr symbol) const {
+  const Symbol& known = state_->symbols.at(symbol);
+  if (known.value != symbol) return hinted(known.value);
+  return std::clamp(known.hint, known.range.low, known.range.high);
+}
+
+Range Context::range_of_symbol(Expr symbol) const { return state_->symbols.at(symbol).range; }
+Expr Context::value_of_symbol(Expr symbol) const { return state_->symbols.at(symbol).value; }
+
+Expr Context::axis(Expr extent) { return new_var("k", kIndex, VarKind::Axis, 0, extent); }
+
+Expr Context::shared_axis(int position, Expr extent) {
+  Expr& axis = state_->shared_axes[position][extent];
+  if (!axis.defined()) {
+    const std::string name =
+        position >= 0 ? fmt::format("i{}", position) : fmt::format("k{}", ~position);
+    axis = new_var(name, kIndex, VarKind::Axis, 0, extent);
+  }
+  return axis;
+}
+
+Expr Context::local(std::string name, Type type, Expr begin, Expr end) {
+  return new_var(std::move(name), type, VarKind::Local, begin, end);
+}
+
+Expr Context::lane(int lanes) {
+  return lanes == 1 ? Expr(0) : intern({.op = Op::Lane, .type = kIndex.with_lanes(lanes)});
+}
+
+Expr Context::worker() { return intern({.op = Op::Worker, .type = kIndex}); }
+
+void Context::require(Expr condition, const std::string& message) {
+  condition = simplify(condition);
+  if (condition.is_true()) return;
+  if (condition.is_false()) throw ModelError(message);
+  ensure(is_uniform(condition), "a fact must be about sizes");
+  for (const Fact& fact : state_->facts) {
+    if (fact.condition == condition) return;
+  }
+  for (Expr part : conjuncts(condition)) learn(part);
+  state_->facts.push_back({condition, add_check(message)});
+}
+
+/// Keeps what the simplifier can use: a symbol's value, or constant bounds on it.
+void Context::learn(Expr condition) {
+  const Op op = condition.op();
+  if (op != Op::Eq && op != Op::Lt && op != Op::Le) return;
+  if (!condition.arg(0).type().is_index()) return;
+  const Expr slack = condition.arg(1) - condition.arg(0) - (op == Op::Lt ? 1 : 0);
+  Exprs symbols = free_vars(slack);
+  std::ranges::sort(symbols, [](Expr a, Expr b) { return precedes(b, a); });
+  for (Expr symbol : symbols) {
+    const auto line = linear_in(slack, symbol);
+    if (!line || !line->stride.is_literal() || line->stride == Expr(0)) continue;
+    Symbol& known = state_->symbols.at(symbol);
+    const int64_t stride = line->stride.bits();
+    if (op == Op::Eq) {
+      const auto value = exact_quotient(-line->offset, stride);
+      // A value that might be negative would lose the knowledge that the symbol is not.
+      if (!value || !proves(*value >= 0)) continue;
+      known.value = *value;
+      return;
+    }
+    if (!line->offset.is_literal()) return;
+    if (stride > 0) known.range.low = std::max(known.range.low, -(line->offset / stride).bits());
+    if (stride < 0) known.range.high = std::min(known.range.high, (line->offset / -stride).bits());
+  }
+}
+
+const std::vector<Fact>& Context::facts() const { return state_->facts; }
+
+int Context::add_check(const std::string& message) {
+  const int origin = current_origin();
+  state_->checks.push_back(origin < 0 ? message : origins()[origin].text() + ": " + message);
+  return static_cast<int>(state_->checks.size()) - 1;
+}
+
+const std::vector<std::string>& Context::checks() const { return state_->checks; }
+
+void Context::enter_origin(Origin origin) {
+  state_->open_origins.push_back(static_cast<int>(state_->origins.size()));
+  state_->origins.push_back(std::move(origin));
+}
+
+void Context::leave_origin() { state_->open_origins.pop_back(); }
+
+int Context::current_origin() const {
+  return state_->open_origins.empty() ? -1 : state_->open_origins.back();
+}
+
+const std::vector<Origin>& Context::origins() const { return state_->origins; }
+
+}  // namespace plait::ir

@@ -1,0 +1,165 @@
+#include "ir/graph.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/intern.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::ir {
+namespace {
+
+TensorNode with_shape(Context& context, TensorKind kind, Shape shape) {
+  TensorNode node{.kind = kind, .shape = std::move(shape)};
+  for (Expr extent : node.shape) {
+    ensure(extent.type() == kIndex && is_uniform(extent), "a shape is made of sizes");
+    node.axes.push_back(context.shared_axis(static_cast<int>(node.axes.size()), extent));
+  }
+  return node;
+}
+
+bool needs_a_run(Expr e) {
+  if (e.op() == Op::Read) return !tensor_of(e).is_constant();
+  if (is_var(e, VarKind::Axis)) return !extent_of(e).is_literal();
+  return e.op() == Op::Var;
+}
+
+/// The literal that a read of a constant is certain to give, if there is one.
+Expr known_element(Tensor tensor, const Exprs& indices) {
+  if (tensor.kind() != TensorKind::Constant) return {};
+  const auto in_range = [&](int axis) {
+    const auto index = indices[axis].integer();
+    return index && *index >= 0 && *index < tensor.data().shape()[axis];
+  };
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (!in_range(axis)) return {};
+  }
+  return literal_at(tensor.data(), flatten(indices, tensor.shape()).bits());
+}
+
+}  // namespace
+
+Tensor input(Context& context, std::string name, DType dtype, Shape shape) {
+  TensorNode node = with_shape(context, TensorKind::Input, std::move(shape));
+  node.dtype = dtype;
+  node.label.name = std::move(name);
+  return Tensor(context.adopt(std::move(node)));
+}
+
+Tensor constant(Context& context, Array data) {
+  TensorNode node =
+      with_shape(context, TensorKind::Constant, {data.shape().begin(), data.shape().end()});
+  node.dtype = data.dtype();
+  node.data = std::move(data);
+  node.is_constant = true;
+  return Tensor(context.adopt(std::move(node)));
+}
+
+Tensor define(Context& context, Shape shape, const std::function<Expr(const Exprs&)>& formula) {
+  for (Expr& extent : shape) extent = simplify(extent);
+  TensorNode node = with_shape(context, TensorKind::Compute, std::move(shape));
+  const Expr element = formula(
+      mapped(node.axes, [](Expr axis) { return extent_of(axis) == Expr(1) ? Expr(0) : axis; }));
+  node.dtype = element.dtype();
+  node.body = cast(node.dtype, element);
+  node.is_constant = std::ranges::all_of(node.shape, &Expr::is_literal);
+  for (Expr e : subexpressions({node.body})) {
+    if (e.op() == Op::Read) add_unique(node.operands, tensor_of(e));
+    if (needs_a_run(e)) node.is_constant = false;
+  }
+  return Tensor(context.adopt(std::move(node)));
+}
+
+Expr Tensor::operator()(const Exprs& indices) const {
+  return read(*this, indices, boolean(true), 0);
+}
+
+Expr read(Tensor tensor, const Exprs& indices, Expr guard, Expr fill) {
+  ensure(std::ssize(indices) == tensor.rank(), "{} subscripts for a tensor of rank {}",
+         indices.size(), tensor.rank());
+  fill = cast(tensor.dtype(), guard.is_true() ? Expr(0) : fill);
+  // An empty tensor has no element that a read could be in range of.
+  if (guard.is_false() || contains(tensor.shape(), Expr(0))) return fill;
+
+  Exprs subscripts;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    ensure(indices[axis].type().is_index(), "a subscript must be an index");
+    subscripts.push_back(tensor.dim(axis) == Expr(1) ? Expr(0) : indices[axis]);
+  }
+  if (const Expr known = known_element(tensor, subscripts); known.defined()) {
+    return select(guard, known, fill);
+  }
+  Exprs args{guard, fill};
+  append(args, subscripts);
+  const Type type = widened(tensor.dtype(), args);
+  return tensor.context().intern(
+      {.op = Op::Read, .type = type, .args = std::move(args), .tensor = &tensor.node()});
+}
+
+Exprs reads_in(Expr e) { return find_all(e, Op::Read); }
+
+Expr expand_read(Expr read) {
+  const Tensor tensor = tensor_of(read);
+  ensure(tensor.kind() == TensorKind::Compute, "only a formula can be expanded");
+  const Expr guard = guard_of(read);
+  const Exprs indices = indices_of(read);
+  if (guard.is_true()) return substitute(tensor.body(), tensor.axes(), indices);
+
+  // Where the guard fails the indices may be anything, so each read in the formula takes it on.
+  // It stands in for the guard meanwhile, whose own axes must not be substituted.
+  const Expr pending = tensor.context().local("guard", DType::Bool);
+  const Expr guarded = rewrite(tensor.body(), [&](Expr e) {
+    if (e.op() != Op::Read) return e;
+    return ir::read(tensor_of(e), indices_of(e), guard_of(e) & pending, fill_of(e));
+  });
+  Exprs from = tensor.axes();
+  Exprs to = indices;
+  from.push_back(pending);
+  to.push_back(guard);
+  const Expr value = substitute(guarded, from, to);
+  const bool is_view = tensor.body().op() == Op::Read && guard_of(tensor.body()).is_true();
+  if (is_view && value.op() == Op::Read && tensor_of(value) == tensor_of(tensor.body())) {
+    return ir::read(tensor_of(value), indices_of(value), guard, fill_of(read));
+  }
+  return select(guard, value, fill_of(read));
+}
+
+Expr flatten(const Exprs& indices, const Shape& shape) {
+  Expr position = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    position = position * shape[axis] + indices[axis];
+  return position;
+}
+
+Exprs unflatten(Expr position, const Shape& shape) {
+  Exprs indices(shape.size());
+  Expr stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    indices[axis] = axis == 0 ? position / stride : position / stride % shape[axis];
+    stride = stride * shape[axis];
+  }
+  return indices;
+}
+
+std::vector<Tensor> reachable_from(const std::vector<Tensor>& roots) {
+  std::vector<Tensor> found;
+  std::unordered_set<Tensor> seen;
+  for (std::vector<Tensor> pending = roots; !pending.empty();) {
+    const Tensor tensor = pending.back();
+    pending.pop_back();
+    if (!seen.insert(tensor).second) continue;
+    found.push_back(tensor);
+    append(pending, tensor.operands());
+  }
+  std::ranges::sort(found, {}, &Tensor::id);
+  return found;
+}
+
+std::vector<Tensor> Graph::tensors() const {
+  return reachable_from(mapped(outputs, [](const Output& output) { return output.tensor; }));
+}
+
+}  // namespace plait::ir

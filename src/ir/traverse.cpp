@@ -1,0 +1,146 @@
+#include "ir/traverse.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/context.hpp"
+#include "ir/graph.hpp"
+#include "ir/polynomial.hpp"
+
+namespace plait::ir {
+namespace {
+
+/// Operands first. Does not look inside the expressions for which `is_leaf` holds.
+template <class IsLeaf>
+Exprs post_order(std::span<const Expr> roots, IsLeaf is_leaf) {
+  Exprs order;
+  std::unordered_set<int> seen;
+  std::vector<std::pair<Expr, size_t>> stack;
+  const auto enter = [&](Expr e) {
+    if (e.is_literal() || !seen.insert(e.id()).second) return;
+    stack.emplace_back(e, is_leaf(e) ? e.args().size() : 0);
+  };
+  for (Expr root : roots) {
+    enter(root);
+    while (!stack.empty()) {
+      auto& [e, next] = stack.back();
+      if (next < e.args().size()) {
+        enter(e.arg(next++));
+      } else {
+        order.push_back(e);
+        stack.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+Exprs replaced_args(Expr e, const Substitution& done) {
+  return mapped(e.args(), [&](Expr arg) { return arg.is_literal() ? arg : done.at(arg); });
+}
+
+Expr rebuilt(Expr e, const Substitution& done) {
+  Exprs args = replaced_args(e, done);
+  return args == e.args() ? e : with_args(e, std::move(args));
+}
+
+}  // namespace
+
+Exprs subexpressions(const Exprs& roots) {
+  return post_order(roots, [](Expr) { return false; });
+}
+
+Exprs find_all(Expr root, Op op) {
+  return filtered(subexpressions({root}), [&](Expr e) { return e.op() == op; });
+}
+
+bool depends_on(Expr e, Expr part) {
+  if (e == part) return true;
+  if (e.id() <= part.id()) return false;
+  return contains(post_order({&e, 1}, [&](Expr inner) { return inner.id() <= part.id(); }), part);
+}
+
+bool depends_on_any(Expr e, const Exprs& parts) {
+  return std::ranges::any_of(subexpressions({e}),
+                             [&](Expr inner) { return contains(parts, inner); });
+}
+
+Exprs free_vars(Expr e) {
+  Exprs vars;
+  Exprs bound;
+  for (Expr inner : subexpressions({e})) {
+    if (inner.op() == Op::Var) vars.push_back(inner);
+    if (inner.op() == Op::Reduce) append(bound, reduction_of(inner).axes);
+  }
+  std::erase_if(vars, [&](Expr var) { return contains(bound, var); });
+  return vars;
+}
+
+Expr with_args(Expr e, Exprs args) {
+  switch (e.op()) {
+    case Op::Literal:
+    case Op::Var:
+    case Op::Operand:
+    case Op::Lane:
+    case Op::Worker: return e;
+    case Op::Cast: return cast(e.type(), args[0]);
+    case Op::Bitcast: return bitcast(e.dtype(), args[0]);
+    case Op::Read: return read(tensor_of(e), {args.begin() + 2, args.end()}, args[0], args[1]);
+    case Op::Reduce: return reduce(reduction_of(e, args));
+    case Op::Checked: return checked(args[0], args[1], static_cast<int>(e.immediate()));
+    case Op::Load: return load(args[0], args[1], args[2], args[3]);
+    case Op::Address: return address(args[0], args[1]);
+    case Op::Shuffle: {
+      const auto positions =
+          mapped(std::span(args).subspan(2), [](Expr p) { return static_cast<int>(p.bits()); });
+      return shuffle(args[0], args[1], positions);
+    }
+    case Op::Call: return call(*e.context(), e.type(), e.name(), std::move(args));
+    default: return apply(e.op(), std::move(args));
+  }
+}
+
+Expr rewrite(Expr root, const std::function<Expr(Expr)>& rule) {
+  if (root.is_literal()) return root;
+  Substitution done;
+  for (Expr e : subexpressions({root})) {
+    const Expr updated = rebuilt(e, done);
+    // An expression that simplified to one of its operands has already been through the rule.
+    const bool seen = updated != e && contains(replaced_args(e, done), updated);
+    done[e] = updated.is_literal() || seen ? updated : rule(updated);
+  }
+  return done.at(root);
+}
+
+Expr substitute(Expr root, const Substitution& substitution) {
+  if (root.is_literal() || substitution.empty()) return root;
+  Substitution done;
+  for (Expr e : post_order({&root, 1}, [&](Expr inner) { return substitution.contains(inner); })) {
+    const auto found = substitution.find(e);
+    done[e] = found != substitution.end() ? found->second : rebuilt(e, done);
+  }
+  return done.at(root);
+}
+
+Expr substitute(Expr root, const Exprs& from, const Exprs& to) {
+  ensure(from.size() == to.size(), "substituting {} values for {}", to.size(), from.size());
+  Substitution substitution;
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (from[i] != to[i]) substitution[from[i]] = to[i];
+  }
+  return substitute(root, substitution);
+}
+
+Expr simplify(Expr e) {
+  if (e.is_literal()) return e;
+  Substitution done;
+  for (Expr inner : subexpressions({e})) {
+    done[inner] = is_var(inner, VarKind::Symbol) ? Polynomial(inner).expr()
+                                                 : with_args(inner, replaced_args(inner, done));
+  }
+  return done.at(e);
+}
+
+}  // namespace plait::ir
