@@ -27,6 +27,8 @@ target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${llvm_libr
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")
+# The reference evaluator spends its time in these loops, which lower levels do not vectorise.
+set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # LLVM is linked in and hidden, so that another LLVM (an OpenCL driver's) can share the process.
 add_library(plait SHARED)
