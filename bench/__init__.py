@@ -1,0 +1,1 @@
+"""Checks and times plait against ONNX Runtime on real models. Run it as `python -m bench`."""

@@ -1,0 +1,185 @@
+"""Exports the PyTorch models, with the hub's weights where it has them, else with seeded ones."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import transformers
+from huggingface_hub.errors import HfHubHTTPError
+from torch import Tensor, nn
+from torch.export import Dim
+
+OPSET = 20  # The first with Gelu.
+
+
+@dataclass(frozen=True)
+class Export:
+    module: nn.Module
+    example: tuple[Any, ...]
+    inputs: list[str]
+    outputs: list[str]
+    symbolic_sizes: tuple[Any, ...] | None = None  # Nested like `example`.
+
+
+def write(name: str, path: Path) -> None:
+    torch.manual_seed(0)
+    export = _EXPORTS[name]()
+    with torch.no_grad():
+        program = torch.onnx.export(
+            export.module.eval(),
+            export.example,
+            input_names=export.inputs,
+            output_names=export.outputs,
+            dynamic_shapes=export.symbolic_sizes,
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    program.save(path, external_data=False)
+
+
+def _pretrained_or_seeded(name: str, load: Callable[[], Any], create: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except (OSError, HfHubHTTPError) as error:
+        print(f"{name}: using seeded random weights ({type(error).__name__})", file=sys.stderr)
+    module = create()
+    # Fresh modules have zero biases, and scales of 0, 1 or nearly 0. An optimizer would drop the
+    # operations that apply them, and a check would not notice if they were wrong.
+    for parameter_name, parameter in module.named_parameters():
+        if parameter_name.endswith("bias"):
+            nn.init.normal_(parameter, std=0.1)
+        elif parameter.ndim == 1:
+            nn.init.uniform_(parameter, 0.5, 1.0)
+    _calibrate_batch_norms(module)
+    return module
+
+
+def _calibrate_batch_norms(module: nn.Module) -> None:
+    """Without real statistics, the activations of a deep network fade into denormals."""
+    norms = [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
+    if not norms:
+        return
+    module.eval()
+    for norm in norms:
+        norm.momentum = 1.0
+        norm.train()
+    with torch.no_grad():
+        module(torch.randn(8, 3, 224, 224))
+
+
+def _transformer(kind: Any, name: str, **config: Any) -> Any:
+    """`config` says how the hub's model differs from the default of its kind."""
+    return _pretrained_or_seeded(
+        name,
+        lambda: kind.from_pretrained(name, dtype=torch.float32),
+        lambda: kind(kind.config_class(**config)),
+    )
+
+
+class _Selected(nn.Module):  # type: ignore[misc]
+    """Passes tensors to a transformers model by name, and returns one field of its result."""
+
+    def __init__(self, model: nn.Module, inputs: list[str], output: str) -> None:
+        super().__init__()
+        self.model, self.inputs, self.output = model, inputs, output
+
+    def forward(self, tensors: list[Tensor]) -> Any:
+        return self.model(**dict(zip(self.inputs, tensors, strict=True)))[self.output]
+
+
+def _selected(
+    model: nn.Module, example: dict[str, Tensor], output: str, sizes: dict[int, Dim] | None = None
+) -> Export:
+    inputs = list(example)
+    return Export(
+        _Selected(model, inputs, output),
+        ([*example.values()],),
+        inputs,
+        [output],
+        ([sizes] * len(inputs),) if sizes else None,
+    )
+
+
+def _cnn(name: str) -> Export:
+    create = partial(timm.create_model, name, exportable=True)
+    model = _pretrained_or_seeded(name, partial(create, pretrained=True), create)
+    return Export(model, (torch.randn(1, 3, 224, 224),), ["image"], ["logits"])
+
+
+def _vit() -> Export:
+    kind = transformers.ViTForImageClassification
+    model = _transformer(kind, "google/vit-base-patch16-224", num_labels=1000)
+    return _selected(model, {"pixel_values": torch.randn(1, 3, 224, 224)}, "logits")
+
+
+def _bert() -> Export:
+    model = _transformer(transformers.BertModel, "google-bert/bert-base-uncased")
+    names = ["input_ids", "attention_mask", "token_type_ids"]
+    example = {name: torch.ones(2, 16, dtype=torch.int64) for name in names}
+    sizes = {0: Dim("batch"), 1: Dim("length", max=model.config.max_position_embeddings)}
+    return _selected(model, example, "last_hidden_state", sizes)
+
+
+def _whisper_encoder() -> Export:
+    model = _transformer(transformers.WhisperModel, "openai/whisper-tiny")
+    example = {"input_features": torch.randn(1, 80, 3000)}
+    return _selected(model.encoder, example, "last_hidden_state")
+
+
+class _CachedDecoder(nn.Module):  # type: ignore[misc]
+    """Takes and returns the cache as plain tensors: each layer's keys, then its values."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, mask: Tensor, past: list[Tensor]) -> list[Tensor]:
+        cache: Any = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        logits = self.model(input_ids=ids, attention_mask=mask, past_key_values=cache).logits
+        return [logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))]
+
+
+def _smollm2() -> Export:
+    model = _transformer(
+        transformers.LlamaForCausalLM,
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    )
+    config = model.config
+    parts = [f"{n}.{part}" for n in range(config.num_hidden_layers) for part in ("key", "value")]
+    cache = [torch.randn(2, config.num_key_value_heads, 7, config.head_dim) for _ in parts]
+    batch, length, past, total = (Dim(name) for name in ("batch", "length", "past", "total"))
+    return Export(
+        _CachedDecoder(model),
+        (torch.ones(2, 5, dtype=torch.int64), torch.ones(2, 7 + 5, dtype=torch.int64), cache),
+        ["input_ids", "attention_mask", *(f"past_key_values.{part}" for part in parts)],
+        ["logits", *(f"present.{part}" for part in parts)],
+        ({0: batch, 1: length}, {0: batch, 1: total}, [{0: batch, 2: past}] * len(parts)),
+    )
+
+
+_EXPORTS: dict[str, Callable[[], Export]] = {
+    "resnet18": partial(_cnn, "resnet18.a1_in1k"),
+    "resnet50": partial(_cnn, "resnet50.a1_in1k"),
+    "mobilenetv2": partial(_cnn, "mobilenetv2_100.ra_in1k"),
+    "efficientnet-b0": partial(_cnn, "efficientnet_b0.ra_in1k"),
+    "convnext-t": partial(_cnn, "convnext_tiny.fb_in1k"),
+    "vit": _vit,
+    "bert": _bert,
+    "smollm2": _smollm2,
+    "whisper-encoder": _whisper_encoder,
+}
