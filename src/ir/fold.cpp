@@ -132,6 +132,7 @@ Expr fold_bitcast(DType dtype, Expr value) {
   if (value.dtype() == DType::F32) bits = std::bit_cast<uint32_t>(static_cast<float>(value.real()));
   if (dtype == DType::F32) return rounded(dtype, std::bit_cast<float>(static_cast<uint32_t>(bits)));
   if (dtype == DType::F64) return rounded(dtype, std::bit_cast<double>(bits));
+  if (dtype == DType::Bool) return boolean(bits != 0);
   return wrapped(dtype, bits);
 }
 
