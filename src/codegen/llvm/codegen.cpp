@@ -1,0 +1,95 @@
+// Each function becomes an object of its own, so the result does not depend on the thread count.
+// The calling thread spells them all in LLVM IR, which needs the ir::Context and is quick. Then
+// every thread optimises and emits.
+#include "codegen/llvm/codegen.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <span>
+
+#include "base/support.hpp"
+#include "codegen/llvm/builder.hpp"
+#include "codegen/llvm/functions.hpp"
+#include "codegen/llvm/machine.hpp"
+
+namespace plait::codegen {
+namespace {
+
+/// An LLVM module with a context of its own, so that any thread may take it.
+class Unit {
+ public:
+  Unit(const std::string& name, std::span<const ir::Function> functions, const target::Cpu& cpu,
+       const Machine& machine)
+      : context_(LLVMContextCreate()),
+        module_(LLVMModuleCreateWithNameInContext(name.c_str(), context_.get())) {
+    machine.prepare(module());
+    Builder builder(module(), cpu);
+    for (const ir::Function& function : functions) define_function(builder, function);
+  }
+
+  LLVMModuleRef module() const { return module_.get(); }
+
+ private:
+  Owned<LLVMContextRef, LLVMContextDispose> context_;
+  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+};
+
+Unit optimized_listing(const ir::Module& module, const target::Cpu& cpu, const Machine& machine) {
+  Unit unit("plait", module.functions, cpu, machine);
+  machine.optimize(unit.module());
+  return unit;
+}
+
+}  // namespace
+
+std::vector<std::string> emit_objects(const ir::Module& module, const target::Cpu& cpu, int threads,
+                                      const std::function<void(int, int)>& progress) {
+  const Machine layout(cpu, Machine::Effort::None);
+  auto units = mapped(module.functions, [&](const ir::Function& function) {
+    return std::make_unique<Unit>(function.name, std::span(&function, 1), cpu, layout);
+  });
+
+  const int total = static_cast<int>(units.size());
+  std::vector<std::string> objects(total);
+  std::atomic<int> next = 0;
+  std::atomic<int> done = 0;
+  const auto work = [&](bool reports) {
+    try {
+      const Machine quick(cpu, Machine::Effort::None);
+      const Machine thorough(cpu, Machine::Effort::Full);
+      for (int i = next++; i < total; i = next++) {
+        const bool is_host = module.functions[i].kind == ir::Function::Kind::Host;
+        const Machine& machine = is_host ? quick : thorough;
+        const std::unique_ptr<Unit> unit = std::move(units[i]);
+        machine.optimize(unit->module());
+        objects[i] = machine.emit(unit->module(), LLVMObjectFile);
+        if (const int count = ++done; reports && count < total) progress(count, total);
+      }
+    } catch (...) {
+      next = total;  // The other threads stop too.
+      throw;
+    }
+  };
+
+  std::vector<std::future<void>> others;
+  for (int i = 1; i < std::min(threads, total); ++i) {
+    others.push_back(std::async(work, /*reports=*/false));
+  }
+  work(/*reports=*/progress != nullptr);
+  for (std::future<void>& other : others) other.get();
+  if (progress) progress(total, total);
+  return objects;
+}
+
+std::string emit_llvm_ir(const ir::Module& module, const target::Cpu& cpu) {
+  const Machine machine(cpu, Machine::Effort::Full);
+  return take_message(LLVMPrintModuleToString(optimized_listing(module, cpu, machine).module()));
+}
+
+std::string emit_assembly(const ir::Module& module, const target::Cpu& cpu) {
+  const Machine machine(cpu, Machine::Effort::Full);
+  return machine.emit(optimized_listing(module, cpu, machine).module(), LLVMAssemblyFile);
+}
+
+}  // namespace plait::codegen

@@ -1,0 +1,117 @@
+#include "codegen/llvm/memory.hpp"
+
+#include "codegen/llvm/operations.hpp"
+
+namespace plait::codegen {
+namespace {
+
+bool is_dense(const Access& access) {
+  if (!access.type.is_vector()) return true;
+  return access.stride != nullptr && LLVMIsAConstantInt(access.stride) != nullptr &&
+         LLVMConstIntGetSExtValue(access.stride) == 1;
+}
+
+bool is_masked(const Access& access) {
+  return access.guard != nullptr && lanes_of(access.guard) > 1;
+}
+
+Access unguarded(Access access) {
+  access.guard = nullptr;
+  return access;
+}
+
+/// The address of an element that is certain to be accessed.
+Value valid_address(Builder& builder, const Access& access, Value pointer, Value index) {
+  LLVMTypeRef element = builder.stored_type(access.type.element);
+  return LLVMBuildInBoundsGEP2(builder, element, pointer, &index, 1, "");
+}
+
+/// Of each lane of a strided access without a mask. Scalar addresses fold into the instructions.
+Values lane_addresses(Builder& builder, const Access& access) {
+  Values addresses = {valid_address(builder, access, access.pointer, access.index)};
+  for (int i = 1; i < access.type.lanes; ++i) {
+    addresses.push_back(valid_address(builder, access, addresses.back(), access.stride));
+  }
+  return addresses;
+}
+
+/// What the masked intrinsics take: one address if the access is dense, else a vector of them.
+Value masked_address(Builder& builder, const Access& access) {
+  Value address = element_address(builder, access.type.element, access.pointer, access.index);
+  if (is_dense(access) || access.stride == nullptr) return address;
+  const int lanes = access.type.lanes;
+  Value offsets = LLVMBuildMul(builder, builder.splat(access.stride, lanes),
+                               builder.ramp(ir::kIndex.with_lanes(lanes), 1), "");
+  return element_address(builder, access.type.element, address, offsets);
+}
+
+Value mask_of(Builder& builder, const Access& access) {
+  if (access.guard != nullptr) return access.guard;
+  return builder.integer(ir::Type(DType::Bool).with_lanes(access.type.lanes), 1);
+}
+
+bool needs_intrinsic(const Access& access) {
+  return is_masked(access) || lanes_of(access.index) > 1;
+}
+
+Value load_at(Builder& builder, ir::Type type, Value address) {
+  Value loaded = LLVMBuildLoad2(builder, builder.stored_type(type), address, "");
+  LLVMSetAlignment(loaded, 1);
+  return from_stored(builder, loaded, type);
+}
+
+void store_at(Builder& builder, Value stored, Value address) {
+  LLVMSetAlignment(LLVMBuildStore(builder, stored, address), 1);
+}
+
+}  // namespace
+
+Value element_address(Builder& builder, DType element, Value pointer, Value index) {
+  return LLVMBuildGEP2(builder, builder.stored_type(element), pointer, &index, 1, "");
+}
+
+Value load(Builder& builder, const Access& access, Value fill) {
+  const ir::Type type = access.type;
+  if (access.guard != nullptr && !is_masked(access)) {
+    return builder.only_if(
+        access.guard, [&] { return load(builder, unguarded(access), fill); }, fill);
+  }
+  if (needs_intrinsic(access)) {
+    Value address = masked_address(builder, access);
+    Value loaded = builder.intrinsic(is_dense(access) ? "llvm.masked.load" : "llvm.masked.gather",
+                                     {builder.stored_type(type), LLVMTypeOf(address)},
+                                     {address, /*alignment=*/builder.integer(DType::I32, 1),
+                                      mask_of(builder, access), to_stored(builder, fill, type)});
+    return from_stored(builder, loaded, type);
+  }
+  if (is_dense(access)) {
+    return load_at(builder, type, valid_address(builder, access, access.pointer, access.index));
+  }
+  const Values addresses = lane_addresses(builder, access);
+  return builder.each_lane(type,
+                           [&](int i) { return load_at(builder, type.scalar(), addresses[i]); });
+}
+
+void store(Builder& builder, const Access& access, Value value) {
+  if (access.guard != nullptr && !is_masked(access)) {
+    builder.only_if(access.guard, [&] { store(builder, unguarded(access), value); });
+    return;
+  }
+  Value stored = to_stored(builder, value, access.type);
+  if (needs_intrinsic(access)) {
+    Value address = masked_address(builder, access);
+    builder.intrinsic(
+        is_dense(access) ? "llvm.masked.store" : "llvm.masked.scatter",
+        {LLVMTypeOf(stored), LLVMTypeOf(address)},
+        {stored, address, /*alignment=*/builder.integer(DType::I32, 1), mask_of(builder, access)});
+  } else if (is_dense(access)) {
+    store_at(builder, stored, valid_address(builder, access, access.pointer, access.index));
+  } else {
+    const Values addresses = lane_addresses(builder, access);
+    for (int i = 0; i < access.type.lanes; ++i) {
+      store_at(builder, builder.lane(stored, i), addresses[i]);
+    }
+  }
+}
+
+}  // namespace plait::codegen

@@ -1,0 +1,26 @@
+// The f32 math functions as branch-free expressions, for scalars and vectors alike.
+//
+// Each treats NaN, the infinities and the zeros as C does. The bounds are in units in the last
+// place (ulp) of the exact result, and hold with or without fused multiply-add.
+#pragma once
+
+#include "ir/expr.hpp"
+
+namespace plait::lower {
+
+/// Within 2.5 ulp, but 0 where the result is below 1.7e-38 (x < -86.98). So it never makes a
+/// denormal, which would slow down both it and whatever uses the result.
+ir::Expr expand_exp(ir::Expr x);
+/// Within 2 ulp.
+ir::Expr expand_log(ir::Expr x);
+/// Within 3.5 ulp, and never beyond 1.
+ir::Expr expand_tanh(ir::Expr x);
+/// Within 3.5 ulp, never beyond 1, and exactly 1 from 4 on.
+ir::Expr expand_erf(ir::Expr x);
+/// Within 1 ulp, however large x is.
+ir::Expr expand_sin(ir::Expr x);
+ir::Expr expand_cos(ir::Expr x);
+/// Within 1 ulp.
+ir::Expr expand_pow(ir::Expr x, ir::Expr y);
+
+}  // namespace plait::lower
