@@ -29,12 +29,38 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.
 set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
+file(GLOB driver_sources CONFIGURE_DEPENDS src/driver/*.cpp)
+set_property(SOURCE ${driver_sources} APPEND PROPERTY
+  COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")
 
 # LLVM is linked in and hidden, so that another LLVM (an OpenCL driver's) can share the process.
 add_library(plait SHARED)
 target_include_directories(plait PUBLIC include)
 target_link_libraries(plait PRIVATE plait_objects)
-target_link_options(plait PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/libplait.map)
+target_link_options(plait PRIVATE
+  LINKER:--version-script=${exports},--exclude-libs,ALL,--gc-sections,--no-undefined)
+set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports})
+
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(plait_command ${command_sources})
+target_include_directories(plait_command PRIVATE src)
+target_link_libraries(plait_command PRIVATE
+  plait fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+set_target_properties(plait_command PROPERTIES OUTPUT_NAME plait)
+
+# The Python module is built for -DPython_EXECUTABLE (which pip passes), or else for ./.venv.
+if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
+if(Python_EXECUTABLE)
+  add_subdirectory(python)
+else()
+  message(STATUS "No .venv and no Python_EXECUTABLE: leaving out the Python module")
+endif()
 
 if(PLAIT_TESTS)
   enable_testing()

@@ -1,0 +1,25 @@
+# The package is assembled in the build tree too, so that PYTHONPATH=build/default/python finds it.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
+nanobind_add_module(plait_python NOMINSIZE NB_SUPPRESS_WARNINGS native.cpp)
+target_link_libraries(plait_python PRIVATE plait)
+set_target_properties(plait_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+
+file(MAKE_DIRECTORY ${package}/bin)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/plait ${package}/bin/plait SYMBOLIC)
+file(GLOB package_files CONFIGURE_DEPENDS plait/*.py plait/*.pyi plait/py.typed)
+foreach(file IN LISTS package_files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  set_target_properties(plait_command PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  install(TARGETS plait plait_python plait_command
+    LIBRARY DESTINATION plait RUNTIME DESTINATION plait/bin)
+endif()

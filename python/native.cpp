@@ -1,0 +1,221 @@
+// plait._native: the public C++ interface, in plain Python values. The package around it adds the
+// classes, the defaults and the conversion of inputs; plait/_native.pyi has the signatures.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "plait/plait.hpp"
+
+namespace nb = nanobind;
+
+namespace plait::python {
+namespace {
+
+// A name in a model may be any bytes. Those that are not UTF-8 make the round trip as file names
+// do.
+constexpr const char* kLossless = "surrogateescape";
+
+template <class Object>
+Object owned(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal<Object>(result);
+}
+
+nb::str to_str(std::string_view text) {
+  return owned<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kLossless));
+}
+
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::string encode(nb::handle text) {
+  return to_string(owned<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", kLossless)));
+}
+
+template <class Range, class F>
+nb::list to_list(const Range& range, F&& convert) {
+  nb::list list;
+  for (const auto& item : range) list.append(convert(item));
+  return list;
+}
+
+template <class F>
+auto without_gil(F&& work) {
+  nb::gil_scoped_release released;
+  return work();
+}
+
+// Arrays
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using enum nb::dlpack::dtype_code;
+  auto code = is_float(dtype) ? Float : is_signed(dtype) ? Int : is_integer(dtype) ? UInt : Bool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType from_dlpack(nb::dlpack::dtype type) {
+  for (DType dtype : all_dtypes()) {
+    if (to_dlpack(dtype) == type) return dtype;
+  }
+  throw nb::type_error("an array has an element type that plait lacks");
+}
+
+Array borrow_array(nb::handle object) {
+  using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+  auto dense = std::make_shared<Dense>(nb::cast<Dense>(object, /*convert=*/false));
+  return {from_dlpack(dense->dtype()),
+          {dense->shape_ptr(), dense->shape_ptr() + dense->ndim()},
+          const_cast<void*>(dense->data()),
+          dense};
+}
+
+NamedArrays borrow_arrays(const nb::dict& objects) {
+  NamedArrays arrays;
+  for (auto [name, object] : objects) arrays.emplace(encode(name), borrow_array(object));
+  return arrays;
+}
+
+nb::object to_numpy(const Array& array) {
+  nb::capsule owner(new Array(array),
+                    [](void* kept) noexcept { delete static_cast<Array*>(kept); });
+  std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+  return nb::cast(nb::ndarray<nb::numpy>(array.data(), shape.size(), shape.data(), owner, nullptr,
+                                         to_dlpack(array.dtype())));
+}
+
+// Descriptions
+
+nb::object describe_dim(const Dim& dim) {
+  if (const auto* name = std::get_if<std::string>(&dim)) return to_str(*name);
+  return nb::int_(std::get<int64_t>(dim));
+}
+
+nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
+  return to_list(tensors, [](const TensorInfo& tensor) {
+    return nb::make_tuple(to_str(tensor.name), name_of(tensor.dtype),
+                          to_list(tensor.shape, describe_dim));
+  });
+}
+
+nb::tuple describe_kernel(const KernelInfo& kernel) {
+  return nb::make_tuple(to_str(kernel.name), to_str(kernel.source),
+                        to_list(kernel.origins, to_str));
+}
+
+nb::tuple describe_comparison(const Comparison& result) {
+  return nb::make_tuple(to_str(result.tensor), to_str(result.kernel), result.error, result.matches);
+}
+
+nb::tuple describe_target(const TargetInfo& target) {
+  return nb::make_tuple(to_str(target.name), to_str(target.description), target.compiles,
+                        target.runs, to_str(target.reason));
+}
+
+// Options and errors
+
+/// From a plait._options.Options, which must outlive the result.
+Options to_options(nb::handle from) {
+  Options options{.target = encode(from.attr("target")),
+                  .threads = nb::cast<int>(from.attr("threads")),
+                  .exact = nb::cast<bool>(from.attr("exact"))};
+  for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
+    options.dims[encode(name)] = nb::cast<int64_t>(size);
+  }
+  options.progress = [from](const Progress& progress) {
+    nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    from.attr("progress")(progress.stage, progress.done, progress.total);
+  };
+  return options;
+}
+
+template <class E>
+void translate_to(const char* class_name) {
+  nb::object type = nb::module_::import_("plait.errors").attr(class_name);
+  auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const E& error) {
+      PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
+    }
+  };
+  nb::register_exception_translator(translate, type.release().ptr());
+}
+
+void bind_errors() {
+  translate_to<Error>("Error");  // The first to be registered is the last to be tried.
+  translate_to<ModelError>("ModelError");
+  translate_to<UnsupportedError>("UnsupportedError");
+  translate_to<InputError>("InputError");
+  translate_to<DeviceError>("DeviceError");
+  translate_to<InternalError>("InternalError");
+}
+
+void bind_program(nb::module_& module) {
+  nb::class_<Program>(module, "Program")
+      .def("inputs", [](const Program& self) { return describe_tensors(self.inputs()); })
+      .def("outputs", [](const Program& self) { return describe_tensors(self.outputs()); })
+      .def("kernels", [](const Program& self) { return to_list(self.kernels(), describe_kernel); })
+      .def("threads", &Program::threads)
+      .def("run",
+           [](const Program& self, const nb::dict& inputs) {
+             NamedArrays arrays = borrow_arrays(inputs);
+             return to_list(without_gil([&] { return self.run(arrays); }), to_numpy);
+           })
+      .def("profile", [](const Program& self, const nb::dict& inputs) {
+        NamedArrays arrays = borrow_arrays(inputs);
+        return without_gil([&] { return self.profile(arrays); });
+      });
+}
+
+void bind_model(nb::module_& module) {
+  nb::enum_<Stage>(module, "Stage")
+      .value("graph", Stage::Graph)
+      .value("optimized", Stage::Optimized)
+      .value("fused", Stage::Fused)
+      .value("scheduled", Stage::Scheduled)
+      .value("lowered", Stage::Lowered)
+      .value("source", Stage::Source)
+      .value("assembly", Stage::Assembly);
+
+  nb::class_<Model>(module, "Model")
+      .def_static("load", [](const nb::bytes& path) { return Model::load(to_string(path)); })
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes) { return Model::from_bytes(to_string(bytes)); })
+      .def("inputs",
+           [](const Model& self) {
+             return describe_tensors(without_gil([&] { return inputs_of(self); }));
+           })
+      .def("compile",
+           [](const Model& self, nb::handle given) {
+             Options options = to_options(given);
+             return without_gil([&] { return compile(self, options); });
+           })
+      .def("explain",
+           [](const Model& self, Stage stage, nb::handle given) {
+             Options options = to_options(given);
+             return to_str(without_gil([&] { return explain(self, stage, options); }));
+           })
+      .def("check", [](const Model& self, const nb::dict& inputs, nb::handle given, double limit) {
+        NamedArrays arrays = borrow_arrays(inputs);
+        Options options = to_options(given);
+        return to_list(without_gil([&] { return check(self, arrays, options, limit); }),
+                       describe_comparison);
+      });
+}
+
+void bind(nb::module_& module) {
+  // A program that a daemon thread still holds at exit is no leak worth a warning.
+  nb::set_leak_warnings(false);
+  bind_errors();
+  bind_program(module);
+  bind_model(module);
+  module.def("version", version);
+  module.def("targets", [] { return to_list(targets(), describe_target); });
+  module.def("dtypes", [] { return to_list(all_dtypes(), name_of); });
+}
+
+}  // namespace
+}  // namespace plait::python
+
+NB_MODULE(_native, module) { plait::python::bind(module); }

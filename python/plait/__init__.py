@@ -1,0 +1,39 @@
+"""plait compiles ONNX models to fused kernels, and runs them.
+
+>>> program = plait.compile("model.onnx")
+>>> outputs = program.run({"input_ids": ids})
+"""
+
+from plait import _native
+from plait._compiler import Comparison, TargetInfo, check, compile, explain, targets
+from plait._program import KernelInfo, Program
+from plait._tensors import TensorInfo
+from plait.errors import (
+    DeviceError,
+    Error,
+    InputError,
+    InternalError,
+    ModelError,
+    UnsupportedError,
+)
+
+__version__ = _native.version()
+
+__all__ = [
+    "Comparison",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "InternalError",
+    "KernelInfo",
+    "ModelError",
+    "Program",
+    "TargetInfo",
+    "TensorInfo",
+    "UnsupportedError",
+    "__version__",
+    "check",
+    "compile",
+    "explain",
+    "targets",
+]

@@ -1,0 +1,129 @@
+"""What can be done with a model: compile it, print it at a stage, or check its kernels."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from plait import _native
+from plait._options import ProgressCallback, compiling
+from plait._program import Program
+from plait._tensors import dense_inputs, describe, quote
+from plait.errors import InputError, ModelError
+
+
+@runtime_checkable
+class _Message(Protocol):
+    """An `onnx.ModelProto`, without importing onnx."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A tensor that a kernel wrote, and its relative L2 distance from the reference evaluator's."""
+
+    tensor: str
+    kernel: str
+    error: float
+    matches: bool
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    """A target; `reason` says why it does not compile or run here."""
+
+    name: str
+    description: str
+    compiles: bool
+    runs: bool
+    reason: str
+
+
+def _load(model: ModelSource) -> _native.Model:
+    if isinstance(model, str | os.PathLike):
+        path = os.fsencode(model)
+        if b"\0" in path:
+            raise ModelError("a model's path cannot hold a NUL; pass a serialised model as bytes")
+        return _native.Model.load(path)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.Model.from_bytes(bytes(model))
+    if isinstance(model, _Message):
+        return _native.Model.from_bytes(model.SerializeToString())
+    raise ModelError(
+        f"a model must be a path, bytes or an onnx.ModelProto, but is a {type(model).__name__}"
+    )
+
+
+def compile(
+    model: ModelSource,
+    target: str = "cpu",
+    *,
+    threads: int | None = None,
+    dims: Mapping[str, int] | None = None,
+    exact: bool = False,
+    progress: ProgressCallback | None = None,
+) -> Program:
+    """Compiles an ONNX model once, for every value of its named sizes.
+
+    Args:
+        model: A path, the bytes of a file, or an `onnx.ModelProto`.
+        target: The name of one of `targets()`.
+        threads: How many to run on. By default, all that affinity and the cgroup quota allow.
+        dims: Named sizes to pin.
+        exact: Forbids the rewrites that approximate.
+        progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
+            in place of the line on the terminal. An exception from it abandons the compile.
+    """
+    with compiling(target, threads, dims, exact, progress) as options:
+        return Program(_load(model).compile(options))
+
+
+def explain(
+    model: ModelSource,
+    stage: str = "fused",
+    *,
+    target: str = "cpu",
+    threads: int | None = None,
+    dims: Mapping[str, int] | None = None,
+    exact: bool = False,
+    progress: ProgressCallback | None = None,
+) -> str:
+    """The model as text after a stage of compiling. The options are those of `compile`.
+
+    The stages are graph, optimized, fused, scheduled, lowered, source and assembly.
+    """
+    stages = _native.Stage.__members__
+    if stage not in stages:
+        raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
+    with compiling(target, threads, dims, exact, progress) as options:
+        return _load(model).explain(stages[stage], options)
+
+
+def check(
+    model: ModelSource,
+    inputs: Mapping[str, object],
+    *,
+    tolerance: float = 1e-4,
+    target: str = "cpu",
+    threads: int | None = None,
+    dims: Mapping[str, int] | None = None,
+    exact: bool = False,
+    progress: ProgressCallback | None = None,
+) -> list[Comparison]:
+    """Compares what each kernel writes with the reference evaluator's value, in launch order.
+
+    Floats match within `tolerance`, and integers when equal. The options are those of `compile`.
+    """
+    loaded = _load(model)
+    arrays = dense_inputs(inputs, describe(loaded.inputs()))
+    with compiling(target, threads, dims, exact, progress) as options:
+        return [Comparison(*result) for result in loaded.check(arrays, options, tolerance)]
+
+
+def targets() -> list[TargetInfo]:
+    """What can be compiled for and run on this machine."""
+    return [TargetInfo(*target) for target in _native.targets()]

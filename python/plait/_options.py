@@ -1,0 +1,62 @@
+"""The options of a compile, checked and in the form that the native module reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+from plait._progress import ProgressLine
+from plait._tensors import quote
+from plait.errors import InputError
+
+ProgressCallback: TypeAlias = Callable[[str, int, int], object]
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str
+    threads: int
+    dims: dict[str, int]
+    exact: bool
+    progress: ProgressCallback
+
+
+def _count(value: object, what: str, bits: int) -> int:
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**bits:
+        raise InputError(f"{what} must be a whole number from 0 to 2^{bits} - 1, but is {value!r}")
+    return int(value)
+
+
+def _text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be a string, but is {value!r}")
+    return value
+
+
+@contextmanager
+def compiling(
+    target: str,
+    threads: int | None,
+    dims: Mapping[str, int] | None,
+    exact: bool,
+    progress: ProgressCallback | None,
+) -> Iterator[Options]:
+    """The options for one compile. Any progress line is erased when it ends."""
+    if not isinstance(dims, Mapping | None):
+        raise InputError(f"dims must be a dict of sizes by name, but is {dims!r}")
+    sizes = {
+        _text(name, "a size's name"): _count(size, f"size {quote(name)}", bits=63)
+        for name, size in (dims or {}).items()
+    }
+    line = ProgressLine()
+    try:
+        yield Options(
+            target=_text(target, "target"),
+            threads=0 if threads is None else _count(threads, "threads", bits=31),
+            dims=sizes,
+            exact=bool(exact),
+            progress=line.show if progress is None else progress,
+        )
+    finally:
+        line.erase()

@@ -1,0 +1,91 @@
+"""Describing a model's tensors, and bringing what a caller passes into the form that kernels read.
+
+Only the layout of an input is ever changed, never its element type.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait import _native
+from plait.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+
+def _numpy_type(name: str) -> np.dtype[Any]:
+    return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+
+
+_TYPE_NAMES = {_numpy_type(name): name for name in _native.dtypes()}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A size that is known only at run time is a name, or a formula of them."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+def describe(tensors: Iterable[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:
+    return [TensorInfo(name, _numpy_type(dtype), tuple(shape)) for name, dtype, shape in tensors]
+
+
+def quote(name: object) -> str:
+    return json.dumps(name) if isinstance(name, str) else repr(name)
+
+
+def list_names(tensors: Sequence[TensorInfo]) -> str:
+    return ", ".join(quote(tensor.name) for tensor in tensors) or "none"
+
+
+def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> dict[str, Array]:
+    """Each value as a row-major, aligned NumPy array: the value itself where it already is one."""
+    try:
+        items = given.items()
+    except AttributeError:
+        raise InputError(
+            f"expected a dict of arrays by input name, found {type(given).__name__}; "
+            f"the model's inputs are {list_names(inputs)}"
+        ) from None
+    arrays = {}
+    for name, value in items:
+        if type(value) is np.ndarray and type(name) is str and value.dtype in _TYPE_NAMES:
+            flags = value.flags
+            if flags.c_contiguous and flags.aligned:
+                arrays[name] = value
+                continue
+        arrays[name] = _convert(value, _find(inputs, name))
+    return arrays
+
+
+def _find(inputs: Sequence[TensorInfo], name: str) -> TensorInfo:
+    for tensor in inputs:
+        if tensor.name == name:
+            return tensor
+    raise InputError(f"the model has no input named {quote(name)}; it has {list_names(inputs)}")
+
+
+def _convert(value: Any, expected: TensorInfo) -> Array:
+    demand = f"input {quote(expected.name)} must be an array of {_TYPE_NAMES[expected.dtype]}"
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+    elif hasattr(value, "__dlpack__"):
+        try:
+            array = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{demand} in host memory, but cannot be read: {error}") from error
+    else:
+        raise InputError(
+            f"{demand} (NumPy's, or any with __dlpack__), but is a {type(value).__name__}"
+        )
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if dtype not in _TYPE_NAMES:
+        raise InputError(f"{demand}, but holds {array.dtype}")
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])

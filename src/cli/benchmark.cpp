@@ -1,0 +1,97 @@
+#include "cli/benchmark.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cli/progress.hpp"
+#include "cli/text.hpp"
+
+namespace plait::cli {
+namespace {
+
+/// Work is repeated until it has reached both.
+struct Effort {
+  int runs;
+  double seconds;
+};
+
+constexpr Effort kWarmUp{.runs = 2, .seconds = 0.1};
+constexpr Effort kMeasure{.runs = 10, .seconds = 1};
+constexpr size_t kOriginsShown = 3;
+
+Effort effort_for(int runs) { return runs > 0 ? Effort{.runs = runs, .seconds = 0} : kMeasure; }
+
+void repeat(Effort effort, const std::function<void()>& work) {
+  Stopwatch stopwatch;
+  for (int done = 0; done < effort.runs || stopwatch.seconds() < effort.seconds; ++done) work();
+}
+
+std::string origins_text(const std::vector<std::string>& origins) {
+  std::vector<std::string> names;
+  for (const std::string& origin : origins) {
+    if (names.size() == kOriginsShown) {
+      return fmt::format("{} and {} more", join(names), origins.size() - names.size());
+    }
+    names.push_back(name_text(origin));
+  }
+  return join(names);
+}
+
+void print_profile(const std::vector<KernelInfo>& kernels, const std::vector<double>& times) {
+  const double total = std::accumulate(times.begin(), times.end(), 0.0);
+  Table rows = {{"kernel", "time", "share", "computes"}};
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    rows.push_back({name_text(kernels[i].name), seconds_text(times[i]),
+                    fmt::format("{:4.1f}%", total > 0 ? 100 * times[i] / total : 0),
+                    origins_text(kernels[i].origins)});
+  }
+  print_table(rows);
+  fmt::print("\n");
+}
+
+}  // namespace
+
+double quantile(const std::vector<double>& values, double fraction) {
+  return values[std::lround(fraction * static_cast<double>(values.size() - 1))];
+}
+
+std::vector<double> time_runs(const Program& program, const NamedArrays& inputs, int runs) {
+  repeat(kWarmUp, [&] { program.run(inputs); });
+  std::vector<double> times;
+  repeat(effort_for(runs), [&] {
+    Stopwatch stopwatch;
+    program.run(inputs);
+    times.push_back(stopwatch.seconds());
+  });
+  std::ranges::sort(times);
+  return times;
+}
+
+std::vector<double> time_kernels(const Program& program, const NamedArrays& inputs, int runs) {
+  std::vector<std::vector<double>> samples(program.kernels().size());
+  repeat(effort_for(runs), [&] {
+    std::vector<double> times = program.profile(inputs);
+    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(times[i]);
+  });
+  std::vector<double> medians;
+  for (std::vector<double>& times : samples) {
+    std::ranges::sort(times);
+    medians.push_back(quantile(times, 0.5));
+  }
+  return medians;
+}
+
+void print_benchmark(const Benchmark& benchmark) {
+  const Program& program = benchmark.program;
+  const std::vector<double>& times = benchmark.run_times;
+  if (!benchmark.kernel_times.empty()) print_profile(program.kernels(), benchmark.kernel_times);
+  fmt::print("{}, compiled in {}\n", count_text(program.kernels().size(), "kernel"),
+             seconds_text(benchmark.compile_time));
+  fmt::print("median {}, fastest {}, 90th percentile {} ({} on {})\n",
+             seconds_text(quantile(times, 0.5)), seconds_text(times.front()),
+             seconds_text(quantile(times, 0.9)), count_text(times.size(), "run"),
+             count_text(program.threads(), "thread"));
+}
+
+}  // namespace plait::cli

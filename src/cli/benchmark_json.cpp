@@ -1,0 +1,36 @@
+// A benchmark as JSON. It has a file to itself because the library is slow to compile.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/benchmark.hpp"
+
+namespace plait::cli {
+
+void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
+  using Json = nlohmann::ordered_json;
+  const std::vector<KernelInfo>& kernels = benchmark.program.kernels();
+  Json shapes = Json::object();
+  for (const auto& [name, array] : benchmark.inputs) shapes[name] = array.shape();
+  Json report = {
+      {"model", request.model},
+      {"target", request.options.target},
+      {"threads", benchmark.program.threads()},
+      {"inputs", shapes},
+      {"kernels", kernels.size()},
+      {"compile_ms", 1e3 * benchmark.compile_time},
+      {"runs", benchmark.run_times.size()},
+      {"min_ms", 1e3 * benchmark.run_times.front()},
+      {"median_ms", 1e3 * quantile(benchmark.run_times, 0.5)},
+      {"p90_ms", 1e3 * quantile(benchmark.run_times, 0.9)},
+  };
+  if (request.profile) report["profile"] = Json::array();
+  for (size_t i = 0; i < benchmark.kernel_times.size(); ++i) {
+    report["profile"].push_back({{"name", kernels[i].name},
+                                 {"median_ms", 1e3 * benchmark.kernel_times[i]},
+                                 {"origins", kernels[i].origins}});
+  }
+  fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,156 @@
+// The `plait` command: reads the command line into a Request, and turns failures into an exit
+// status.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cstdio>
+#include <new>
+
+#include "cli/request.hpp"
+#include "cli/text.hpp"
+
+namespace plait::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+const std::vector<std::pair<std::string, Stage>> kStages = {
+    {"graph", Stage::Graph},         {"optimized", Stage::Optimized}, {"fused", Stage::Fused},
+    {"scheduled", Stage::Scheduled}, {"lowered", Stage::Lowered},     {"source", Stage::Source},
+    {"assembly", Stage::Assembly},
+};
+
+[[noreturn]] void reject(std::string_view expected, std::string_view found) {
+  throw CLI::ValidationError(fmt::format("expected {}, found {}", expected, quote(found)));
+}
+
+template <class Integer>
+Integer parse_integer(std::string_view text, Integer least) {
+  Integer value = 0;
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < least) {
+    reject(fmt::format("a whole number of at least {}", least), text);
+  }
+  return value;
+}
+
+std::string stage_names() {
+  std::vector<std::string> names;
+  names.reserve(kStages.size());
+  for (const auto& [name, stage] : kStages) names.push_back(name);
+  return join(names);
+}
+
+Stage parse_stage(const std::string& text) {
+  for (const auto& [name, stage] : kStages) {
+    if (name == text) return stage;
+  }
+  reject("one of " + stage_names(), text);
+}
+
+/// An option whose value is handed to `take`. CLI11 puts the option's name before any rejection.
+CLI::Option* add_option(CLI::App* command, const std::string& name, const std::string& form,
+                        const std::string& help, const std::function<void(std::string)>& take) {
+  return command->add_option(name, CLI::callback_t(), help)->type_name(form)->each(take);
+}
+
+/// An option that is given once for each entry of a map, as NAME=VALUE.
+template <class Value, class Parse>
+void add_entries(CLI::App* command, const std::string& name, const std::string& form,
+                 const std::string& help, std::map<std::string, Value>& entries, Parse parse) {
+  add_option(command, name, form, help, [&entries, form, parse](const std::string& text) {
+    size_t equals = text.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) reject(form, text);
+    std::string key = text.substr(0, equals);
+    if (!entries.emplace(key, parse(text.substr(equals + 1))).second) {
+      throw CLI::ValidationError(quote(key) + " is given twice");
+    }
+  })->take_all();
+}
+
+CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
+                            const std::string& dim_help, Request& request) {
+  CLI::App* command = app.add_subcommand(name, help);
+  command->add_option("MODEL", request.model, "An ONNX file")->type_name("")->required();
+  command->add_option("--target", request.options.target, "One of `plait targets` (default: cpu)")
+      ->type_name("NAME");
+  add_option(command, "--threads", "N", "Threads to run on (default, or 0: all that are allowed)",
+             [&](const std::string& text) { request.options.threads = parse_integer(text, 0); });
+  add_entries(command, "--dim", "NAME=SIZE", dim_help, request.dims,
+              [](const std::string& text) { return parse_integer<int64_t>(text, 0); });
+  command->add_flag("--exact", request.options.exact, "Forbid the rewrites that approximate");
+  return command;
+}
+
+CLI::App* add_running_command(CLI::App& app, const std::string& name, const std::string& help,
+                              Request& request) {
+  CLI::App* command = add_model_command(app, name, help, "A named size to run at", request);
+  add_entries(command, "--input", "NAME=FILE.npy", "An input (default: seeded random values)",
+              request.input_files, std::identity());
+  return command;
+}
+
+void add_commands(CLI::App& app, Request& request) {
+  CLI::App* run = add_running_command(app, "run", "Compile a model and run it once", request);
+  run->add_option("-o,--output", request.output_file, "Save the outputs")->type_name("OUT.npz");
+  run->callback([&] { run_command(request); });
+
+  CLI::App* bench = add_running_command(app, "bench", "Measure a model's latency", request);
+  add_option(bench, "--runs", "N", "Runs to time (default: at least 10, for at least a second)",
+             [&](const std::string& text) { request.runs = parse_integer(text, 1); });
+  bench->add_flag("--profile", request.profile, "Time each kernel too");
+  bench->add_flag("--json", request.json, "Print JSON");
+  bench->callback([&] { bench_command(request); });
+
+  add_running_command(app, "check", "Compare each kernel with the reference evaluator", request)
+      ->callback([&] { check_command(request); });
+
+  CLI::App* explain = add_model_command(
+      app, "explain", "Print a model after one stage of compiling", "A named size to pin", request);
+  add_option(explain, "--stage", "STAGE", "One of " + stage_names() + " (default: fused)",
+             [&](const std::string& text) { request.stage = parse_stage(text); });
+  explain->callback([&] { explain_command(request); });
+
+  app.add_subcommand("targets", "List what can be compiled for and run here")
+      ->callback(targets_command);
+}
+
+int serve(int argc, char** argv) {
+  Request request;
+  CLI::App app("Compiles ONNX models to fused kernels, and runs them.", "plait");
+  app.set_version_flag("--version", fmt::format("plait {}", version()));
+  app.require_subcommand(0, 1);
+  add_commands(app, request);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kBadUsage;
+  }
+  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+  return 0;
+}
+
+int report(const char* message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "plait: error: %s\n", message);
+  return kFailure;
+}
+
+}  // namespace
+}  // namespace plait::cli
+
+int main(int argc, char** argv) {
+  try {
+    return plait::cli::serve(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return plait::cli::report("out of memory");
+  } catch (const std::exception& error) {
+    return plait::cli::report(error.what());
+  }
+}

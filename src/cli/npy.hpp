@@ -1,0 +1,18 @@
+// NumPy's files: .npy holds one array, and .npz is a zip archive of those.
+#pragma once
+
+#include <string>
+
+#include "plait/plait.hpp"
+
+namespace plait::cli {
+
+/// Reads format versions 1 to 3, in either byte order and either axis order.
+Array read_npy(const std::string& path);
+
+/// What precedes the array's elements in a .npy file.
+std::string npy_header(const Array& array);
+
+void write_npz(const std::string& path, const NamedArrays& arrays);
+
+}  // namespace plait::cli

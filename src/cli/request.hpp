@@ -1,0 +1,33 @@
+// What the command line asks for, and the commands that serve it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "plait/plait.hpp"
+
+namespace plait::cli {
+
+using Sizes = std::map<std::string, int64_t>;
+
+struct Request {
+  std::string model;
+  Options options;  ///< Without sizes: only `explain` pins them.
+  Sizes dims;
+  std::map<std::string, std::string> input_files;  ///< By the input's name.
+  std::string output_file;
+  Stage stage = Stage::Fused;
+  int runs = 0;  ///< 0: as many as fit in the time for measuring.
+  bool profile = false;
+  bool json = false;
+};
+
+// Each prints its result, and throws on any failure.
+void run_command(const Request& request);
+void bench_command(const Request& request);
+void check_command(const Request& request);
+void explain_command(const Request& request);
+void targets_command();
+
+}  // namespace plait::cli
