@@ -1,0 +1,193 @@
+// Matrix products, convolution, pooling and attention.
+#include <cmath>
+#include <functional>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "frontend/onnx/operators.hpp"
+#include "ops/scalar.hpp"
+
+namespace plait::onnx {
+namespace {
+
+Results matmul(Node& node) {
+  const Tensor a = node.input(0);
+  return ops::matmul(a, node.input(1));
+}
+
+Tensor transposed_matrices(Tensor x) {
+  if (x.rank() < 2) return x;
+  Ints order = ops::axis_range(0, x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return ops::transpose(x, order);
+}
+
+Tensor times(Tensor x, double factor) {
+  if (factor == 1) return x;
+  if (!is_float(x.dtype()) && factor != std::trunc(factor)) {
+    fail<UnsupportedError>("integers can be scaled only by whole numbers, not by {}", factor);
+  }
+  return ops::map(x, [&](Expr value) { return value * ops::same_type(value, factor); });
+}
+
+Results gemm(Node& node) {
+  const Tensor a = node.input(0);
+  const Tensor b = node.input(1);
+  if (node.opset() < 29) ops::require_rank(a, 2, "A");
+  ops::require_rank(b, 2, "B");
+  const Tensor left = node.flag("transA") ? transposed_matrices(a) : a;
+  const Tensor right = node.flag("transB") ? transposed_matrices(b) : b;
+  const Tensor product = times(ops::matmul(left, right), node.real("alpha", 1));
+  const Tensor c = node.optional_input(2);
+  const double beta = node.real("beta", 1);
+  if (!c.defined()) return product;
+  ops::require_same_type({a, c});
+  ops::require_broadcasts_to(c, product.shape(), "C");
+  return beta == 0 ? product : ops::map(product, times(c, beta), std::plus<>());
+}
+
+Results einsum(Node& node) {
+  const Tensors operands = node.inputs();
+  return ops::einsum(node.text("equation"), operands);
+}
+
+ops::Window window_of(Node& node, const Shape& size) {
+  using Fit = ops::Window::Fit;
+  const size_t rank = size.size();
+  const Ints pads = node.integers("pads", Ints(2 * rank, 0));
+  if (pads.size() != 2 * rank) {
+    fail<ModelError>("`pads` is {}, and must have {} entries", shape_text(pads), 2 * rank);
+  }
+  const Exprs amounts(pads.begin(), pads.end());
+  ops::Window window{
+      .size = size,
+      .strides = node.integers("strides", Ints(rank, 1)),
+      .dilations = node.integers("dilations", Ints(rank, 1)),
+      .fit = node.choice<Fit>("auto_pad", {{"NOTSET", Fit::Padded},
+                                           {"", Fit::Padded},
+                                           {"VALID", Fit::Padded},
+                                           {"SAME_UPPER", Fit::SameAfter},
+                                           {"SAME_LOWER", Fit::SameBefore}}),
+      .padding = {ops::take(amounts, rank), ops::drop(amounts, rank)},
+  };
+  if (node.text("auto_pad", "") == "VALID") window.padding = {Exprs(rank, 0), Exprs(rank, 0)};
+  return window;
+}
+
+Shape kernel_shape(Node& node) {
+  const Ints sizes = node.integers("kernel_shape");
+  return {sizes.begin(), sizes.end()};
+}
+
+ops::Window pool_window(Node& node) {
+  ops::Window window = window_of(node, kernel_shape(node));
+  window.overhang = node.flag("ceil_mode") && node.text("auto_pad", "") != "VALID";
+  return window;
+}
+
+Results conv(Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor weights = node.input(1);
+  ops::require_min_rank(weights, 3, "the weights");
+  const Shape size = node.has("kernel_shape") ? kernel_shape(node) : ops::drop(weights.shape(), 2);
+  const ops::Window window = window_of(node, size);
+  const Tensor y = ops::conv(x, weights, window, node.integer("group", 1));
+  if (!node.has_input(2)) return y;
+  return ops::map(y, ops::per_channel(node.input(2), y, "the bias"), std::plus<>());
+}
+
+Results max_pool(Node& node) {
+  if (node.wants_output(1)) fail<UnsupportedError>("the output of indices is not supported");
+  node.ignore({"storage_order"});
+  const Tensor x = node.input(0);
+  return ops::max_pool(x, pool_window(node));
+}
+
+Results average_pool(Node& node) {
+  const Tensor x = node.input(0);
+  const ops::Window window = pool_window(node);
+  return ops::average_pool(x, window, node.flag("count_include_pad"));
+}
+
+/// An input as [batch, heads, length, head size]. An attribute counts the heads of one of rank 3.
+Tensor in_heads(Node& node, size_t position, std::string_view attribute) {
+  const Tensor x = node.input(position);
+  if (x.rank() == 3) return ops::split_heads(x, node.integer(attribute));
+  if (x.rank() != 4) {
+    fail<ModelError>("input {} must have rank 3 or 4, but is {}", position, ops::describe(x));
+  }
+  node.ignore({attribute});
+  return x;
+}
+
+ops::AttentionOptions attention_options(Node& node) {
+  const auto window_size = [&](std::string_view name) {
+    const int64_t size = node.integer(name, -1);
+    if (size < -1) fail<ModelError>("`{}` is {}, and must be -1 or more", name, size);
+    return size;
+  };
+  ops::AttentionOptions options{
+      .scale = node.has("scale") ? Expr(node.real("scale")) : Expr(),
+      .softcap = node.real("softcap", 0),
+      .mask = node.optional_input(3),
+      .key_counts = node.optional_input(6),
+      .look_back = window_size("left_window_size"),
+      .look_ahead = window_size("right_window_size"),
+  };
+  if (node.flag("is_causal")) options.look_ahead = 0;
+  if (node.has("softmax_precision")) {
+    options.widen_softmax = dtype_of(node.integer("softmax_precision")) == DType::F64;
+  }
+  return options;
+}
+
+Results attention(Node& node) {
+  const Tensor q = in_heads(node, 0, "q_num_heads");
+  Tensor k = in_heads(node, 1, "kv_num_heads");
+  Tensor v = in_heads(node, 2, "kv_num_heads");
+  ops::AttentionOptions options = attention_options(node);
+  if (node.has_input(4) || node.has_input(5)) {
+    if (node.has_input(6)) fail<ModelError>("it takes a past or counts of keys, but not both");
+    k = ops::concatenate({node.input(4), k}, 2);
+    v = ops::concatenate({node.input(5), v}, 2);
+    options.past = node.input(4).dim(2);
+  }
+  const ops::Attention stages = ops::attention(q, k, v, options);
+  const Tensors shown{stages.scores, stages.capped, stages.masked, stages.weights};
+  const int64_t mode = node.integer("qk_matmul_output_mode", 0);
+  if (mode < 0 || mode > 3) {
+    fail<ModelError>("`qk_matmul_output_mode` is {}, and must be from 0 to 3", mode);
+  }
+  const Tensor y = node.input(0).rank() == 3 ? ops::merge_heads(stages.result) : stages.result;
+  return Tensors{y, k, v, shown[mode]};
+}
+
+Results rotary_embedding(Node& node) {
+  const Tensor x = in_heads(node, 0, "num_heads");
+  const int64_t given = node.integer("rotary_embedding_dim", 0);
+  const Expr pairs =
+      ops::divide_evenly(node.context(), given == 0 ? x.dim(3) : given, 2, "the rotated size");
+  const auto table = [&](size_t position) {
+    const Tensor cache = node.input(position);
+    ops::require_rank(cache, node.has_input(3) ? 2 : 3, "each cache");
+    ops::require_shape(cache, ops::replaced(cache.shape(), cache.rank() - 1, pairs), "each cache");
+    return node.has_input(3) ? ops::take(cache, node.input(3), 0) : cache;
+  };
+  const Tensor cosines = table(1);
+  const Tensor sines = table(2);
+  const Tensor y = ops::rotary_embedding(x, cosines, sines, node.flag("interleaved"));
+  return node.input(0).rank() == 3 ? ops::merge_heads(y) : y;
+}
+
+}  // namespace
+
+Operators layer_operators() {
+  return {
+      {"MatMul", matmul},       {"Gemm", gemm},
+      {"Einsum", einsum},       {"Conv", conv},
+      {"MaxPool", max_pool},    {"AveragePool", average_pool},
+      {"Attention", attention}, {"RotaryEmbedding", rotary_embedding},
+  };
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,273 @@
+// Field numbers are those of onnx.proto. A field that is unknown, or has an unexpected wire type,
+// is skipped, as protobuf itself does.
+#include "frontend/onnx/proto.hpp"
+
+#include <algorithm>
+#include <array>
+#include <protozero/pbf_reader.hpp>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace plait::onnx {
+namespace {
+
+using protozero::pbf_reader;
+using protozero::pbf_wire_type;
+using namespace std::string_view_literals;
+
+/// Subgraphs are parsed and imported recursively.
+constexpr int kMaxNesting = 64;
+
+constexpr uint32_t varint(uint32_t field) {
+  return protozero::tag_and_type(field, pbf_wire_type::varint);
+}
+constexpr uint32_t fixed32(uint32_t field) {
+  return protozero::tag_and_type(field, pbf_wire_type::fixed32);
+}
+constexpr uint32_t fixed64(uint32_t field) {
+  return protozero::tag_and_type(field, pbf_wire_type::fixed64);
+}
+constexpr uint32_t bytes(uint32_t field) {
+  return protozero::tag_and_type(field, pbf_wire_type::length_delimited);
+}
+
+std::string_view text_of(pbf_reader& in) {
+  const protozero::data_view view = in.get_view();
+  return {view.data(), view.size()};
+}
+
+std::string_view domain_of(pbf_reader& in) {
+  const std::string_view domain = text_of(in);
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+/// The bytes of a fixed-width field.
+std::string_view fixed_of(pbf_reader& in) {
+  const char* begin = in.data().data();
+  in.skip();
+  return {begin, in.data().data()};
+}
+
+/// A repeated field may come packed, or an element at a time.
+void append_integers(pbf_reader& in, std::vector<int64_t>& list) {
+  if (in.wire_type() == pbf_wire_type::varint) return list.push_back(in.get_int64());
+  for (const int64_t value : in.get_packed_int64()) list.push_back(value);
+}
+
+/// The last field with this number that holds a string or a message.
+std::optional<std::string_view> find_field(std::string_view message, uint32_t field) {
+  std::optional<std::string_view> found;
+  pbf_reader in(message.data(), message.size());
+  while (in.next(field, pbf_wire_type::length_delimited)) found = text_of(in);
+  return found;
+}
+
+TensorProto parse_tensor(pbf_reader in) {
+  TensorProto tensor;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case varint(1):
+      case bytes(1): append_integers(in, tensor.dims); break;
+      case varint(2): tensor.data_type = in.get_int64(); break;
+      case bytes(4):  // float_data, raw_data, double_data
+      case bytes(9):
+      case bytes(10): tensor.runs.push_back(text_of(in)); break;
+      case fixed32(4):
+      case fixed64(10): tensor.runs.push_back(fixed_of(in)); break;
+      case varint(5):  // int32_data, int64_data, uint64_data
+      case bytes(5):
+      case varint(7):
+      case bytes(7):
+      case varint(11):
+      case bytes(11): append_integers(in, tensor.integers); break;
+      case bytes(8): tensor.name = text_of(in); break;
+      case bytes(13): {
+        const std::string_view entry = text_of(in);
+        tensor.external[find_field(entry, 1).value_or("")] = find_field(entry, 2).value_or("");
+        break;
+      }
+      case varint(14): tensor.is_external = in.get_int64() == 1; break;
+      default: in.skip();
+    }
+  }
+  return tensor;
+}
+
+DimProto parse_dim(pbf_reader in) {
+  DimProto dim;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case varint(1): dim.value = in.get_int64(); break;
+      case bytes(2): dim.name = text_of(in); break;
+      default: in.skip();
+    }
+  }
+  return dim;
+}
+
+std::vector<DimProto> parse_shape(pbf_reader in) {
+  std::vector<DimProto> dims;
+  while (in.next(1, pbf_wire_type::length_delimited)) dims.push_back(parse_dim(in.get_message()));
+  return dims;
+}
+
+ValueProto parse_value(std::string_view message) {
+  const auto type = find_field(message, 2);
+  const auto tensor_type = find_field(type.value_or(""), 1);
+  ValueProto value{find_field(message, 1).value_or(""), type.has_value(), tensor_type.has_value()};
+  if (!tensor_type) return value;
+  pbf_reader in(tensor_type->data(), tensor_type->size());
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case varint(1): value.data_type = in.get_int64(); break;
+      case bytes(2): value.shape = parse_shape(in.get_message()); break;
+      default: in.skip();
+    }
+  }
+  return value;
+}
+
+GraphProto parse_graph(pbf_reader in, int nesting);
+
+AttributeProto parse_attribute(pbf_reader in, int nesting) {
+  using Type = AttributeProto::Type;
+  AttributeProto attribute;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): attribute.name = text_of(in); break;
+      case fixed32(2): attribute.real = in.get_float(); break;
+      case varint(3): attribute.integer = in.get_int64(); break;
+      case bytes(4): attribute.text = text_of(in); break;
+      case bytes(5): attribute.tensor = parse_tensor(in.get_message()); break;
+      case bytes(6): attribute.graphs.push_back(parse_graph(in.get_message(), nesting + 1)); break;
+      case fixed32(7): attribute.reals.push_back(in.get_float()); break;
+      case bytes(7):
+        for (const float value : in.get_packed_float()) attribute.reals.push_back(value);
+        break;
+      case varint(8):
+      case bytes(8): append_integers(in, attribute.integers); break;
+      case varint(20): {
+        const uint64_t type = in.get_uint64();
+        attribute.type = type <= uint64_t(Type::Ints) ? Type(type) : Type::Other;
+        break;
+      }
+      default: in.skip();
+    }
+  }
+  return attribute;
+}
+
+NodeProto parse_node(pbf_reader in, int nesting) {
+  NodeProto node;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): node.inputs.push_back(text_of(in)); break;
+      case bytes(2): node.outputs.push_back(text_of(in)); break;
+      case bytes(3): node.name = text_of(in); break;
+      case bytes(4): node.op_type = text_of(in); break;
+      case bytes(5): node.attributes.push_back(parse_attribute(in.get_message(), nesting)); break;
+      case bytes(7): node.domain = domain_of(in); break;
+      default: in.skip();
+    }
+  }
+  return node;
+}
+
+GraphProto parse_graph(pbf_reader in, int nesting) {
+  if (nesting > kMaxNesting) {
+    fail<UnsupportedError>("the model nests subgraphs more than {} deep", kMaxNesting);
+  }
+  GraphProto graph;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): graph.nodes.push_back(parse_node(in.get_message(), nesting)); break;
+      case bytes(5): graph.initializers.push_back(parse_tensor(in.get_message())); break;
+      case bytes(11): graph.inputs.push_back(parse_value(text_of(in))); break;
+      case bytes(12): graph.outputs.push_back(parse_value(text_of(in))); break;
+      case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      default: in.skip();
+    }
+  }
+  return graph;
+}
+
+void parse_opset(pbf_reader in, ModelProto& model) {
+  std::string_view domain;
+  int64_t version = 0;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): domain = domain_of(in); break;
+      case varint(2): version = in.get_int64(); break;
+      default: in.skip();
+    }
+  }
+  if (domain.empty()) model.opset = version;
+}
+
+std::optional<ModelProto> parse_top(pbf_reader in) {
+  ModelProto model;
+  bool has_graph = false;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(7):
+        model.graph = parse_graph(in.get_message(), 0);
+        has_graph = true;
+        break;
+      case bytes(8): parse_opset(in.get_message(), model); break;
+      default: in.skip();
+    }
+  }
+  return has_graph ? std::optional(std::move(model)) : std::nullopt;
+}
+
+/// What a file that is not a model seems to be.
+std::string_view diagnose(std::string_view file) {
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSignatures{{
+      {"version https://git-lfs",
+       "it is a Git LFS pointer; fetch the real file with `git lfs pull`"},
+      {"PK\x03\x04",
+       "it is a zip archive, such as a PyTorch checkpoint; export the model with "
+       "torch.onnx.export"},
+      {"\x80\x02",
+       "it looks like a pickle, such as a PyTorch checkpoint; export the model with "
+       "torch.onnx.export"},
+      {"\x1f\x8b", "it is compressed with gzip; unpack it first"},
+      {"\x89HDF", "it is an HDF5 file, such as a Keras model; convert it to ONNX first"},
+      {"GGUF", "it is a GGUF file, which holds weights but no graph"},
+      {"\x93NUMPY", "it is a NumPy array"},
+  }};
+  if (file.empty()) return "it is empty";
+  for (const auto& [signature, meaning] : kSignatures) {
+    if (file.starts_with(signature)) return meaning;
+  }
+  if (file.size() > 9 && file.substr(4, 5) == "\0\0\0\0{"sv) {
+    return "it is a safetensors file, which holds weights but no graph";
+  }
+  // A model opens with its ir_version, which is field 1.
+  if (file[0] == char{varint(1)}) return "it begins like one, but is truncated or damaged";
+  const std::string_view head = file.substr(0, 512);
+  for (const std::string_view tag : {"<html", "<HTML", "<!DOCTYPE", "<!doctype"}) {
+    if (head.find(tag) != std::string_view::npos) {
+      return "it is an HTML page, perhaps saved in place of a download";
+    }
+  }
+  const auto is_text = [](unsigned char c) { return c >= ' ' || (c >= '\t' && c <= '\r'); };
+  return std::ranges::all_of(head, is_text) ? "it is text, and a binary protobuf was expected"
+                                            : "it is binary data of some other kind";
+}
+
+}  // namespace
+
+ModelProto parse_model(std::string_view bytes, std::string_view subject) {
+  std::optional<ModelProto> model;
+  try {
+    model = parse_top(pbf_reader(bytes.data(), bytes.size()));
+  } catch (const protozero::exception&) {
+    model = std::nullopt;
+  }
+  if (!model) fail<ModelError>("{} is not an ONNX model: {}", subject, diagnose(bytes));
+  return std::move(*model);
+}
+
+}  // namespace plait::onnx

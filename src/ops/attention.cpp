@@ -1,0 +1,150 @@
+// Scaled dot-product attention and rotary position embeddings, written out in full.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/traverse.hpp"
+#include "ops/ops.hpp"
+#include "ops/scalar.hpp"
+
+namespace plait::ops {
+namespace {
+
+using ir::Op;
+
+/// The additive form of a mask, as long as the keys.
+Tensor mask_bias(Tensor mask, Tensor scores) {
+  const Expr hidden = ir::lowest(scores.dtype());
+  require_min_rank(mask, 1, "the mask");
+  if (mask.dtype() == DType::Bool) {
+    mask = map(mask, [&](Expr allows) { return select(allows, same_type(hidden, 0), hidden); });
+  }
+  mask = astype(mask, scores.dtype());
+  const Expr missing = simplify(scores.dim(3) - mask.shape().back());
+  mask.context().require(
+      missing >= 0, fmt::format("the mask {} must not be longer than the scores {}", describe(mask),
+                                describe(scores)));
+  const Exprs none(mask.rank(), 0);
+  mask = pad(mask, {none, replaced(none, mask.rank() - 1, missing)}, hidden);
+  require_broadcasts_to(mask, scores.shape(), "the mask");
+  return mask;
+}
+
+/// 0 where a query's position lets it see a key, and minus infinity elsewhere.
+Tensor position_bias(const AttentionOptions& options, Tensor scores) {
+  const Tensor counts = options.key_counts;
+  const Shape shape{counts.defined() ? scores.dim(0) : 1, 1, scores.dim(2), scores.dim(3)};
+  if (counts.defined()) {
+    require_type(counts, Elements::Integer, "the key counts");
+    require_shape(counts, {shape[0]}, "the key counts");
+  }
+  return compute(scores.context(), shape, [&](const Exprs& i) {
+    const Expr key = i[3];
+    Expr query = i[2] + options.past;
+    Expr sees = ir::boolean(true);
+    if (counts.defined()) {
+      const Expr count = cast(ir::kIndex, clamp(cast(DType::I64, counts({i[0]})), 0, kMaxSize));
+      query = i[2] + count - shape[2];
+      sees = key < count;
+    }
+    if (options.look_back >= 0)
+      sees = sees & (query - key <= std::min(options.look_back, kMaxSize));
+    if (options.look_ahead >= 0) {
+      sees = sees & (key - query <= std::min(options.look_ahead, kMaxSize));
+    }
+    return select(sees, ir::literal(scores.dtype(), 0), ir::lowest(scores.dtype()));
+  });
+}
+
+/// What to add to the scores; undefined if nothing.
+Tensor bias_of(const AttentionOptions& options, Tensor scores) {
+  const Tensor given = options.mask.defined() ? mask_bias(options.mask, scores) : Tensor();
+  if (!options.key_counts.defined() && options.look_back < 0 && options.look_ahead < 0)
+    return given;
+  const Tensor implied = position_bias(options, scores);
+  return given.defined() ? map(given, implied, std::plus<>()) : implied;
+}
+
+}  // namespace
+
+Tensor split_heads(Tensor x, int64_t heads) {
+  require_rank(x, 3);
+  const Expr size = divide_evenly(x.context(), x.dim(2), heads, "the hidden size");
+  return transpose(reshape(x, {x.dim(0), x.dim(1), heads, size}), {0, 2, 1, 3});
+}
+
+Tensor merge_heads(Tensor x) {
+  require_rank(x, 4);
+  return reshape(transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& options) {
+  Context& context = q.context();
+  require_type(q, Elements::Float, "the queries");
+  require_same_type({q, k, v});
+  for (const Tensor x : {q, k, v}) require_rank(x, 4, "each of the queries, keys and values");
+  require_shape(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}, "the keys");
+  require_shape(v, replaced(k.shape(), 3, v.dim(3)), "the values");
+  const Expr sharing = divide_evenly(context, q.dim(1), k.dim(1), "the number of query heads");
+  const Expr depth = simplify(q.dim(3));
+  const Expr keys = simplify(k.dim(2));
+
+  const Tensor products = compute(context, replaced(q.shape(), 3, keys), [&](const Exprs& i) {
+    return sum(context, {depth}, [&](const Exprs& d) {
+      return q(replaced(i, 3, d[0])) * k({i[0], i[1] / sharing, i[3], d[0]});
+    });
+  });
+  const Expr scale = options.scale.defined() ? options.scale : 1.0 / sqrt(cast(DType::F64, depth));
+  Attention stages;
+  stages.scores = map(products, [&](Expr x) { return x * same_type(x, scale); });
+  stages.capped = stages.scores;
+  if (const double cap = options.softcap; cap > 0) {
+    stages.capped = map(stages.scores, [&](Expr x) { return tanh(x / cap) * cap; });
+  }
+  const Tensor bias = bias_of(options, stages.scores);
+  stages.masked = bias.defined() ? map(stages.capped, bias, std::plus<>()) : stages.capped;
+  const DType precision = options.widen_softmax ? DType::F64 : q.dtype();
+  stages.weights = astype(softmax(astype(stages.masked, precision), {3}), q.dtype());
+  stages.result = compute(context, replaced(q.shape(), 3, v.dim(3)), [&](const Exprs& i) {
+    return sum(context, {keys}, [&](const Exprs& j) {
+      return stages.weights(replaced(i, 3, j[0])) * v({i[0], i[1] / sharing, j[0], i[3]});
+    });
+  });
+
+  // A limit on looking ahead never hides the first key; the other masks may hide them all.
+  if (options.mask.defined() || options.key_counts.defined() || options.look_back >= 0) {
+    const Tensor best = reduce(bias, Op::Max, {-1});
+    const auto unless_blind = [](Expr x, Expr top) {
+      return select(eq(top, ir::lowest(top.dtype())), same_type(x, 0), x);
+    };
+    stages.weights = map(stages.weights, best, unless_blind);
+    stages.result = map(stages.result, best, unless_blind);
+  }
+  return stages;
+}
+
+Tensor rotary_embedding(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
+  require_type(x, Elements::Float);
+  require_same_type({x, cosines, sines});
+  require_rank(x, 4);
+  require_rank(cosines, 3, "the cosines");
+  require_shape(sines, cosines.shape(), "the sines");
+  const Expr pairs = simplify(cosines.dim(2));
+  const Shape angles{x.dim(0), x.dim(2), pairs};
+  require_broadcasts_to(cosines, angles, "the cosines");
+  const Tensors parts = split(x, {2 * pairs, x.dim(3) - 2 * pairs}, 3);
+
+  // Seen as [..., 2, pairs] or [..., pairs, 2], an element's partner is across the short axis.
+  const int side_axis = interleaved ? 4 : 3;
+  const Shape shape = joined(take(x.shape(), 3), interleaved ? Shape{pairs, 2} : Shape{2, pairs});
+  const Tensor paired = reshape(parts[0], shape);
+  const Tensor rotated = compute(x.context(), shape, [&](const Exprs& i) {
+    const Exprs angle =
+        broadcast_indices(cosines.shape(), angles, {i[0], i[2], i[interleaved ? 3 : 4]});
+    const Expr side = i[side_axis];
+    const Expr across = paired(replaced(i, side_axis, 1 - side)) * sines(angle);
+    return paired(i) * cosines(angle) + select(side < 1, -across, across);
+  });
+  return concatenate({reshape(rotated, parts[0].shape()), parts[1]}, 3);
+}
+
+}  // namespace plait::ops

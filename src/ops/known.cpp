@@ -1,0 +1,139 @@
+#include "ops/known.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/dispatch.hpp"
+#include "base/support.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::ops {
+namespace {
+
+using ir::Op;
+
+/// Enough for the longest list that an operator takes: two pads for each axis.
+constexpr int64_t kMaxElements = int64_t{2} * kMaxRank;
+/// Bounds on the stack and the time that one question may take.
+constexpr int kMaxDepth = 400;
+constexpr int kMaxSteps = 20'000;
+
+bool all_literals(const Exprs& list) { return std::ranges::all_of(list, &Expr::is_literal); }
+
+/// Every position of a shape in row-major order, if it is small and fixed.
+std::optional<std::vector<Exprs>> positions_in(const Shape& shape) {
+  if (!all_literals(shape)) return std::nullopt;
+  const int64_t count = product(shape).bits();
+  if (count > kMaxElements) return std::nullopt;
+  std::vector<Exprs> positions;
+  for (int64_t position = 0; position < count; ++position) {
+    positions.push_back(ir::unflatten(position, shape));
+  }
+  return positions;
+}
+
+void store(const Array& array, size_t position, Expr literal) {
+  with_storage_type(array.dtype(), [&]<class T>(T) {
+    const T value = is_float(array.dtype()) ? T(literal.real()) : T(literal.bits());
+    std::memcpy(array.data() + position * sizeof(T), &value, sizeof(T));
+  });
+}
+
+}  // namespace
+
+std::optional<Exprs> KnownValues::elements(Tensor x) {
+  const auto positions = positions_in(shape_of(x));
+  if (!positions) return std::nullopt;
+  steps_left_ = kMaxSteps;
+  const auto values = values_of(mapped(*positions, x));
+  if (!values) return std::nullopt;
+  return mapped(*values, ir::simplify);
+}
+
+Tensor KnownValues::folded(Tensor x) {
+  if (x.kind() != ir::TensorKind::Compute) return x;
+  if (is_float(x.dtype()) && !x.is_constant()) return x;
+  const auto values = elements(x);
+  if (!values) return x;
+  const Ints shape = mapped(shape_of(x), [](Expr size) { return size.bits(); });
+  return from_elements(x.context(), x.dtype(), shape, *values);
+}
+
+Expr KnownValues::value_of(Expr e) {
+  if (is_uniform(e) && !e.node().reads) return e;
+  if (const auto found = values_.find(e); found != values_.end()) return found->second;
+  if (depth_ == kMaxDepth || --steps_left_ < 0) return {};
+  ++depth_;
+  const Expr value = value_of_operation(e);
+  --depth_;
+  return values_[e] = value;
+}
+
+Expr KnownValues::value_of_operation(Expr e) {
+  if (e.op() == Op::Var) return {};
+  if (e.op() == Op::Read) return value_of_read(e);
+  if (e.op() == Op::Reduce) return value_of_reduction(reduction_of(e));
+  if (e.op() == Op::Select) {
+    const Expr condition = value_of(e.arg(0));
+    if (!condition.defined()) return {};
+    if (condition.is_literal()) return value_of(e.arg(condition.is_true() ? 1 : 2));
+  }
+  const auto args = values_of(e.args());
+  if (!args) return {};
+  const Expr value = with_args(e, *args);
+  return value.node().reads ? Expr() : value;
+}
+
+Expr KnownValues::value_of_read(Expr read) {
+  const auto args = values_of(read.args());
+  if (!args) return {};
+  const Expr direct = with_args(read, *args);
+  if (direct.op() != Op::Read) return direct == read ? Expr() : value_of(direct);
+  if (tensor_of(direct).kind() != ir::TensorKind::Compute) return {};
+  return value_of(expand_read(direct));
+}
+
+Expr KnownValues::value_of_reduction(const ir::Reduction& reduction) {
+  const auto positions =
+      positions_in(mapped(reduction.axes, [](Expr axis) { return simplify(extent_of(axis)); }));
+  if (!positions) return {};
+  Exprs total = reduction.identity;
+  for (const Exprs& position : *positions) {
+    const auto values = values_of(mapped(
+        reduction.values, [&](Expr value) { return substitute(value, reduction.axes, position); }));
+    if (!values) return {};
+    total = reduction.combine(total, *values);
+  }
+  return value_of(total[reduction.result]);
+}
+
+std::optional<Exprs> KnownValues::values_of(const Exprs& list) {
+  Exprs values;
+  for (const Expr e : list) {
+    values.push_back(value_of(e));
+    if (!values.back().defined()) return std::nullopt;
+  }
+  return values;
+}
+
+Tensor from_elements(Context& context, DType dtype, const Ints& shape, const Exprs& elements) {
+  const Exprs values = mapped(elements, [&](Expr element) { return cast(dtype, element); });
+  if (all_literals(values)) {
+    const Array array(dtype, shape);
+    for (size_t position = 0; position < values.size(); ++position) {
+      store(array, position, values[position]);
+    }
+    return ir::constant(context, array);
+  }
+  const Shape sizes(shape.begin(), shape.end());
+  return compute(context, sizes, [&](const Exprs& i) {
+    const Expr position = flatten(i, sizes);
+    Expr chain = values.back();
+    for (size_t next = values.size() - 1; next > 0; --next) {
+      chain = select(position < next, values[next - 1], chain);
+    }
+    return chain;
+  });
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,294 @@
+// Operators that only move elements: each is a read of its operand at other subscripts.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/print.hpp"
+#include "ir/traverse.hpp"
+#include "ops/ops.hpp"
+
+namespace plait::ops {
+namespace {
+
+bool is_one(Expr size) { return size.integer() == 1; }
+
+/// The subscripts in `from` of the element at `at` in `to`. Cutting both shapes wherever they agree
+/// on a product keeps the axes on either side out of each other's subscripts.
+Exprs reshaped_indices(const Shape& from, const Shape& to, const Exprs& at) {
+  if (from.empty()) return {};
+  if (is_one(from[0])) return joined({0}, reshaped_indices(drop(from, 1), to, at));
+  if (!to.empty() && is_one(to[0])) return reshaped_indices(from, drop(to, 1), drop(at, 1));
+  for (size_t f = 1; f <= from.size(); ++f) {
+    for (size_t t = 1; t <= to.size(); ++t) {
+      if (f == from.size() && t == to.size()) break;
+      if (product(take(from, f)) != product(take(to, t)) &&
+          product(drop(from, f)) != product(drop(to, t))) {
+        continue;
+      }
+      return joined(reshaped_indices(take(from, f), take(to, t), take(at, t)),
+                    reshaped_indices(drop(from, f), drop(to, t), drop(at, t)));
+    }
+  }
+  return unflatten(flatten(at, to), from);
+}
+
+/// A slice's bound as a position, not yet clamped. No arithmetic is done on a huge literal.
+Expr position_of_bound(Expr bound, Expr size) {
+  if (bound.is_literal() && bound.bits() >= kMaxSize) return size;
+  if (bound.is_literal() && bound.bits() <= -kMaxSize) return -1;
+  return select(bound < 0, bound + size, bound);
+}
+
+Shape padded_shape(Tensor x, const Padding& padding) {
+  Shape shape = shape_of(x);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = padding.before[axis] + shape[axis] + padding.after[axis];
+  }
+  return shape;
+}
+
+bool is_nothing(const Padding& padding) {
+  return std::ranges::all_of(joined(padding.before, padding.after),
+                             [](Expr amount) { return amount.integer() == 0; });
+}
+
+/// Where in [0, size) a position beyond the ends takes its element from.
+Expr fold_into(Expr position, Expr size, Border border) {
+  const Expr last = size - 1;
+  if (border == Border::Edge) return clamp(position, 0, last);
+  if (border == Border::Wrap) return position % size;
+  const bool bounces_once = proves((-last <= position) & (position <= 2 * last));
+  const Expr phase = bounces_once ? max(position, -position) : position % (2 * last);
+  return min(phase, 2 * last - phase);
+}
+
+Expr block_size(Tensor x, int64_t block) {
+  require_rank(x, 4);
+  if (block < 1 || block > 4096) {
+    fail<ModelError>("the block size is {}, and must be from 1 to 4096", block);
+  }
+  return block;
+}
+
+}  // namespace
+
+Tensor reshape(Tensor x, Shape shape) {
+  Context& context = x.context();
+  const Expr count = product(shape_of(x));
+  const std::string problem = fmt::format("cannot reshape {} to {}", describe(x), to_string(shape));
+  if (std::ranges::count(shape, Expr(-1)) > 1) {
+    fail<ModelError>("{}: only one size may be -1", problem);
+  }
+  const int inferred = position_of(shape, Expr(-1));
+  shape = valid_shape(context, inferred < 0 ? shape : replaced(shape, inferred, 1));
+  if (inferred >= 0) {
+    shape[inferred] =
+        divide_evenly(context, count, product(shape), problem + ": the number of elements");
+  } else {
+    require_equal(context, count, product(shape), problem + ": the numbers of elements differ");
+  }
+  shape = mapped(shape, ir::simplify);
+  if (shape == shape_of(x)) return x;
+  return compute(context, shape,
+                 [&](const Exprs& i) { return x(reshaped_indices(shape_of(x), shape, i)); });
+}
+
+Tensor squeeze(Tensor x, const Ints& axes) {
+  const std::vector<int> removed = normalize_axes(axes, x.rank());
+  if (removed.empty()) return x;
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (contains(removed, axis)) {
+      require_equal(x.context(), x.dim(axis), 1,
+                    fmt::format("axis {} of {} must have size 1 to be removed", axis, describe(x)));
+    } else {
+      shape.push_back(x.dim(axis));
+    }
+  }
+  return compute(x.context(), shape, [&](const Exprs& i) {
+    Exprs at;
+    auto next = i.begin();
+    for (int axis = 0; axis < x.rank(); ++axis) at.push_back(contains(removed, axis) ? 0 : *next++);
+    return x(at);
+  });
+}
+
+Tensor expand_dims(Tensor x, const Ints& axes) {
+  const int rank = x.rank() + static_cast<int>(axes.size());
+  const std::vector<int> added = normalize_axes(axes, rank);
+  Shape shape;
+  auto next = x.shape().begin();
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(contains(added, axis) ? 1 : *next++);
+  return reshape(x, shape);
+}
+
+Tensor transpose(Tensor x, const Ints& order) {
+  if (std::ssize(order) != x.rank()) {
+    fail<ModelError>("the order {} must name each axis of {} once", shape_text(order), describe(x));
+  }
+  const std::vector<int> sources = normalize_axes(order, x.rank());
+  const Shape shape = mapped(sources, [&](int axis) { return x.dim(axis); });
+  return compute(x.context(), shape, [&](const Exprs& i) {
+    Exprs at(i.size());
+    for (size_t axis = 0; axis < i.size(); ++axis) at[sources[axis]] = i[axis];
+    return x(at);
+  });
+}
+
+Tensor broadcast_to(Tensor x, const Shape& shape) {
+  const Shape both = broadcast_shapes(x.context(), x.shape(), valid_shape(x.context(), shape));
+  if (both == shape_of(x)) return x;
+  return compute(x.context(), both,
+                 [&](const Exprs& i) { return x(broadcast_indices(x.shape(), both, i)); });
+}
+
+Tensor tile(Tensor x, const Exprs& repeats) {
+  if (std::ssize(repeats) != x.rank()) {
+    fail<ModelError>("the repeats {} must have one count for each axis of {}", to_string(repeats),
+                     describe(x));
+  }
+  const Shape sizes = shape_of(x);
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    shape.push_back(product(valid_shape(x.context(), {repeats[axis], sizes[axis]})));
+  }
+  return compute(x.context(), shape, [&](Exprs i) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (!is_one(repeats[axis])) i[axis] = i[axis] % sizes[axis];
+    }
+    return x(i);
+  });
+}
+
+Tensor concatenate(const Tensors& parts, int64_t along) {
+  require_same_type(parts);
+  const int axis = normalize_axis(along, parts[0].rank());
+  Expr total = 0;
+  Tensors filled;
+  for (const Tensor part : parts) {
+    require_rank(part, parts[0].rank(), "each part");
+    require_shape(part, replaced(shape_of(parts[0]), axis, part.dim(axis)), "a part");
+    total = total + part.dim(axis);
+    if (simplify(part.dim(axis)).integer() != 0) filled.push_back(part);
+  }
+  if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
+  const Expr zero = ir::literal(parts[0].dtype(), 0);
+  return compute(parts[0].context(), replaced(parts[0].shape(), axis, total), [&](const Exprs& i) {
+    Expr value;
+    Expr end = simplify(total);
+    for (auto part = filled.rbegin(); part != filled.rend(); ++part) {
+      const Expr begin = end - simplify(part->dim(axis));
+      const Expr inside = (begin <= i[axis]) & (i[axis] < end);
+      const Expr element = read(*part, replaced(i, axis, i[axis] - begin), inside, zero);
+      value = value.defined() ? select(i[axis] < end, element, value) : element;
+      end = begin;
+    }
+    return value;
+  });
+}
+
+Tensors split(Tensor x, const Exprs& sizes, int64_t along) {
+  const int axis = normalize_axis(along, x.rank());
+  Exprs offsets{0};
+  for (const Expr size : sizes) offsets.push_back(offsets.back() + size);
+  require_equal(x.context(), offsets.back(), x.dim(axis),
+                fmt::format("the sizes {} must add up to axis {} of {}", to_string(sizes), axis,
+                            describe(x)));
+  Tensors parts;
+  for (size_t part = 0; part < sizes.size(); ++part) {
+    parts.push_back(
+        compute(x.context(), replaced(x.shape(), axis, sizes[part]),
+                [&](const Exprs& i) { return x(replaced(i, axis, i[axis] + offsets[part])); }));
+  }
+  return parts;
+}
+
+Tensor slice(Tensor x, const std::vector<Slice>& slices) {
+  const std::vector<int> axes =
+      normalize_axes(mapped(slices, [](const Slice& part) { return part.axis; }), x.rank());
+  Shape shape = shape_of(x);
+  Exprs firsts(x.rank(), 0);
+  Exprs steps(x.rank(), 1);
+  for (size_t n = 0; n < slices.size(); ++n) {
+    const int axis = axes[n];
+    const Expr size = shape[axis];
+    const int64_t step = std::clamp(slices[n].step, -kMaxSize, kMaxSize);
+    if (step == 0) fail<ModelError>("the step along axis {} must not be 0", axis);
+    // A bound beyond the end that it runs towards needs no clamp: the slice is then empty.
+    const Expr start = max(position_of_bound(slices[n].start, size), 0);
+    const Expr stop = position_of_bound(slices[n].stop, size);
+    firsts[axis] = step > 0 ? start : min(start, size - 1);
+    const Expr span = step > 0 ? min(stop, size) - start : firsts[axis] - max(stop, -1);
+    shape[axis] = max(ceil_div(span, std::abs(step)), 0);
+    if (!proves(shape[axis] <= 1)) steps[axis] = step;
+  }
+  return compute(x.context(), shape, [&](Exprs i) {
+    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = firsts[axis] + i[axis] * steps[axis];
+    return x(i);
+  });
+}
+
+Tensor pad(Tensor x, const Padding& padding, Expr fill) {
+  if (is_nothing(padding)) return x;
+  const Shape sizes = shape_of(x);
+  return compute(x.context(), padded_shape(x, padding), [&](Exprs i) {
+    Expr inside = ir::boolean(true);
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      i[axis] = i[axis] - padding.before[axis];
+      inside = inside & (0 <= i[axis]) & (i[axis] < sizes[axis]);
+    }
+    return read(x, i, inside, fill);
+  });
+}
+
+Tensor pad(Tensor x, const Padding& padding, Border border) {
+  // The border repeats what is left after cropping.
+  const auto negative = [](Expr amount) { return min(amount, 0); };
+  const auto positive = [](Expr amount) { return max(amount, 0); };
+  x = pad(x, {mapped(padding.before, negative), mapped(padding.after, negative)},
+          ir::literal(x.dtype(), 0));
+  const Padding added{mapped(padding.before, positive), mapped(padding.after, positive)};
+  const Shape sizes = shape_of(x);
+  const Shape shape = padded_shape(x, added);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x.context().require(
+        (sizes[axis] > 0) | eq(shape[axis], sizes[axis]),
+        fmt::format("axis {} of {} must have an element to repeat", axis, describe(x)));
+  }
+  return compute(x.context(), shape, [&](Exprs i) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (shape[axis] == sizes[axis]) continue;
+      i[axis] = fold_into(i[axis] - added.before[axis], sizes[axis], border);
+    }
+    return x(i);
+  });
+}
+
+Tensor depth_to_space(Tensor x, int64_t block, BlockOrder order) {
+  const Expr side = block_size(x, block);
+  const Expr depth = divide_evenly(x.context(), x.dim(1), side * side, "the number of channels");
+  const Shape shape{x.dim(0), depth, x.dim(2) * side, x.dim(3) * side};
+  return compute(x.context(), shape, [&](const Exprs& i) {
+    const Expr cell = i[2] % side * side + i[3] % side;
+    const Expr channel =
+        order == BlockOrder::DepthLast ? cell * depth + i[1] : i[1] * side * side + cell;
+    return x({i[0], channel, i[2] / side, i[3] / side});
+  });
+}
+
+Tensor space_to_depth(Tensor x, int64_t block, BlockOrder order) {
+  const Expr side = block_size(x, block);
+  const Expr depth = x.dim(1);
+  const Shape shape{x.dim(0), product(valid_shape(x.context(), {depth, side, side})),
+                    divide_evenly(x.context(), x.dim(2), side, "the height"),
+                    divide_evenly(x.context(), x.dim(3), side, "the width")};
+  return compute(x.context(), shape, [&](const Exprs& i) {
+    const bool last = order == BlockOrder::DepthLast;
+    const Expr channel = last ? i[1] % depth : i[1] / (side * side);
+    const Expr cell = last ? i[1] / depth : i[1] % (side * side);
+    return x({i[0], channel, i[2] * side + cell / side, i[3] * side + cell % side});
+  });
+}
+
+}  // namespace plait::ops

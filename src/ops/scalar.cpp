@@ -1,0 +1,152 @@
+#include "ops/scalar.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "ir/graph.hpp"
+
+namespace plait::ops {
+namespace {
+
+/// The rounding error of repeated multiplication grows with the exponent.
+constexpr double kMaxUnrolledExponent = 8;
+/// Beyond this, x * x + 1 is x * x in any float type.
+constexpr double kLarge = 1e9;
+
+Expr repeated_product(Expr base, int count) {
+  if (count == 0) return same_type(base, 1);
+  if (count == 1) return base;
+  const Expr root = repeated_product(base, count / 2);
+  return count % 2 == 0 ? root * root : root * root * base;
+}
+
+/// Exact unless it overflows. A negative exponent gives the quotient, rounded towards zero.
+Expr integer_power(Expr base, Expr exponent) {
+  const Expr count = cast(DType::I64, exponent);
+  ir::Context* context = base.is_literal() ? count.context() : base.context();
+  const Expr parity = count & 1;
+  // Only 0, 1 and -1 survive 64 multiplications, and for them only the parity matters.
+  const Expr steps = select((count < 0) | (count > 63), parity + 62, count);
+  const auto factor = [&](Expr step) {
+    return select(cast(DType::I64, step) < steps, base, same_type(base, 1));
+  };
+  Expr result = same_type(base, 1);
+  if (context == nullptr) {
+    for (int step = 0; step < 63; ++step) result = result * factor(step);
+  } else {
+    result = reduce(*context, ir::Op::Mul, {63}, [&](const ir::Exprs& k) { return factor(k[0]); });
+  }
+  return select((count < 0) & (abs(base) > 1), same_type(base, 0), result);
+}
+
+Expr with_sign_of(Expr x, Expr magnitude) { return select(x < 0, -magnitude, magnitude); }
+
+}  // namespace
+
+Expr sign(Expr x) {
+  const Expr rest =
+      x.type().is_float() || is_signed(x.dtype()) ? select(x < 0, same_type(x, -1), x) : x;
+  return select(x > 0, same_type(x, 1), rest);
+}
+
+Expr floor_mod(Expr a, Expr b) {
+  const Expr rest = a % b;
+  const Expr moved = select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest);
+  if (!a.type().is_float()) return moved;
+  return select(eq(rest, 0), with_sign_of(b, same_type(a, 0)), moved);
+}
+
+Expr power(Expr base, Expr exponent) {
+  const bool is_real = base.type().is_float();
+  if (exponent.is_literal()) {
+    const double value = exponent.real();
+    if (value == std::trunc(value) && std::abs(value) <= kMaxUnrolledExponent) {
+      const Expr whole = repeated_product(base, static_cast<int>(std::abs(value)));
+      if (value >= 0) return whole;
+      if (is_real) return 1.0 / whole;
+    }
+    if (is_real && value == 0.5) return sqrt(base);
+    if (is_real && value == -0.5) return 1.0 / sqrt(base);
+  }
+  if (base.type() == exponent.type() && is_real) return pow(base, exponent);
+  if (!is_real && !exponent.type().is_float()) return integer_power(base, exponent);
+  if (is_real && exponent.is_literal() && same_type(base, exponent).real() == exponent.real()) {
+    return pow(base, same_type(base, exponent));
+  }
+  return same_type(base, pow(cast(DType::F64, base), cast(DType::F64, exponent)));
+}
+
+Expr log1p(Expr x) {
+  // The quotient undoes the rounding of the sum.
+  const Expr sum = 1.0 + x;
+  return select(eq(sum, 1), x, select(x > 1, log(sum), log(sum) * (x / (sum - 1.0))));
+}
+
+Expr expm1(Expr x) {
+  const Expr half = tanh(x * 0.5);
+  return select(abs(x) < 1, 2.0 * half / (1.0 - half), exp(x) - 1.0);
+}
+
+Expr tan(Expr x) { return sin(x) / cos(x); }
+
+Expr atan(Expr x) {
+  // Reflecting, then turning by pi / 4, brings the argument within tan(pi / 8), where each term of
+  // the series gains 2.5 bits.
+  const Expr size = abs(x);
+  const Expr is_steep = size > 1 + std::numbers::sqrt2;
+  const Expr is_middle = size > std::numbers::sqrt2 - 1;
+  const Expr t =
+      select(is_steep, -1.0 / size, select(is_middle, (size - 1.0) / (size + 1.0), size));
+  const Expr turn = select(is_steep, same_type(x, std::numbers::pi / 2),
+                           select(is_middle, same_type(x, std::numbers::pi / 4), same_type(x, 0)));
+  const int terms = x.dtype() == DType::F32 ? 9 : 20;
+  Expr series = same_type(x, 1.0 / (2 * terms - 1));
+  for (int term = terms - 1; term > 0; --term) series = 1.0 / (2 * term - 1) - t * t * series;
+  return with_sign_of(x, turn + t * series);
+}
+
+Expr asin(Expr x) { return atan(x / sqrt((1.0 - x) * (1.0 + x))); }
+
+Expr acos(Expr x) { return 2.0 * atan(sqrt((1.0 - x) / (1.0 + x))); }
+
+Expr sinh(Expr x) {
+  const Expr half = tanh(x * 0.5);
+  return select(abs(x) < 1, 2.0 * half / (1.0 - half * half), tanh(x) * cosh(x));
+}
+
+Expr cosh(Expr x) {
+  // exp(x) itself overflows before the result does.
+  const Expr root = exp(abs(x) * 0.5);
+  return 0.5 * root * root + 0.5 / root / root;
+}
+
+Expr asinh(Expr x) {
+  const Expr size = abs(x);
+  const Expr near = log1p(size + size * size / (1.0 + sqrt(size * size + 1.0)));
+  return with_sign_of(x, select(size > kLarge, log(size) + std::numbers::ln2, near));
+}
+
+Expr acosh(Expr x) {
+  const Expr excess = x - 1.0;
+  return select(x > kLarge, log(x) + std::numbers::ln2,
+                log1p(excess + sqrt(excess) * sqrt(x + 1.0)));
+}
+
+Expr atanh(Expr x) { return with_sign_of(x, 0.5 * log1p(2.0 * abs(x) / (1.0 - abs(x)))); }
+
+Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(-x)); }
+
+Expr hard_sigmoid(Expr x, double slope, double offset) {
+  return clamp(x * slope + offset, 0.0, 1.0);
+}
+
+Expr softplus(Expr x) { return max(x, 0.0) + log1p(exp(-abs(x))); }
+
+Expr gelu(Expr x) { return 0.5 * x * (1.0 + erf(x * (1 / std::numbers::sqrt2))); }
+
+Expr gelu_tanh(Expr x) {
+  const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1.0 + tanh(scale * (x + 0.044715 * x * x * x)));
+}
+
+}  // namespace plait::ops

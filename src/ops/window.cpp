@@ -1,0 +1,187 @@
+// Convolution and pooling. Padding is a tensor of its own, so a window's reads need no guards.
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/print.hpp"
+#include "ir/traverse.hpp"
+#include "ops/ops.hpp"
+#include "ops/scalar.hpp"
+
+namespace plait::ops {
+namespace {
+
+/// Bounds the product of a window's size and its dilation.
+constexpr int64_t kMaxStep = int64_t{1} << 14;
+
+/// How a window slides along one axis.
+struct Track {
+  Expr length;  ///< Of the input.
+  Expr taps;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Expr before = 0;
+  Expr after = 0;
+  Expr overhang = 0;  ///< How far the last position reaches beyond `after`.
+  Expr positions;
+};
+using Tracks = std::vector<Track>;
+
+void validate(Tensor x, const Window& window) {
+  require_min_rank(x, 3);
+  const auto expect_rank = [&](size_t count, std::string_view what) {
+    if (count + 2 == x.shape().size()) return;
+    fail<ModelError>("{} needs {} for {} axes, but they are given for {}", describe(x), what,
+                     x.rank() - 2, count);
+  };
+  expect_rank(window.size.size(), "window sizes");
+  expect_rank(window.strides.size(), "strides");
+  expect_rank(window.dilations.size(), "dilations");
+  expect_rank(window.padding.before.size(), "pads");
+  expect_rank(window.padding.after.size(), "pads");
+  for (const Ints& steps : {window.strides, window.dilations}) {
+    for (const int64_t step : steps) {
+      if (step >= 1 && step <= kMaxStep) continue;
+      fail<ModelError>("strides and dilations must be from 1 to {}, but one is {}", kMaxStep, step);
+    }
+  }
+  for (const Expr amount : joined(window.padding.before, window.padding.after)) {
+    x.context().require(
+        (0 <= amount) & (amount <= kMaxSize),
+        fmt::format("pads must be from 0 to 2^48, but one is {}", to_string(amount)));
+  }
+  for (const Expr taps : valid_shape(x.context(), window.size)) {
+    x.context().require(taps > 0,
+                        fmt::format("the window {} must not be empty", to_string(window.size)));
+  }
+}
+
+Track track_along(Tensor x, const Window& window, int axis) {
+  Track track{simplify(x.dim(2 + axis)), simplify(window.size[axis]), window.strides[axis],
+              window.dilations[axis]};
+  const Expr reach = (track.taps - 1) * track.dilation + 1;
+  const auto end_of_last = [&] { return (track.positions - 1) * track.stride + reach; };
+  if (window.fit != Window::Fit::Padded) {
+    track.positions = ceil_div(track.length, track.stride);
+    const Expr total = max(end_of_last() - track.length, 0);
+    track.before = window.fit == Window::Fit::SameAfter ? total / 2 : ceil_div(total, 2);
+    track.after = total - track.before;
+    return track;
+  }
+  track.before = window.padding.before[axis];
+  track.after = window.padding.after[axis];
+  const Expr padded = track.before + track.length + track.after;
+  const Expr slack = padded - reach + (window.overhang ? track.stride - 1 : 0);
+  x.context().require(slack >= 0, fmt::format("a window of {} must fit axis {} of {}, once padded",
+                                              to_string(reach), 2 + axis, describe(x)));
+  track.positions = slack / track.stride + 1;
+  if (window.overhang) {
+    // No window may start in the padding at the far end.
+    track.positions = min(track.positions, ceil_div(track.before + track.length, track.stride));
+    track.overhang = max(end_of_last() - padded, 0);
+  }
+  return track;
+}
+
+Tracks tracks_of(Tensor x, const Window& window) {
+  validate(x, window);
+  Tracks tracks;
+  for (int axis = 0; axis < x.rank() - 2; ++axis) tracks.push_back(track_along(x, window, axis));
+  return tracks;
+}
+
+Shape positions_of(const Tracks& tracks) {
+  return mapped(tracks, [](const Track& track) { return track.positions; });
+}
+
+Shape taps_of(const Tracks& tracks) {
+  return mapped(tracks, [](const Track& track) { return track.taps; });
+}
+
+Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill) {
+  Padding padding{{0, 0}, {0, 0}};
+  for (const Track& track : tracks) {
+    padding.before.push_back(track.before);
+    padding.after.push_back(track.after + track.overhang);
+  }
+  return pad(x, padding, fill);
+}
+
+/// Where in the padded input a tap of the window at a position falls.
+Exprs cell_of(const Tracks& tracks, const Exprs& position, const Exprs& tap) {
+  Exprs cell;
+  for (size_t axis = 0; axis < tracks.size(); ++axis) {
+    cell.push_back(position[axis] * tracks[axis].stride + tap[axis] * tracks[axis].dilation);
+  }
+  return cell;
+}
+
+Tensor pool(Tensor x, const Tracks& tracks, ir::Op op, Expr identity) {
+  const Tensor padded = padded_for(tracks, x, identity);
+  return compute(x.context(), joined(take(x.shape(), 2), positions_of(tracks)),
+                 [&](const Exprs& i) {
+                   return reduce(x.context(), op, taps_of(tracks), [&](const Exprs& tap) {
+                     return padded(joined(take(i, 2), cell_of(tracks, drop(i, 2), tap)));
+                   });
+                 });
+}
+
+/// How many taps of the window at a position fall on the input, or on that and its padding.
+Expr taps_inside(const Track& track, Expr position, bool count_padding) {
+  const Expr begin = count_padding ? 0 : track.before;
+  const Expr end = track.before + track.length + (count_padding ? track.after : 0);
+  const auto taps_before = [&](Expr cell) {
+    return clamp(ceil_div(cell - position * track.stride, track.dilation), 0, track.taps);
+  };
+  const bool may_leave = track.overhang != Expr(0) || (!count_padding && track.after != Expr(0));
+  return (may_leave ? taps_before(end) : track.taps) - taps_before(begin);
+}
+
+}  // namespace
+
+Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups) {
+  Context& context = x.context();
+  require_type(x, Elements::Number);
+  require_same_type({x, weights});
+  require_rank(weights, x.rank(), "the weights");
+  const Tracks tracks = tracks_of(x, window);
+  const Expr depth = divide_evenly(context, x.dim(1), groups, "the number of input channels");
+  const Expr width =
+      divide_evenly(context, weights.dim(0), groups, "the number of output channels");
+  require_shape(weights, joined({weights.dim(0), depth}, window.size), "the weights");
+  if (groups < 1) fail<ModelError>("the number of groups is {}, and must be 1 or more", groups);
+
+  const Tensor padded = padded_for(tracks, x, ir::literal(x.dtype(), 0));
+  const Shape shape = joined({x.dim(0), weights.dim(0)}, positions_of(tracks));
+  return compute(context, shape, [&](const Exprs& i) {
+    const Expr first_channel = groups == 1 ? 0 : i[1] / width * simplify(depth);
+    const auto term = [&](Expr channel, const Exprs& tap) {
+      return padded(joined({i[0], first_channel + channel}, cell_of(tracks, drop(i, 2), tap))) *
+             weights(joined({i[1], channel}, tap));
+    };
+    if (simplify(depth).integer() == 1) {
+      return sum(context, taps_of(tracks), [&](const Exprs& tap) { return term(0, tap); });
+    }
+    return sum(context, joined({simplify(depth)}, taps_of(tracks)),
+               [&](const Exprs& k) { return term(k[0], drop(k, 1)); });
+  });
+}
+
+Tensor max_pool(Tensor x, const Window& window) {
+  require_type(x, Elements::Number);
+  return pool(x, tracks_of(x, window), ir::Op::Max, ir::lowest(x.dtype()));
+}
+
+Tensor average_pool(Tensor x, const Window& window, bool count_padding) {
+  require_type(x, Elements::Float);
+  const Tracks tracks = tracks_of(x, window);
+  const Tensor total = pool(x, tracks, ir::Op::Add, ir::literal(x.dtype(), 0));
+  const Tensor count = compute(x.context(), positions_of(tracks), [&](const Exprs& position) {
+    Expr cells = 1;
+    for (size_t axis = 0; axis < tracks.size(); ++axis) {
+      cells = cells * taps_inside(tracks[axis], position[axis], count_padding);
+    }
+    return cast(x.dtype(), cells);
+  });
+  return map(total, count, std::divides<>());
+}
+
+}  // namespace plait::ops
