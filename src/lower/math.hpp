@@ -8,10 +8,10 @@
 
 namespace plait::lower {
 
-/// Within 2.5 ulp, but 0 where the result is below 1.7e-38 (x < -86.98). So it never makes a
+/// Within 2.5 ulp, but 0 where the result is below 1.7e-38 (x < -86.99). So it never makes a
 /// denormal, which would slow down both it and whatever uses the result.
 ir::Expr expand_exp(ir::Expr x);
-/// Within 2 ulp.
+/// Within 1.5 ulp.
 ir::Expr expand_log(ir::Expr x);
 /// Within 3.5 ulp, and never beyond 1.
 ir::Expr expand_tanh(ir::Expr x);
@@ -19,6 +19,7 @@ ir::Expr expand_tanh(ir::Expr x);
 ir::Expr expand_erf(ir::Expr x);
 /// Within 1 ulp, however large x is.
 ir::Expr expand_sin(ir::Expr x);
+/// Within 1.1 ulp, likewise.
 ir::Expr expand_cos(ir::Expr x);
 /// Within 1 ulp.
 ir::Expr expand_pow(ir::Expr x, ir::Expr y);

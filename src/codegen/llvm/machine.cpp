@@ -46,6 +46,8 @@ Machine::Machine(const target::Cpu& cpu, Effort effort)
       target, cpu.triple.c_str(), processor.c_str(), features.c_str(),
       effort == Effort::Full ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone, LLVMRelocPIC,
       LLVMCodeModelSmall));
+  // A listing's comments mark its loops and its spills.
+  LLVMSetTargetMachineAsmVerbosity(machine_.get(), 1);
 }
 
 void Machine::prepare(LLVMModuleRef module) const {
