@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "ir/function.hpp"
 #include "lower/legalize.hpp"
@@ -65,9 +66,8 @@ class Elementwise {
 
   /// The arrays' length is a multiple of the lanes.
   std::vector<Array> operator()(const std::vector<Array>& operands) const {
-    std::vector<int64_t> slots;
+    auto slots = mapped(operands, [](const Array& operand) { return slot(operand.data()); });
     std::vector<Array> results;
-    for (const Array& operand : operands) slots.push_back(slot(operand.data()));
     for (const DType dtype : results_) {
       slots.push_back(slot(results.emplace_back(dtype, operands[0].shape()).data()));
     }

@@ -36,7 +36,7 @@ Floats special_values() {
 /// The distance between the bit patterns of a sweep. PLAIT_MATH_STEP=1 tries every f32.
 uint64_t sweep_step() {
   const char* step = std::getenv("PLAIT_MATH_STEP");
-  return step != nullptr ? std::stoull(step) : 8191;
+  return step != nullptr ? std::max(1ULL, std::stoull(step)) : 8191;
 }
 
 /// In units in the last place. A wrong NaN, infinity or sign is infinitely wrong.
