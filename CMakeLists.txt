@@ -36,6 +36,7 @@ set_property(SOURCE ${driver_sources} APPEND PROPERTY
 # LLVM is linked in and hidden, so that another LLVM (an OpenCL driver's) can share the process.
 add_library(plait SHARED)
 target_include_directories(plait PUBLIC include)
+target_compile_features(plait PUBLIC cxx_std_20)
 target_link_libraries(plait PRIVATE plait_objects)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libplait.map)
 target_link_options(plait PRIVATE
