@@ -57,13 +57,8 @@ bool is_float_sum(Expr reduce) {
 }
 
 [[noreturn]] void fail_check(Expr checked, int64_t found, int64_t limit) {
-  std::string message = checked.context()->checks().at(checked.immediate());
-  for (const auto& [mark, value] : {std::pair("{found}", found), std::pair("{limit}", limit)}) {
-    // From the back, because the name of a node of the model comes first and may hold anything.
-    const size_t at = message.rfind(mark);
-    if (at != std::string::npos) message.replace(at, std::strlen(mark), std::to_string(value));
-  }
-  throw InputError(message);
+  const std::string& message = checked.context()->checks().at(checked.immediate());
+  throw InputError(ir::describe_failure(message, found, limit));
 }
 
 /// Owns the loops and values of one formula, at addresses that steps may keep.

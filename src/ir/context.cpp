@@ -54,6 +54,16 @@ struct Context::State {
 
 std::string Origin::text() const { return op + " " + quote(name); }
 
+std::string describe_failure(std::string message, int64_t found, int64_t limit) {
+  using Mark = std::pair<std::string_view, int64_t>;
+  for (const auto& [mark, value] : {Mark("{found}", found), Mark("{limit}", limit)}) {
+    // From the back, because the name of a node of the model comes first and may hold anything.
+    const size_t at = message.rfind(mark);
+    if (at != std::string::npos) message.replace(at, mark.size(), std::to_string(value));
+  }
+  return message;
+}
+
 Context::Context() : state_(std::make_unique<State>()) {}
 Context::~Context() = default;
 

@@ -25,6 +25,9 @@ struct Fact {
   int check;
 };
 
+/// A check's message, with the two values that the program reported put in.
+std::string describe_failure(std::string message, int64_t found, int64_t limit);
+
 /// Not safe to use from two threads at once, though finished expressions may be read from many.
 class Context {
  public:

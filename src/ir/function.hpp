@@ -17,7 +17,8 @@ namespace plait::ir {
 struct Stmt;
 using Block = std::vector<Stmt>;
 
-/// Defines a variable. A scalar value is repeated across a vector variable's lanes.
+/// Defines a variable. A scalar value is repeated across a vector variable's lanes, and a pointer
+/// takes the variable's element type.
 struct Let {
   Expr var;
   Expr value;
@@ -95,7 +96,7 @@ struct Check {
 /// In a mixed function: code that every worker runs. It holds one Thread loop.
 struct Device {
   Block body;
-  int kernel;  ///< Its position in the plan; a kernel with size conditions has several regions.
+  int kernel;  ///< Numbers the regions of a function, for the runtime to report.
 };
 
 /// In a host function: runs a device function and waits for it. Returns if the run has failed.

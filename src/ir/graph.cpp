@@ -127,6 +127,14 @@ Expr expand_read(Expr read) {
   return select(guard, value, fill_of(read));
 }
 
+Exprs loop_axes(Tensor tensor) {
+  Exprs axes = tensor.axes();
+  if (is_reduction(tensor)) append(axes, reduction_of(tensor.body()).axes);
+  return axes;
+}
+
+Expr volume(const Exprs& axes) { return product(mapped(axes, extent_of)); }
+
 Expr flatten(const Exprs& indices, const Shape& shape) {
   Expr position = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis)

@@ -109,6 +109,8 @@ Expr expand_read(Expr read);
 
 /// The row-major position of `indices`.
 Expr flatten(const Exprs& indices, const Shape& shape);
+/// The row-major position that a Read refers to.
+inline Expr position_read(Expr read) { return flatten(indices_of(read), tensor_of(read).shape()); }
 /// The inverse of `flatten`.
 Exprs unflatten(Expr position, const Shape& shape);
 
@@ -141,6 +143,14 @@ Exprs reduce_tuple(Context& context, const Shape& extents, const Exprs& identity
 /// Folds one value with Add, Mul, Min, Max, And or Or.
 Expr reduce(Context& context, Op op, const Shape& extents,
             const std::function<Expr(const Exprs&)>& value);
+/// Whether the tensor's whole formula is one reduction.
+inline bool is_reduction(Tensor tensor) {
+  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Reduce;
+}
+/// The tensor's own axes and, if it is a reduction, those that it reduces over.
+Exprs loop_axes(Tensor tensor);
+/// The product of the axes' extents.
+Expr volume(const Exprs& axes);
 inline Expr sum(Context& context, const Shape& extents,
                 const std::function<Expr(const Exprs&)>& value) {
   return reduce(context, Op::Add, extents, value);
@@ -159,6 +169,8 @@ struct Graph {
   std::shared_ptr<Context> context;
   std::vector<Tensor> inputs;
   std::vector<Output> outputs;
+  /// Further Input tensors, which the program finds in its own blob of prepared constants.
+  std::vector<Tensor> weights;
 
   /// The tensors that the outputs need, operands first.
   std::vector<Tensor> tensors() const;

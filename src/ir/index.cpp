@@ -238,12 +238,17 @@ std::optional<Linear> linear_in(Expr index, Expr var) {
   return line;
 }
 
-int64_t hinted(Expr size) {
+int64_t value_of(Expr size, const std::function<int64_t(Expr)>& symbol_value) {
   if (size.is_literal()) return size.bits();
-  const Expr value = rewrite(
-      size, [](Expr e) { return is_var(e, VarKind::Symbol) ? Expr(e.context()->hint(e)) : e; });
-  ensure(value.is_literal(), "only sizes have hints");
+  const Expr value = rewrite(simplify(size), [&](Expr e) {
+    return is_var(e, VarKind::Symbol) ? Expr(symbol_value(e)) : e;
+  });
+  ensure(value.is_literal(), "only a size has a value");
   return value.bits();
+}
+
+int64_t hinted(Expr size) {
+  return value_of(size, [](Expr symbol) { return symbol.context()->hint(symbol); });
 }
 
 }  // namespace plait::ir

@@ -210,8 +210,9 @@ std::string to_string(Expr e) { return ExprPrinter()(e); }
 std::string to_string(const Exprs& shape) { return "[" + ExprPrinter()(shape) + "]"; }
 
 std::string name_of(Tensor tensor) {
-  if (tensor.kind() == TensorKind::Input) return identifier(tensor.label().name);
-  return fmt::format("{}{}", tensor.is_constant() ? "%c" : "%t", tensor.id());
+  const bool is_input = tensor.kind() == TensorKind::Input;
+  if (is_input && !tensor.label().name.empty()) return identifier(tensor.label().name);
+  return fmt::format("{}{}", tensor.is_constant() || is_input ? "%c" : "%t", tensor.id());
 }
 
 std::string to_string(Tensor tensor) {

@@ -78,6 +78,14 @@ Exprs free_vars(Expr e) {
   return vars;
 }
 
+int cost_of(Expr e) {
+  int cost = 0;
+  for (Expr inner : subexpressions({e})) {
+    if (!inner.type().is_index()) cost += info(inner.op()).cost;
+  }
+  return cost;
+}
+
 Expr with_args(Expr e, Exprs args) {
   switch (e.op()) {
     case Op::Literal:

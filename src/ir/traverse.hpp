@@ -17,6 +17,9 @@ bool depends_on_any(Expr e, const Exprs& parts);
 /// The variables of `e` that no reduction inside it binds, in order of first use.
 Exprs free_vars(Expr e);
 
+/// Roughly, the vector instructions that evaluating `e` takes, subscripts aside.
+int cost_of(Expr e);
+
 /// The same operation on other operands, simplified.
 Expr with_args(Expr e, Exprs args);
 

@@ -30,7 +30,8 @@ bool is_certainly_out_of_range(Expr read) {
 }
 
 void verify_tensor(Tensor tensor, const Graph& graph, const Exprs& symbols) {
-  if (tensor.kind() == TensorKind::Input && !contains(graph.inputs, tensor)) {
+  if (tensor.kind() == TensorKind::Input && !contains(graph.inputs, tensor) &&
+      !contains(graph.weights, tensor)) {
     broken("the graph", "reads an input that it does not list", name_of(tensor));
   }
   if (tensor.kind() != TensorKind::Compute) return;
@@ -96,8 +97,9 @@ class FunctionVerifier {
     std::visit(
         Overloaded{
             [&](const Let& s) {
-              need(s.var.type().scalar() == s.value.type().scalar(), "gives the wrong type to",
-                   s.var);
+              const bool retypes = s.var.type().is_pointer() && s.value.type().is_pointer();
+              need(retypes || s.var.type().scalar() == s.value.type().scalar(),
+                   "gives the wrong type to", s.var);
               if (s.is_mutable) mutable_.insert(s.var);
             },
             [&](const Assign& s) {

@@ -1,0 +1,136 @@
+// The program is the one that `compile` makes. Each result is copied out as its kernel finishes,
+// and compared with what the unoptimized graph gives for the same elements.
+#include <cmath>
+#include <cstring>
+#include <unordered_map>
+
+#include "base/support.hpp"
+#include "driver/executable.hpp"
+#include "driver/pipeline.hpp"
+#include "interpret/interpret.hpp"
+#include "ir/algebra.hpp"
+#include "ir/print.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::driver {
+namespace {
+
+/// Each element is compared with the one at the same position.
+double relative_error(const Array& found, const Array& expected) {
+  if (found.count() != expected.count()) return HUGE_VAL;
+  long double error = 0;
+  long double norm = 0;
+  for (int64_t i = 0; i < found.count(); ++i) {
+    const long double a = found.real_at(i);
+    const long double b = expected.real_at(i);
+    if (std::isfinite(a) && std::isfinite(b)) {
+      error += (a - b) * (a - b);
+      norm += b * b;
+    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      return HUGE_VAL;
+    }
+  }
+  return static_cast<double>(std::sqrt(norm > 0 ? error / norm : error));
+}
+
+bool same_integers(const Array& found, const Array& expected) {
+  for (int64_t i = 0; i < found.count(); ++i) {
+    if (found.integer_at(i) != expected.integer_at(i)) return false;
+  }
+  return true;
+}
+
+/// A result that can be stated in terms of the model.
+struct Boundary {
+  std::string name;
+  int kernel;
+  ir::Tensor result;
+  ir::Tensor reference;
+  Array found;
+};
+
+std::string name_for_user(ir::Tensor tensor) {
+  const ir::Label& label = tensor.label();
+  if (!label.name.empty()) return label.name;
+  if (label.origins.empty()) return ir::name_of(tensor);
+  return "inside " + tensor.context().origins()[label.origins.back()].name;
+}
+
+std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedule& schedule) {
+  std::vector<Boundary> boundaries;
+  const std::vector<ir::Output>& outputs = schedule.graph.outputs;
+  for (int kernel = 0; kernel < std::ssize(schedule.kernels); ++kernel) {
+    for (ir::Tensor result : schedule.kernels[kernel].results) {
+      const ir::Expr meaning = result.label().meaning;
+      if (const auto output = std::ranges::find(outputs, result, &ir::Output::tensor);
+          output != outputs.end()) {
+        boundaries.push_back(
+            {output->name, kernel, result, original.outputs[output - outputs.begin()].tensor});
+      } else if (meaning.defined()) {
+        const auto formula = [&](const ir::Exprs& indices) {
+          return substitute(meaning, result.axes(), indices);
+        };
+        boundaries.push_back({name_for_user(result), kernel, result,
+                              ir::define(result.context(), result.shape(), formula)});
+      }
+    }
+  }
+  return boundaries;
+}
+
+void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Executable& program,
+             const std::vector<Array>& inputs) {
+  const auto size_of_symbol = [&](ir::Expr symbol) {
+    for (size_t input = 0;; ++input) {
+      const int axis = position_of(forms.plan.graph.inputs.at(input).shape(), symbol);
+      if (axis >= 0) return inputs[input].shape()[axis];
+    }
+  };
+  const std::vector<ir::Launch> launches = launches_of(forms.lowered.module);
+  const auto after_launch = [&](int launch, const int64_t* args) {
+    for (Boundary& boundary : boundaries) {
+      if (boundary.kernel != program.manifest().kernel_of_launch[launch]) continue;
+      const ir::Tensor result = boundary.result;
+      boundary.found =
+          Array(result.dtype(), {ir::value_of(product(result.shape()), size_of_symbol)});
+      if (boundary.found.count() == 0) continue;
+      const int64_t address =
+          args[position_of(launches[launch].args, forms.schedule.pointers.at(result))];
+      std::memcpy(boundary.found.data(), reinterpret_cast<const void*>(address),
+                  boundary.found.bytes());
+    }
+  };
+  program.run(inputs, {.after_launch = after_launch});
+}
+
+}  // namespace
+
+std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
+                                    const target::Cpu& cpu, double tolerance,
+                                    const Reporter& report) {
+  Compilation compilation = compile_graph(graph, cpu, report);
+  const Executable program(std::move(compilation.artifact), cpu.threads);
+  const std::vector<Array> arrays = program.in_order(inputs);
+  std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule);
+  capture(boundaries, compilation.forms, program, arrays);
+
+  if (report) report({"evaluating the reference"});
+  ir::Graph reference = graph;
+  reference.outputs = mapped(boundaries, [](const Boundary& b) {
+    return ir::Output{b.name, b.reference, b.reference.shape()};
+  });
+  const std::vector<Array> expected = interpret::evaluate(reference, arrays);
+
+  std::vector<Comparison> comparisons;
+  for (size_t i = 0; i < boundaries.size(); ++i) {
+    const Array& found = boundaries[i].found;
+    const double error = relative_error(found, expected[i]);
+    const bool matches = is_float(found.dtype()) ? error <= tolerance
+                                                 : error == 0 && same_integers(found, expected[i]);
+    comparisons.push_back({boundaries[i].name,
+                           program.manifest().kernels[boundaries[i].kernel].name, error, matches});
+  }
+  return comparisons;
+}
+
+}  // namespace plait::driver

@@ -1,0 +1,58 @@
+// An artifact, loaded into this process.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "codegen/llvm/codegen.hpp"
+#include "driver/artifact.hpp"
+#include "runtime/abi.h"
+
+namespace plait::driver {
+
+struct RunHooks {
+  /// Memory for an output. Without this, `run` allocates the outputs and returns them.
+  std::function<void*(int output, std::span<const int64_t> shape)> allocate;
+  std::function<void(int launch, const int64_t* args)> after_launch;
+};
+
+class Executable {
+ public:
+  Executable(Artifact artifact, int threads);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  const Manifest& manifest() const { return manifest_; }
+  int threads() const { return threads_; }
+
+  /// The named arrays in the order of the inputs. Throws if one is missing or not expected.
+  std::vector<Array> in_order(const NamedArrays& inputs) const;
+  std::vector<Array> run(const std::vector<Array>& inputs, const RunHooks& hooks = {}) const;
+
+ private:
+  plait_arena* take_arena() const;
+  void keep_arena(plait_arena* arena) const;
+
+  Manifest manifest_;
+  Array weights_;
+  codegen::LoadedCode code_;
+  plait_host_function entry_;
+  int threads_;
+  std::shared_ptr<plait_pool> pool_;
+  /// Those that no run is using.
+  mutable std::array<std::atomic<plait_arena*>, 16> arenas_{};
+};
+
+}  // namespace plait::driver
+
+namespace plait {
+
+struct Program::Impl : driver::Executable {
+  using Executable::Executable;
+};
+
+}  // namespace plait

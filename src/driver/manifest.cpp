@@ -1,0 +1,84 @@
+// What a program says of itself.
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "driver/pipeline.hpp"
+#include "ir/print.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::driver {
+namespace {
+
+std::vector<std::string> origins_of(const fuse::Kernel& kernel) {
+  std::vector<int> numbers;
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (int origin : stage.tensor.label().origins) add_unique(numbers, origin);
+  }
+  std::ranges::sort(numbers);
+  return mapped(numbers,
+                [&](int number) { return kernel.root().context().origins()[number].name; });
+}
+
+void describe_kernels(const Forms& forms, Manifest& manifest) {
+  const ir::Module& module = forms.lowered.module;
+  const std::vector<ir::Launch> launches = launches_of(module);
+  std::map<std::string, std::string> sources;
+  for (const ir::Function& function : module.functions) {
+    if (function.kind == ir::Function::Kind::Device)
+      sources[function.name] = ir::to_string(function);
+  }
+  manifest.kernel_of_launch.resize(launches.size());
+  for (size_t number = 0; number < forms.plan.kernels.size(); ++number) {
+    KernelInfo& info = manifest.kernels.emplace_back(
+        KernelInfo{.origins = origins_of(forms.plan.kernels[number])});
+    ir::walk(forms.schedule.kernels[number].body, [&](const ir::Stmt& stmt) {
+      const auto* region = std::get_if<ir::Device>(&stmt);
+      if (region == nullptr) return;
+      manifest.kernel_of_launch[region->kernel] = static_cast<int>(number);
+      if (info.name.empty()) info.name = launches[region->kernel].function;
+      info.source += sources.at(launches[region->kernel].function);
+    });
+  }
+}
+
+}  // namespace
+
+std::vector<ir::Launch> launches_of(const ir::Module& module) {
+  std::vector<ir::Launch> launches;
+  ir::walk(module.functions.front().body, [&](const ir::Stmt& stmt) {
+    if (const auto* launch = std::get_if<ir::Launch>(&stmt)) launches.push_back(*launch);
+  });
+  std::ranges::sort(launches, {}, &ir::Launch::kernel);
+  return launches;
+}
+
+TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape) {
+  return {name, dtype, mapped(shape, [](ir::Expr size) {
+            if (size.is_literal()) return Dim(size.bits());
+            return Dim(size.op() == ir::Op::Var ? size.name() : ir::to_string(size));
+          })};
+}
+
+Manifest describe(const Forms& forms, const target::Cpu& cpu) {
+  const ir::Graph& graph = forms.plan.graph;
+  Manifest manifest{.target = cpu.name};
+  for (ir::Tensor input : graph.inputs)
+    manifest.inputs.push_back(describe(input.label().name, input.dtype(), input.shape()));
+  for (const ir::Output& output : graph.outputs) {
+    manifest.outputs.push_back(
+        describe(output.name, output.tensor.dtype(), mapped(output.shape, ir::simplify)));
+  }
+  describe_kernels(forms, manifest);
+
+  manifest.checks = mapped(graph.context->checks(),
+                           [](const std::string& message) { return CheckInfo{message}; });
+  for (const ir::Fact& fact : graph.context->facts())
+    manifest.checks[fact.check].about = CheckInfo::About::Sizes;
+  for (const auto& [check, input] : forms.lowered.checked_input) {
+    manifest.checks[check].about = CheckInfo::About::Input;
+    manifest.checks[check].input = input;
+  }
+  return manifest;
+}
+
+}  // namespace plait::driver

@@ -1,0 +1,67 @@
+#include "driver/pipeline.hpp"
+
+#include "base/error.hpp"
+#include "codegen/llvm/codegen.hpp"
+#include "ir/verify.hpp"
+#include "lower/legalize.hpp"
+#include "runtime/abi.h"
+#include "schedule/cpu/schedule.hpp"
+
+namespace plait::driver {
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+void announce(const Reporter& report, const Progress& progress) {
+  if (report) report(progress);
+}
+
+}  // namespace
+
+target::Cpu cpu_for(const Options& options) {
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    fail<InputError>("threads is {}; it must be from 1 to {}, or 0 for all that are available",
+                     options.threads, kMostThreads);
+  }
+  target::Cpu cpu = target::find_cpu(options.target);
+  cpu.threads = options.threads > 0 ? options.threads : plait_available_threads();
+  return cpu;
+}
+
+Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report) {
+  Forms forms;
+  ir::verify(graph);
+  announce(report, {"fusing"});
+  forms.plan = fuse::fuse(graph, cpu);
+  fuse::verify(forms.plan);
+  announce(report, {"scheduling"});
+  forms.schedule = schedule::schedule_for_cpu(forms.plan, cpu);
+  forms.lowered = lower::make_mixed(forms.schedule);
+  lower::plan_memory(forms.lowered.module.functions.front());
+  lower::split_host_and_device(forms.lowered.module);
+  ir::verify(forms.lowered.module);
+  return forms;
+}
+
+Artifact generate(const Forms& forms, const target::Cpu& cpu,
+                  const std::function<void(int, int)>& progress) {
+  ir::Module module = forms.lowered.module;
+  lower::legalize(module, cpu);
+  return {describe(forms, cpu),
+          codegen::emit_objects(module, cpu, plait_available_threads(), progress)};
+}
+
+Compilation compile_graph(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report) {
+  ir::verify(graph);
+  announce(report, {"optimizing"});
+  const optimize::Separated graphs = optimize::separate_weights(optimize::optimize(graph, cpu));
+  Compilation result{.forms = translate(graphs.main, cpu, report)};
+  result.artifact = generate(result.forms, cpu, [&](int done, int total) {
+    announce(report, {"generating code", done, total});
+  });
+  announce(report, {"preparing weights"});
+  result.artifact.weights = prepare_weights(graphs, result.forms.lowered.weight_offsets, cpu);
+  return result;
+}
+
+}  // namespace plait::driver

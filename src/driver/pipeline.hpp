@@ -1,0 +1,58 @@
+// The way from a graph to an artifact.
+#pragma once
+
+#include "driver/artifact.hpp"
+#include "frontend/onnx/import.hpp"
+#include "fuse/kernel.hpp"
+#include "ir/schedule.hpp"
+#include "lower/lower.hpp"
+#include "optimize/optimize.hpp"
+
+namespace plait {
+
+struct Model::Impl {
+  onnx::Source source;
+};
+
+namespace driver {
+
+using Reporter = std::function<void(const Progress&)>;
+
+/// The processor that the options name, with their number of threads.
+target::Cpu cpu_for(const Options& options);
+
+/// A graph without constants, in each of its later forms.
+struct Forms {
+  fuse::Plan plan;
+  ir::Schedule schedule;
+  lower::Lowered lowered;  ///< Planned and split.
+};
+Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report = {});
+
+/// The artifact for those forms, but for its weights.
+Artifact generate(const Forms& forms, const target::Cpu& cpu,
+                  const std::function<void(int, int)>& progress = {});
+
+struct Compilation {
+  Forms forms;
+  Artifact artifact;
+};
+Compilation compile_graph(const ir::Graph& graph, const target::Cpu& cpu,
+                          const Reporter& report = {});
+
+/// The blob that a program expects its weights in.
+Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
+                      const target::Cpu& cpu);
+
+Manifest describe(const Forms& forms, const target::Cpu& cpu);
+TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape);
+/// The launches of a host function, by their numbers.
+std::vector<ir::Launch> launches_of(const ir::Module& module);
+
+/// As the public `check`, for any graph.
+std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
+                                    const target::Cpu& cpu, double tolerance,
+                                    const Reporter& report = {});
+
+}  // namespace driver
+}  // namespace plait

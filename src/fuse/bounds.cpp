@@ -1,0 +1,115 @@
+#include "fuse/bounds.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+/// A wider window or stride comes from a symbolic size, and says nothing.
+constexpr int64_t kWidestWindow = int64_t{1} << 24;
+
+Span follow(const Span& from, int64_t stride, Range offset) {
+  if (stride == 1 && offset.low == 0 && offset.high == 0) return from;
+  const bool is_bounded = offset.low > -kWidestWindow && offset.high < kWidestWindow &&
+                          stride < kWidestWindow && stride * from.stride < kWidestWindow;
+  if (!is_bounded || from.divisor != 1) return {};
+  return {from.axis, stride * from.stride, 1, stride * from.low + offset.low,
+          stride * from.high + offset.high};
+}
+
+}  // namespace
+
+Span span_of(Expr index, const Stage& reader) {
+  if (index.op() == Op::FloorDiv && index.arg(1).integer().value_or(0) > 0) {
+    Span span = span_of(index.arg(0), reader);
+    if (!span.is_whole()) span.divisor *= index.arg(1).bits();
+    return span;
+  }
+  // The span follows the axis with the longest step. The others may take any of their values.
+  Span best;
+  int64_t longest = 0;
+  for (int dim = 0; dim < reader.tensor.rank(); ++dim) {
+    const Expr axis = reader.tensor.axes()[dim];
+    if (reader.spans[dim].is_whole() || !depends_on(index, axis)) continue;
+    const auto line = linear_in(index, axis);
+    const int64_t stride = line ? line->stride.integer().value_or(0) : 0;
+    if (stride <= longest) continue;
+    longest = stride;
+    best = follow(reader.spans[dim], stride, range_of(line->offset));
+  }
+  return best;
+}
+
+Span hull(const Span& a, const Span& b) {
+  if (a.axis != b.axis || a.stride != b.stride || a.divisor != b.divisor) return {};
+  return {a.axis, a.stride, a.divisor, std::min(a.low, b.low), std::max(a.high, b.high)};
+}
+
+void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
+  std::unordered_map<Tensor, Stage*> by_tensor;
+  for (Stage& stage : stages) {
+    stage.spans.clear();
+    by_tensor[stage.tensor] = &stage;
+  }
+  for (int axis = 0; axis < stages.back().tensor.rank(); ++axis)
+    stages.back().spans.push_back({axis});
+
+  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+    // A contraction's columns start at a panel's edge.
+    if (as_contraction(stage->tensor, cpu) && !stage->spans.back().is_exact())
+      stage->spans.back() = {};
+    for (Expr read : reads_in(stage->tensor.body())) {
+      const auto producer = by_tensor.find(tensor_of(read));
+      if (producer == by_tensor.end()) continue;
+      std::vector<Span> needed =
+          mapped(indices_of(read), [&](Expr index) { return span_of(index, *stage); });
+      std::vector<Span>& spans = producer->second->spans;
+      for (size_t dim = 0; dim < spans.size(); ++dim) needed[dim] = hull(needed[dim], spans[dim]);
+      spans = std::move(needed);
+    }
+  }
+}
+
+std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages,
+                                                     const target::Cpu& cpu) {
+  const Tensor root = stages.back().tensor;
+  std::vector<target::Cut> cuts = mapped(
+      root.shape(), [](Expr extent) { return target::Cut{.unbounded = !extent.is_literal()}; });
+  for (const Stage& stage : stages) {
+    if (!stage.spans.empty() && stage.spans.back().is_exact()) {
+      const auto c = as_contraction(stage.tensor, cpu);
+      // Tiles are whole vectors, and two threads never write to one cache line.
+      int64_t& multiple = cuts[stage.spans.back().axis].multiple;
+      multiple =
+          std::lcm(multiple, c ? c->panel_width() : target::kCacheLine / size_of(DType::F32));
+    }
+    if (!stage.is_result) continue;
+    std::vector<int> followed;
+    for (int dim = 0; dim < stage.tensor.rank(); ++dim) {
+      const Span& span = stage.spans[dim];
+      if (span.is_whole()) continue;
+      if (!span.is_exact() || stage.tensor.dim(dim) != root.dim(span.axis) ||
+          contains(followed, span.axis))
+        return std::nullopt;
+      followed.push_back(span.axis);
+    }
+    for (int axis = 0; axis < root.rank(); ++axis) {
+      if (contains(followed, axis)) continue;
+      // With no tile along an empty axis, the result would never be written.
+      if (!proves(root.dim(axis) > 0)) return std::nullopt;
+      cuts[axis].allowed = false;
+    }
+  }
+  return cuts;
+}
+
+}  // namespace plait::fuse

@@ -1,0 +1,25 @@
+// Bounds inference. Each subscript is an equation between a reader's indices and its operand's;
+// solving them from the kernel's root backwards expresses every stage in the kernel's own axes.
+#pragma once
+
+#include <vector>
+
+#include "fuse/kernel.hpp"
+
+namespace plait::fuse {
+
+/// What a stage's tile needs through one subscript.
+Span span_of(ir::Expr index, const Stage& reader);
+
+/// The least span that covers both.
+Span hull(const Span& a, const Span& b);
+
+/// Fills in the spans of stages whose tensors are known. Every stage but the last must be read by a
+/// later one.
+void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu);
+
+/// How the root's axes may be cut, or nothing if some result would not be written exactly once.
+std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages,
+                                                     const target::Cpu& cpu);
+
+}  // namespace plait::fuse

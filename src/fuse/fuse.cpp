@@ -1,0 +1,155 @@
+// Every tensor starts as a kernel of its own. A kernel then joins the first one that reads it, if
+// the index equations allow that and the cost model says that it pays. Anchors gather their nearest
+// neighbours first, since a choice once made stands.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/support.hpp"
+#include "fuse/bounds.hpp"
+#include "fuse/kernel.hpp"
+#include "fuse/pricing.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+/// These bound a kernel's code, and so the time to compile it.
+constexpr size_t kMostStages = 24;
+constexpr int kMostContractions = 3;
+
+struct Group {
+  std::vector<Stage> stages;
+  std::vector<target::Cut> cuts;
+  Price price{};
+  int contractions = 0;
+
+  Tensor root() const { return stages.back().tensor; }
+};
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const target::Cpu& cpu) : cpu_(cpu), pricer_(cpu) {
+    for (const Output& output : graph.outputs) outputs_.insert(output.tensor);
+    const std::vector<Tensor> computed =
+        filtered(graph.tensors(), [](Tensor t) { return t.kind() == TensorKind::Compute; });
+    for (Tensor tensor : computed) {
+      for (Tensor operand : tensor.operands()) readers_[operand].push_back(tensor);
+      home_[tensor] = tensor.id();
+    }
+    for (Tensor tensor : computed) groups_[tensor.id()] = *make_group({{tensor}});
+  }
+
+  std::vector<Kernel> run() {
+    const auto is_anchor = [&](const Group& group) {
+      return as_contraction(group.root(), cpu_).has_value();
+    };
+    // Contractions take their epilogues, then their packed operands.
+    merge_where(kBackwards, [&](const Group& from, const Group& into) {
+      return is_anchor(from) && !is_reduction(into.root());
+    });
+    merge_where(kBackwards,
+                [&](const Group& from, const Group&) { return is_panels(from.root()); });
+    // Reductions and maps take each other: softmax, normalisations.
+    merge_where(kBackwards, [](const Group& from, const Group& into) {
+      return from.contractions + into.contractions == 0;
+    });
+    // Those join a contraction on either side; and then contractions chain, depth first.
+    merge_where(kForwards, [](const Group& from, const Group& into) {
+      return from.contractions == 0 || into.contractions == 0;
+    });
+    merge_where(kForwards, [](const Group&, const Group&) { return true; });
+
+    std::vector<Kernel> kernels;
+    for (const auto& [id, group] : groups_)
+      kernels.push_back({group.stages, pricer_.variants(group.stages, group.cuts)});
+    return kernels;
+  }
+
+ private:
+  enum Direction : uint8_t { kForwards, kBackwards };
+
+  bool is_panels(Tensor tensor) {
+    return std::ranges::any_of(readers_[tensor], [&](Tensor reader) {
+      const auto c = as_contraction(reader, cpu_);
+      return c && tensor_of(c->b) == tensor;
+    });
+  }
+
+  template <class Eligible>
+  void merge_where(Direction direction, Eligible eligible) {
+    std::vector<int> ids = mapped(groups_, [](const auto& entry) { return entry.first; });
+    if (direction == kBackwards) std::ranges::reverse(ids);
+    for (int id : ids) {
+      const Group& from = groups_.at(id);
+      const std::vector<Tensor>& readers = readers_[from.root()];
+      if (readers.empty()) continue;
+      const int first_reader =
+          std::ranges::min(mapped(readers, [&](Tensor reader) { return home_.at(reader); }));
+      if (eligible(from, groups_.at(first_reader))) try_merge(id, first_reader);
+    }
+  }
+
+  void try_merge(int from_id, int into_id) {
+    const Group& from = groups_.at(from_id);
+    Group& into = groups_.at(into_id);
+    if (from.stages.size() + into.stages.size() > kMostStages) return;
+    if (from.contractions + into.contractions > kMostContractions) return;
+
+    std::vector<Stage> stages = from.stages;
+    append(stages, into.stages);
+    std::ranges::sort(stages, {}, [](const Stage& stage) { return stage.tensor.id(); });
+    std::optional<Group> merged = make_group(std::move(stages));
+    if (!merged || !is_cheaper(*merged, from, into)) return;
+
+    for (const Stage& stage : from.stages) home_[stage.tensor] = into_id;
+    into = std::move(*merged);
+    groups_.erase(from_id);
+  }
+
+  /// In the geometric mean over the scales.
+  static bool is_cheaper(const Group& merged, const Group& a, const Group& b) {
+    double ratio = 1;
+    for (size_t scale = 0; scale < merged.price.size(); ++scale)
+      ratio *= merged.price[scale] / (a.price[scale] + b.price[scale]);
+    return ratio < 1;
+  }
+
+  /// Nothing if the stages cannot share a kernel. Kernels run in the order of their roots.
+  std::optional<Group> make_group(std::vector<Stage> stages) {
+    Group group{.stages = std::move(stages)};
+    for (Stage& stage : group.stages) {
+      stage.is_result = outputs_.contains(stage.tensor);
+      for (Tensor reader : readers_[stage.tensor]) {
+        if (std::ranges::find(group.stages, reader, &Stage::tensor) != group.stages.end()) continue;
+        if (home_.at(reader) < group.root().id()) return std::nullopt;
+        stage.is_result = true;
+      }
+      group.contractions += as_contraction(stage.tensor, cpu_) ? 1 : 0;
+    }
+    infer_spans(group.stages, cpu_);
+    auto cuts = allowed_cuts(group.stages, cpu_);
+    if (!cuts) return std::nullopt;
+    group.cuts = std::move(*cuts);
+    group.price = pricer_.price(group.stages, group.cuts);
+    return group;
+  }
+
+  const target::Cpu& cpu_;
+  Pricer pricer_;
+  std::unordered_set<Tensor> outputs_;
+  std::unordered_map<Tensor, std::vector<Tensor>> readers_;
+  /// Groups go by the id of their root.
+  std::map<int, Group> groups_;
+  std::unordered_map<Tensor, int> home_;
+};
+
+}  // namespace
+
+Plan fuse(const Graph& graph, const target::Cpu& cpu) { return {graph, Fuser(graph, cpu).run()}; }
+
+}  // namespace plait::fuse

@@ -1,0 +1,77 @@
+// Printing and verifying plans.
+#include "fuse/kernel.hpp"
+
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "ir/print.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+/// ":" for all of a dimension, "t1" for the tile's range of axis 1, "2*t1-1..+1" for a window.
+std::string span_text(const Span& span) {
+  if (span.is_whole()) return ":";
+  std::string text = fmt::format("t{}", span.axis);
+  if (span.stride != 1) text = fmt::format("{}*{}", span.stride, text);
+  if (span.low != 0 || span.high != 0) text += fmt::format("{:+}..{:+}", span.low, span.high);
+  return span.divisor == 1 ? text : fmt::format("({})/{}", text, span.divisor);
+}
+
+std::string variant_text(const Variant& variant) {
+  const std::string sizes = join(variant.tiling.order, ", ", [&](int axis) {
+    const int64_t size = variant.tiling.sizes[axis];
+    return fmt::format("t{} {}", axis,
+                       size == target::Tiling::kWhole ? "whole" : fmt::format("by {}", size));
+  });
+  const std::string condition =
+      variant.condition.is_true() ? "" : " if " + ir::to_string(variant.condition);
+  return fmt::format("  tiles [{}]{}\n", sizes, condition);
+}
+
+}  // namespace
+
+std::string to_string(const Plan& plan) {
+  std::string text;
+  int number = 0;
+  for (const Kernel& kernel : plan.kernels) {
+    text += fmt::format("kernel {} over {}\n", number++, ir::to_string(kernel.root().shape()));
+    for (const Variant& variant : kernel.variants) text += variant_text(variant);
+    for (const Stage& stage : kernel.stages) {
+      text += fmt::format("  {} [{}] {}\n", stage.is_result ? "result" : "temporary",
+                          join(stage.spans, ", ", span_text), ir::to_string(stage.tensor));
+    }
+  }
+  return text;
+}
+
+void verify(const Plan& plan) {
+  std::unordered_set<Tensor> in_memory;
+  for (const Kernel& kernel : plan.kernels) {
+    ensure(kernel.stages.back().is_result && kernel.variants.back().condition.is_true(),
+           "the kernel of {} may do nothing", name_of(kernel.root()));
+    std::unordered_set<Tensor> in_kernel;
+    for (const Stage& stage : kernel.stages) {
+      const std::string name = name_of(stage.tensor);
+      for (Tensor operand : stage.tensor.operands()) {
+        const bool is_ready = operand.kind() == TensorKind::Input || in_memory.contains(operand) ||
+                              in_kernel.contains(operand);
+        ensure(is_ready, "{} reads {} before it is computed", name, name_of(operand));
+      }
+      ensure(std::ssize(stage.spans) == stage.tensor.rank(), "{} has no region", name);
+      in_kernel.insert(stage.tensor);
+      if (!stage.is_result) continue;
+      ensure(in_memory.insert(stage.tensor).second, "{} is computed twice", name);
+      for (const Span& span : stage.spans)
+        ensure(span.is_whole() || span.is_exact(), "tiles of {} overlap", name);
+    }
+  }
+  for (const Output& output : plan.graph.outputs)
+    ensure(in_memory.contains(output.tensor), "the output {} is not computed", quote(output.name));
+}
+
+}  // namespace plait::fuse

@@ -1,0 +1,191 @@
+#include "fuse/pricing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/support.hpp"
+#include "fuse/bounds.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+using target::Footprint;
+using target::Workload;
+
+namespace {
+
+enum Scale : uint8_t { kHinted, kSmall, kLarge };
+
+/// A second variant doubles a kernel's code, so it has to be this much faster.
+constexpr double kWorthAVariant = 1.15;
+
+int64_t at_scale(Expr size, Scale scale) {
+  return value_of(size, [&](Expr symbol) {
+    const int64_t hint = symbol.context()->hint(symbol);
+    const Range range = range_of(symbol);
+    const int64_t value = scale == kHinted ? hint : scale == kSmall ? ceil_div(hint, 8) : 4 * hint;
+    return std::max(std::min(value, range.high), range.low);
+  });
+}
+
+double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
+  const double lanes = cpu.lanes(DType::F32);
+  if (!is_reduction(tensor)) {
+    double cycles = (0.5 + 0.5 * cost_of(tensor.body())) / lanes;
+    for (Expr read : reads_in(tensor.body())) {
+      const auto line =
+          tensor.rank() > 0 ? linear_in(position_read(read), tensor.axes().back()) : std::nullopt;
+      if (!line || (line->stride != Expr(0) && line->stride != Expr(1))) cycles += 1;
+    }
+    return cycles;
+  }
+  const Reduction reduction = reduction_of(tensor.body());
+  const auto steps = double(at_scale(volume(reduction.axes), scale));
+  if (as_contraction(tensor, cpu)) return (steps + 8) / cpu.lanes(tensor.dtype()) / cpu.fma_ports;
+  return (4 + steps * 0.3 * cost_of(tensor.body())) / lanes;
+}
+
+std::vector<target::Reach> reaches(const Shape& shape, const std::vector<Span>& spans,
+                                   Scale scale) {
+  std::vector<target::Reach> dims;
+  for (size_t dim = 0; dim < spans.size(); ++dim) {
+    const Span& span = spans[dim];
+    dims.push_back(
+        {at_scale(shape[dim], scale), span.axis, span.stride, span.divisor, span.high - span.low});
+  }
+  return dims;
+}
+
+/// What a tile reads of a tensor from outside the kernel.
+struct Operand {
+  Tensor tensor;
+  Shape shape;
+  std::vector<Span> spans;
+};
+
+Operand operand_of(Expr read, const Stage& reader) {
+  Operand operand{.tensor = tensor_of(read), .shape = tensor_of(read).shape()};
+  const Exprs indices = indices_of(read);
+  for (size_t dim = 0; dim < indices.size(); ++dim) {
+    const Expr index = indices[dim];
+    operand.spans.push_back(span_of(index, reader));
+    if (!operand.spans.back().is_whole()) continue;
+    const Range range = range_of(index);
+    if (range.low >= 0 && range.high < INT32_MAX)
+      operand.shape[dim] = min(operand.shape[dim], range.high - range.low + 1);
+    // A subscript that cannot be followed is taken to touch one element for each of its reader's.
+    const bool is_irregular = std::ranges::any_of(reader.tensor.axes(), [&](Expr axis) {
+      return !reader.spans[position_of(reader.tensor.axes(), axis)].is_whole() &&
+             depends_on(index, axis);
+    });
+    const bool is_panel_lane = index.op() == Op::FloorMod && dim + 1 == indices.size();
+    if (is_irregular && !is_panel_lane)
+      return {operand.tensor, reader.tensor.shape(), reader.spans};
+  }
+  return operand;
+}
+
+std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
+  std::vector<Operand> operands;
+  for (const Stage& stage : stages) {
+    for (Expr read : reads_in(stage.tensor.body())) {
+      if (std::ranges::find(stages, tensor_of(read), &Stage::tensor) != stages.end()) continue;
+      const Operand operand = operand_of(read, stage);
+      const auto same = std::ranges::find_if(operands, [&](const Operand& other) {
+        return other.tensor == operand.tensor && other.shape == operand.shape;
+      });
+      if (same == operands.end()) {
+        operands.push_back(operand);
+        continue;
+      }
+      for (size_t dim = 0; dim < operand.spans.size(); ++dim)
+        same->spans[dim] = hull(same->spans[dim], operand.spans[dim]);
+    }
+  }
+  return operands;
+}
+
+Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand>& operands,
+                     Scale scale, const target::Cpu& cpu) {
+  Workload workload;
+  workload.extents =
+      mapped(stages.back().tensor.shape(), [&](Expr size) { return at_scale(size, scale); });
+  for (const Operand& operand : operands) {
+    workload.footprints.push_back({.dims = reaches(operand.shape, operand.spans, scale),
+                                   .element_bytes = size_of(operand.tensor.dtype())});
+  }
+  for (const Stage& stage : stages) {
+    Footprint footprint{
+        .role = stage.is_result ? Footprint::Role::Result : Footprint::Role::Temporary,
+        .dims = reaches(stage.tensor.shape(), stage.spans, scale),
+        .element_bytes = size_of(stage.tensor.dtype()),
+        .cycles = cycles_per_element(stage.tensor, scale, cpu)};
+    if (const auto c = as_contraction(stage.tensor, cpu)) {
+      footprint.is_contraction = true;
+      footprint.grain = c->panel_width();
+      footprint.rows =
+          mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });
+      if (stage.is_result) {
+        // It is summed in a temporary all the same, and then copied.
+        workload.footprints.push_back({Footprint::Role::Result, footprint.dims,
+                                       footprint.element_bytes, 1, 1.0 / cpu.lanes(DType::F32)});
+        footprint.role = Footprint::Role::Temporary;
+      }
+    }
+    workload.footprints.push_back(std::move(footprint));
+  }
+  return workload;
+}
+
+/// One workload if the sizes are fixed; otherwise one for each Scale.
+std::vector<Workload> samples_of(const std::vector<Stage>& stages, const target::Cpu& cpu) {
+  const std::vector<Operand> operands = operands_of(stages);
+  const bool is_fixed = std::ranges::all_of(
+      stages, [](const Stage& stage) { return volume(loop_axes(stage.tensor)).is_literal(); });
+  std::vector<Workload> samples;
+  for (Scale scale : {kHinted, kSmall, kLarge}) {
+    if (scale == kHinted || !is_fixed) samples.push_back(workload_of(stages, operands, scale, cpu));
+  }
+  return samples;
+}
+
+}  // namespace
+
+const target::Tiling& Pricer::tiling(const Samples& samples, const std::vector<target::Cut>& cuts) {
+  const auto [entry, is_new] = chosen_.try_emplace({samples, cuts});
+  if (is_new) entry->second = target::choose_tiling(samples, cuts, cpu_);
+  return entry->second;
+}
+
+Price Pricer::price(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts) {
+  const Samples samples = samples_of(stages, cpu_);
+  const target::Tiling& best = tiling(samples, cuts);
+  Price price{};
+  for (size_t scale = 0; scale < price.size(); ++scale)
+    price[scale] = target::estimate(samples[scale % samples.size()], best, cpu_);
+  return price;
+}
+
+std::vector<Variant> Pricer::variants(const std::vector<Stage>& stages,
+                                      const std::vector<target::Cut>& cuts) {
+  const Samples samples = samples_of(stages, cpu_);
+  const target::Tiling& general = tiling(samples, cuts);
+  const Expr size = product(stages.back().tensor.shape());
+  if (size.is_literal()) return {{boolean(true), general}};
+
+  const target::Tiling& few = tiling({samples[kSmall]}, cuts);
+  const target::Tiling& many = tiling({samples[kHinted], samples[kLarge]}, cuts);
+  const auto gain = [&](Scale scale, const target::Tiling& special) {
+    return target::estimate(samples[scale], general, cpu_) /
+           target::estimate(samples[scale], special, cpu_);
+  };
+  if (std::max(gain(kSmall, few), gain(kHinted, many)) < kWorthAVariant)
+    return {{boolean(true), general}};
+  const double between =
+      std::sqrt(double(at_scale(size, kSmall)) * double(at_scale(size, kHinted)));
+  return {{size <= static_cast<int64_t>(between), few}, {boolean(true), many}};
+}
+
+}  // namespace plait::fuse

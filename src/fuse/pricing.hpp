@@ -1,0 +1,34 @@
+// Kernels, put to the target's cost model. Symbolic sizes are tried at three scales around their
+// hints, so that a choice holds up over the sizes that one compilation serves.
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "fuse/kernel.hpp"
+
+namespace plait::fuse {
+
+/// Cycles at each scale, the hints' own first.
+using Price = std::array<double, 3>;
+
+class Pricer {
+ public:
+  explicit Pricer(const target::Cpu& cpu) : cpu_(cpu) {}
+
+  /// Under the best single tiling.
+  Price price(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts);
+  /// That tiling, behind one for few rows if those are much better served by another.
+  std::vector<Variant> variants(const std::vector<Stage>& stages,
+                                const std::vector<target::Cut>& cuts);
+
+ private:
+  using Samples = std::vector<target::Workload>;
+  const target::Tiling& tiling(const Samples& samples, const std::vector<target::Cut>& cuts);
+
+  const target::Cpu& cpu_;
+  std::map<std::pair<Samples, std::vector<target::Cut>>, target::Tiling> chosen_;
+};
+
+}  // namespace plait::fuse

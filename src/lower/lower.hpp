@@ -1,0 +1,35 @@
+// From loop trees to functions that need nothing but spelling.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "ir/function.hpp"
+#include "ir/schedule.hpp"
+
+namespace plait::lower {
+
+/// The name of the mixed function, and later of the host function.
+inline constexpr const char* kEntry = "plait_main";
+
+struct Lowered {
+  ir::Module module;
+  /// Where each of the graph's weights is expected in the blob, and then the blob's size.
+  std::vector<int64_t> weight_offsets;
+  /// The input that each check of an argument is about.
+  std::map<int, int> checked_input;
+};
+
+/// One mixed function, which checks its arguments, binds the sizes, checks the facts, obtains the
+/// outputs' memory, and holds every kernel in order; followed by the shared functions.
+Lowered make_mixed(const ir::Schedule& schedule);
+
+/// Replaces a mixed function's Global and Worker allocations with places in one reservation.
+void plan_memory(ir::Function& mixed);
+
+/// Makes each Device region a function named `<name>_kernel<k>`, and launches it in the region's
+/// place. Regions that come out identical share a function.
+void split_host_and_device(ir::Module& module);
+
+}  // namespace plait::lower

@@ -1,0 +1,167 @@
+// Inlining goes from the outputs backwards, so that by a tensor's turn every place that will
+// evaluate it is known. What stays a tensor may yet become a tile-sized temporary, in fusion.
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/contraction.hpp"
+#include "ir/traverse.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/rewrite.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+/// Operations that take no longer than storing a value and loading it again.
+constexpr int kCheap = 4;
+/// Formulas stop growing here, to bound registers and compile time.
+constexpr size_t kLargestFormula = 300;
+
+/// A tensor that stays, with all that has been inlined into it so far.
+struct Host {
+  Tensor tensor;
+  Expr body;
+  std::vector<int> origins;
+};
+
+struct Site {
+  Host* host;
+  Expr read;
+};
+
+bool is_view(Expr body) {
+  return body.is_literal() ||
+         (body.op() == Op::Read && guard_of(body).is_true() && reads_in(body).size() == 1);
+}
+
+bool is_contraction(Tensor tensor, Expr body) {
+  return std::ranges::any_of(tensor.axes(), [&](Expr axis) {
+    return match_contraction(body, tensor.axes(), axis).has_value();
+  });
+}
+
+/// Whether a site evaluates elements more than once.
+bool repeats(const Site& site) {
+  const Exprs loops = loop_axes(site.host->tensor);
+  const Exprs indices = indices_of(site.read);
+  // A piece of a Pad or a Concat covers only part of its host, and is given loops of its own.
+  const bool is_piece =
+      !guard_of(site.read).is_true() && indices.size() == loops.size() &&
+      std::ranges::all_of(indices, [&](Expr index) {
+        return std::ranges::any_of(loops, [&](Expr axis) { return is_uniform(index - axis); });
+      });
+  return !is_piece && hinted(volume(loops)) > hinted(product(tensor_of(site.read).shape()));
+}
+
+/// Whether evaluating `tensor` afresh moves no more bytes than reading it back would, and is quick.
+bool is_cheap_to_repeat(Tensor tensor) {
+  const int64_t size = hinted(product(tensor.shape()));
+  const Exprs reads = reads_in(tensor.body());
+  const Exprs large =
+      filtered(reads, [&](Expr read) { return hinted(product(tensor_of(read).shape())) >= size; });
+  // What follows a reduction is free where it is, as that reduction's epilogue.
+  const bool is_epilogue = large.size() == 1 && is_reduction(tensor_of(large[0]));
+  // A product might join a multiply-add in one place and be rounded in another, and then a softmax
+  // would subtract a maximum that none of its scores equals.
+  const bool multiplies = std::ranges::any_of(find_all(tensor.body(), Op::Mul),
+                                              [](Expr e) { return e.type().is_float(); });
+  return large.size() <= 1 && !is_epilogue && !multiplies && cost_of(tensor.body()) <= kCheap;
+}
+
+bool should_inline(Tensor tensor, const std::vector<Site>& sites) {
+  const Expr body = tensor.body();
+  if (body.op() == Op::Reduce || !find_all(body, Op::Checked).empty()) return false;
+  if (is_view(body)) return true;
+
+  const bool reads_nothing = tensor.operands().empty() && cost_of(body) <= kCheap;
+  const size_t size = subexpressions({body}).size();
+  for (const Site& site : sites) {
+    const Host& host = *site.host;
+    if (is_contraction(host.tensor, host.body)) return false;
+    if (subexpressions({host.body}).size() + size > kLargestFormula) return false;
+    if (reads_nothing) continue;
+    if (repeats(site) || (tensor.is_constant() && !host.tensor.is_constant())) return false;
+  }
+  return sites.size() == 1 || reads_nothing || is_cheap_to_repeat(tensor);
+}
+
+class Inliner {
+ public:
+  explicit Inliner(const Graph& graph) {
+    std::unordered_set<Tensor> outputs;
+    for (const Output& output : graph.outputs) outputs.insert(output.tensor);
+    const std::vector<Tensor> tensors = graph.tensors();
+    for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+      if (tensor->kind() == TensorKind::Compute) visit(*tensor, outputs.contains(*tensor));
+    }
+  }
+
+  /// The graph of the tensors that stay. Each is rebuilt here, since the formulas gathered so far
+  /// still read the original tensors.
+  Graph result(Graph graph) const {
+    std::unordered_map<Tensor, Tensor> rebuilt;
+    const auto successor = [&](Tensor tensor) {
+      return rebuilt.contains(tensor) ? rebuilt.at(tensor) : tensor;
+    };
+    for (Tensor tensor : graph.tensors()) {
+      const auto host = hosts_.find(tensor);
+      if (host == hosts_.end()) continue;
+      const Expr body = rewrite(host->second.body, [&](Expr e) {
+        return e.op() == Op::Read
+                   ? read(successor(tensor_of(e)), indices_of(e), guard_of(e), fill_of(e))
+                   : e;
+      });
+      Label label = tensor.label();
+      label.origins = host->second.origins;
+      std::ranges::sort(label.origins);
+      rebuilt[tensor] = define_over(*graph.context, tensor.axes(), body, label);
+    }
+    for (Output& output : graph.outputs) output.tensor = successor(output.tensor);
+    return graph;
+  }
+
+ private:
+  void visit(Tensor tensor, bool is_output) {
+    std::vector<Site> sites;
+    for (Host* host : readers_[tensor]) {
+      for (Expr read : reads_in(host->body)) {
+        if (tensor_of(read) == tensor) sites.push_back({host, read});
+      }
+    }
+    if (sites.empty() && !is_output) return;
+    const bool inlines = (!is_output || is_view(tensor.body())) && should_inline(tensor, sites);
+    if (inlines) {
+      for (Host* host : readers_[tensor]) inline_into(*host, tensor);
+    }
+    if (is_output || !inlines) {
+      Host& host = hosts_[tensor] = {tensor, tensor.body(), tensor.label().origins};
+      note_reader(host, tensor);
+    }
+  }
+
+  void inline_into(Host& host, Tensor tensor) {
+    host.body = rewrite(host.body, [&](Expr e) {
+      return e.op() == Op::Read && tensor_of(e) == tensor ? expand_read(e) : e;
+    });
+    for (int origin : tensor.label().origins) add_unique(host.origins, origin);
+    note_reader(host, tensor);
+  }
+
+  void note_reader(Host& host, Tensor formula) {
+    for (Tensor operand : formula.operands()) add_unique(readers_[operand], &host);
+  }
+
+  std::unordered_map<Tensor, Host> hosts_;
+  std::unordered_map<Tensor, std::vector<Host*>> readers_;
+};
+
+}  // namespace
+
+Graph inline_maps(const Graph& graph) { return Inliner(graph).result(graph); }
+
+}  // namespace plait::optimize

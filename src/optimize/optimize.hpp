@@ -1,0 +1,40 @@
+// Graph to graph. Every pass keeps the inputs, and the outputs' values.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "target/cpu.hpp"
+
+namespace plait::optimize {
+
+/// All the passes below, in order.
+ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu);
+
+/// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
+/// of its own. The later passes keep that form.
+ir::Graph normalize(const ir::Graph& graph);
+/// Substitutes formulas into their readers where that repeats little work.
+ir::Graph inline_maps(const ir::Graph& graph);
+/// Splits an axis that subscripts divide, so that they become linear.
+ir::Graph split_axes(const ir::Graph& graph);
+/// Orders each tensor's axes so that the last one is contiguous in what it reads.
+ir::Graph choose_layouts(const ir::Graph& graph);
+/// Rearranges the operands of contractions into panels, and other constants to suit their readers.
+ir::Graph pack_operands(const ir::Graph& graph, const target::Cpu& cpu);
+/// Evaluates the constant tensors that are too small to be worth a kernel.
+ir::Graph fold_small_constants(const ir::Graph& graph);
+
+/// A graph, divided into what depends on its inputs and what does not.
+struct Separated {
+  /// Reads its constants as `weights`. Each output is a Compute tensor of its own.
+  ir::Graph main;
+  /// The elements of those weights that need no computing; for the others, nothing.
+  std::vector<std::optional<Array>> stored;
+  /// Computes the other weights, in order, from `sources`.
+  ir::Graph preparation;
+  std::vector<Array> sources;
+};
+Separated separate_weights(const ir::Graph& graph);
+
+}  // namespace plait::optimize

@@ -1,0 +1,132 @@
+#include "optimize/rewrite.hpp"
+
+#include <unordered_map>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+struct Successor {
+  Tensor tensor;
+  Exprs placement;
+};
+
+/// Gives a reduction the axes that all equal ones have, so that they compare equal.
+Expr with_shared_axes(Expr body) {
+  if (body.op() != Op::Reduce) return body;
+  const Exprs axes = reduction_of(body).axes;
+  Exprs shared;
+  for (Expr axis : axes) {
+    shared.push_back(
+        axis.context()->shared_axis(~static_cast<int>(shared.size()), simplify(extent_of(axis))));
+  }
+  return substitute(body, axes, shared);
+}
+
+class Rewriter {
+ public:
+  Rewriter(const Graph& graph, const Rule& rule) : graph_(graph), rule_(rule) {}
+
+  Graph run() {
+    for (Tensor tensor : graph_.tensors()) successors_[tensor] = rebuild(tensor);
+    Graph result = graph_;
+    for (Output& output : result.outputs) output.tensor = in_original_order(output.tensor);
+    return result;
+  }
+
+ private:
+  Expr translate(Expr body) const {
+    return rewrite(body, [&](Expr e) {
+      const auto found = e.op() == Op::Read ? successors_.find(tensor_of(e)) : successors_.end();
+      if (found == successors_.end()) return e;
+      const Exprs indices = mapped(found->second.placement, [&](Expr index) {
+        return substitute(index, tensor_of(e).axes(), indices_of(e));
+      });
+      return read(found->second.tensor, indices, guard_of(e), fill_of(e));
+    });
+  }
+
+  Successor rebuild(Tensor tensor) {
+    const bool is_formula = tensor.kind() == TensorKind::Compute;
+    Draft draft{tensor.axes(), is_formula ? translate(tensor.body()) : Expr(), tensor.label(),
+                tensor.axes()};
+    if (const Tensor chosen = rule_(tensor, draft); chosen.defined())
+      return {chosen, tensor.axes()};
+    if (!is_formula) return {tensor, tensor.axes()};
+
+    const Tensor made = define_over(*graph_.context, draft.axes, draft.body, draft.label);
+    std::vector<Tensor>& twins = by_body_[made.body()];
+    const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
+    return {twin != twins.end() ? *twin : twins.emplace_back(made), draft.placement};
+  }
+
+  /// A tensor with the elements of `original`, in its order.
+  Tensor in_original_order(Tensor original) const {
+    const Expr element = translate(original(original.axes()));
+    if (element.op() == Op::Read &&
+        position_read(element) == flatten(original.axes(), original.shape())) {
+      return tensor_of(element);
+    }
+    return define_over(*graph_.context, original.axes(), element, original.label());
+  }
+
+  const Graph& graph_;
+  const Rule& rule_;
+  std::unordered_map<Tensor, Successor> successors_;
+  std::unordered_map<Expr, std::vector<Tensor>> by_body_;
+};
+
+}  // namespace
+
+void Draft::substitute(Expr axis, Expr value) {
+  body = ir::substitute(body, {{axis, value}});
+  if (label.meaning.defined()) label.meaning = ir::substitute(label.meaning, {{axis, value}});
+}
+
+Expr split_axis(Exprs& axes, int position, Expr inner_extent) {
+  Context& context = *axes[position].context();
+  const Expr outer = context.axis(*exact_quotient(extent_of(axes[position]), inner_extent));
+  const Expr inner = context.axis(inner_extent);
+  axes[position] = outer;
+  axes.insert(axes.begin() + position + 1, inner);
+  return outer * inner_extent + inner;
+}
+
+void Draft::split(int position, Expr inner_extent) {
+  const Expr axis = axes[position];
+  substitute(axis, split_axis(axes, position, inner_extent));
+  placement.insert(placement.begin() + position + 1, placement[position] % inner_extent);
+  placement[position] = placement[position] / inner_extent;
+}
+
+void Draft::arrange(const Exprs& order) {
+  for (Expr axis : axes) {
+    if (!contains(order, axis)) substitute(axis, 0);
+  }
+  placement = mapped(order, [&](Expr axis) { return placement[position_of(axes, axis)]; });
+  axes = order;
+}
+
+Tensor define_over(Context& context, const Exprs& axes, Expr body, const Label& label) {
+  const Tensor tensor = define(context, mapped(axes, extent_of), [&](const Exprs& indices) {
+    return with_shared_axes(substitute(body, axes, indices));
+  });
+  tensor.label() = label;
+  if (label.meaning.defined())
+    tensor.label().meaning = substitute(label.meaning, axes, tensor.axes());
+  return tensor;
+}
+
+Graph rewrite_graph(const Graph& graph, const Rule& rule) { return Rewriter(graph, rule).run(); }
+
+Tensor copy_of(Tensor tensor) {
+  return define_over(tensor.context(), tensor.axes(), tensor(tensor.axes()), tensor.label());
+}
+
+}  // namespace plait::optimize

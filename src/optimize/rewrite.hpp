@@ -1,0 +1,45 @@
+// The one traversal that every pass shares: rebuild each tensor in terms of its operands'
+// successors.
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.hpp"
+
+namespace plait::optimize {
+
+/// Replaces the axis at `position` by two new ones, of which the inner has the given extent.
+/// Returns the old axis in terms of them.
+ir::Expr split_axis(ir::Exprs& axes, int position, ir::Expr inner_extent);
+
+/// A tensor being rebuilt, which may be given other axes on the way.
+struct Draft {
+  ir::Exprs axes;
+  ir::Expr body;  ///< Over `axes`. It reads rebuilt tensors. Undefined for inputs and constants.
+  ir::Label label;
+  /// Where each element of the original ends up: subscripts over the original's axes.
+  ir::Exprs placement;
+
+  /// As `split_axis`.
+  void split(int position, ir::Expr inner_extent);
+  /// Keeps these axes, in this order. Any other must have extent 1.
+  void arrange(const ir::Exprs& order);
+
+ private:
+  void substitute(ir::Expr axis, ir::Expr value);
+};
+
+/// A tensor with the formula `body` over `axes`, which need not be shared ones.
+ir::Tensor define_over(ir::Context& context, const ir::Exprs& axes, ir::Expr body,
+                       const ir::Label& label);
+
+/// Changes the draft of a tensor's successor; or returns the successor, with the same axes.
+using Rule = std::function<ir::Tensor(ir::Tensor original, Draft& draft)>;
+
+/// Tensors that come out equal are merged.
+ir::Graph rewrite_graph(const ir::Graph& graph, const Rule& rule);
+
+/// A new tensor with the same elements.
+ir::Tensor copy_of(ir::Tensor tensor);
+
+}  // namespace plait::optimize

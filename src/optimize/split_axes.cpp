@@ -1,0 +1,61 @@
+// A reshape that merges axes leaves `i / d` and `i % d` in its readers. Splitting `i` in two
+// removes both, and turns a grouped convolution into a batch of plain ones.
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/rewrite.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+/// Beyond this many loops, dividing is the lesser evil.
+constexpr size_t kMostAxes = 10;
+
+/// A division of one of `axes` by a proper factor of its extent.
+Expr find_division(Expr body, const Exprs& axes) {
+  for (Expr e : subexpressions({body})) {
+    if (e.op() != Op::FloorDiv && e.op() != Op::FloorMod) continue;
+    if (!contains(axes, e.arg(0)) || !is_uniform(e.arg(1)) || !proves(e.arg(1) >= 0)) continue;
+    const auto outer = exact_quotient(extent_of(e.arg(0)), e.arg(1));
+    if (outer && *outer != Expr(1) && proves(*outer >= 0)) return e;
+  }
+  return {};
+}
+
+/// Splits one axis of a reduction, if any needs it.
+bool split_reduced_axis(Expr& body) {
+  if (body.op() != Op::Reduce) return false;
+  Reduction reduction = reduction_of(body);
+  const Expr division = find_division(body, reduction.axes);
+  if (!division.defined() || reduction.axes.size() >= kMostAxes) return false;
+
+  const Expr axis = division.arg(0);
+  const Expr merged =
+      split_axis(reduction.axes, position_of(reduction.axes, axis), division.arg(1));
+  for (Expr& value : reduction.values) value = substitute(value, {{axis, merged}});
+  body = reduce(reduction);
+  return true;
+}
+
+bool split_own_axis(Draft& draft) {
+  const Expr division = find_division(draft.body, draft.axes);
+  if (!division.defined() || draft.axes.size() >= kMostAxes) return false;
+  draft.split(position_of(draft.axes, division.arg(0)), division.arg(1));
+  return true;
+}
+
+}  // namespace
+
+Graph split_axes(const Graph& graph) {
+  return rewrite_graph(graph, [](Tensor, Draft& draft) {
+    while (draft.body.defined() && (split_own_axis(draft) || split_reduced_axis(draft.body))) {
+    }
+    return Tensor();
+  });
+}
+
+}  // namespace plait::optimize

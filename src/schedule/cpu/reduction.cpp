@@ -1,0 +1,315 @@
+// Reductions run their vectors along whichever axis is contiguous in what they read. Along a
+// reduced axis (a row sum), the lanes are folded together at the end. Along the last kept axis (a
+// column sum, a pool, a depthwise convolution), each lane is a result of its own.
+#include <algorithm>
+#include <numeric>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/graph.hpp"
+#include "ir/traverse.hpp"
+#include "schedule/cpu/vector.hpp"
+
+namespace plait::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// Independent accumulators, to hide the latency of combining.
+constexpr int kChains = 4;
+/// A window with at most this many taps is unrolled.
+constexpr int64_t kMostUnrolled = 9;
+/// A float sum starts afresh after this many steps, which keeps its rounding error in bounds.
+constexpr int64_t kSumBlock = 256;
+
+/// Some independent tuples being folded, each in variables of its own.
+class Accumulators {
+ public:
+  Accumulators(Block& block, const Reduction& reduction, int chains, int lanes)
+      : reduction_(reduction), lanes_(lanes) {
+    for (int chain = 0; chain < chains; ++chain) {
+      for (Expr identity : reduction.identity) {
+        vars_.push_back(
+            reduction.axes[0].context()->local("acc", identity.type().with_lanes(lanes)));
+        block.emplace_back(Let{vars_.back(), identity, true});
+      }
+    }
+  }
+
+  int chains() const { return static_cast<int>(vars_.size() / width()); }
+  Exprs tuple(int chain) const { return slice(vars_, chain); }
+  Expr result(int chain) const { return tuple(chain)[reduction_.result]; }
+
+  /// Folds a tuple into each of the first chains.
+  void add(Block& block, const Exprs& tuples) const {
+    Assign update{.vars = {vars_.begin(), vars_.begin() + std::ssize(tuples)}};
+    for (int chain = 0; chain * width() < tuples.size(); ++chain) {
+      append(update.values, reduction_.combine(tuple(chain), slice(tuples, chain)));
+    }
+    block.emplace_back(std::move(update));
+  }
+
+  /// Runs `fold` over a loop that takes `step` values at a time: in blocks, if it is a long sum.
+  void over(Block& block, const Loop& loop, int64_t step,
+            const std::function<void(Block&, const Loop&, const Accumulators&)>& fold) const {
+    const int64_t size = std::max<int64_t>(step, 1);
+    const bool rounds = reduction_.simple_op() == Op::Add && vars_[0].type().is_float();
+    if (!rounds || proves(loop.length() <= 2 * size)) {
+      fold(block, loop, *this);
+      return;
+    }
+    repeat(block, *loop.axis.context(), ceil_div(loop.length(), size),
+           [&](Block& body, Expr number) {
+             const Expr begin = loop.begin + number * size;
+             const Accumulators partial(body, reduction_, chains(), lanes_);
+             const Expr end =
+                 exact_quotient(loop.length(), size) ? begin + size : min(begin + size, loop.end);
+             fold(body, {loop.axis, begin, end}, partial);
+             add(body, partial.vars_);
+           });
+  }
+
+  /// All chains and all lanes, folded into one tuple of scalars.
+  Exprs total(Block& block) const {
+    std::vector<Exprs> tuples;
+    for (int chain = 0; chain < chains(); ++chain) tuples.push_back(tuple(chain));
+    for (size_t i = 0; i + 1 < tuples.size(); i += 2)
+      tuples.push_back(reduction_.combine(tuples[i], tuples[i + 1]));
+    Exprs folded = tuples.back();
+    for (int half = lanes_ / 2; half >= 1; half /= 2) {
+      const auto lanes_from = [&](int first) {
+        std::vector<int> positions(half);
+        std::iota(positions.begin(), positions.end(), first);
+        return mapped(folded, [&](Expr e) { return ir::shuffle(e, e, positions); });
+      };
+      for (Expr& e : folded) e = let(block, "half", e);
+      folded = reduction_.combine(lanes_from(0), lanes_from(half));
+    }
+    return folded;
+  }
+
+ private:
+  size_t width() const { return reduction_.identity.size(); }
+  Exprs slice(const Exprs& tuples, int chain) const {
+    const auto part = std::span(tuples).subspan(chain * width(), width());
+    return {part.begin(), part.end()};
+  }
+
+  const Reduction& reduction_;
+  int lanes_;
+  Exprs vars_;
+};
+
+class ReductionScheduler {
+ public:
+  ReductionScheduler(const Assignment& assignment, const target::Cpu& cpu)
+      : pointer_(assignment.pointer),
+        reduction_(reduction_of(assignment.value)),
+        kept_(assignment.loops),
+        reduced_(whole_loops(reduction_.axes)),
+        cpu_(cpu) {
+    exprs_ = {assignment.index};
+    append(exprs_, reduction_.values);
+    merge_loops(kept_, exprs_);
+    merge_loops(reduced_, exprs_);
+    reduced_axes_ = axes_of(reduced_);
+  }
+
+  void run(Block& block) {
+    if (kept_.empty() || suitability(reduced_.back()) > suitability(kept_.back())) {
+      nest(block, kept_, reduced_axes_, exprs_,
+           [&](Block& point, const Exprs& exprs) { along_row(point, exprs); });
+    } else {
+      along_columns(block);
+    }
+  }
+
+ private:
+  static Exprs axes_of(const Loops& loops) {
+    return mapped(loops, [](const Loop& loop) { return loop.axis; });
+  }
+  static Exprs values_of(const Exprs& exprs) { return {exprs.begin() + 1, exprs.end()}; }
+
+  /// Roughly, the elements that a cycle would load with vectors along this loop.
+  double suitability(const Loop& loop) const {
+    const double lanes = cpu_.lanes(DType::F32);
+    double cycles = 1;
+    for (Expr e : subexpressions(exprs_)) {
+      if (e.op() != Op::Load) continue;
+      const Expr stride = stride_along(e.arg(1), loop.axis);
+      cycles += stride == Expr(0) || stride == Expr(1) ? 1 : lanes;
+    }
+    const auto length = double(hinted(extent_of(loop.axis)));
+    // Folding lanes together costs about as much as two more vectors.
+    const double overhead = loop.axis == reduced_.back().axis ? 2 * lanes : 0;
+    return length / (std::max(length, lanes) + overhead) * lanes / cycles;
+  }
+
+  /// Serial loops over `loops`, then `innermost`, which takes `steps` steps of each accumulator.
+  using Innermost = std::function<void(Block&, const Exprs&, const Accumulators&)>;
+  void fold(Block& block, const Loops& loops, Expr steps, const Exprs& values,
+            const Accumulators& into, const Innermost& innermost) const {
+    if (loops.empty()) {
+      innermost(block, values, into);
+      return;
+    }
+    const Loops rest(loops.begin() + 1, loops.end());
+    const int64_t inside = (steps * volume(axes_of(rest))).integer().value_or(kSumBlock);
+    const Exprs later(std::ranges::find(reduced_axes_, loops[0].axis) + 1, reduced_axes_.end());
+    into.over(block, loops[0], kSumBlock / std::max<int64_t>(inside, 1),
+              [&](Block& part, const Loop& range, const Accumulators& partial) {
+                nest(part, {range}, later, values, [&](Block& body, const Exprs& at) {
+                  fold(body, rest, steps, at, partial, innermost);
+                });
+              });
+  }
+
+  void along_row(Block& block, const Exprs& exprs) {
+    const Loop row = reduced_.back();
+    const int lanes = lanes_for(exprs, cpu_);
+    const int chains = hinted(row.end) >= int64_t{kChains} * lanes ? kChains : 1;
+    const Accumulators all(block, reduction_, chains, lanes);
+    fold(block, {reduced_.begin(), reduced_.end() - 1}, ceil_div(row.end, chains * lanes),
+         values_of(exprs), all, [&](Block& body, const Exprs& values, const Accumulators& into) {
+           into.over(body, row, kSumBlock * chains * lanes,
+                     [&](Block& part, const Loop& range, const Accumulators& partial) {
+                       for_each_piece(
+                           range, {}, values, [&](const Loop& piece, const Exprs& piece_values) {
+                             vector_loop(part, piece, chains, piece_values, DType::F64, cpu_,
+                                         [&](Block& step, const std::vector<Vector>& vectors) {
+                                           partial.add(step, row_step(piece_values, piece.axis,
+                                                                      vectors, lanes));
+                                         });
+                           });
+                     });
+         });
+    const Expr total = all.total(block)[reduction_.result];
+    block.emplace_back(Store{pointer_, exprs[0], cast(pointer_.dtype(), total)});
+  }
+
+  /// One tuple for each vector, with the identity in the lanes that it does not fill.
+  Exprs row_step(const Exprs& values, Expr axis, const std::vector<Vector>& vectors,
+                 int lanes) const {
+    Exprs tuples;
+    for (const Vector& vector : vectors) {
+      const Expr filled =
+          vector.width < lanes ? axis.context()->lane(lanes) < vector.width : vector.active;
+      const Exprs tuple = vectorized(values, axis, vector);
+      for (size_t i = 0; i < tuple.size(); ++i)
+        tuples.push_back(select(filled, tuple[i], reduction_.identity[i]));
+    }
+    return tuples;
+  }
+
+  void along_columns(Block& block) {
+    const Loop columns = kept_.back();
+    Loops outer(kept_.begin(), kept_.end() - 1);
+    Exprs inner = reduced_axes_;
+    inner.push_back(columns.axis);
+    if (outer.empty() || !slides(outer.back().axis)) {
+      nest(block, outer, inner, exprs_,
+           [&](Block& line, const Exprs& exprs) { column_loop(line, columns, {exprs}, kChains); });
+      return;
+    }
+    // Neighbouring windows share most of their loads, so they make the best chains.
+    const Loop across = outer.back();
+    outer.pop_back();
+    Exprs within = inner;
+    within.push_back(across.axis);
+    nest(block, outer, within, exprs_, [&](Block& line, const Exprs& exprs) {
+      for_each_piece(across, inner, exprs, [&](const Loop& piece, const Exprs& piece_exprs) {
+        slide(line, piece, columns, piece_exprs);
+      });
+    });
+  }
+
+  /// Whether windows at neighbouring points of `axis` overlap.
+  bool slides(Expr axis) const {
+    return std::ranges::any_of(subexpressions(exprs_), [&](Expr e) {
+      if (e.op() != Op::Load) return false;
+      const Expr step = stride_along(e.arg(1), axis);
+      const Expr tap = stride_along(e.arg(1), reduced_.back().axis);
+      return step.defined() && tap.defined() && step != Expr(0) && tap != Expr(0) &&
+             proves(step < tap * reduced_.back().end);
+    });
+  }
+
+  void slide(Block& block, const Loop& across, const Loop& columns, const Exprs& exprs) const {
+    Expr done = across.begin;
+    Expr left = max(across.length(), 0);
+    const auto steps_of = [&](int count) {
+      repeat(block, *across.axis.context(), left / count, [&](Block& body, Expr step) {
+        std::vector<Exprs> points;
+        for (int i = 0; i < count; ++i)
+          points.push_back(substituted(exprs, across.axis, done + step * count + i));
+        column_loop(body, columns, points, 1);
+      });
+      done = done + left / count * count;
+      left = left % count;
+    };
+    steps_of(kChains);
+    steps_of(left.is_literal() ? std::max(static_cast<int>(left.bits()), 1) : 1);
+  }
+
+  /// All of `points` at once, for each `unroll` vectors of the columns.
+  void column_loop(Block& block, const Loop& columns, const std::vector<Exprs>& points,
+                   int unroll) const {
+    vector_loop(block, columns, unroll, points[0], pointer_.dtype(), cpu_,
+                [&](Block& step, const std::vector<Vector>& vectors) {
+                  std::vector<Store> stores;
+                  Exprs values;
+                  for (const Exprs& point : points) {
+                    for (const Vector& vector : vectors) {
+                      const Exprs wide = vectorized(point, columns.axis, vector);
+                      stores.push_back({pointer_, wide[0], {}, vector.active});
+                      append(values, values_of(wide));
+                    }
+                  }
+                  const Accumulators all(step, reduction_, static_cast<int>(stores.size()),
+                                         vectors[0].width);
+                  fold_windows(step, values, all);
+                  for (int chain = 0; chain < all.chains(); ++chain) {
+                    stores[chain].value = cast(pointer_.dtype(), all.result(chain));
+                    step.emplace_back(stores[chain]);
+                  }
+                });
+  }
+
+  void fold_windows(Block& block, const Exprs& values, const Accumulators& into) const {
+    Loops rolled = reduced_;
+    Exprs unrolled;
+    while (!rolled.empty() && proves(volume(unrolled) * rolled.back().end <= kMostUnrolled) &&
+           rolled.back().end.is_literal()) {
+      unrolled.insert(unrolled.begin(), rolled.back().axis);
+      rolled.pop_back();
+    }
+    const Expr taps = volume(unrolled);
+    fold(block, rolled, taps, values, into,
+         [&](Block& body, const Exprs& at, const Accumulators& partial) {
+           for (int64_t tap = 0; tap < taps.bits(); ++tap) {
+             const Exprs indices = unflatten(tap, mapped(unrolled, extent_of));
+             partial.add(body, mapped(at, [&](Expr value) {
+                           return substitute(value, unrolled, indices);
+                         }));
+           }
+         });
+  }
+
+  Expr pointer_;
+  Reduction reduction_;
+  Loops kept_;
+  Loops reduced_;
+  Exprs reduced_axes_;
+  /// The index to store at, then the tuple.
+  Exprs exprs_;
+  const target::Cpu& cpu_;
+};
+
+}  // namespace
+
+void schedule_reduction(Block& block, const Assignment& assignment, const target::Cpu& cpu) {
+  ReductionScheduler(assignment, cpu).run(block);
+}
+
+}  // namespace plait::schedule

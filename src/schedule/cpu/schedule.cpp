@@ -1,0 +1,219 @@
+#include "schedule/cpu/schedule.hpp"
+
+#include <unordered_map>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+#include "schedule/cpu/contraction.hpp"
+#include "schedule/cpu/tile_grid.hpp"
+#include "schedule/cpu/vector.hpp"
+
+namespace plait::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// A box of a tensor, stored row-major.
+struct Buffer {
+  Expr pointer;
+  Exprs origin;
+  Shape shape;
+
+  Expr index_of(const Exprs& indices) const {
+    Exprs relative;
+    for (size_t dim = 0; dim < indices.size(); ++dim)
+      relative.push_back(indices[dim] - origin[dim]);
+    return flatten(relative, shape);
+  }
+};
+
+/// Builds one Device region: a kernel under one tiling, with some subscripts assumed simpler.
+class RegionBuilder {
+ public:
+  RegionBuilder(const fuse::Kernel& kernel, const target::Tiling& tiling,
+                const Substitution& assumed, Schedule& schedule, RegisterTiles& tiles,
+                const target::Cpu& cpu)
+      : kernel_(kernel),
+        grid_(kernel.root(), tiling),
+        assumed_(assumed),
+        schedule_(schedule),
+        context_(*schedule.graph.context),
+        tiles_(tiles),
+        cpu_(cpu) {}
+
+  Block build() {
+    For tasks = grid_.task_loop();
+    for (const fuse::Stage& stage : kernel_.stages) {
+      const Expr key = grid_.reuse_key(stage);
+      if (!key.defined()) {
+        compute(tasks.body, stage);
+        continue;
+      }
+      // This is the stage's place in an outer tile loop, were the tile loops not one thread axis.
+      const Expr held = context_.local("held", kIndex);
+      prologue_.emplace_back(Let{held, -1, true});
+      If stale{.condition = ne(held, key), .then = {Assign{{held}, {key}}}};
+      compute(stale.then, stage);
+      tasks.body.emplace_back(std::move(stale));
+    }
+    prologue_.emplace_back(std::move(tasks));
+    return std::move(prologue_);
+  }
+
+ private:
+  Expr scratch(const char* name, DType dtype, Expr count) {
+    const Expr pointer = context_.local(name, pointer_to(dtype));
+    prologue_.emplace_back(Allocate{pointer, count, Allocate::Memory::Worker});
+    return pointer;
+  }
+
+  Buffer in_memory(Tensor tensor) {
+    Expr& pointer = schedule_.pointers[tensor];
+    if (!pointer.defined())
+      pointer = context_.local(tensor.kind() == TensorKind::Input ? "x" : "t",
+                               pointer_to(tensor.dtype()));
+    return {pointer, Exprs(tensor.rank(), 0), tensor.shape()};
+  }
+
+  Buffer temporary(Tensor tensor, const std::vector<Window>& windows, int last_multiple) {
+    Buffer buffer{.origin = mapped(windows, [](const Window& w) { return w.origin; }),
+                  .shape = mapped(windows, [](const Window& w) { return w.capacity; })};
+    if (!windows.empty())
+      buffer.shape.back() = ceil_div(buffer.shape.back(), last_multiple) * last_multiple;
+    buffer.pointer = scratch("tmp", tensor.dtype(), product(buffer.shape));
+    return temporaries_[tensor] = buffer;
+  }
+
+  Expr with_loads(Expr body) {
+    return rewrite(substitute(body, assumed_), [&](Expr e) {
+      if (e.op() != Op::Read) return e;
+      const Buffer buffer = temporaries_.contains(tensor_of(e)) ? temporaries_.at(tensor_of(e))
+                                                                : in_memory(tensor_of(e));
+      return load(buffer.pointer, buffer.index_of(indices_of(e)), guard_of(e), fill_of(e));
+    });
+  }
+
+  void compute(Block& block, const fuse::Stage& stage) {
+    const Tensor tensor = stage.tensor;
+    std::vector<Window> windows;
+    for (int dim = 0; dim < tensor.rank(); ++dim)
+      windows.push_back(grid_.window(stage.spans[dim], tensor.axes()[dim]));
+    const Loops loops = mapped(windows, [](const Window& w) { return w.loop; });
+    const auto into = [&](const Buffer& buffer, Expr value) {
+      return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value, loops};
+    };
+
+    if (const auto c = fuse::as_contraction(tensor, cpu_)) {
+      Expr rows = 1;
+      for (Expr row : c->rows) rows = rows * windows[position_of(tensor.axes(), row)].capacity;
+      const Buffer sums = temporary(tensor, windows, c->panel_width());
+      const Expr a_rows = scratch("a_rows", DType::I64, rows);
+      const Expr c_rows = scratch("c_rows", DType::I64, rows);
+      schedule_contraction(block,
+                           {into(sums, {}), *c, with_loads(c->a), with_loads(c->b), a_rows, c_rows},
+                           tiles_, cpu_);
+      if (stage.is_result)
+        schedule_map(block, into(in_memory(tensor), with_loads(tensor(tensor.axes()))), cpu_);
+      return;
+    }
+    const Expr value = with_loads(tensor.body());
+    const Assignment assignment =
+        into(stage.is_result ? in_memory(tensor) : temporary(tensor, windows, 1), value);
+    if (value.op() == Op::Reduce) {
+      schedule_reduction(block, assignment, cpu_);
+    } else {
+      schedule_map(block, assignment, cpu_);
+    }
+  }
+
+  const fuse::Kernel& kernel_;
+  TileGrid grid_;
+  const Substitution& assumed_;
+  Schedule& schedule_;
+  Context& context_;
+  RegisterTiles& tiles_;
+  const target::Cpu& cpu_;
+  Block prologue_;
+  std::unordered_map<Tensor, Buffer> temporaries_;
+};
+
+/// What makes a kernel's vectors contiguous: that the sizes which might broadcast along them don't.
+struct NoBroadcast {
+  Expr condition = boolean(true);
+  Substitution assumed;
+};
+
+NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
+  NoBroadcast fast;
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (Expr read : reads_in(stage.tensor.body())) {
+      if (tensor_of(read).rank() == 0) continue;
+      const Expr index = indices_of(read).back();
+      if (index.op() != Op::Min) continue;
+      const int side = is_var(index.arg(0), VarKind::Axis) ? 0 : 1;
+      const Expr axis = index.arg(side);
+      const Expr limit = index.arg(1 - side);
+      if (!is_var(axis, VarKind::Axis) || !is_uniform(limit)) continue;
+      fast.condition = fast.condition & (extent_of(axis) <= limit + 1);
+      fast.assumed[index] = axis;
+    }
+  }
+  return fast;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const fuse::Plan& plan, const target::Cpu& cpu)
+      : schedule_{.graph = plan.graph}, tiles_(*plan.graph.context, cpu), cpu_(cpu) {}
+
+  void add(const fuse::Kernel& kernel) {
+    ScheduledKernel scheduled;
+    for (const fuse::Stage& stage : kernel.stages) {
+      if (stage.is_result) scheduled.results.push_back(stage.tensor);
+    }
+    const NoBroadcast fast = no_broadcast(kernel);
+    scheduled.body = either(
+        fast.condition, [&] { return variants(kernel, 0, fast.assumed); },
+        [&] { return variants(kernel, kernel.variants.size() - 1, {}); });
+    schedule_.kernels.push_back(std::move(scheduled));
+  }
+
+  Schedule finish() {
+    schedule_.shared = tiles_.functions();
+    return std::move(schedule_);
+  }
+
+ private:
+  static Block either(Expr condition, const std::function<Block()>& then,
+                      const std::function<Block()>& otherwise) {
+    if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
+    return {If{condition, then(), otherwise()}};
+  }
+
+  Block variants(const fuse::Kernel& kernel, size_t first, const Substitution& assumed) {
+    const fuse::Variant& variant = kernel.variants[first];
+    const auto region = [&] {
+      return Block{
+          Device{RegionBuilder(kernel, variant.tiling, assumed, schedule_, tiles_, cpu_).build(),
+                 regions_++}};
+    };
+    return either(variant.condition, region, [&] { return variants(kernel, first + 1, assumed); });
+  }
+
+  Schedule schedule_;
+  RegisterTiles tiles_;
+  const target::Cpu& cpu_;
+  int regions_ = 0;
+};
+
+}  // namespace
+
+Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
+  Scheduler scheduler(plan, cpu);
+  for (const fuse::Kernel& kernel : plan.kernels) scheduler.add(kernel);
+  return scheduler.finish();
+}
+
+}  // namespace plait::schedule

@@ -1,0 +1,50 @@
+// The tiles of a kernel, as expressions in the number of a task.
+#pragma once
+
+#include <vector>
+
+#include "fuse/kernel.hpp"
+#include "schedule/cpu/nest.hpp"
+
+namespace plait::schedule {
+
+/// One dimension of a stage, within one tile.
+struct Window {
+  Loop loop;
+  /// No tile's loop starts before `origin` or ends after `origin + capacity`, and the capacity is
+  /// the same for all.
+  ir::Expr origin;
+  ir::Expr capacity;
+};
+
+class TileGrid {
+ public:
+  TileGrid(ir::Tensor root, const target::Tiling& tiling);
+
+  /// The thread loop over all tiles. Its body so far names the tile's position on each axis.
+  ir::For task_loop() const;
+
+  /// What `span` needs of an axis of some stage.
+  Window window(const fuse::Span& span, ir::Expr axis) const;
+
+  /// An index that stays the same over the consecutive tasks that need the same part of a stage;
+  /// undefined if every task needs its own.
+  ir::Expr reuse_key(const fuse::Stage& stage) const;
+
+ private:
+  struct Axis {
+    ir::Expr count = 1;  ///< Of tiles.
+    ir::Expr position = 0;
+    ir::Expr begin = 0;
+    ir::Expr end;
+    int64_t longest = 0;  ///< 0 if it is not cut.
+  };
+  ir::Expr tasks_within(size_t rank) const;
+
+  std::vector<Axis> axes_;
+  std::vector<int> order_;
+  ir::Expr tasks_ = 1;
+  ir::Expr task_;
+};
+
+}  // namespace plait::schedule

@@ -1,0 +1,66 @@
+#include "schedule/cpu/vector.hpp"
+
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::schedule {
+
+using namespace ir;
+
+int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
+  const bool checks =
+      std::ranges::any_of(subexpressions(exprs), [](Expr e) { return e.op() == Op::Checked; });
+  return checks ? 1 : cpu.lanes(DType::F32);
+}
+
+Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
+  const Exprs wide = substituted(exprs, axis, vector.first + axis.context()->lane(vector.width));
+  if (vector.active.is_true()) return wide;
+  return mapped(wide, [&](Expr root) {
+    return rewrite(root, [&](Expr e) {
+      if (e.op() != Op::Load || !e.type().is_vector()) return e;
+      return load(e.arg(0), e.arg(1), e.arg(2) & vector.active, e.arg(3));
+    });
+  });
+}
+
+void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs, DType stored,
+                 const target::Cpu& cpu,
+                 const std::function<void(Block&, const std::vector<Vector>&)>& body) {
+  Context& context = *loop.axis.context();
+  const int lanes = lanes_for(exprs, cpu);
+  Expr done = loop.begin;
+  Expr left = loop.length();
+  const auto steps_of = [&](int width, int count) {
+    repeat(block, context, left / (width * count), [&](Block& inner, Expr step) {
+      std::vector<Vector> vectors;
+      for (int i = 0; i < count; ++i) vectors.push_back({done + (step * count + i) * width, width});
+      body(inner, vectors);
+    });
+    done = done + left / (width * count) * (width * count);
+    left = left % (width * count);
+  };
+  // The remainder of a negative length is positive, so an empty loop has to be made exactly empty.
+  if (!proves(left >= 0))
+    left = exact_quotient(left, lanes) ? max(left / lanes, 0) * lanes : max(left, 0);
+
+  if (unroll > 1) steps_of(lanes, unroll);
+  steps_of(lanes, 1);
+  if (left == Expr(0)) return;
+  const bool has_masks =
+      cpu.has_masks(stored) && std::ranges::all_of(subexpressions(exprs), [&](Expr e) {
+        return e.op() != Op::Load || cpu.has_masks(e.dtype()) || !depends_on(e, loop.axis);
+      });
+  if (!has_masks || left == Expr(1)) {
+    steps_of(1, 1);
+    return;
+  }
+  If tail{.condition = left > 0};
+  body(tail.condition.is_true() ? block : tail.then, {{done, lanes, context.lane(lanes) < left}});
+  if (!tail.condition.is_true()) block.emplace_back(std::move(tail));
+}
+
+}  // namespace plait::schedule

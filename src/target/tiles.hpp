@@ -1,0 +1,88 @@
+// Tiles, computed from a processor's description: the register tile of a contraction, and the cache
+// tile of a kernel, with the cost model that chooses the latter and that fusion consults.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+#include "target/cpu.hpp"
+
+namespace plait::target {
+
+/// The most vectors across a register tile.
+inline constexpr int kMostTileVectors = 4;
+
+/// The vectors across a contraction's register tile, for that many columns; 0 if they are unknown.
+int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns);
+/// The rows of a register tile that is that many vectors across.
+int tile_rows(const Cpu& cpu, int vectors);
+/// The steps of a sum that one pass takes, so that its piece of a panel stays in the first cache.
+int64_t depth_block(const Cpu& cpu, int vectors);
+
+/// How much of one dimension of a tensor a tile touches: all of it, or a window that moves along
+/// with one of the kernel's axes.
+struct Reach {
+  int64_t extent = 1;
+  int axis = -1;
+  int64_t stride = 1;
+  int64_t divisor = 1;
+  int64_t halo = 0;
+
+  auto operator<=>(const Reach&) const = default;
+};
+
+/// A tensor that a kernel reads or computes.
+struct Footprint {
+  enum class Role : uint8_t { Operand, Temporary, Result };
+  Role role = Role::Operand;
+  std::vector<Reach> dims;
+  int element_bytes = 4;
+  /// The last dimension is computed this many elements at a time.
+  int grain = 1;
+  /// To compute one element.
+  double cycles = 0;
+  /// For a contraction, the dimensions whose elements share a column: few of them waste registers.
+  std::vector<int> rows;
+  bool is_contraction = false;
+
+  auto operator<=>(const Footprint&) const = default;
+};
+
+/// A kernel at one choice of sizes.
+struct Workload {
+  std::vector<int64_t> extents;
+  std::vector<Footprint> footprints;
+
+  auto operator<=>(const Workload&) const = default;
+};
+
+/// How one axis of a kernel may be cut.
+struct Cut {
+  bool allowed = true;
+  int64_t multiple = 1;
+  /// Its extent has no bound, so its tiles need one.
+  bool unbounded = false;
+
+  auto operator<=>(const Cut&) const = default;
+};
+
+/// Each tile is one task, and consecutive tasks mostly run on one thread.
+struct Tiling {
+  static constexpr int64_t kWhole = INT64_MAX;
+  /// The most that a tile takes of each axis.
+  std::vector<int64_t> sizes;
+  /// The axes, from the slowest to change between tasks to the fastest.
+  std::vector<int> order;
+
+  bool operator==(const Tiling&) const = default;
+};
+
+/// The cycles from a kernel's launch to its end.
+double estimate(const Workload& workload, const Tiling& tiling, const Cpu& cpu);
+
+/// The tiling with the least geometric mean of estimates over the same kernel at several sizes.
+Tiling choose_tiling(const std::vector<Workload>& samples, const std::vector<Cut>& cuts,
+                     const Cpu& cpu);
+
+}  // namespace plait::target

@@ -1,0 +1,118 @@
+// Choosing a cache tile: a walk downhill in the cost model, over a few balanced sizes per axis.
+// Nothing is compiled or run.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/support.hpp"
+#include "target/tiles.hpp"
+
+namespace plait::target {
+namespace {
+
+/// Descending, and each about two thirds or a half of the one before.
+std::vector<int64_t> candidate_sizes(int64_t extent, const Cut& cut) {
+  if (!cut.allowed) return {Tiling::kWhole};
+  extent = std::max<int64_t>(extent, 1);
+  std::vector<int64_t> sizes{cut.unbounded ? round_up(extent, cut.multiple) : Tiling::kWhole};
+  for (int64_t tiles = 2; sizes.back() > cut.multiple && tiles < 2 * extent; tiles *= 2) {
+    for (int64_t count : {tiles, tiles * 3 / 2}) {
+      const int64_t size = round_up(ceil_div(extent, count), cut.multiple);
+      if (size < std::min(sizes.back(), extent)) sizes.push_back(size);
+    }
+  }
+  return sizes;
+}
+
+class Descent {
+ public:
+  Descent(const std::vector<Workload>& samples, const std::vector<Cut>& cuts, const Cpu& cpu)
+      : samples_(samples), cpu_(cpu) {
+    for (size_t axis = 0; axis < cuts.size(); ++axis) {
+      int64_t longest = 0;
+      for (const Workload& sample : samples) longest = std::max(longest, sample.extents[axis]);
+      candidates_.push_back(candidate_sizes(longest, cuts[axis]));
+    }
+  }
+
+  Tiling best() {
+    const int rank = static_cast<int>(candidates_.size());
+    for (int innermost = rank - 1; innermost >= std::min(rank - 1, 0); --innermost) {
+      if (innermost < rank - 1 && candidates_[innermost].size() == 1) continue;
+      tiling_.order.resize(rank);
+      std::iota(tiling_.order.begin(), tiling_.order.end(), 0);
+      if (rank > 0)
+        std::rotate(tiling_.order.begin() + innermost, tiling_.order.begin() + innermost + 1,
+                    tiling_.order.end());
+      descend();
+    }
+    return best_;
+  }
+
+ private:
+  using Choice = std::vector<int>;
+
+  double cost(const Choice& choice) {
+    tiling_.sizes.resize(choice.size());
+    for (size_t axis = 0; axis < choice.size(); ++axis) {
+      if (choice[axis] < 0 || choice[axis] >= std::ssize(candidates_[axis])) return HUGE_VAL;
+      tiling_.sizes[axis] = candidates_[axis][choice[axis]];
+    }
+    double total = 0;
+    for (const Workload& sample : samples_) total += std::log(estimate(sample, tiling_, cpu_));
+    if (total < best_cost_ - 1e-6) {
+      best_cost_ = total;
+      best_ = tiling_;
+    }
+    return total;
+  }
+
+  /// Any other size for one axis, or a trade of size between two.
+  std::vector<Choice> neighbours(const Choice& choice) const {
+    std::vector<Choice> result;
+    for (size_t axis = 0; axis < choice.size(); ++axis) {
+      for (int size = 0; size < std::ssize(candidates_[axis]); ++size) {
+        if (size != choice[axis]) result.emplace_back(choice)[axis] = size;
+      }
+      for (size_t other = 0; other < choice.size(); ++other) {
+        for (int step = 1; step <= std::min(choice[axis], 2) && other != axis; ++step) {
+          Choice& traded = result.emplace_back(choice);
+          traded[axis] -= step;
+          traded[other] += step;
+        }
+      }
+    }
+    return result;
+  }
+
+  void descend() {
+    Choice choice(candidates_.size(), 0);
+    double current = cost(choice);
+    for (bool improved = true; improved;) {
+      improved = false;
+      for (const Choice& neighbour : neighbours(choice)) {
+        const double candidate = cost(neighbour);
+        if (candidate >= current - 1e-6) continue;
+        current = candidate;
+        choice = neighbour;
+        improved = true;
+      }
+    }
+  }
+
+  const std::vector<Workload>& samples_;
+  const Cpu& cpu_;
+  std::vector<std::vector<int64_t>> candidates_;
+  Tiling tiling_;
+  Tiling best_;
+  double best_cost_ = HUGE_VAL;
+};
+
+}  // namespace
+
+Tiling choose_tiling(const std::vector<Workload>& samples, const std::vector<Cut>& cuts,
+                     const Cpu& cpu) {
+  return Descent(samples, cuts, cpu).best();
+}
+
+}  // namespace plait::target
