@@ -18,20 +18,27 @@ using ir::kIndex;
 using ir::Op;
 using ir::TensorKind;
 
-/// How many definitions to look through for a proof. Exported index tensors are a range or a
-/// constant behind a few reshapes.
-constexpr int kMaxExpansions = 8;
+/// Limits on the search for a proof. Exported indices are a range or a constant behind a few
+/// reshapes and a concatenation.
+constexpr int kMaxExpansions = 12;
+constexpr size_t kMaxReads = 8;
 
-bool is_plain_read(Expr e, TensorKind kind) {
-  return e.op() == Op::Read && guard_of(e).is_true() && tensor_of(e).kind() == kind;
+bool is_constant_read(Expr e) {
+  return e.op() == Op::Read && guard_of(e).is_true() && tensor_of(e).kind() == TensorKind::Constant;
 }
 
-/// `e`, with the formulas of views and of tensors that read nothing in place of their reads.
+bool can_expand(Expr e) {
+  return e.op() == Op::Read && tensor_of(e).kind() == TensorKind::Compute &&
+         find_all(tensor_of(e).body(), Op::Checked).empty() &&
+         find_all(tensor_of(e).body(), Op::Reduce).empty();
+}
+
+/// The same value as a formula that reads nothing, or as one read of a constant; failing that, `e`.
 Expr see_through(Expr e) {
-  for (int round = 0; round < kMaxExpansions && is_plain_read(e, TensorKind::Compute); ++round) {
-    const Expr body = tensor_of(e).body();
-    if (body.node().reads && body.op() != Op::Read) break;
-    e = expand_read(e);
+  Expr form = e;
+  for (int round = 0; round < kMaxExpansions && reads_in(form).size() <= kMaxReads; ++round) {
+    if (!form.node().reads || is_constant_read(form)) return form;
+    form = rewrite(form, [](Expr part) { return can_expand(part) ? expand_read(part) : part; });
   }
   return e;
 }
@@ -70,7 +77,7 @@ Formula subscripts(Tensor indices, Tensor x, int axis) {
       return [=](const Exprs&) { return select(safe < 0, safe + extent, safe); };
     }
   }
-  if (is_plain_read(source, TensorKind::Constant) && all_within(tensor_of(source).data(), extent)) {
+  if (is_constant_read(source) && all_within(tensor_of(source).data(), extent)) {
     return read_from(indices);
   }
 
@@ -87,6 +94,16 @@ Formula subscripts(Tensor indices, Tensor x, int axis) {
   return [valid](const Exprs& i) { return cast(kIndex, valid(i)); };
 }
 
+/// A read drops its subscript on an axis of size 1, and would drop that subscript's check with it.
+Expr checked_element(Tensor x, const Exprs& at) {
+  Expr element = x(at);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (simplify(x.dim(axis)).integer() != 1 || !at[axis].node().reads) continue;
+    element = select(eq(at[axis], 0), element, ir::literal(x.dtype(), 0));
+  }
+  return element;
+}
+
 }  // namespace
 
 Tensor take(Tensor x, Tensor indices, int64_t along) {
@@ -96,7 +113,8 @@ Tensor take(Tensor x, Tensor indices, int64_t along) {
       joined(joined(take(x.shape(), axis), indices.shape()), drop(x.shape(), axis + 1));
   return compute(x.context(), shape, [&](const Exprs& i) {
     const Expr index = subscript(take(drop(i, axis), indices.rank()));
-    return x(joined(joined(take(i, axis), {index}), drop(i, axis + indices.rank())));
+    return checked_element(x,
+                           joined(joined(take(i, axis), {index}), drop(i, axis + indices.rank())));
   });
 }
 
@@ -110,8 +128,9 @@ Tensor take_along_axis(Tensor x, Tensor indices, int64_t along) {
                                     describe(indices), describe(x), other));
   }
   const Formula subscript = subscripts(indices, x, axis);
-  return compute(x.context(), indices.shape(),
-                 [&](const Exprs& i) { return x(replaced(i, axis, subscript(i))); });
+  return compute(x.context(), indices.shape(), [&](const Exprs& i) {
+    return checked_element(x, replaced(i, axis, subscript(i)));
+  });
 }
 
 Tensor gather_nd(Tensor x, Tensor indices, int64_t batch_axes) {
@@ -134,15 +153,15 @@ Tensor gather_nd(Tensor x, Tensor indices, int64_t batch_axes) {
   const Shape tuples = take(indices.shape(), tuple_axis);
   std::vector<Formula> components;
   for (int n = 0; n < *length; ++n) {
-    const Tensor column = compute(
-        x.context(), tuples, [&](const Exprs& i) { return see_through(indices(joined(i, {n}))); });
+    const Tensor column =
+        compute(x.context(), tuples, [&](const Exprs& i) { return indices(joined(i, {n})); });
     components.push_back(subscripts(column, x, batch + n));
   }
   const Shape shape = joined(tuples, drop(x.shape(), batch + *length));
   return compute(x.context(), shape, [&](const Exprs& i) {
     Exprs at = take(i, batch);
     for (const Formula& component : components) at.push_back(component(take(i, tuple_axis)));
-    return x(joined(at, drop(i, tuple_axis)));
+    return checked_element(x, joined(at, drop(i, tuple_axis)));
   });
 }
 

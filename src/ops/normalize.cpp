@@ -1,5 +1,6 @@
 // Softmax and the normalisations, each in its numerically stable form.
 #include "ops/ops.hpp"
+#include "ops/scalar.hpp"
 
 namespace plait::ops {
 namespace {
@@ -23,7 +24,13 @@ Tensor softmax(Tensor x, const Ints& axes) {
 Tensor log_softmax(Tensor x, const Ints& axes) {
   require_type(x, Elements::Float);
   const Tensor shifted = map(x, reduce(x, Op::Max, axes), std::minus<>());
-  return map(shifted, map(sum(map(shifted, ir::exp), axes), ir::log), std::minus<>());
+  // The largest terms are exactly 1. Counting them apart keeps the small ones from rounding away.
+  const Tensor ones = map(shifted, [](Expr a) { return same_type(a, eq(a, 0)); });
+  const Tensor others = map(shifted, [](Expr a) { return select(eq(a, 0), a, exp(a)); });
+  const Tensor count = sum(ones, axes);
+  const Tensor log_total =
+      map(count, sum(others, axes), [](Expr a, Expr b) { return log1p((a - 1.0) + b); });
+  return map(shifted, log_total, std::minus<>());
 }
 
 Standardized standardize(Tensor x, const Ints& axes, double epsilon) {

@@ -142,12 +142,12 @@ Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups) {
   require_type(x, Elements::Number);
   require_same_type({x, weights});
   require_rank(weights, x.rank(), "the weights");
+  if (groups < 1) fail<ModelError>("the number of groups is {}, and must be 1 or more", groups);
   const Tracks tracks = tracks_of(x, window);
   const Expr depth = divide_evenly(context, x.dim(1), groups, "the number of input channels");
   const Expr width =
       divide_evenly(context, weights.dim(0), groups, "the number of output channels");
   require_shape(weights, joined({weights.dim(0), depth}, window.size), "the weights");
-  if (groups < 1) fail<ModelError>("the number of groups is {}, and must be 1 or more", groups);
 
   const Tensor padded = padded_for(tracks, x, ir::literal(x.dtype(), 0));
   const Shape shape = joined({x.dim(0), weights.dim(0)}, positions_of(tracks));

@@ -13,7 +13,8 @@ namespace {
 using ops::describe;
 
 void require_count(size_t count, size_t expected, std::string_view what) {
-  if (count != expected) fail<ModelError>("there must be {} {}, but are {}", expected, what, count);
+  if (count != expected)
+    fail<ModelError>("the number of {} must be {}, but is {}", what, expected, count);
 }
 
 /// Makes explicit the sizes for which a 0 in Reshape's target stands.
@@ -104,7 +105,7 @@ Results split(Node& node) {
   } else if (sizes.empty()) {
     sizes.assign(count, ops::divide_evenly(node.context(), whole, count, "the size to split"));
   }
-  require_count(sizes.size(), count, "sizes, one for each output");
+  require_count(sizes.size(), count, "sizes (one for each output)");
   return ops::split(x, sizes, axis);
 }
 
@@ -120,9 +121,9 @@ Results slice(Node& node) {
   Ints axes = node.fixed_since(10, 3, "axes");
   if (axes.empty()) axes = ops::axis_range(0, static_cast<int>(starts.size()));
   const Ints steps = node.has_input(4) ? node.fixed(4, "the steps") : Ints(starts.size(), 1);
-  require_count(ends.size(), starts.size(), "ends, one for each start");
-  require_count(axes.size(), starts.size(), "axes, one for each start");
-  require_count(steps.size(), starts.size(), "steps, one for each start");
+  require_count(ends.size(), starts.size(), "ends (one for each start)");
+  require_count(axes.size(), starts.size(), "axes (one for each start)");
+  require_count(steps.size(), starts.size(), "steps (one for each start)");
   std::vector<ops::Slice> slices;
   for (size_t n = 0; n < starts.size(); ++n) {
     slices.push_back({axes[n], starts[n], ends[n], steps[n]});
@@ -135,7 +136,7 @@ Results pad(Node& node) {
   const Exprs amounts = node.sizes_since(11, 1, "pads");
   const std::vector<int> axes = ops::normalize_axes(
       node.has_input(3) ? node.fixed(3, "the axes") : ops::axis_range(0, x.rank()), x.rank());
-  require_count(amounts.size(), 2 * axes.size(), "pads, two for each axis");
+  require_count(amounts.size(), 2 * axes.size(), "pads (two for each axis)");
   ops::Padding padding{Exprs(x.rank(), 0), Exprs(x.rank(), 0)};
   for (size_t n = 0; n < axes.size(); ++n) {
     padding.before[axes[n]] = amounts[n];
@@ -193,7 +194,7 @@ std::vector<float> known_scales(Node& node, size_t position) {
 
 Tensor scaled(Tensor x, const std::vector<int>& axes, const std::vector<float>& scales,
               ops::Resampling resampling) {
-  require_count(scales.size(), axes.size(), "scales, one for each axis");
+  require_count(scales.size(), axes.size(), "scales (one for each axis)");
   for (size_t n = 0; n < axes.size(); ++n) {
     const ops::Ratio scale = ops::ratio_of(scales[n]);
     const Expr size = x.dim(axes[n]) * scale.numerator / scale.denominator;
@@ -242,7 +243,7 @@ Results resize(Node& node) {
   const Exprs sizes = node.has_input(3) ? node.sizes(3, "the sizes") : Exprs();
   if (scales.empty() == sizes.empty()) fail<ModelError>("it needs scales or sizes, but not both");
   if (sizes.empty()) return scaled(x, axes, scales, resampling);
-  require_count(sizes.size(), axes.size(), "sizes, one for each axis");
+  require_count(sizes.size(), axes.size(), "sizes (one for each axis)");
   for (size_t n = 0; n < axes.size(); ++n) {
     const Expr old = ops::shape_of(x)[axes[n]];
     const auto factor = old.integer() == 0 ? std::nullopt : exact_quotient(sizes[n], old);
