@@ -31,6 +31,9 @@ std::string literal_text(Expr e) {
   return fmt::format("{}({})", name_of(e.dtype()), e.bits());
 }
 
+/// Indices and reads read best in place, but repeating long ones would grow exponentially.
+constexpr int64_t kLongestRepeat = 32;
+
 /// Prints expressions, and remembers what it has called their variables.
 class ExprPrinter {
  public:
@@ -43,9 +46,13 @@ class ExprPrinter {
       for (Expr arg : e.args()) ++uses[arg];
     }
     std::vector<std::string> definitions;
+    std::unordered_map<Expr, int64_t> lengths;
     for (Expr e : order) {
-      const bool is_brief = e.args().empty() || e.type().is_index() || e.op() == Op::Read;
-      if (uses[e] < 2 || is_brief) continue;
+      int64_t& length = lengths[e] = 1;
+      for (Expr arg : e.args()) length += lengths[arg];
+      const bool is_subscript = e.type().is_index() || e.op() == Op::Read;
+      if (uses[e] < 2 || e.args().empty() || (is_subscript && length <= kLongestRepeat)) continue;
+      length = 1;
       const std::string name = fmt::format("${}", shared_.size());
       definitions.push_back(name + " = " + text(e));
       shared_[e] = name;
@@ -223,7 +230,9 @@ std::string to_string(Tensor tensor) {
   if (tensor.kind() == TensorKind::Constant)
     return fmt::format("constant {}: {}{}", name_of(tensor), type, note);
   ExprPrinter print;
-  const std::string axes = print.axes(tensor.axes());
+  const std::string axes = join(tensor.axes(), ", ", [&](Expr axis) {
+    return print.name(axis) + " < " + print(extent_of(axis));
+  });
   return fmt::format("{}[{}] = {}{}", name_of(tensor), axes, print(tensor.body()), note);
 }
 
