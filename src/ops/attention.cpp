@@ -97,7 +97,7 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
   Attention stages;
   stages.scores = map(products, [&](Expr x) { return x * same_type(x, scale); });
   stages.capped = stages.scores;
-  if (const double cap = options.softcap; cap > 0) {
+  if (const double cap = options.softcap; cap != 0) {
     stages.capped = map(stages.scores, [&](Expr x) { return tanh(x / cap) * cap; });
   }
   const Tensor bias = bias_of(options, stages.scores);

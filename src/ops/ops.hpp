@@ -175,7 +175,7 @@ Tensor merge_heads(Tensor x);
 
 struct AttentionOptions {
   Expr scale;          ///< A literal; if undefined, 1 / sqrt(head size).
-  double softcap = 0;  ///< If positive, scores are squashed to within it.
+  double softcap = 0;  ///< Unless 0, scores are squashed to within it.
   Tensor mask;         ///< Bools that allow, or floats to add. Keys beyond its end are hidden.
   Tensor key_counts;   ///< For each sample, how many keys are real. The queries are the last ones.
   Expr past = 0;       ///< Without `key_counts`, the position among the keys of the first query.

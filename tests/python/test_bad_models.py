@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 
 import plait
 from graphs import I64_MAX, assert_results, build, normal
+from small_models import DTYPES
 
 WEIGHTS = normal(4)
 
@@ -99,6 +100,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("ReduceSum<axes=[0]>(x)", 'takes no attribute "axes" in opset 21'),
         ("Concat(x, x)", "`axis` is required"),
         ("Softmax<axis=1.0>(x)", "`axis` must be an integer, but is a float"),
+        ("ArgMax<keepdims=2>(x)", "`keepdims` must be 0 or 1, but is 2"),
         ("Softmax<axis=2>(x)", "axis 2 is out of range: for rank 2, it must be from -2 to 1"),
         ("Add(x, pair)", "one element type, but are f32[2, 3] and i64[2]"),
         ("Sqrt(pair)", "must hold floats, but is i64[2]"),
@@ -194,9 +196,7 @@ def test_weights_must_fill_their_shape(dims):
         plait.compile(model)
 
 
-@pytest.mark.parametrize(
-    "dtype", "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
-)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_weights_in_typed_fields(dtype):
     values = np.array([0, 1, -1, 100, -(2**40) - 3]).astype(dtype)
     model = build("", "y = Identity(w)")
@@ -265,5 +265,5 @@ def test_external_weights_need_a_path(tmp_path):
 
 def test_unnamed_sizes_are_named_after_their_place():
     model = build("float[?, n] x", "y = Relu(x)")
-    with pytest.raises(plait.InputError, match='no input has a size named "m".*"n", "x_dim0"'):
+    with pytest.raises(plait.InputError, match=r'no input has a size named "m".*"n", "x_dim0"'):
         plait.compile(model, dims={"m": 1})

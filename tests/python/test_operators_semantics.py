@@ -156,7 +156,9 @@ def test_explicit_zeros_are_not_a_pools_own_padding():
 
 
 def test_cells_beyond_the_padding_are_never_counted():
-    pool = "AveragePool<kernel_shape=[4], strides=[2], pads=[1, 0], ceil_mode=1, count_include_pad=1>"
+    pool = (
+        "AveragePool<kernel_shape=[4], strides=[2], pads=[1, 0], ceil_mode=1, count_include_pad=1>"
+    )
     program = plait.compile(build("float[1, 1, 6] x", f"y = {pool}(x)"))
     assert_results(program, {"x": f32([[[1, 2, 3, 4, 5, 6]]])}, [[[6 / 4, 14 / 4, 15 / 3]]])
 

@@ -26,6 +26,17 @@ def test_unrelated_sizes_broadcast_either_way():
         program.run({"x": normal(2, 9), "z": normal(3, 9)})
 
 
+def test_a_size_that_each_node_uses_twice_does_not_grow_exponentially():
+    step = "a{k} = Slice(x{k}, one, end, axis, two)  x{next} = Concat<axis=0>(a{k}, x{k})"
+    body = " ".join(step.format(k=k, next=k + 1) for k in range(30))
+    lists = {"one": [1], "two": [2], "axis": [0], "end": [I64_MAX]}
+    program = plait.compile(build("float[n] x0", body + " y = Size(x30)", **lists))
+    size = 3
+    for _ in range(30):
+        size += size // 2
+    assert_results(program, {"x0": normal(3)}, np.array(size))
+
+
 def test_a_named_size_broadcasts_against_a_fixed_one():
     program = plait.compile(build("float[n] x, float[4] z", "y = Add(x, z)"))
     for n in (1, 4):

@@ -35,8 +35,8 @@ Results gemm(Node& node) {
   const Tensor b = node.input(1);
   if (node.opset() < 29) ops::require_rank(a, 2, "A");
   ops::require_rank(b, 2, "B");
-  const Tensor left = node.flag("transA") ? transposed_matrices(a) : a;
-  const Tensor right = node.flag("transB") ? transposed_matrices(b) : b;
+  const Tensor left = node.integer("transA", 0) != 0 ? transposed_matrices(a) : a;
+  const Tensor right = node.integer("transB", 0) != 0 ? transposed_matrices(b) : b;
   const Tensor product = times(ops::matmul(left, right), node.real("alpha", 1));
   const Tensor c = node.optional_input(2);
   const double beta = node.real("beta", 1);

@@ -66,8 +66,8 @@ Exprs Node::known(size_t position, std::string_view role) {
   const Tensor x = input(position);
   if (auto values = environment_.known.elements(x)) return std::move(*values);
   fail<UnsupportedError>(
-      "{} ({}, {}) must be a short list that follows from constants and the sizes of the inputs; "
-      "one that is known only at run time is not supported",
+      "{} ({}, {}) must follow from constants and the sizes of the inputs; a value that is known "
+      "only at run time is not supported",
       role, quote(proto_.inputs[position]), ops::describe(x));
 }
 
@@ -131,7 +131,11 @@ int64_t Node::integer(std::string_view name, std::optional<int64_t> fallback) {
 }
 
 bool Node::flag(std::string_view name, bool fallback) {
-  return integer(name, fallback ? 1 : 0) != 0;
+  const int64_t value = integer(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) {
+    fail<ModelError>("the attribute `{}` must be 0 or 1, but is {}", name, value);
+  }
+  return value == 1;
 }
 
 double Node::real(std::string_view name, std::optional<float> fallback) {
