@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "plait/plait.hpp"
 
@@ -39,9 +40,21 @@ nb::list to_list(const Range& range, F&& convert) {
   return list;
 }
 
+/// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
+/// in a destructor would abort the process. Such a thread sleeps until the process ends instead.
+struct RetakeGil {
+  void operator()(PyThreadState* thread) const {
+    try {
+      PyEval_RestoreThread(thread);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+};
+
 template <class F>
 auto without_gil(F&& work) {
-  nb::gil_scoped_release released;
+  std::unique_ptr<PyThreadState, RetakeGil> released(PyEval_SaveThread());
   return work();
 }
 

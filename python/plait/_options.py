@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import TypeAlias
 
 from plait._progress import ProgressLine
+from plait._shutdown import delaying_exit, stop_if_exiting
 from plait._tensors import quote
 from plait.errors import InputError
 
@@ -49,14 +50,17 @@ def compiling(
         _text(name, "a size's name"): _count(size, f"size {quote(name)}", bits=63)
         for name, size in (dims or {}).items()
     }
+    target = _text(target, "target")
+    threads = 0 if threads is None else _count(threads, "threads", bits=31)
     line = ProgressLine()
-    try:
-        yield Options(
-            target=_text(target, "target"),
-            threads=0 if threads is None else _count(threads, "threads", bits=31),
-            dims=sizes,
-            exact=bool(exact),
-            progress=line.show if progress is None else progress,
-        )
-    finally:
-        line.erase()
+    listener = line.show if progress is None else progress
+
+    def advance(stage: str, done: int, total: int) -> None:
+        stop_if_exiting()
+        listener(stage, done, total)
+
+    with delaying_exit():
+        try:
+            yield Options(target, threads, sizes, bool(exact), advance)
+        finally:
+            line.erase()

@@ -43,7 +43,7 @@ def command(tmp_path):
 def python_stderr():
     """Runs Python with a progress delay, and returns what it wrote to standard error."""
 
-    def run(*arguments, delay, terminal):
+    def run(*arguments, delay=0, terminal=False):
         settings = {"PLAIT_PROGRESS_DELAY": delay, "TERM": "xterm", "PYTHONPATH": PACKAGE.parent}
         reader, writer = pty.openpty() if terminal else os.pipe()
         with subprocess.Popen(

@@ -248,6 +248,31 @@ def test_threads_compile_at_once():
             assert_same(program(X, GAIN)[0], X * GAIN)
 
 
+DAEMON = """
+import sys, threading, time, numpy, plait
+program, x = plait.compile(sys.argv[1]), numpy.ones(10**6, "float32")
+busy = threading.Event()
+
+def work():
+    while True:
+        eval(sys.argv[2])
+        busy.set()
+
+class SlowToShutDown:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+sys.modules["slow"] = SlowToShutDown()
+threading.Thread(target=work, daemon=True).start()
+busy.wait()
+"""
+
+
+@pytest.mark.parametrize("work", ["program(x)", "plait.compile(sys.argv[1])"])
+def test_python_exits_cleanly_while_a_daemon_thread_works(python_stderr, save, work):
+    assert python_stderr("-c", DAEMON, save(models.identity()), work) == ""
+
+
 # Looking inside
 
 
