@@ -69,7 +69,9 @@ def _find(inputs: Sequence[TensorInfo], name: str) -> TensorInfo:
     for tensor in inputs:
         if tensor.name == name:
             return tensor
-    raise InputError(f"the model has no input named {quote(name)}; it has {list_names(inputs)}")
+    raise InputError(
+        f"there is no input named {quote(name)}; the model's inputs are {list_names(inputs)}"
+    )
 
 
 def _convert(value: Any, expected: TensorInfo) -> Array:

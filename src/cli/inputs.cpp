@@ -16,8 +16,9 @@ void require_among(const std::vector<std::string>& names, const std::string& nam
   if (std::ranges::find(names, name) != names.end()) return;
   std::vector<std::string> quoted(names.size());
   std::ranges::transform(names, quoted.begin(), quote);
-  throw InputError(fmt::format("the model has no {} named {}; it has {}", noun, quote(name),
-                               names.empty() ? "none" : join(quoted)));
+  std::string known = names.empty() ? "the model has none"
+                                    : fmt::format("the model's {}s are {}", noun, join(quoted));
+  throw InputError(fmt::format("there is no {} named {}; {}", noun, quote(name), known));
 }
 
 NamedArrays read_given(const std::vector<TensorInfo>& inputs, const Request& request) {
