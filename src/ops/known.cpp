@@ -26,6 +26,7 @@ std::optional<std::vector<Exprs>> positions_in(const Shape& shape) {
   const int64_t count = product(shape).bits();
   if (count > kMaxElements) return std::nullopt;
   std::vector<Exprs> positions;
+  positions.reserve(count);
   for (int64_t position = 0; position < count; ++position) {
     positions.push_back(ir::unflatten(position, shape));
   }

@@ -177,10 +177,10 @@ Tensor concatenate(const Tensors& parts, int64_t along) {
   return compute(parts[0].context(), replaced(parts[0].shape(), axis, total), [&](const Exprs& i) {
     Expr value;
     Expr end = simplify(total);
-    for (auto part = filled.rbegin(); part != filled.rend(); ++part) {
-      const Expr begin = end - simplify(part->dim(axis));
+    for (const Tensor part : Tensors(filled.rbegin(), filled.rend())) {
+      const Expr begin = end - simplify(part.dim(axis));
       const Expr inside = (begin <= i[axis]) & (i[axis] < end);
-      const Expr element = read(*part, replaced(i, axis, i[axis] - begin), inside, zero);
+      const Expr element = read(part, replaced(i, axis, i[axis] - begin), inside, zero);
       value = value.defined() ? select(i[axis] < end, element, value) : element;
       end = begin;
     }

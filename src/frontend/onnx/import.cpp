@@ -247,8 +247,9 @@ class Importer {
   }
 
   Tensor look_up(std::string_view name, std::string_view role) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (size_t depth = scopes_.size(); depth-- > 0;) {
+      const auto found = scopes_[depth].find(name);
+      if (found != scopes_[depth].end()) return found->second;
     }
     fail<ModelError>(
         "the {} {} is not defined: it must be a graph input, an initializer or the output of an "

@@ -125,6 +125,7 @@ Results slice(Node& node) {
   require_count(axes.size(), starts.size(), "axes (one for each start)");
   require_count(steps.size(), starts.size(), "steps (one for each start)");
   std::vector<ops::Slice> slices;
+  slices.reserve(starts.size());
   for (size_t n = 0; n < starts.size(); ++n) {
     slices.push_back({axes[n], starts[n], ends[n], steps[n]});
   }
