@@ -146,7 +146,8 @@ Expr gelu(Expr x) { return 0.5 * x * (1.0 + erf(x * (1 / std::numbers::sqrt2)));
 
 Expr gelu_tanh(Expr x) {
   const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1.0 + tanh(scale * (x + 0.044715 * x * x * x)));
+  // (1 + tanh z) / 2 is sigmoid 2z, which does not cancel where z is negative.
+  return x * sigmoid(2 * scale * (x + 0.044715 * x * x * x));
 }
 
 }  // namespace plait::ops
