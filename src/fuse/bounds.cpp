@@ -85,9 +85,9 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
   std::vector<target::Cut> cuts = mapped(
       root.shape(), [](Expr extent) { return target::Cut{.unbounded = !extent.is_literal()}; });
   for (const Stage& stage : stages) {
-    if (!stage.spans.empty() && stage.spans.back().is_exact()) {
-      const auto c = as_contraction(stage.tensor, cpu);
-      // Tiles are whole vectors, and two threads never write to one cache line.
+    const auto c = as_contraction(stage.tensor, cpu);
+    if ((c || stage.is_result) && !stage.spans.empty() && stage.spans.back().is_exact()) {
+      // Tiles are whole panels and vectors, and two threads never write to one cache line.
       int64_t& multiple = cuts[stage.spans.back().axis].multiple;
       multiple =
           std::lcm(multiple, c ? c->panel_width() : target::kCacheLine / size_of(DType::F32));

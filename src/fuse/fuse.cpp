@@ -22,6 +22,9 @@ namespace {
 constexpr size_t kMostStages = 24;
 constexpr int kMostContractions = 3;
 
+/// Where fusing is nearly always right, the model's error is not allowed to talk us out of it.
+constexpr double kBenefitOfDoubt = 1.15;
+
 struct Group {
   std::vector<Stage> stages;
   std::vector<target::Cut> cuts;
@@ -49,11 +52,15 @@ class Fuser {
       return as_contraction(group.root(), cpu_).has_value();
     };
     // Contractions take their epilogues, then their packed operands.
-    merge_where(kBackwards, [&](const Group& from, const Group& into) {
-      return is_anchor(from) && !is_reduction(into.root());
-    });
-    merge_where(kBackwards,
-                [&](const Group& from, const Group&) { return is_panels(from.root()); });
+    merge_where(
+        kBackwards,
+        [&](const Group& from, const Group& into) {
+          return is_anchor(from) && !is_reduction(into.root());
+        },
+        kBenefitOfDoubt);
+    merge_where(
+        kBackwards, [&](const Group& from, const Group&) { return is_panels(from.root()); },
+        kBenefitOfDoubt);
     // Reductions and maps take each other: softmax, normalisations.
     merge_where(kBackwards, [](const Group& from, const Group& into) {
       return from.contractions + into.contractions == 0;
@@ -81,7 +88,7 @@ class Fuser {
   }
 
   template <class Eligible>
-  void merge_where(Direction direction, Eligible eligible) {
+  void merge_where(Direction direction, Eligible eligible, double allowance = 1) {
     std::vector<int> ids = mapped(groups_, [](const auto& entry) { return entry.first; });
     if (direction == kBackwards) std::ranges::reverse(ids);
     for (int id : ids) {
@@ -90,11 +97,11 @@ class Fuser {
       if (readers.empty()) continue;
       const int first_reader =
           std::ranges::min(mapped(readers, [&](Tensor reader) { return home_.at(reader); }));
-      if (eligible(from, groups_.at(first_reader))) try_merge(id, first_reader);
+      if (eligible(from, groups_.at(first_reader))) try_merge(id, first_reader, allowance);
     }
   }
 
-  void try_merge(int from_id, int into_id) {
+  void try_merge(int from_id, int into_id, double allowance) {
     const Group& from = groups_.at(from_id);
     Group& into = groups_.at(into_id);
     if (from.stages.size() + into.stages.size() > kMostStages) return;
@@ -104,7 +111,7 @@ class Fuser {
     append(stages, into.stages);
     std::ranges::sort(stages, {}, [](const Stage& stage) { return stage.tensor.id(); });
     std::optional<Group> merged = make_group(std::move(stages));
-    if (!merged || !is_cheaper(*merged, from, into)) return;
+    if (!merged || relative_cost(*merged, from, into) >= allowance) return;
 
     for (const Stage& stage : from.stages) home_[stage.tensor] = into_id;
     into = std::move(*merged);
@@ -112,11 +119,11 @@ class Fuser {
   }
 
   /// In the geometric mean over the scales.
-  static bool is_cheaper(const Group& merged, const Group& a, const Group& b) {
+  static double relative_cost(const Group& merged, const Group& a, const Group& b) {
     double ratio = 1;
     for (size_t scale = 0; scale < merged.price.size(); ++scale)
       ratio *= merged.price[scale] / (a.price[scale] + b.price[scale]);
-    return ratio < 1;
+    return std::pow(ratio, 1.0 / double(merged.price.size()));
   }
 
   /// Nothing if the stages cannot share a kernel. Kernels run in the order of their roots.

@@ -1,5 +1,6 @@
 #include "ir/verify.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "base/error.hpp"
@@ -20,6 +21,9 @@ bool is_graph_only(Op op) { return op == Op::Read || op == Op::Reduce || op == O
 }
 
 bool is_certainly_out_of_range(Expr read) {
+  // A later fact may have made the tensor empty, and then the read never runs.
+  const auto is_zero = [](Expr size) { return proves(eq(size, 0)); };
+  if (std::ranges::any_of(tensor_of(read).shape(), is_zero)) return false;
   const Exprs indices = indices_of(read);
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     if (proves(indices[axis] < 0) ||

@@ -1,5 +1,5 @@
-// Expands the f32 math functions in place. Those on f64, and any in host code, are left for the code
-// generator, which calls the C library.
+// Expands the f32 math functions in place. Those on f64, and any in host code, are left for the
+// code generator, which calls the C library.
 #include "lower/legalize.hpp"
 
 #include "ir/traverse.hpp"

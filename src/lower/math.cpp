@@ -70,8 +70,9 @@ Factors factor(Expr x) {
           .exponent = select(x > 0.0, select(x < kInfinity, exponent, x), special)};
 }
 
-/// |x| / (2 pi) less the nearest integer, in f64. Each piece of 1 / (2 pi) but the last has 28 bits,
-/// so its product with an f32 is exact, and whole turns are dropped before they swamp the rest.
+/// |x| / (2 pi) less the nearest integer, in f64. Each piece of 1 / (2 pi) but the last has 28
+/// bits, so its product with an f32 is exact, and whole turns are dropped before they swamp the
+/// rest.
 Expr turns(Expr x) {
   constexpr double kPieces[] = {0x28be60dp-28, 0xb939105p-56, 0x4a7f09dp-84, 0x5f47d4dp-112,
                                 0x377036dp-140};
@@ -87,8 +88,9 @@ Expr turns(Expr x) {
 
 /// sin(2 pi t) in f32, for an f64 in [-1/4, 1/4].
 Expr sine_of_turns(Expr t) {
-  return cast(DType::F32, t * polynomial(t * t, {6.28318527381602, -41.3416774834736, 81.602231523876,
-                                                 -76.574998005229, 39.7109586309062}));
+  return cast(DType::F32,
+              t * polynomial(t * t, {6.28318527381602, -41.3416774834736, 81.602231523876,
+                                     -76.574998005229, 39.7109586309062}));
 }
 
 /// x^y for an x that is not negative. It works in f64, since y magnifies the logarithm's error.
@@ -104,17 +106,16 @@ Expr unsigned_pow(Expr x, Expr y) {
   const Expr power = clamp(logarithm * cast(DType::F64, y), -200.0, 200.0);
   const Expr rounded = power + kRounderF64;
   // 2^r on [-1/2, 1/2]
-  const Expr fraction =
-      polynomial(power - (rounded - kRounderF64),
-                 {1, 0.693147202855083, 0.240226479136354, 0.0555033247110795, 0.0096184373569751,
-                  0.00133988744187306, 0.000153533620845989});
+  const Expr fraction = polynomial(power - (rounded - kRounderF64),
+                                   {1, 0.693147202855083, 0.240226479136354, 0.0555033247110795,
+                                    0.0096184373569751, 0.00133988744187306, 0.000153533620845989});
   return cast(DType::F32, fraction * power_of_two(rounded));
 }
 
 }  // namespace
 
-// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r. Scaling by 2^(n - 1) makes both ends come free: the
-// highest n overflows only if the result does, and the lowest has the exponent field of 0.
+// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r. Scaling by 2^(n - 1) makes both ends come free:
+// the highest n overflows only if the result does, and the lowest has the exponent field of 0.
 Expr expand_exp(Expr x) {
   constexpr double kRounder = kRounderF32 - 1;
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that its product with n is exact.
@@ -143,7 +144,8 @@ Expr expand_tanh(Expr x) {
 }
 
 // erf a = 1 - 2^(a * p(a)), where p(a) = log2(erfc a) / a is nearly straight. This one formula has
-// a small relative error near 0, and a small absolute one in the tail, where GELU subtracts it from 1.
+// a small relative error near 0, and a small absolute one in the tail, where GELU subtracts it
+// from 1.
 Expr expand_erf(Expr x) {
   const Expr a = min(abs(x), 4.0);
   const Expr p = polynomial(a, {-1.62790704, -0.918444693, -0.148321569, 0.0278522093,

@@ -58,22 +58,42 @@ bool repeats(const Site& site) {
   return !is_piece && hinted(volume(loops)) > hinted(product(tensor_of(site.read).shape()));
 }
 
+/// The operands that are as large as the tensor itself, once for each way that they are read.
+std::vector<Tensor> large_operands(Tensor tensor) {
+  const int64_t size = hinted(product(tensor.shape()));
+  return filtered(mapped(reads_in(tensor.body()), tensor_of),
+                  [&](Tensor operand) { return hinted(product(operand.shape())) >= size; });
+}
+
+/// The maps that only a chain of single uses separates from a reduction. They cost nothing where
+/// they are, as its epilogue.
+std::unordered_set<Tensor> epilogues_among(const std::vector<Tensor>& tensors) {
+  std::unordered_map<Tensor, int> readers;
+  for (Tensor tensor : tensors) {
+    for (Tensor operand : tensor.operands()) ++readers[operand];
+  }
+  std::unordered_set<Tensor> epilogues;
+  const auto leads_here = [&](Tensor operand) {
+    return readers[operand] == 1 && (is_reduction(operand) || epilogues.contains(operand));
+  };
+  for (Tensor tensor : tensors) {
+    if (tensor.kind() == TensorKind::Compute &&
+        std::ranges::any_of(large_operands(tensor), leads_here))
+      epilogues.insert(tensor);
+  }
+  return epilogues;
+}
+
 /// Whether evaluating `tensor` afresh moves no more bytes than reading it back would, and is quick.
 bool is_cheap_to_repeat(Tensor tensor) {
-  const int64_t size = hinted(product(tensor.shape()));
-  const Exprs reads = reads_in(tensor.body());
-  const Exprs large =
-      filtered(reads, [&](Expr read) { return hinted(product(tensor_of(read).shape())) >= size; });
-  // What follows a reduction is free where it is, as that reduction's epilogue.
-  const bool is_epilogue = large.size() == 1 && is_reduction(tensor_of(large[0]));
   // A product might join a multiply-add in one place and be rounded in another, and then a softmax
   // would subtract a maximum that none of its scores equals.
   const bool multiplies = std::ranges::any_of(find_all(tensor.body(), Op::Mul),
                                               [](Expr e) { return e.type().is_float(); });
-  return large.size() <= 1 && !is_epilogue && !multiplies && cost_of(tensor.body()) <= kCheap;
+  return large_operands(tensor).size() <= 1 && !multiplies && cost_of(tensor.body()) <= kCheap;
 }
 
-bool should_inline(Tensor tensor, const std::vector<Site>& sites) {
+bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilogue) {
   const Expr body = tensor.body();
   if (body.op() == Op::Reduce || !find_all(body, Op::Checked).empty()) return false;
   if (is_view(body)) return true;
@@ -87,7 +107,7 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites) {
     if (reads_nothing) continue;
     if (repeats(site) || (tensor.is_constant() && !host.tensor.is_constant())) return false;
   }
-  return sites.size() == 1 || reads_nothing || is_cheap_to_repeat(tensor);
+  return sites.size() == 1 || reads_nothing || (!is_epilogue && is_cheap_to_repeat(tensor));
 }
 
 class Inliner {
@@ -96,6 +116,7 @@ class Inliner {
     std::unordered_set<Tensor> outputs;
     for (const Output& output : graph.outputs) outputs.insert(output.tensor);
     const std::vector<Tensor> tensors = graph.tensors();
+    epilogues_ = epilogues_among(tensors);
     for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
       if (tensor->kind() == TensorKind::Compute) visit(*tensor, outputs.contains(*tensor));
     }
@@ -134,7 +155,8 @@ class Inliner {
       }
     }
     if (sites.empty() && !is_output) return;
-    const bool inlines = (!is_output || is_view(tensor.body())) && should_inline(tensor, sites);
+    const bool inlines = (!is_output || is_view(tensor.body())) &&
+                         should_inline(tensor, sites, epilogues_.contains(tensor));
     if (inlines) {
       for (Host* host : readers_[tensor]) inline_into(*host, tensor);
     }
@@ -156,6 +178,7 @@ class Inliner {
     for (Tensor operand : formula.operands()) add_unique(readers_[operand], &host);
   }
 
+  std::unordered_set<Tensor> epilogues_;
   std::unordered_map<Tensor, Host> hosts_;
   std::unordered_map<Tensor, std::vector<Host*>> readers_;
 };

@@ -44,7 +44,7 @@ class Descent {
       if (rank > 0)
         std::rotate(tiling_.order.begin() + innermost, tiling_.order.begin() + innermost + 1,
                     tiling_.order.end());
-      descend();
+      for (double start : {0.0, 0.5, 1.0}) descend(start);
     }
     return best_;
   }
@@ -75,18 +75,24 @@ class Descent {
         if (size != choice[axis]) result.emplace_back(choice)[axis] = size;
       }
       for (size_t other = 0; other < choice.size(); ++other) {
-        for (int step = 1; step <= std::min(choice[axis], 2) && other != axis; ++step) {
-          Choice& traded = result.emplace_back(choice);
-          traded[axis] -= step;
-          traded[other] += step;
+        for (int grown = 1; grown <= std::min(choice[axis], 2) && other != axis; ++grown) {
+          for (int shrunk = 1; shrunk <= 2; ++shrunk) {
+            Choice& traded = result.emplace_back(choice);
+            traded[axis] -= grown;
+            traded[other] += shrunk;
+          }
         }
       }
     }
     return result;
   }
 
-  void descend() {
-    Choice choice(candidates_.size(), 0);
+  /// From candidates that far down each axis's list. The model has many shallow hollows, as tiles
+  /// divide evenly or not.
+  void descend(double start) {
+    Choice choice = mapped(candidates_, [&](const auto& sizes) {
+      return static_cast<int>(start * double(sizes.size() - 1));
+    });
     double current = cost(choice);
     for (bool improved = true; improved;) {
       improved = false;

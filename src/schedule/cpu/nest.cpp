@@ -121,6 +121,11 @@ void nest(Block& block, const Loops& loops, const Exprs& inner, const Exprs& exp
 }
 
 void merge_loops(Loops& loops, Exprs& exprs) {
+  const auto runs_once = [](const Loop& loop) { return loop.length() == Expr(1); };
+  for (const Loop& loop : filtered(loops, runs_once))
+    exprs = substituted(exprs, loop.axis, loop.begin);
+  std::erase_if(loops, runs_once);
+
   for (int i = static_cast<int>(loops.size()) - 1; i > 0; --i) {
     const Loop outer = loops[i - 1];
     const Loop inner = loops[i];

@@ -46,7 +46,8 @@ void for_each_piece(const Loop& loop, const ir::Exprs& inner, const ir::Exprs& e
 void nest(ir::Block& block, const Loops& loops, const ir::Exprs& inner, const ir::Exprs& exprs,
           const Body& body);
 
-/// Joins neighbouring loops that every expression treats as one, to make inner loops longer.
+/// Drops loops that run once, and joins neighbours that every expression treats as one, to make
+/// inner loops longer.
 void merge_loops(Loops& loops, ir::Exprs& exprs);
 
 /// How far an index moves for each step of an axis; undefined if that varies.

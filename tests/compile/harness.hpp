@@ -1,0 +1,38 @@
+// Building small graphs, and holding their compiled programs against the reference evaluator.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <string>
+
+#include "ir/graph.hpp"
+#include "target/cpu.hpp"
+
+namespace plait::testing {
+
+using Sizes = std::map<std::string, int64_t>;
+
+class GraphBuilder {
+ public:
+  ir::Context& context() const { return *graph_.context; }
+  ir::Expr symbol(const std::string& name, int64_t hint = 128) const {
+    return context().symbol(name, hint);
+  }
+  ir::Tensor input(const ir::Shape& shape, DType dtype = DType::F32);
+  ir::Tensor weights(const std::vector<int64_t>& shape);
+  ir::Graph finish(const std::vector<ir::Tensor>& outputs);
+
+ private:
+  ir::Graph graph_{.context = std::make_shared<ir::Context>()};
+  uint64_t seed_ = 1000;
+};
+
+/// This machine, with two threads, scheduled as the named target would be.
+target::Cpu host_like(std::string_view target = "cpu");
+
+/// Compiles once, and runs at each of the sizes, with inputs and outputs against guard pages.
+::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Cpu& cpu,
+                                             const std::vector<Sizes>& sizes = {{}});
+
+}  // namespace plait::testing
