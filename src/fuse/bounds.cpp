@@ -92,6 +92,13 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
       multiple =
           std::lcm(multiple, c ? c->panel_width() : target::kCacheLine / size_of(DType::F32));
     }
+    const auto follows = [&](int axis) {
+      return std::ranges::find(stage.spans, axis, &Span::axis) != stage.spans.end();
+    };
+    for (int axis = 0; axis < root.rank(); ++axis) {
+      // A bound on an axis that is reduced over would repeat the reduction, however long it grew.
+      if (is_reduction(stage.tensor) && !follows(axis)) cuts[axis].unbounded = false;
+    }
     if (!stage.is_result) continue;
     std::vector<int> followed;
     for (int dim = 0; dim < stage.tensor.rank(); ++dim) {
@@ -103,7 +110,7 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
       followed.push_back(span.axis);
     }
     for (int axis = 0; axis < root.rank(); ++axis) {
-      if (contains(followed, axis)) continue;
+      if (follows(axis)) continue;
       // With no tile along an empty axis, the result would never be written.
       if (!proves(root.dim(axis) > 0)) return std::nullopt;
       cuts[axis].allowed = false;

@@ -44,7 +44,9 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   const Reduction reduction = reduction_of(tensor.body());
   const auto steps = double(at_scale(volume(reduction.axes), scale));
   if (as_contraction(tensor, cpu)) return (steps + 8) / cpu.lanes(tensor.dtype()) / cpu.fma_ports;
-  return (4 + steps * 0.3 * cost_of(tensor.body())) / lanes;
+  int per_step = 0;
+  for (Expr value : reduction.values) per_step += cost_of(value) + 1;
+  return (2 + steps * 0.2 * per_step) / lanes;
 }
 
 std::vector<target::Reach> reaches(const Shape& shape, const std::vector<Span>& spans,
@@ -123,7 +125,7 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
         .element_bytes = size_of(stage.tensor.dtype()),
         .cycles = cycles_per_element(stage.tensor, scale, cpu)};
     if (const auto c = as_contraction(stage.tensor, cpu)) {
-      footprint.is_contraction = true;
+      footprint.depth = at_scale(volume(c->depth), scale);
       footprint.grain = c->panel_width();
       footprint.rows =
           mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });

@@ -40,15 +40,25 @@ Expr power_of_two(Expr rounded) {
   return bitcast(DType::F64, bitcast(DType::U64, rounded) << 52);
 }
 
-/// 1 - 2^(a * b) for a product in [-126, 0], with no cancellation near 0.
-Expr one_minus_exp2(Expr a, Expr b) {
+/// `scale - fraction * slope`, where the scale is a power of two.
+struct Power {
+  Expr scale;
+  Expr fraction;
+  Expr slope;
+};
+
+/// With no cancellation where the power is near 1.
+Expr one_minus(const Power& power) { return fma(power.fraction, power.slope, 1.0 - power.scale); }
+
+/// 2^(a * b) for a product in [-126, 0].
+Power exp2_of_product(Expr a, Expr b) {
   const Expr rounded = fma(a, b, kRounderF32);
   const Expr r = fma(a, b, kRounderF32 - rounded);
   const Expr scale = power_of_two(rounded);
   // (1 - 2^r) / r on [-1/2, 1/2]
   const Expr slope = polynomial(r, {-0.693147182, -0.240226492, -0.0555036739, -0.00961831119,
                                     -0.00133873767, -0.000153822315});
-  return fma(scale * r, slope, 1.0 - scale);
+  return {scale, scale * r, slope};
 }
 
 /// x = mantissa * 2^exponent. The mantissa is always in [sqrt(1/2), sqrt(2)): it is the exponent
@@ -137,10 +147,16 @@ Expr expand_log(Expr x) {
   return fma(exponent, std::numbers::ln2, fma(f * f, curve, f));
 }
 
-// tanh a = m / (2 - m), where m = 1 - e^(-2a).
+// tanh a = m / (2 - m), where m = 1 - e^(-2a). Near 1 that doubles the rounding of m, so there it
+// is 1 - 2e / (1 + e), where e = e^(-2a), which keeps `1 - tanh a` accurate too.
 Expr expand_tanh(Expr x) {
-  const Expr m = one_minus_exp2(min(abs(x), 10.0), -2 * std::numbers::log2e);
-  return times_sign(m / (2.0 - m), x);
+  const Expr a = min(abs(x), 10.0);
+  const Power power = exp2_of_product(a, -2 * std::numbers::log2e);
+  const Expr e = fma(power.fraction, -power.slope, power.scale);
+  const Expr m = one_minus(power);
+  const Expr is_small = a < 0.55;
+  const Expr ratio = select(is_small, m, e + e) / select(is_small, 2.0 - m, e + 1.0);
+  return times_sign(select(is_small, ratio, 1.0 - ratio), x);
 }
 
 // erf a = 1 - 2^(a * p(a)), where p(a) = log2(erfc a) / a is nearly straight. This one formula has
@@ -150,7 +166,7 @@ Expr expand_erf(Expr x) {
   const Expr a = min(abs(x), 4.0);
   const Expr p = polynomial(a, {-1.62790704, -0.918444693, -0.148321569, 0.0278522093,
                                 -0.00026511139, -0.00182816677, 0.000557353545, -5.97537946e-05});
-  return times_sign(one_minus_exp2(a, p), x);
+  return times_sign(one_minus(exp2_of_product(a, p)), x);
 }
 
 Expr expand_sin(Expr x) {

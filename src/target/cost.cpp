@@ -18,7 +18,10 @@ constexpr double kPerStage = 40;
 constexpr double kPerRow = 2;
 constexpr double kPerSharedByte = 0.07;  // From or to the cache that the cores share.
 constexpr double kPerSharedRun = 30;     // Before the prefetcher catches on to a contiguous run.
-constexpr double kPerL2Byte = 0.02;
+constexpr double kPerRereadByte = 0.02;  // Likewise, where arithmetic hides most of the wait.
+constexpr double kPerL2Byte = 0.008;
+constexpr double kPerMemoryByte = 0.1;  // More, for a tensor too large for the shared cache.
+constexpr int64_t kSharedBytes = 8 << 20;
 /// The fraction of a task by which one thread is expected to finish after the others.
 constexpr double kStraggle = 0.08;
 
@@ -106,10 +109,20 @@ class Estimator {
 
   double arithmetic(const Footprint& f, const Piece& piece) const {
     if (f.role == Footprint::Role::Operand) return 0;
-    // The first rows of a contraction wait for its panel, and fewer than four leave ports idle.
-    const double slowdown = f.is_contraction ? (std::max(piece.rows, 4.0) + 1) / piece.rows : 1;
-    return piece.visits *
-           (kPerStage + piece.lines * kPerRow + piece.elements * f.cycles * slowdown);
+    const double cycles = f.depth > 0 ? contraction_cycles(f, piece) : f.cycles;
+    return piece.visits * (kPerStage + piece.lines * kPerRow + piece.elements * cycles);
+  }
+
+  double contraction_cycles(const Footprint& f, const Piece& piece) const {
+    // The first rows wait for each panel, and fewer than four leave ports idle.
+    const double slowdown = (std::max(piece.rows, 4.0) + 1) / piece.rows;
+    // Each panel reads a block of the rows again, and each block the sums, while panels stream by.
+    const auto depth = double(f.depth);
+    const double block =
+        std::min(depth, double(depth_block(cpu_, f.grain * f.element_bytes / cpu_.vector_bytes)));
+    const double reread = f.element_bytes * (depth / f.grain + 2 * depth / block);
+    const double held = 1.5 * (piece.rows * block * f.element_bytes + piece.bytes);
+    return f.cycles * slowdown + reread * misses(held, cpu_.l2_bytes) * kPerRereadByte;
   }
 
   /// The share of `bytes`, used over and over, that a cache of that capacity fails to keep.
@@ -119,7 +132,9 @@ class Estimator {
 
   double traffic(const Footprint& f, const Piece& piece) const {
     const double l2_misses = misses(live_bytes_, cpu_.l2_bytes);
-    const double shared = piece.bytes * kPerSharedByte + piece.runs * kPerSharedRun;
+    const double per_byte =
+        kPerSharedByte + misses(piece.whole_bytes, kSharedBytes) * kPerMemoryByte;
+    const double shared = piece.bytes * per_byte + piece.runs * kPerSharedRun;
     switch (f.role) {
       case Footprint::Role::Result: return piece.visits * shared;
       case Footprint::Role::Temporary:

@@ -47,6 +47,7 @@ Cpu neon() {
           .features = "+neon",
           .vector_bytes = 16,
           .registers = 32,
+          .spare_registers = 6,
           .masked_bytes = 0,
           .l1_bytes = 64 << 10};
 }

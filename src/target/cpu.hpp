@@ -19,6 +19,8 @@ struct Cpu {
 
   int vector_bytes = 32;
   int registers = 16;
+  /// Those that a register tile leaves for broadcast elements, which some cores load well ahead.
+  int spare_registers = 1;
   int fma_latency = 4;
   int fma_ports = 2;
   bool has_fma = true;

@@ -12,8 +12,8 @@ constexpr int kMostRows = 8;
 }  // namespace
 
 int tile_rows(const Cpu& cpu, int vectors) {
-  // Beside the accumulators live one row of the panel and one broadcast element.
-  return std::min((cpu.registers - vectors - 1) / vectors, kMostRows);
+  // Beside the accumulators live one row of the panel and the broadcast elements.
+  return std::min((cpu.registers - vectors - cpu.spare_registers) / vectors, kMostRows);
 }
 
 int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns) {

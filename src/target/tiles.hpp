@@ -44,7 +44,8 @@ struct Footprint {
   double cycles = 0;
   /// For a contraction, the dimensions whose elements share a column: few of them waste registers.
   std::vector<int> rows;
-  bool is_contraction = false;
+  /// For a contraction, the steps of its sum; otherwise 0.
+  int64_t depth = 0;
 
   auto operator<=>(const Footprint&) const = default;
 };

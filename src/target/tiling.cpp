@@ -2,6 +2,7 @@
 // Nothing is compiled or run.
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "base/support.hpp"
@@ -44,6 +45,7 @@ class Descent {
       if (rank > 0)
         std::rotate(tiling_.order.begin() + innermost, tiling_.order.begin() + innermost + 1,
                     tiling_.order.end());
+      costs_.clear();
       for (double start : {0.0, 0.5, 1.0}) descend(start);
     }
     return best_;
@@ -58,7 +60,9 @@ class Descent {
       if (choice[axis] < 0 || choice[axis] >= std::ssize(candidates_[axis])) return HUGE_VAL;
       tiling_.sizes[axis] = candidates_[axis][choice[axis]];
     }
-    double total = 0;
+    const auto [known, is_new] = costs_.try_emplace(choice, 0);
+    double& total = known->second;
+    if (!is_new) return total;
     for (const Workload& sample : samples_) total += std::log(estimate(sample, tiling_, cpu_));
     if (total < best_cost_ - 1e-6) {
       best_cost_ = total;
@@ -109,6 +113,7 @@ class Descent {
   const std::vector<Workload>& samples_;
   const Cpu& cpu_;
   std::vector<std::vector<int64_t>> candidates_;
+  std::map<Choice, double> costs_;  ///< In the present order.
   Tiling tiling_;
   Tiling best_;
   double best_cost_ = HUGE_VAL;

@@ -71,9 +71,7 @@ class RegionBuilder {
 
   Buffer in_memory(Tensor tensor) {
     Expr& pointer = schedule_.pointers[tensor];
-    if (!pointer.defined())
-      pointer = context_.local(tensor.kind() == TensorKind::Input ? "x" : "t",
-                               pointer_to(tensor.dtype()));
+    if (!pointer.defined()) pointer = context_.local("t", pointer_to(tensor.dtype()));
     return {pointer, Exprs(tensor.rank(), 0), tensor.shape()};
   }
 

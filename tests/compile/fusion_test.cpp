@@ -1,0 +1,184 @@
+// The structure of compiled programs: what shares a kernel, and what its loops hold.
+#include <gmock/gmock.h>
+
+#include <sstream>
+
+#include "base/support.hpp"
+#include "codegen/llvm/codegen.hpp"
+#include "compile/harness.hpp"
+#include "driver/pipeline.hpp"
+#include "ir/algebra.hpp"
+#include "ir/print.hpp"
+#include "lower/legalize.hpp"
+#include "ops/ops.hpp"
+
+namespace plait::testing {
+namespace {
+
+using namespace ir;
+using ::testing::HasSubstr;
+
+class Fusion : public ::testing::Test, public GraphBuilder {
+ protected:
+  /// Fixed, so that the decisions do not depend on the machine that runs the tests.
+  target::Cpu cpu = host_like("cpu:x86-64-v3");
+  const std::vector<Sizes> some_rows{{{"rows", 0}}, {{"rows", 1}}, {{"rows", 7}}, {{"rows", 130}}};
+
+  driver::Forms forms_of(const Graph& graph) const {
+    return driver::translate(optimize::separate_weights(optimize::optimize(graph, cpu)).main, cpu);
+  }
+
+  void expect_one_kernel(Tensor output, const std::vector<Sizes>& sizes = {{}}) {
+    graph = finish({output});
+    forms = forms_of(graph);
+    EXPECT_EQ(forms.plan.kernels.size(), 1) << fuse::to_string(forms.plan);
+    EXPECT_TRUE(matches_evaluator(graph, cpu, sizes));
+  }
+
+  static Tensor add(Tensor a, Tensor b) { return ops::map(a, b, std::plus<>()); }
+  static Tensor multiply(Tensor a, Tensor b) { return ops::map(a, b, std::multiplies<>()); }
+  static Tensor root_mean_square(Tensor x) {
+    return ops::map(ops::mean(multiply(x, x), {-1}), [](Expr m) { return sqrt(m + 1e-5); });
+  }
+
+  Tensor conv(Tensor x, int64_t channels, int64_t size, int64_t stride, int64_t groups) {
+    const ops::Window window{.size = {size, size},
+                             .strides = {stride, stride},
+                             .dilations = {1, 1},
+                             .padding = {{size / 2, size / 2}, {size / 2, size / 2}}};
+    return ops::conv(x, weights({channels, x.dim(1).bits() / groups, size, size}), window, groups);
+  }
+
+  Graph graph;
+  driver::Forms forms;
+};
+
+TEST_F(Fusion, SoftmaxIsOneKernel) {
+  expect_one_kernel(ops::softmax(input({symbol("rows"), 1000}), {-1}), some_rows);
+}
+
+TEST_F(Fusion, SoftmaxOfSymbolicWidthIsOneKernel) {
+  expect_one_kernel(ops::softmax(input({64, symbol("rows")}), {-1}), some_rows);
+}
+
+TEST_F(Fusion, LayerNormWrittenOutIsOneKernel) {
+  const Tensor x = input({symbol("rows"), 768});
+  const Tensor centred = ops::map(x, ops::mean(x, {-1}), std::minus<>());
+  const Tensor unit = ops::map(centred, root_mean_square(centred), std::divides<>());
+  expect_one_kernel(add(multiply(unit, weights({768})), weights({768})), some_rows);
+}
+
+TEST_F(Fusion, RmsNormWrittenOutIsOneKernel) {
+  const Tensor x = input({symbol("rows"), 577});
+  expect_one_kernel(multiply(ops::map(x, root_mean_square(x), std::divides<>()), weights({577})),
+                    some_rows);
+}
+
+TEST_F(Fusion, MatmulBiasGeluResidualIsOneKernel) {
+  const Expr rows = symbol("rows");
+  const Tensor y = add(ops::matmul(input({rows, 384}), weights({384, 1000})), weights({1000}));
+  const Tensor gate = ops::map(ops::map(y, [](Expr v) { return erf(v / 1.4142135); }),
+                               [](Expr v) { return v + 1.0; });
+  const Tensor gelu = ops::map(multiply(y, gate), [](Expr v) { return v * 0.5; });
+  expect_one_kernel(add(gelu, input({rows, 1000})), some_rows);
+}
+
+TEST_F(Fusion, PointwiseIntoPaddedDepthwiseIsOneKernelWithTileSizedTemporaries) {
+  const Tensor wide = ops::map(conv(input({1, 16, 112, 112}), 96, 1, 1, 1),
+                               [](Expr v) { return clamp(v, 0.0, 6.0); });
+  expect_one_kernel(ops::transpose(conv(wide, 96, 3, 2, 96), {0, 2, 3, 1}));
+
+  int64_t scratch_bytes = 0;
+  walk(forms.schedule.kernels[0].body, [&](const Stmt& stmt) {
+    if (const auto* allocation = std::get_if<Allocate>(&stmt))
+      scratch_bytes += hinted(allocation->count) * size_of(allocation->pointer.dtype());
+  });
+  EXPECT_GT(scratch_bytes, 0);
+  EXPECT_LT(scratch_bytes, cpu.l2_bytes);  // The tensor between the two is 4.8 MB.
+}
+
+TEST_F(Fusion, AttentionIsOneKernel) {
+  const Shape heads{1, 12, symbol("rows"), 64};
+  const Tensor scores = ops::matmul(input(heads), ops::transpose(input(heads), {0, 1, 3, 2}));
+  expect_one_kernel(ops::matmul(ops::softmax(scores, {-1}), input(heads)), some_rows);
+}
+
+TEST_F(Fusion, AKernelMayHaveSeveralResults) {
+  const Shape shape{symbol("rows"), 768};
+  const Tensor total = add(input(shape), input(shape));
+  graph = finish({total, ops::standardize(total, {-1}, 1e-5).value});
+  EXPECT_EQ(forms_of(graph).plan.kernels.size(), 1);
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+}
+
+TEST_F(Fusion, UnrelatedSizesGetAVariantWithoutBroadcasting) {
+  expect_one_kernel(add(input({3, symbol("a")}), input({3, symbol("b")})),
+                    {{{"a", 20}, {"b", 20}}, {{"a", 1}, {"b", 20}}, {{"a", 0}, {"b", 1}}});
+  EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 2);
+}
+
+TEST_F(Fusion, EqualLayersShareCodeAndMemory) {
+  Tensor x = input({16, 512});
+  for (int layer = 0; layer < 12; ++layer)
+    x = ops::map(ops::matmul(x, weights({512, 512})), [](Expr v) { return tanh(v); });
+  const Module module = forms_of(finish({x})).lowered.module;
+  const auto count = [&](Function::Kind kind) {
+    return std::ranges::count(module.functions, kind, &Function::kind);
+  };
+  EXPECT_EQ(driver::launches_of(module).size(), 12);
+  EXPECT_EQ(count(Function::Kind::Device), 1);
+  EXPECT_EQ(count(Function::Kind::Shared), 1);
+  const std::string host = to_string(module.functions[0]);
+  EXPECT_THAT(host, HasSubstr("let slot.1:"));
+  EXPECT_THAT(host, ::testing::Not(HasSubstr("let slot.2:")));
+}
+
+TEST_F(Fusion, LongSumsAreAddedInBlocks) {
+  const auto tenths = [&](const Shape& shape) {
+    return ops::map(input(shape), [](Expr v) { return abs(v) + 0.1; });
+  };
+  EXPECT_TRUE(matches_evaluator(
+      finish({ops::sum(tenths({1 << 23}), {0}), ops::sum(tenths({1 << 20, 8}), {0})}), cpu));
+}
+
+/// The instructions of each innermost loop that has at least `fewest` multiply-adds.
+std::vector<std::string> multiply_add_loops(const std::string& assembly, int fewest) {
+  std::vector<std::string> loops;
+  std::string loop;
+  int multiply_adds = -1;
+  std::istringstream lines(assembly);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("Inner Loop Header") != std::string::npos) {
+      loop.clear();
+      multiply_adds = 0;
+    }
+    if (multiply_adds < 0) continue;
+    loop += line + "\n";
+    multiply_adds += line.starts_with("\tvfmadd") || line.starts_with("\tfmla") ? 1 : 0;
+    const bool jumps =
+        line.starts_with("\tj") || line.starts_with("\tb.") || line.starts_with("\tcb");
+    if (jumps && multiply_adds >= fewest) loops.push_back(loop);
+    if (jumps) multiply_adds = -1;
+  }
+  return loops;
+}
+
+TEST_F(Fusion, MatmulInnerLoopsDoNotSpill) {
+  graph = finish({ops::matmul(input({1024, 1024}), weights({1024, 1024}))});
+  for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64"}) {
+    cpu = target::find_cpu(name);
+    Module module = forms_of(graph).lowered.module;
+    lower::legalize(module, cpu);
+    const int vectors = target::tile_vectors(cpu, DType::F32, 1024);
+    const std::vector<std::string> loops = multiply_add_loops(
+        codegen::emit_assembly(module, cpu), 4 * vectors * target::tile_rows(cpu, vectors));
+    EXPECT_FALSE(loops.empty()) << name;
+    for (const std::string& loop : loops) {
+      for (const char* mark : {"Spill", "Reload", "%rsp", "[sp"})
+        EXPECT_THAT(loop, ::testing::Not(HasSubstr(mark))) << name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plait::testing
