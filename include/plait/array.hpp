@@ -25,6 +25,19 @@ enum class DType : uint8_t {
   F64 = 11,
   U32 = 12,
   U64 = 13,
+  // The narrow types. Those of less than a byte take a whole one in an Array, as in ml_dtypes.
+  F16 = 10,
+  BF16 = 16,
+  F8E4M3FN = 17,
+  F8E4M3FNUZ = 18,
+  F8E5M2 = 19,
+  F8E5M2FNUZ = 20,
+  U4 = 21,
+  I4 = 22,
+  F4E2M1 = 23,
+  F8E8M0 = 24,
+  U2 = 25,
+  I2 = 26,
 };
 
 /// Every element type.

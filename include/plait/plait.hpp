@@ -14,20 +14,11 @@
 #include "plait/array.hpp"
 #include "plait/error.hpp"
 #include "plait/export.hpp"
+#include "plait/value.hpp"
 
 namespace plait {
 
 PLAIT_API std::string_view version();
-
-/// A fixed size, or the name of one that is known only when the program runs. An output's size may
-/// be a formula of such names.
-using Dim = std::variant<int64_t, std::string>;
-
-struct TensorInfo {
-  std::string name;
-  DType dtype;
-  std::vector<Dim> shape;
-};
 
 struct KernelInfo {
   std::string name;                  ///< Launches of identical kernels share one.

@@ -49,6 +49,7 @@ std::string_view name_of(DType dtype) {
     case DType::U64: return "u64";
     case DType::F32: return "f32";
     case DType::F64: return "f64";
+    default: break;
   }
   return "unknown";
 }

@@ -23,6 +23,7 @@ decltype(auto) with_storage_type(DType dtype, F&& f) {
     case DType::U16: return f(uint16_t{});
     case DType::U32: return f(uint32_t{});
     case DType::U64: return f(uint64_t{});
+    default: break;
   }
   fail<InputError>("{} is not an element type", static_cast<int>(dtype));
 }

@@ -58,6 +58,7 @@ void compute_all(const std::vector<ir::Tensor>& roots, Environment& environment)
                ir::name_of(tensor));
         break;
       case ir::TensorKind::Constant: environment.arrays.emplace(tensor, tensor.data()); break;
+      case ir::TensorKind::Result: fail<UnsupportedError>("operations are not evaluated yet");
       case ir::TensorKind::Compute:
         environment.arrays.emplace(tensor, compute(tensor, environment));
         break;

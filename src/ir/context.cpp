@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
-#include "ir/graph.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -36,6 +36,9 @@ struct Symbol {
   int64_t hint;
   Range range{0, kLargestSize};
   Expr value;
+  int scope = 0;
+  /// 0 for those bound on entry; otherwise, the later the larger.
+  int time = 0;
 };
 
 }  // namespace
@@ -44,6 +47,9 @@ struct Context::State {
   std::deque<Expr::Node> nodes;
   std::unordered_set<const Expr::Node*, HashNode, SameNode> table;
   std::deque<TensorNode> tensors;
+  std::deque<Operation> operations;
+  std::vector<int> open_scopes{0};
+  std::vector<std::vector<const TensorNode*>> binders{1};  ///< For each scope.
   std::unordered_map<Expr, Symbol> symbols;
   std::unordered_map<int, std::unordered_map<Expr, Expr>> shared_axes;
   std::vector<Fact> facts;
@@ -110,6 +116,37 @@ Expr Context::symbol(std::string name, int64_t hint) {
   return made;
 }
 
+Operation& Context::adopt(Operation operation) {
+  return state_->operations.emplace_back(std::move(operation));
+}
+
+int Context::tensor_count() const { return static_cast<int>(state_->tensors.size()); }
+
+Expr Context::late_symbol(std::string name, int64_t hint, bool may_be_negative, Expr end) {
+  const Expr made = new_var(std::move(name), kIndex, VarKind::Symbol, {}, end);
+  const int64_t high =
+      end.defined() ? std::clamp<int64_t>(range_of(end).high - 1, 0, kLargestSize) : kLargestSize;
+  state_->symbols[made] = {
+      hint, {may_be_negative ? -kLargestSize : 0, high}, made, current_scope(), made.id()};
+  return made;
+}
+
+int Context::enter_scope() {
+  state_->open_scopes.push_back(static_cast<int>(state_->binders.size()));
+  state_->binders.emplace_back();
+  return current_scope();
+}
+
+void Context::leave_scope() { state_->open_scopes.pop_back(); }
+int Context::current_scope() const { return state_->open_scopes.back(); }
+std::vector<const TensorNode*>& Context::binders(int scope) { return state_->binders.at(scope); }
+
+void Context::refuse(const std::string& message) {
+  state_->checks.push_back(message);
+  state_->facts.push_back(
+      {boolean(false), static_cast<int>(state_->checks.size()) - 1, current_scope()});
+}
+
 int64_t Context::hint(Expr symbol) const {
   const Symbol& known = state_->symbols.at(symbol);
   if (known.value != symbol) return hinted(known.value);
@@ -147,10 +184,10 @@ void Context::require(Expr condition, const std::string& message) {
   if (condition.is_false()) throw ModelError(message);
   ensure(is_uniform(condition), "a fact must be about sizes");
   for (const Fact& fact : state_->facts) {
-    if (fact.condition == condition) return;
+    if (fact.condition == condition && contains(state_->open_scopes, fact.scope)) return;
   }
   for (Expr part : conjuncts(condition)) learn(part);
-  state_->facts.push_back({condition, add_check(message)});
+  state_->facts.push_back({condition, add_check(message), current_scope()});
 }
 
 /// Keeps what the simplifier can use: a symbol's value, or constant bounds on it.
@@ -165,11 +202,13 @@ void Context::learn(Expr condition) {
     const auto line = linear_in(slack, symbol);
     if (!line || !line->stride.is_literal() || line->stride == Expr(0)) continue;
     Symbol& known = state_->symbols.at(symbol);
+    // Code that runs before this fact is checked, or whether or not it is, must not lean on it.
+    if (known.scope != current_scope() || known.time < state_->symbols.at(symbols[0]).time) return;
     const int64_t stride = line->stride.bits();
     if (op == Op::Eq) {
       const auto value = exact_quotient(-line->offset, stride);
       // A value that might be negative would lose the knowledge that the symbol is not.
-      if (!value || !proves(*value >= 0)) continue;
+      if (!value || (known.range.low >= 0 && !proves(*value >= 0))) continue;
       known.value = *value;
       return;
     }
@@ -195,6 +234,8 @@ void Context::enter_origin(Origin origin) {
 }
 
 void Context::leave_origin() { state_->open_origins.pop_back(); }
+
+size_t Context::open_origins() const { return state_->open_origins.size(); }
 
 int Context::current_origin() const {
   return state_->open_origins.empty() ? -1 : state_->open_origins.back();

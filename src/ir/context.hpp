@@ -9,6 +9,8 @@
 
 namespace plait::ir {
 
+struct Operation;
+
 /// A node of the user's model.
 struct Origin {
   std::string op;
@@ -18,11 +20,13 @@ struct Origin {
   std::string text() const;
 };
 
-/// A condition on sizes that the program checks on entry, and the compiler assumes thereafter.
+/// A condition on sizes that the program checks as soon as they are all bound, and that the
+/// compiler assumes thereafter.
 struct Fact {
   /// Simplified by earlier facts only. Rebuilding it would prove it from itself.
   Expr condition;
   int check;
+  int scope = 0;
 };
 
 /// A check's message, with the two values that the program reported put in.
@@ -38,6 +42,9 @@ class Context {
 
   /// A new size, at least 0. The hint is a typical value, and is used only for costs.
   Expr symbol(std::string name, int64_t hint);
+  /// Likewise, but bound by an operation in the course of a run, and so after all older symbols.
+  /// It may be negative, or be promised to stay below `end`.
+  Expr late_symbol(std::string name, int64_t hint, bool may_be_negative = false, Expr end = {});
   int64_t hint(Expr symbol) const;
   /// A new axis over [0, extent).
   Expr axis(Expr extent);
@@ -57,6 +64,16 @@ class Context {
   /// What the facts say that a symbol equals, in terms of other symbols; or the symbol itself.
   Expr value_of_symbol(Expr symbol) const;
 
+  /// Starts a body that may not run. Facts added inside it are checked there, and are assumed only
+  /// of the symbols made there. Returns its number; the model's own graph is 0.
+  int enter_scope();
+  void leave_scope();
+  int current_scope() const;
+  /// Makes every run of the current scope fail.
+  void refuse(const std::string& message);
+  /// For Graph::binders: a result of each operation that binds symbols in a scope.
+  std::vector<const TensorNode*>& binders(int scope);
+
   /// Numbers a way in which a run can fail. In the message, `{found}` and `{limit}` stand for the
   /// two values that the program reports. The current origin is put in front.
   int add_check(const std::string& message);
@@ -65,6 +82,8 @@ class Context {
   /// Names the node of the model from which the tensors, facts and checks made next come.
   void enter_origin(Origin origin);
   void leave_origin();
+  /// How many have been entered and not left.
+  size_t open_origins() const;
   /// A position in `origins()`, or -1.
   int current_origin() const;
   const std::vector<Origin>& origins() const;
@@ -73,6 +92,9 @@ class Context {
   Expr intern(Expr::Node node);
   /// For the IR's own use: takes ownership of a tensor, and numbers it.
   const TensorNode* adopt(TensorNode tensor);
+  Operation& adopt(Operation operation);
+  /// The number that the next tensor will get.
+  int tensor_count() const;
 
  private:
   struct State;

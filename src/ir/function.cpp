@@ -39,7 +39,8 @@ std::vector<Expr*> uses_of(Stmt& stmt) {
                      [](Let& s) { return Uses{&s.value}; },
                      [&](Assign& s) { return both(s.values, s.vars); },
                      [](Store& s) { return Uses{&s.value, &s.pointer, &s.index, &s.guard}; },
-                     [](For& s) { return Uses{&s.begin, &s.end}; },
+                     [](For& s) { return Uses{&s.begin, &s.end, &s.proceed}; },
+                     [](Atomic& s) { return Uses{&s.value, &s.pointer, &s.index}; },
                      [](If& s) { return Uses{&s.condition}; },
                      [](Allocate& s) { return Uses{&s.count}; },
                      [](Evaluate& s) { return Uses{&s.call}; },
@@ -61,6 +62,7 @@ Expr definition_of(const Stmt& stmt) {
   if (const auto* let = std::get_if<Let>(&stmt)) return let->var;
   if (const auto* loop = std::get_if<For>(&stmt)) return loop->var;
   if (const auto* allocation = std::get_if<Allocate>(&stmt)) return allocation->pointer;
+  if (const auto* atomic = std::get_if<Atomic>(&stmt)) return atomic->previous;
   return {};
 }
 

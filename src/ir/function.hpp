@@ -52,6 +52,8 @@ struct For {
   Expr end;
   Block body;
   Kind kind = Kind::Serial;
+  /// If defined, a serial loop also ends when this does not hold after an iteration.
+  Expr proceed;
 };
 
 struct If {
@@ -63,13 +65,26 @@ struct If {
 /// Defines a pointer to `count` uninitialised elements, aligned to a cache line.
 struct Allocate {
   enum class Memory : uint8_t {
-    Stack,   ///< `count` is a literal. The only kind that reaches code generation.
-    Worker,  ///< In a Device region: private to each worker.
-    Global,  ///< In host code: passed from kernel to kernel.
+    Stack,    ///< `count` is a literal. The only kind that reaches code generation.
+    Worker,   ///< In a Device region: private to each worker.
+    Global,   ///< In host code: passed from kernel to kernel.
+    Carried,  ///< In a host loop: as Global, and it lasts through the next iteration.
   };
   Expr pointer;
   Expr count;
   Memory memory;
+};
+
+/// Combines a value into an element, indivisibly, and defines `previous` (unless that is undefined)
+/// as what the element held before. Min and Max return NaN if either operand is one.
+struct Atomic {
+  enum class Implementation : uint8_t { Cpu, Cuda, Hip, OpenCl };
+  Op op;  ///< Add, Sub, Mul, Min or Max.
+  Expr pointer;
+  Expr index;
+  Expr value;
+  Expr previous;
+  Implementation implementation = Implementation::Cpu;
 };
 
 /// Runs a Call for its effect.
@@ -107,8 +122,8 @@ struct Launch {
   int kernel;     ///< As in Device.
 };
 
-struct Stmt : std::variant<Let, Assign, Store, For, If, Allocate, Evaluate, Prefetch, Check, Device,
-                           Launch> {
+struct Stmt : std::variant<Let, Assign, Store, For, If, Allocate, Atomic, Evaluate, Prefetch, Check,
+                           Device, Launch> {
   using variant::variant;
   const variant& base() const { return *this; }
   variant& base() { return *this; }
@@ -144,7 +159,7 @@ std::vector<const Block*> blocks_of(const Stmt& stmt);
 /// The expressions that a statement itself evaluates or assigns to, in order.
 std::vector<Expr*> uses_of(Stmt& stmt);
 Exprs uses_of(const Stmt& stmt);
-/// The variable that a Let, For or Allocate defines; otherwise undefined.
+/// The variable that a Let, For, Allocate or Atomic defines; otherwise undefined.
 Expr definition_of(const Stmt& stmt);
 /// Replaces every expression that `uses_of` lists, at any depth, except the conditions of Checks.
 void transform_exprs(Block& block, const std::function<Expr(Expr)>& transform);

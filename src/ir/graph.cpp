@@ -7,6 +7,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/intern.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -46,6 +47,16 @@ Tensor input(Context& context, std::string name, DType dtype, Shape shape) {
   TensorNode node = with_shape(context, TensorKind::Input, std::move(shape));
   node.dtype = dtype;
   node.label.name = std::move(name);
+  return Tensor(context.adopt(std::move(node)));
+}
+
+Tensor result_of(const Operation& operation, DType dtype, Shape shape) {
+  Context& context =
+      operation.bodies.empty() ? operation.operands[0].context() : *operation.bodies[0].context;
+  TensorNode node = with_shape(context, TensorKind::Result, std::move(shape));
+  node.dtype = dtype;
+  node.operation = &operation;
+  for (Tensor operand : operation.operands) add_unique(node.operands, operand);
   return Tensor(context.adopt(std::move(node)));
 }
 
@@ -100,6 +111,13 @@ Expr read(Tensor tensor, const Exprs& indices, Expr guard, Expr fill) {
 }
 
 Exprs reads_in(Expr e) { return find_all(e, Op::Read); }
+
+Expr redirect_reads(Expr e, const std::function<Tensor(Tensor)>& successor) {
+  return rewrite(e, [&](Expr part) {
+    if (part.op() != Op::Read) return part;
+    return read(successor(tensor_of(part)), indices_of(part), guard_of(part), fill_of(part));
+  });
+}
 
 Expr expand_read(Expr read) {
   const Tensor tensor = tensor_of(read);
@@ -161,13 +179,16 @@ std::vector<Tensor> reachable_from(const std::vector<Tensor>& roots) {
     if (!seen.insert(tensor).second) continue;
     found.push_back(tensor);
     append(pending, tensor.operands());
+    if (const Operation* operation = operation_of(tensor)) append(pending, operation->results);
   }
   std::ranges::sort(found, {}, &Tensor::id);
   return found;
 }
 
 std::vector<Tensor> Graph::tensors() const {
-  return reachable_from(mapped(outputs, [](const Output& output) { return output.tensor; }));
+  std::vector<Tensor> roots = binders;
+  for (const Output& output : outputs) roots.push_back(output.tensor);
+  return reachable_from(roots);
 }
 
 }  // namespace plait::ir

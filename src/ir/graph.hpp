@@ -16,7 +16,10 @@ namespace plait::ir {
 
 using Shape = Exprs;
 
-enum class TensorKind : uint8_t { Input, Constant, Compute };
+struct Operation;
+
+/// For a Result, see operation.hpp.
+enum class TensorKind : uint8_t { Input, Constant, Compute, Result };
 
 /// What a tensor is to the user. It has no bearing on the tensor's value.
 struct Label {
@@ -48,7 +51,7 @@ class Tensor {
   Expr body() const;
   /// A Constant's elements.
   const Array& data() const;
-  /// The tensors that `body()` reads, each once.
+  /// The tensors that its formula reads or its operation takes, each once.
   const std::vector<Tensor>& operands() const;
   /// Whether its shape and elements are known without running the program.
   bool is_constant() const;
@@ -68,6 +71,7 @@ struct TensorNode {
   Exprs axes;
   Expr body;
   Array data;
+  const Operation* operation = nullptr;
   std::vector<Tensor> operands;
   bool is_constant = false;
   mutable Label label;
@@ -87,9 +91,11 @@ inline const std::vector<Tensor>& Tensor::operands() const { return node_->opera
 inline bool Tensor::is_constant() const { return node_->is_constant; }
 inline Label& Tensor::label() const { return node_->label; }
 
-/// Each size of an input is a literal or a symbol.
+/// Each size of a model's input is a literal or a symbol.
 Tensor input(Context& context, std::string name, DType dtype, Shape shape);
 Tensor constant(Context& context, Array data);
+/// For the IR's own use.
+Tensor result_of(const Operation& operation, DType dtype, Shape shape);
 /// `y[i...] = formula(i...)`. The formula runs once. An index result is stored as i64.
 Tensor define(Context& context, Shape shape, const std::function<Expr(const Exprs&)>& formula);
 
@@ -104,6 +110,8 @@ inline Expr fill_of(Expr read) { return read.arg(1); }
 inline Exprs indices_of(Expr read) { return {read.args().begin() + 2, read.args().end()}; }
 /// The distinct reads in `e`, including those inside subscripts and reductions.
 Exprs reads_in(Expr e);
+/// `e`, with each read going to the tensor that `successor` gives, which has the same shape.
+Expr redirect_reads(Expr e, const std::function<Tensor(Tensor)>& successor);
 /// The same value as a read of a Compute tensor, with the tensor's formula in place of the read.
 Expr expand_read(Expr read);
 
@@ -156,6 +164,9 @@ inline Expr sum(Context& context, const Shape& extents,
   return reduce(context, Op::Add, extents, value);
 }
 
+/// A reduction with only an identity and a combiner, for tuples of the identity's types.
+Reduction make_fold(Context& context, const Exprs& identity, const Combiner& combiner);
+
 // Graphs.
 
 struct Output {
@@ -172,7 +183,13 @@ struct Graph {
   /// Further Input tensors, which the program finds in its own blob of prepared constants.
   std::vector<Tensor> weights;
 
-  /// The tensors that the outputs need, operands first.
+  /// A result of each operation that binds symbols. No read shows who needs those, so they all
+  /// stay.
+  std::vector<Tensor> binders;
+  /// Selects the facts that it checks: see Context::enter_scope.
+  int scope = 0;
+
+  /// The tensors that the outputs and the binders need, operands first.
   std::vector<Tensor> tensors() const;
 };
 

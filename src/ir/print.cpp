@@ -160,7 +160,8 @@ class FunctionPrinter {
   }
   void operator()(const For& s) {
     const std::string var = print_.name(s.var);
-    const std::string end = s.end.defined() ? print_(s.end) : "";
+    std::string end = s.end.defined() ? print_(s.end) : "";
+    if (s.proceed.defined()) end += " while " + print_(s.proceed);
     nest(fmt::format("{} {} in {}..{}", s.kind == For::Kind::Thread ? "parallel" : "for", var,
                      print_(s.begin), end),
          s.body);
@@ -170,10 +171,18 @@ class FunctionPrinter {
     if (!s.otherwise.empty()) nest("else", s.otherwise);
   }
   void operator()(const Allocate& s) {
-    constexpr std::array kMemories{"stack", "worker", "global"};
+    constexpr std::array kMemories{"stack", "worker", "global", "carried"};
     const std::string var = typed(s.pointer);
     line(fmt::format("let {} = allocate<{}>({})", var, kMemories[static_cast<int>(s.memory)],
                      print_(s.count)));
+  }
+  void operator()(const Atomic& s) {
+    constexpr std::array kImplementations{"cpu", "cuda", "hip", "opencl"};
+    const std::string previous =
+        s.previous.defined() ? fmt::format("let {} = ", typed(s.previous)) : "";
+    const std::string place = print_(load(s.pointer, s.index));
+    line(fmt::format("{}atomic_{}<{}>({}, {})", previous, info(s.op).name,
+                     kImplementations[static_cast<int>(s.implementation)], place, print_(s.value)));
   }
   void operator()(const Evaluate& s) { line(print_(s.call)); }
   void operator()(const Prefetch& s) { line(fmt::format("prefetch({})", print_(s.address))); }

@@ -29,18 +29,12 @@ Expr identity_of(Op op, Type type) {
   }
 }
 
-Reduction make_reduction(Context& context, Exprs axes, Exprs values, const Exprs& identity,
+Reduction make_reduction(Context& context, Exprs axes, Exprs values, Exprs identity,
                          const Combiner& combiner) {
-  Reduction reduction{.axes = std::move(axes), .values = std::move(values)};
-  Exprs left;
-  Exprs right;
-  for (size_t i = 0; i < reduction.values.size(); ++i) {
-    const Type type = reduction.values[i].type();
-    reduction.identity.push_back(cast(type, identity[i]));
-    left.push_back(operand(context, type, i, false));
-    right.push_back(operand(context, type, i, true));
-  }
-  reduction.combiner = combiner(left, right);
+  for (size_t i = 0; i < values.size(); ++i) identity[i] = cast(values[i].type(), identity[i]);
+  Reduction reduction = make_fold(context, identity, combiner);
+  reduction.axes = std::move(axes);
+  reduction.values = std::move(values);
   return reduction;
 }
 
@@ -49,6 +43,16 @@ Exprs new_axes(Context& context, const Shape& extents) {
 }
 
 }  // namespace
+
+Reduction make_fold(Context& context, const Exprs& identity, const Combiner& combiner) {
+  Exprs left;
+  Exprs right;
+  for (size_t i = 0; i < identity.size(); ++i) {
+    left.push_back(operand(context, identity[i].type(), i, false));
+    right.push_back(operand(context, identity[i].type(), i, true));
+  }
+  return {.identity = identity, .combiner = combiner(left, right)};
+}
 
 Exprs Reduction::combine(const Exprs& left, const Exprs& right) const {
   Substitution operands;

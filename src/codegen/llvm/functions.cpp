@@ -110,10 +110,14 @@ class Body {
       emit(loop.body);
 
       Value next = LLVMBuildNSWAdd(builder_, counter, builder_.index(1), "");
+      Value again = builder_.compare(LLVMIntNE, next, end);
+      expressions_.forget();
+      if (loop.proceed.defined())
+        again = LLVMBuildAnd(builder_, again, expressions_.value(loop.proceed), "");
       LLVMBasicBlockRef bottom = builder_.current_block();
       LLVMAddIncoming(counter, &next, &bottom, 1);
       LLVMBasicBlockRef done = builder_.new_block("done");
-      LLVMBuildCondBr(builder_, builder_.compare(LLVMIntNE, next, end), top, done);
+      LLVMBuildCondBr(builder_, again, top, done);
       builder_.enter(done);
     });
   }
@@ -156,6 +160,10 @@ class Body {
     Value slot = builder_.stack_slot(LLVMArrayType2(element, allocate.count.bits()));
     LLVMSetAlignment(slot, target::kCacheLine);
     expressions_.define(allocate.pointer, slot);
+  }
+
+  static void emit(const ir::Atomic& atomic) {
+    fail<UnsupportedError>("atomic {} has no code yet", info(atomic.op).name);
   }
 
   void emit(const ir::Evaluate& evaluate) {

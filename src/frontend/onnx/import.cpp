@@ -19,16 +19,10 @@ constexpr int64_t kTypicalLength = 128;
 using Pins = std::map<std::string, int64_t>;
 
 const Operator* find_operator(const NodeProto& node) {
-  static const Operators kTable = [] {
-    Operators table;
-    for (const auto family : {elementwise_operators, value_operators, movement_operators,
-                              reduction_operators, layer_operators}) {
-      append(table, family());
-    }
-    return table;
-  }();
-  const auto found = std::ranges::find(kTable, node.op_type, &Operator::name);
-  return node.domain.empty() && found != kTable.end() ? &*found : nullptr;
+  const auto found = std::ranges::find_if(all_operators(), [&](const Operator& op) {
+    return op.name == node.op_type && op.domain == node.domain;
+  });
+  return found != all_operators().end() ? &*found : nullptr;
 }
 
 /// A node without a name goes by that of its first output.
@@ -269,6 +263,8 @@ ir::Graph import_model(const Source& source, const Pins& dims) {
   require_supported(model.graph);
   ir::Graph graph{std::make_shared<ir::Context>()};
   Importer(*graph.context, source, opset_of(model)).import_main(model.graph, dims, graph);
+  graph.binders =
+      mapped(graph.context->binders(0), [](const ir::TensorNode* node) { return Tensor(node); });
   return graph;
 }
 

@@ -6,8 +6,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/graph.hpp"
+#include "plait/error.hpp"
+#include "plait/value.hpp"
 
 namespace plait::onnx {
 
@@ -20,5 +23,61 @@ struct Source {
 
 /// `dims` pins named input sizes; a name that no input has is an InputError.
 ir::Graph import_model(const Source& source, const std::map<std::string, int64_t>& dims = {});
+
+/// What a model declares, found without importing its nodes.
+struct Signature {
+  std::vector<TensorInfo> inputs;
+  /// The inputs that have an initializer, and so may be left out.
+  std::vector<TensorInfo> defaults;
+  std::vector<TensorInfo> outputs;
+};
+Signature signature_of(const Source& source, const std::map<std::string, int64_t>& dims = {});
+
+/// The structure of the graph depends on something that only a call can tell. The message says
+/// what.
+class NeedsCall : public UnsupportedError {
+ public:
+  using UnsupportedError::UnsupportedError;
+};
+
+struct ImportOptions {
+  std::map<std::string, int64_t> dims;
+  uint64_t seed = 0;
+  /// A call to specialise on, as far as that is needed. Its names are all the model's.
+  const NamedValues* call = nullptr;
+};
+
+/// A graph, how its tensors stand for the model's values, and which calls it serves.
+struct Imported {
+  ir::Graph graph;
+
+  struct Input {
+    /// Empty for the i64 scalar that counts the program's runs, which random operators read.
+    std::string name;
+    int element = 0;  ///< Of a sequence.
+  };
+  /// One for each of the graph's inputs.
+  std::vector<Input> inputs;
+
+  struct Output {
+    std::string name;
+    Value::Form form = Value::Form::Tensor;
+    int tensors = 1;  ///< How many of the graph's outputs it takes, in order.
+    /// A sequence whose length is known only after a run: all its elements in one vector, then
+    /// their shapes as i64[length, rank].
+    bool is_packed = false;
+  };
+  std::vector<Output> outputs;
+
+  // A call is served if it gives the same names as the one that the graph was made for, in the same
+  // forms, lengths and ranks; has these elements; and passes these checks.
+
+  std::map<std::string, Array> assumed_values;
+  /// Numbers from Context::add_check. If one fails, the call is not wrong: it needs another graph.
+  std::vector<int> guards;
+};
+
+/// Sizes that share a name are one symbol, unless they differ in `options.call`.
+Imported import_variant(const Source& source, const ImportOptions& options);
 
 }  // namespace plait::onnx

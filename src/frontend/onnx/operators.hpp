@@ -21,6 +21,9 @@ struct Results {
 struct Operator {
   std::string_view name;
   Results (*import)(Node&);
+  /// For the page of operators: its limits, if it has any.
+  std::string_view note = {};
+  std::string_view domain = {};
 };
 using Operators = std::vector<Operator>;
 
@@ -29,5 +32,18 @@ Operators value_operators();
 Operators movement_operators();
 Operators reduction_operators();
 Operators layer_operators();
+Operators indexed_operators();
+Operators signal_operators();
+Operators vision_operators();
+Operators loss_operators();
+Operators random_operators();
+Operators control_operators();
+Operators sequence_operators();
+Operators recurrent_operators();
+Operators quantized_operators();
+Operators microsoft_operators();
+
+/// Every family.
+const Operators& all_operators();
 
 }  // namespace plait::onnx

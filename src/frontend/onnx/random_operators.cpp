@@ -1,0 +1,7 @@
+#include "frontend/onnx/operators.hpp"
+
+namespace plait::onnx {
+
+Operators random_operators() { return {}; }
+
+}  // namespace plait::onnx
