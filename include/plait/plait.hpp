@@ -32,13 +32,17 @@ struct Progress {
   int total = 0;  ///< 0 when the stage has no countable steps.
 };
 
+/// Called on the compiling thread as work advances. An exception from it abandons the compile.
+using ProgressCallback = std::function<void(const Progress&)>;
+
 struct Options {
   std::string target = "cpu";
   int threads = 0;                      ///< 0: as many as affinity and the cgroup quota allow.
   std::map<std::string, int64_t> dims;  ///< Named sizes to pin.
   bool exact = false;                   ///< Forbids the rewrites that approximate.
-  /// Called on the compiling thread as work advances. An exception from it abandons the compile.
-  std::function<void(const Progress&)> progress;
+  uint64_t seed = 0;                    ///< For random operators that have none of their own.
+  bool deterministic = true;            ///< If not, threads may update floats in any order.
+  ProgressCallback progress;            ///< Not kept after the function that takes it returns.
 };
 
 /// A model file, read but not yet compiled.
@@ -59,19 +63,32 @@ class PLAIT_API Model {
 using NamedArrays = std::map<std::string, Array, std::less<>>;
 
 /// A compiled model. Any number of threads may run it at once.
+///
+/// One compilation serves every batch and sequence length. A call that changes the graph's
+/// structure (other axes, ranks or sequence lengths, a default overridden) compiles a variant, of
+/// which the most recently used few are kept. The model's files must not change meanwhile.
 class PLAIT_API Program {
  public:
   const std::vector<TensorInfo>& inputs() const;
+  /// Further inputs, which have an initializer and so may be left out.
+  const std::vector<TensorInfo>& defaults() const;
+  /// As the model declares them, if compiling had to wait for a call.
   const std::vector<TensorInfo>& outputs() const;
-  /// In launch order.
-  const std::vector<KernelInfo>& kernels() const;
+  /// Those of the variant that ran last, in launch order. None while compiling waits for a call.
+  std::vector<KernelInfo> kernels() const;
   int threads() const;
+  /// How many times the model has been compiled so far.
+  int compilations() const;
 
-  /// The outputs, in the model's order. Each owns its memory.
+  /// The outputs, in the model's order. Each owns its memory. An optional input may be left out.
+  std::vector<Value> run(const NamedValues& inputs, const ProgressCallback& progress = {}) const;
+  /// Likewise, for a model that takes and gives only tensors.
   std::vector<Array> run(const NamedArrays& inputs) const;
   /// Likewise, with the inputs in the model's order.
   std::vector<Array> run(const std::vector<Array>& inputs) const;
   /// Runs once, and returns the seconds that each of `kernels()` took.
+  std::vector<double> profile(const NamedValues& inputs,
+                              const ProgressCallback& progress = {}) const;
   std::vector<double> profile(const NamedArrays& inputs) const;
 
   struct Impl;
@@ -82,12 +99,16 @@ class PLAIT_API Program {
   std::shared_ptr<const Impl> impl_;
 };
 
+/// If the graph's structure depends on the inputs, compiling waits for the first call.
 PLAIT_API Program compile(const Model& model, const Options& options = {});
 
 enum class Stage : uint8_t { Graph, Optimized, Fused, Scheduled, Lowered, Source, Assembly };
 
 /// The model as text, in the form that it has after one stage of compiling.
 PLAIT_API std::string explain(const Model& model, Stage stage, const Options& options = {});
+/// Likewise, for the variant that serves these inputs.
+PLAIT_API std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
+                              const Options& options = {});
 
 /// One tensor of a compiled program, beside the reference evaluator's value for it.
 struct Comparison {
@@ -101,9 +122,22 @@ struct Comparison {
 /// value for the unoptimized graph. The results are in launch order. Integers must be equal.
 PLAIT_API std::vector<Comparison> check(const Model& model, const NamedArrays& inputs,
                                         const Options& options = {}, double tolerance = 1e-4);
+PLAIT_API std::vector<Comparison> check(const Model& model, const NamedValues& inputs,
+                                        const Options& options = {}, double tolerance = 1e-4);
 
 /// The model's inputs, found without compiling it.
 PLAIT_API std::vector<TensorInfo> inputs_of(const Model& model);
+/// Likewise those that have an initializer.
+PLAIT_API std::vector<TensorInfo> defaults_of(const Model& model);
+
+struct OperatorInfo {
+  std::string name;
+  std::string domain;  ///< Empty for ONNX's own.
+  std::string note;    ///< Its limits, if it has any.
+};
+
+/// The ONNX operators that can be imported, by domain and name.
+PLAIT_API std::vector<OperatorInfo> operators();
 
 struct TargetInfo {
   std::string name;

@@ -9,7 +9,7 @@ namespace plait::cli {
 
 void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
   using Json = nlohmann::ordered_json;
-  const std::vector<KernelInfo>& kernels = benchmark.program.kernels();
+  const std::vector<KernelInfo> kernels = benchmark.program.kernels();
   Json shapes = Json::object();
   for (const auto& [name, array] : benchmark.inputs) shapes[name] = array.shape();
   Json report = {

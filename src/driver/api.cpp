@@ -41,7 +41,7 @@ Model Model::from_bytes(std::string bytes) {
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->manifest().inputs; }
 const std::vector<TensorInfo>& Program::outputs() const { return impl_->manifest().outputs; }
-const std::vector<KernelInfo>& Program::kernels() const { return impl_->manifest().kernels; }
+std::vector<KernelInfo> Program::kernels() const { return impl_->manifest().kernels; }
 int Program::threads() const { return impl_->threads(); }
 
 std::vector<Array> Program::run(const NamedArrays& inputs) const {

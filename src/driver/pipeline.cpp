@@ -25,6 +25,7 @@ target::Cpu cpu_for(const Options& options) {
   }
   target::Cpu cpu = target::find_cpu(options.target);
   cpu.threads = options.threads > 0 ? options.threads : plait_available_threads();
+  cpu.deterministic = options.deterministic;
   return cpu;
 }
 
