@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,12 +17,28 @@ from plait.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
+_NARROW_TYPES = {
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3fn": ml_dtypes.float8_e4m3fn,
+    "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+    "f8e5m2fnuz": ml_dtypes.float8_e5m2fnuz,
+    "f8e8m0": ml_dtypes.float8_e8m0fnu,
+    "f4e2m1": ml_dtypes.float4_e2m1fn,
+    "i4": ml_dtypes.int4,
+    "u4": ml_dtypes.uint4,
+    "i2": ml_dtypes.int2,
+    "u2": ml_dtypes.uint2,
+}
 
-def _numpy_type(name: str) -> np.dtype[Any]:
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name in _NARROW_TYPES:
+        return np.dtype(_NARROW_TYPES[name])
     return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
 
 
-_TYPE_NAMES = {_numpy_type(name): name for name in _native.dtypes()}
+TYPE_NAMES = {numpy_type(name): name for name in _native.dtypes()}
 
 
 @dataclass(frozen=True)
@@ -34,7 +51,7 @@ class TensorInfo:
 
 
 def describe(tensors: Iterable[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:
-    return [TensorInfo(name, _numpy_type(dtype), tuple(shape)) for name, dtype, shape in tensors]
+    return [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in tensors]
 
 
 def quote(name: object) -> str:
@@ -56,7 +73,7 @@ def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> d
         ) from None
     arrays = {}
     for name, value in items:
-        if type(value) is np.ndarray and type(name) is str and value.dtype in _TYPE_NAMES:
+        if type(value) is np.ndarray and type(name) is str and value.dtype in TYPE_NAMES:
             flags = value.flags
             if flags.c_contiguous and flags.aligned:
                 arrays[name] = value
@@ -75,7 +92,7 @@ def _find(inputs: Sequence[TensorInfo], name: str) -> TensorInfo:
 
 
 def _convert(value: Any, expected: TensorInfo) -> Array:
-    demand = f"input {quote(expected.name)} must be an array of {_TYPE_NAMES[expected.dtype]}"
+    demand = f"input {quote(expected.name)} must be an array of {TYPE_NAMES[expected.dtype]}"
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
     elif hasattr(value, "__dlpack__"):
@@ -88,6 +105,6 @@ def _convert(value: Any, expected: TensorInfo) -> Array:
             f"{demand} (NumPy's, or any with __dlpack__), but is a {type(value).__name__}"
         )
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    if dtype not in _TYPE_NAMES:
+    if dtype not in TYPE_NAMES:
         raise InputError(f"{demand}, but holds {array.dtype}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])

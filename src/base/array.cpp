@@ -6,6 +6,7 @@
 
 #include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 
 namespace plait {
@@ -15,6 +16,7 @@ template <class Result>
 Result element_at(const Array& array, int64_t position) {
   return with_storage_type(array.dtype(), [&](auto value) {
     std::memcpy(&value, array.data() + position * sizeof(value), sizeof(value));
+    if (is_narrow(array.dtype())) return static_cast<Result>(decode(array.dtype(), value));
     return array.dtype() == DType::Bool ? Result(value != 0) : static_cast<Result>(value);
   });
 }
@@ -32,7 +34,9 @@ void check_shape(DType dtype, const std::vector<int64_t>& shape) {
 
 std::span<const DType> all_dtypes() {
   using enum DType;
-  static constexpr std::array kAll{Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64};
+  static constexpr std::array kAll{
+      Bool, I8,       I16,        I32,    I64,        U8,     U16,    U32, U64, F32, F64, F16,
+      BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0, F4E2M1, I4,  U4,  I2,  U2};
   return kAll;
 }
 
@@ -49,7 +53,18 @@ std::string_view name_of(DType dtype) {
     case DType::U64: return "u64";
     case DType::F32: return "f32";
     case DType::F64: return "f64";
-    default: break;
+    case DType::F16: return "f16";
+    case DType::BF16: return "bf16";
+    case DType::F8E4M3FN: return "f8e4m3fn";
+    case DType::F8E4M3FNUZ: return "f8e4m3fnuz";
+    case DType::F8E5M2: return "f8e5m2";
+    case DType::F8E5M2FNUZ: return "f8e5m2fnuz";
+    case DType::F8E8M0: return "f8e8m0";
+    case DType::F4E2M1: return "f4e2m1";
+    case DType::I4: return "i4";
+    case DType::U4: return "u4";
+    case DType::I2: return "i2";
+    case DType::U2: return "u2";
   }
   return "unknown";
 }
@@ -58,9 +73,10 @@ int size_of(DType dtype) {
   return with_storage_type(dtype, [](auto value) { return static_cast<int>(sizeof(value)); });
 }
 
-bool is_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F64; }
+bool is_float(DType dtype) { return carrier_of(dtype) == DType::F32 || dtype == DType::F64; }
 
 bool is_signed(DType dtype) {
+  dtype = carrier_of(dtype);
   return dtype == DType::I8 || dtype == DType::I16 || dtype == DType::I32 || dtype == DType::I64;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/expr.hpp"
@@ -115,6 +116,7 @@ Expr lift_to_indices(Op op, const Exprs& args) {
 
 /// Whether every value of `from` is also one of `to`.
 bool holds_all(Type to, Type from) {
+  if (is_narrow(to.element)) return false;
   if (from.is_bool()) return true;
   if (to.is_bool()) return false;
   const int spare = size_of(to.element) - size_of(from.element);

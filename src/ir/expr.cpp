@@ -4,8 +4,8 @@
 #include <array>
 #include <limits>
 
-#include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "ir/algebra.hpp"
 #include "ir/fold.hpp"
 #include "ir/intern.hpp"
@@ -58,10 +58,9 @@ Expr extreme(DType dtype, bool high) {
   if (dtype == DType::Bool) return boolean(high);
   if (is_float(dtype))
     return literal(dtype, (high ? 1 : -1) * std::numeric_limits<double>::infinity());
-  return with_storage_type(dtype, [&]<class T>(T) {
-    const T value = high ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest();
-    return literal_from_bits(dtype, static_cast<int64_t>(value));
-  });
+  const uint64_t most = ~uint64_t{0} >> (64 - bit_width(dtype) + (is_signed(dtype) ? 1 : 0));
+  const uint64_t least = is_signed(dtype) ? ~most : 0;
+  return literal_from_bits(dtype, static_cast<int64_t>(high ? most : least));
 }
 
 }  // namespace
@@ -93,7 +92,7 @@ Expr boolean(bool value) { return literal_from_bits(DType::Bool, value ? 1 : 0);
 
 Expr literal(Type type, Expr value) {
   ensure(value.is_literal(), "literal() needs a literal");
-  return fold_cast(type.scalar(), value);
+  return fold_literal(type.scalar(), value);
 }
 
 Expr literal_at(const Array& array, int64_t position) {

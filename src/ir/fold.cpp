@@ -4,6 +4,7 @@
 
 #include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 
 namespace plait::ir {
 namespace {
@@ -15,13 +16,16 @@ namespace {
 /// The literal of an integer type whose low bits are those of `bits`.
 Expr wrapped(Type type, uint64_t bits) {
   if (type.is_bool()) return boolean((bits & 1U) != 0);
+  if (is_narrow(type.element)) {
+    return literal_from_bits(type, static_cast<int64_t>(decode(type.element, bits)));
+  }
   return with_storage_type(type.element, [&]<class T>(T) {
     return literal_from_bits(type, static_cast<int64_t>(static_cast<T>(bits)));
   });
 }
 
 Expr rounded(Type type, double value) {
-  if (type.element == DType::F32) value = static_cast<float>(value);
+  if (carrier_of(type.element) == DType::F32) value = static_cast<float>(value);
   return literal_from_bits(type, std::bit_cast<int64_t>(value));
 }
 
@@ -73,7 +77,7 @@ Expr fold_integers(Op op, Type type, const Exprs& args) {
   const Wide b = args.size() > 1 ? wide(args[1]) : 0;
   const auto result = [&](Wide value) { return wrapped(type, static_cast<uint64_t>(value)); };
   const auto product = static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
-  const bool shifts_out = b < 0 || b >= Wide{8} * size_of(type.element);
+  const bool shifts_out = b < 0 || b >= bit_width(type.element);
   switch (op) {
     case Op::Add: return result(a + b);
     case Op::Sub: return result(a - b);
@@ -117,23 +121,35 @@ Expr fold(Op op, const Exprs& args) {
   return type.is_float() ? fold_floats(op, type, args) : fold_integers(op, type, args);
 }
 
-Expr fold_cast(Type type, Expr value) {
+Expr fold_literal(Type type, Expr value) {
   if (type.is_bool()) return boolean(value.real() != 0);
   if (value.type().is_float()) {
     return type.is_float() ? rounded(type, value.real()) : saturated(type, value.real());
   }
-  if (type.element == DType::F32) return rounded(type, static_cast<float>(wide(value)));
+  if (carrier_of(type.element) == DType::F32) return rounded(type, static_cast<float>(wide(value)));
   if (type.is_float()) return rounded(type, value.real());
   return wrapped(type, static_cast<uint64_t>(value.bits()));
 }
 
+Expr fold_cast(Type type, Expr value) {
+  if (!is_narrow_float(type.element) || value.type().is_index()) return fold_literal(type, value);
+  return rounded(type, decode(type.element, encode(type.element, value.real())));
+}
+
 Expr fold_bitcast(DType dtype, Expr value) {
-  auto bits = static_cast<uint64_t>(value.bits());
-  if (value.dtype() == DType::F32) bits = std::bit_cast<uint32_t>(static_cast<float>(value.real()));
+  const uint64_t bits = stored_bits(value);
+  if (is_narrow_float(dtype)) return rounded(dtype, decode(dtype, bits));
   if (dtype == DType::F32) return rounded(dtype, std::bit_cast<float>(static_cast<uint32_t>(bits)));
   if (dtype == DType::F64) return rounded(dtype, std::bit_cast<double>(bits));
   if (dtype == DType::Bool) return boolean(bits != 0);
   return wrapped(dtype, bits);
+}
+
+uint64_t stored_bits(Expr literal) {
+  const DType dtype = literal.dtype();
+  if (is_narrow_float(dtype)) return encode(dtype, literal.real());
+  if (dtype == DType::F32) return std::bit_cast<uint32_t>(static_cast<float>(literal.real()));
+  return static_cast<uint64_t>(literal.bits()) & (~uint64_t{0} >> (64 - bit_width(dtype)));
 }
 
 }  // namespace plait::ir

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/dispatch.hpp"
 #include "base/support.hpp"
+#include "ir/fold.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ops {
@@ -34,10 +34,9 @@ std::optional<std::vector<Exprs>> positions_in(const Shape& shape) {
 }
 
 void store(const Array& array, size_t position, Expr literal) {
-  with_storage_type(array.dtype(), [&]<class T>(T) {
-    const T value = is_float(array.dtype()) ? T(literal.real()) : T(literal.bits());
-    std::memcpy(array.data() + position * sizeof(T), &value, sizeof(T));
-  });
+  const uint64_t bits = ir::stored_bits(literal);
+  const size_t width = size_of(array.dtype());
+  std::memcpy(array.data() + position * width, &bits, width);
 }
 
 }  // namespace

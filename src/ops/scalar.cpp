@@ -1,8 +1,10 @@
 #include "ops/scalar.hpp"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
+#include "base/narrow.hpp"
 #include "ir/graph.hpp"
 
 namespace plait::ops {
@@ -41,7 +43,52 @@ Expr integer_power(Expr base, Expr exponent) {
 
 Expr with_sign_of(Expr x, Expr magnitude) { return select(x < 0, -magnitude, magnitude); }
 
+double largest_finite(DType dtype) {
+  if (dtype == DType::F32) return std::numeric_limits<float>::max();
+  if (dtype == DType::F64) return std::numeric_limits<double>::max();
+  return decode(dtype, format_of(dtype).largest());
+}
+
+/// `x` as an f32 if its type has no other values, and otherwise as an f64.
+Expr as_real(Expr x) {
+  return cast(x.dtype() == DType::F32 || size_of(x.dtype()) < 4 ? DType::F32 : DType::F64, x);
+}
+
+Expr saturated_integer(DType dtype, Expr x) {
+  if (x.type().is_float()) return cast(dtype, x);
+  const Expr low = ir::lowest(dtype);
+  const Expr high = ir::highest(dtype);
+  if (ir::lowest(x.dtype()).real() < low.real()) x = max(x, same_type(x, low));
+  if (ir::highest(x.dtype()).real() > high.real()) x = min(x, same_type(x, high));
+  return cast(dtype, x);
+}
+
 }  // namespace
+
+Expr convert(DType dtype, Expr x, bool saturate) {
+  if (x.dtype() == dtype || dtype == DType::Bool) return cast(dtype, x);
+  if (dtype == DType::F8E8M0) return to_power_of_two(x, Rounding::Nearest, saturate);
+  if (is_integer(dtype)) {
+    if (saturate) return saturated_integer(dtype, x);
+    return cast(dtype, is_narrow(dtype) && x.type().is_float() ? cast(DType::I32, x) : x);
+  }
+  if (!saturate) return cast(dtype, is_narrow(dtype) ? as_real(x) : x);
+  const double limit = largest_finite(dtype);
+  return cast(dtype, clamp(as_real(x), -limit, limit));
+}
+
+Expr to_power_of_two(Expr x, Rounding rounding, bool saturate) {
+  constexpr int64_t kMantissa = (int64_t{1} << (std::numeric_limits<double>::digits - 1)) - 1;
+  const double largest = largest_finite(DType::F8E8M0);
+  const Expr size = abs(cast(DType::F64, x));
+  const Expr bounded = clamp(size, 1 / largest, largest);
+  const int64_t carry = rounding == Rounding::Up     ? kMantissa
+                        : rounding == Rounding::Down ? 0
+                                                     : kMantissa / 2 + 1;
+  const Expr power = bitcast(DType::F64, (bitcast(DType::U64, bounded) + carry) & ~kMantissa);
+  const Expr is_valid = eq(size, saturate ? size : bounded);
+  return cast(DType::F8E8M0, select(is_valid, power, std::numeric_limits<double>::quiet_NaN()));
+}
 
 Expr sign(Expr x) {
   const Expr rest =
@@ -99,7 +146,7 @@ Expr atan(Expr x) {
       select(is_steep, -1.0 / size, select(is_middle, (size - 1.0) / (size + 1.0), size));
   const Expr turn = select(is_steep, same_type(x, std::numbers::pi / 2),
                            select(is_middle, same_type(x, std::numbers::pi / 4), same_type(x, 0)));
-  const int terms = x.dtype() == DType::F32 ? 9 : 20;
+  const int terms = x.dtype() == DType::F64 ? 20 : 9;
   Expr series = same_type(x, 1.0 / (2 * terms - 1));
   for (int term = terms - 1; term > 0; --term) series = 1.0 / (2 * term - 1) - t * t * series;
   return with_sign_of(x, turn + t * series);

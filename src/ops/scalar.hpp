@@ -8,8 +8,19 @@ namespace plait::ops {
 
 using ir::Expr;
 
-/// `value`, in the type of `like`.
-inline Expr same_type(Expr like, Expr value) { return cast(like.type(), value); }
+/// `value`, in the type of `like`. A literal keeps the precision that arithmetic is done in.
+inline Expr same_type(Expr like, Expr value) {
+  return value.is_literal() ? literal(like.type(), value) : cast(like.type(), value);
+}
+
+/// Any number, converted: to a float by rounding to the nearest, to an integer by truncating. What
+/// is out of range, infinities included, becomes the nearest finite value if `saturate`. If not, it
+/// becomes an infinity, or NaN where there is none; and narrow integers wrap.
+Expr convert(DType dtype, Expr x, bool saturate);
+
+enum class Rounding : uint8_t { Up, Down, Nearest };
+/// Likewise, from a magnitude to the power of two that is an f8e8m0. Halves go up.
+Expr to_power_of_two(Expr x, Rounding rounding, bool saturate);
 
 /// These three take any numbers. The remainder has the divisor's sign, and the exponent may have
 /// another type than the base.

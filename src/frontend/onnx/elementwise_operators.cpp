@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ops/scalar.hpp"
 
@@ -142,18 +143,32 @@ Results gated(Node& node, const Results& gate) {
 }
 
 Results cast_to(Node& node, DType dtype) {
-  node.ignore({"saturate", "round_mode"});  // They concern only 8-bit floats.
-  return ops::astype(node.input(0), dtype);
+  using enum ops::Rounding;
+  const bool saturate = node.flag("saturate", true) && is_float(dtype) && bit_width(dtype) == 8;
+  const auto rounding =
+      node.choice<ops::Rounding>("round_mode", {{"up", Up}, {"down", Down}, {"nearest", Nearest}});
+  const Tensor input = node.input(0);
+  if (input.dtype() == dtype) return input;
+  const bool infinity_is_nan = saturate && node.opset() < 24 &&
+                               format_of(dtype).specials == FloatFormat::Specials::SignIsNan;
+  return ops::map(input, [&](Expr x) {
+    if (dtype == DType::F8E8M0) return ops::to_power_of_two(x, rounding, saturate);
+    const Expr result = ops::convert(dtype, x, saturate);
+    if (!infinity_is_nan || !x.type().is_float()) return result;
+    return select(eq(abs(x), ir::highest(x.dtype())), cast(dtype, x), result);
+  });
 }
 
 Results bit_cast(Node& node) {
   const Tensor x = node.input(0);
   const DType dtype = dtype_of(node.integer("to"));
-  if (size_of(dtype) != size_of(x.dtype())) {
+  if (bit_width(dtype) != bit_width(x.dtype())) {
     fail<ModelError>("{} and {} must be equally wide", name_of(x.dtype()), name_of(dtype));
   }
-  if (dtype == DType::Bool || x.dtype() == DType::Bool) return ops::astype(x, dtype);
-  return ops::map(x, [&](Expr value) { return bitcast(dtype, value); });
+  return ops::map(x, [&](Expr value) {
+    if (value.type().is_bool()) value = cast(DType::U8, value);
+    return dtype == DType::Bool ? cast(dtype, bitcast(DType::U8, value)) : bitcast(dtype, value);
+  });
 }
 
 Results where(Node& node) {

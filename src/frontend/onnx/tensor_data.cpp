@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ops/operand.hpp"
 
@@ -45,14 +46,29 @@ bool stays_in_folder(std::string_view location) {
          fmt::format("/{}/", location).find("/../") == std::string::npos;
 }
 
+/// ONNX packs elements of less than a byte, the first in the lowest bits.
+Array unpacked(DType dtype, const std::vector<int64_t>& dims, std::string_view packed) {
+  const Array array(dtype, dims);
+  const size_t width = bit_width(dtype);
+  size_t bit = 0;
+  for (uint8_t& element : array.elements<uint8_t>()) {
+    element = (static_cast<uint8_t>(packed[bit / 8]) >> (bit % 8)) & ((1U << width) - 1);
+    bit += width;
+  }
+  return array;
+}
+
 }  // namespace
 
 DType dtype_of(int64_t data_type) {
   for (const DType dtype : all_dtypes()) {
     if (static_cast<int64_t>(dtype) == data_type) return dtype;
   }
-  static constexpr std::array<std::pair<int, std::string_view>, 5> kNames{
-      {{8, "string"}, {10, "float16"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}}};
+  static constexpr std::array<std::pair<int, std::string_view>, 5> kNames{{{8, "string"},
+                                                                           {14, "complex64"},
+                                                                           {15, "complex128"},
+                                                                           {27, "float6e2m3"},
+                                                                           {28, "float6e3m2"}}};
   if (data_type <= 0) fail<ModelError>("{} is not the number of an element type", data_type);
   std::string name = fmt::format("number {}", data_type);
   for (const auto& [number, known] : kNames) {
@@ -65,7 +81,7 @@ DType dtype_of(int64_t data_type) {
 Array TensorReader::read(const TensorProto& tensor) {
   const DType dtype = dtype_of(tensor.data_type);
   const size_t width = size_of(dtype);
-  const size_t expected = count_elements(tensor.dims) * width;
+  const size_t expected = (count_elements(tensor.dims) * bit_width(dtype) + 7) / 8;
   MappedFile whole{{}, source_.owner};
   if (tensor.is_external) {
     whole = external_bytes(tensor, expected);
@@ -74,7 +90,7 @@ Array TensorReader::read(const TensorProto& tensor) {
   } else {
     auto copy = std::make_shared<std::string>();
     for (const std::string_view run : tensor.runs) *copy += run;
-    if (!tensor.integers.empty() && is_float(dtype)) {
+    if (!tensor.integers.empty() && is_float(dtype) && !is_narrow(dtype)) {
       fail<ModelError>("its type is {}, but its elements are stored as integers", name_of(dtype));
     }
     for (const int64_t value : tensor.integers) {
@@ -87,6 +103,7 @@ Array TensorReader::read(const TensorProto& tensor) {
                      name_of(dtype), shape_text(tensor.dims), expected);
   }
   if (expected == 0) return {dtype, tensor.dims};
+  if (bit_width(dtype) < 8) return unpacked(dtype, tensor.dims, whole.bytes);
   return {dtype, tensor.dims, const_cast<char*>(whole.bytes.data()), whole.owner};
 }
 
