@@ -1,9 +1,10 @@
 // Convolution and pooling. Padding is a tensor of its own, so a window's reads need no guards.
+#include "ops/window.hpp"
+
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "ops/ops.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
@@ -11,48 +12,6 @@ namespace {
 
 /// Bounds the product of a window's size and its dilation.
 constexpr int64_t kMaxStep = int64_t{1} << 14;
-
-/// How a window slides along one axis.
-struct Track {
-  Expr length;  ///< Of the input.
-  Expr taps;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  Expr before = 0;
-  Expr after = 0;
-  Expr overhang = 0;  ///< How far the last position reaches beyond `after`.
-  Expr positions;
-};
-using Tracks = std::vector<Track>;
-
-void validate(Tensor x, const Window& window) {
-  require_min_rank(x, 3);
-  const auto expect_rank = [&](size_t count, std::string_view what) {
-    if (count + 2 == x.shape().size()) return;
-    fail<ModelError>("{} needs {} for {} axes, but they are given for {}", describe(x), what,
-                     x.rank() - 2, count);
-  };
-  expect_rank(window.size.size(), "window sizes");
-  expect_rank(window.strides.size(), "strides");
-  expect_rank(window.dilations.size(), "dilations");
-  expect_rank(window.padding.before.size(), "pads");
-  expect_rank(window.padding.after.size(), "pads");
-  for (const Ints& steps : {window.strides, window.dilations}) {
-    for (const int64_t step : steps) {
-      if (step >= 1 && step <= kMaxStep) continue;
-      fail<ModelError>("strides and dilations must be from 1 to {}, but one is {}", kMaxStep, step);
-    }
-  }
-  for (const Expr amount : joined(window.padding.before, window.padding.after)) {
-    x.context().require(
-        (0 <= amount) & (amount <= kMaxSize),
-        fmt::format("pads must be from 0 to 2^48, but one is {}", to_string(amount)));
-  }
-  for (const Expr taps : valid_shape(x.context(), window.size)) {
-    x.context().require(taps > 0,
-                        fmt::format("the window {} must not be empty", to_string(window.size)));
-  }
-}
 
 Track track_along(Tensor x, const Window& window, int axis) {
   Track track{simplify(x.dim(2 + axis)), simplify(window.size[axis]), window.strides[axis],
@@ -81,21 +40,6 @@ Track track_along(Tensor x, const Window& window, int axis) {
   return track;
 }
 
-Tracks tracks_of(Tensor x, const Window& window) {
-  validate(x, window);
-  Tracks tracks;
-  for (int axis = 0; axis < x.rank() - 2; ++axis) tracks.push_back(track_along(x, window, axis));
-  return tracks;
-}
-
-Shape positions_of(const Tracks& tracks) {
-  return mapped(tracks, [](const Track& track) { return track.positions; });
-}
-
-Shape taps_of(const Tracks& tracks) {
-  return mapped(tracks, [](const Track& track) { return track.taps; });
-}
-
 Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill) {
   Padding padding{{0, 0}, {0, 0}};
   for (const Track& track : tracks) {
@@ -103,15 +47,6 @@ Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill) {
     padding.after.push_back(track.after + track.overhang);
   }
   return pad(x, padding, fill);
-}
-
-/// Where in the padded input a tap of the window at a position falls.
-Exprs cell_of(const Tracks& tracks, const Exprs& position, const Exprs& tap) {
-  Exprs cell;
-  for (size_t axis = 0; axis < tracks.size(); ++axis) {
-    cell.push_back(position[axis] * tracks[axis].stride + tap[axis] * tracks[axis].dilation);
-  }
-  return cell;
 }
 
 Tensor pool(Tensor x, const Tracks& tracks, ir::Op op, Expr identity) {
@@ -136,6 +71,58 @@ Expr taps_inside(const Track& track, Expr position, bool count_padding) {
 }
 
 }  // namespace
+
+void validate_window(Tensor x, const Window& window) {
+  require_min_rank(x, 3);
+  const auto expect_rank = [&](size_t count, std::string_view what) {
+    if (count + 2 == x.shape().size()) return;
+    fail<ModelError>("{} needs {} for {} axes, but they are given for {}", describe(x), what,
+                     x.rank() - 2, count);
+  };
+  expect_rank(window.size.size(), "window sizes");
+  expect_rank(window.strides.size(), "strides");
+  expect_rank(window.dilations.size(), "dilations");
+  expect_rank(window.padding.before.size(), "pads");
+  expect_rank(window.padding.after.size(), "pads");
+  for (const Ints& steps : {window.strides, window.dilations}) {
+    for (const int64_t step : steps) {
+      if (step >= 1 && step <= kMaxStep) continue;
+      fail<ModelError>("strides and dilations must be from 1 to {}, but one is {}", kMaxStep, step);
+    }
+  }
+  for (const Expr amount : joined(window.padding.before, window.padding.after)) {
+    x.context().require(
+        (0 <= amount) & (amount <= kMaxSize),
+        fmt::format("pads must be from 0 to 2^48, but one is {}", to_string(amount)));
+  }
+  for (const Expr taps : valid_shape(x.context(), window.size)) {
+    x.context().require(taps > 0,
+                        fmt::format("the window {} must not be empty", to_string(window.size)));
+  }
+}
+
+Tracks tracks_of(Tensor x, const Window& window) {
+  validate_window(x, window);
+  Tracks tracks;
+  for (int axis = 0; axis < x.rank() - 2; ++axis) tracks.push_back(track_along(x, window, axis));
+  return tracks;
+}
+
+Shape positions_of(const Tracks& tracks) {
+  return mapped(tracks, [](const Track& track) { return track.positions; });
+}
+
+Shape taps_of(const Tracks& tracks) {
+  return mapped(tracks, [](const Track& track) { return track.taps; });
+}
+
+Exprs cell_of(const Tracks& tracks, const Exprs& position, const Exprs& tap) {
+  Exprs cell;
+  for (size_t axis = 0; axis < tracks.size(); ++axis) {
+    cell.push_back(position[axis] * tracks[axis].stride + tap[axis] * tracks[axis].dilation);
+  }
+  return cell;
+}
 
 Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups) {
   Context& context = x.context();
@@ -173,7 +160,6 @@ Tensor max_pool(Tensor x, const Window& window) {
 Tensor average_pool(Tensor x, const Window& window, bool count_padding) {
   require_type(x, Elements::Float);
   const Tracks tracks = tracks_of(x, window);
-  const Tensor total = pool(x, tracks, ir::Op::Add, ir::literal(x.dtype(), 0));
   const Tensor count = compute(x.context(), positions_of(tracks), [&](const Exprs& position) {
     Expr cells = 1;
     for (size_t axis = 0; axis < tracks.size(); ++axis) {
@@ -181,7 +167,49 @@ Tensor average_pool(Tensor x, const Window& window, bool count_padding) {
     }
     return cast(x.dtype(), cells);
   });
-  return map(total, count, std::divides<>());
+  return map(sum_pool(x, window), count, std::divides<>());
+}
+
+Tensor argmax_pool(Tensor x, const Window& window, bool column_major) {
+  require_type(x, Elements::Number);
+  Context& context = x.context();
+  const Tracks tracks = tracks_of(x, window);
+  const Shape image = drop(shape_of(x), 2);
+  const Tensor top = max_pool(x, window);
+  const Expr nowhere = ir::highest(DType::I64);
+  const Tensor first = compute(context, top.shape(), [&](const Exprs& i) {
+    return reduce(context, ir::Op::Min, taps_of(tracks), [&](const Exprs& tap) {
+      Exprs cell = cell_of(tracks, drop(i, 2), tap);
+      for (size_t axis = 0; axis < cell.size(); ++axis)
+        cell[axis] = cell[axis] - tracks[axis].before;
+      const Expr inside = is_within(cell, image);
+      const Expr value = read(x, joined(take(i, 2), cell), inside, ir::lowest(x.dtype()));
+      const Expr is_top = inside & (eq(value, top(i)) | is_nan(value));
+      return select(is_top, cast(DType::I64, flatten(cell, image)), nowhere);
+    });
+  });
+  return compute(context, top.shape(), [&](const Exprs& i) {
+    Expr cell = cast(ir::kIndex, min(first(i), kMaxSize));
+    if (column_major) {
+      const Exprs at = unflatten(cell, image);
+      cell = ir::flatten({at.rbegin(), at.rend()}, {image.rbegin(), image.rend()});
+    }
+    const Expr position = (i[0] * x.dim(1) + i[1]) * product(image) + cell;
+    return select(eq(first(i), nowhere), -1, position);
+  });
+}
+
+Tensor sum_pool(Tensor x, const Window& window) {
+  require_type(x, Elements::Number);
+  return pool(x, tracks_of(x, window), ir::Op::Add, ir::literal(x.dtype(), 0));
+}
+
+Expr is_within(const Exprs& at, const Shape& shape) {
+  Expr inside = ir::boolean(true);
+  for (size_t axis = 0; axis < at.size(); ++axis) {
+    inside = inside & (0 <= at[axis]) & (at[axis] < shape[axis]);
+  }
+  return inside;
 }
 
 }  // namespace plait::ops

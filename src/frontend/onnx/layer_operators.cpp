@@ -5,7 +5,9 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/window_attributes.hpp"
 #include "ops/scalar.hpp"
+#include "ops/window.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -51,56 +53,95 @@ Results einsum(Node& node) {
   return ops::einsum(node.text("equation"), operands);
 }
 
-ops::Window window_of(Node& node, const Shape& size) {
-  using Fit = ops::Window::Fit;
-  const size_t rank = size.size();
-  const Ints pads = node.integers("pads", Ints(2 * rank, 0));
-  if (pads.size() != 2 * rank) {
-    fail<ModelError>("`pads` is {}, and must have {} entries", shape_text(pads), 2 * rank);
-  }
-  const Exprs amounts(pads.begin(), pads.end());
-  ops::Window window{
-      .size = size,
-      .strides = node.integers("strides", Ints(rank, 1)),
-      .dilations = node.integers("dilations", Ints(rank, 1)),
-      .fit = node.choice<Fit>("auto_pad", {{"NOTSET", Fit::Padded},
-                                           {"", Fit::Padded},
-                                           {"VALID", Fit::Padded},
-                                           {"SAME_UPPER", Fit::SameAfter},
-                                           {"SAME_LOWER", Fit::SameBefore}}),
-      .padding = {ops::take(amounts, rank), ops::drop(amounts, rank)},
-  };
-  if (node.text("auto_pad", "") == "VALID") window.padding = {Exprs(rank, 0), Exprs(rank, 0)};
-  return window;
-}
-
-Shape kernel_shape(Node& node) {
-  const Ints sizes = node.integers("kernel_shape");
-  return {sizes.begin(), sizes.end()};
-}
-
-ops::Window pool_window(Node& node) {
-  ops::Window window = window_of(node, kernel_shape(node));
-  window.overhang = node.flag("ceil_mode") && node.text("auto_pad", "") != "VALID";
-  return window;
+Tensor with_bias(Tensor y, Tensor bias) {
+  if (!bias.defined()) return y;
+  return ops::map(y, ops::per_channel(bias, y, "the bias"), std::plus<>());
 }
 
 Results conv(Node& node) {
   const Tensor x = node.input(0);
   const Tensor weights = node.input(1);
-  ops::require_min_rank(weights, 3, "the weights");
-  const Shape size = node.has("kernel_shape") ? kernel_shape(node) : ops::drop(weights.shape(), 2);
-  const ops::Window window = window_of(node, size);
+  const ops::Window window = conv_window(node, weights);
   const Tensor y = ops::conv(x, weights, window, node.integer("group", 1));
-  if (!node.has_input(2)) return y;
-  return ops::map(y, ops::per_channel(node.input(2), y, "the bias"), std::plus<>());
+  return with_bias(y, node.optional_input(2));
+}
+
+Results conv_transpose(Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor weights = node.input(1);
+  const ops::Window window = conv_window(node, weights);
+  const Ints extra = node.integers("output_padding", Ints(window.size.size(), 0));
+  Ints size = node.integers("output_shape", Ints());
+  // Some exporters include the batch and the channels.
+  if (std::ssize(size) == weights.rank()) size.erase(size.begin(), size.begin() + 2);
+  const Tensor y = ops::conv_transpose(x, weights, window, node.integer("group", 1),
+                                       {extra.begin(), extra.end()}, {size.begin(), size.end()});
+  return with_bias(y, node.optional_input(2));
+}
+
+Results col2im(Node& node) {
+  const Tensor blocks = node.input(0);
+  const Shape image = node.sizes(1, "the image's shape");
+  return ops::fold_blocks(blocks, image, window_of(node, node.sizes(2, "the block's shape")));
+}
+
+Results causal_conv(Node& node) {
+  const Tensor x = node.input(0, Elements::Float);
+  const Tensor weights = node.input(1);
+  ops::require_rank(x, 3);
+  ops::require_rank(weights, 3, "the weights");
+  ops::require_same_type({x, weights});
+  ops::require_shape(weights, {x.dim(1), 1, weights.dim(2)}, "the weights");
+  const int64_t dilation = node.integer("dilation", 1);
+  const Expr taps = weights.dim(2);
+  ops::validate_window(
+      x, {.size = {taps}, .strides = {1}, .dilations = {dilation}, .padding = {{0}, {0}}});
+  const Expr history = (taps - 1) * dilation;
+  const Shape state = ops::replaced(x.shape(), 2, history);
+  const Tensor past = node.has_input(3)
+                          ? node.input(3)
+                          : ops::full(node.context(), state, ir::literal(x.dtype(), 0));
+  ops::require_shape(past, state, "the past state");
+  const Tensor all = ops::concatenate({past, x}, 2);
+  const Tensor sums = ops::compute(node.context(), x.shape(), [&](const Exprs& i) {
+    return sum(node.context(), {taps}, [&](const Exprs& k) {
+      return all({i[0], i[1], i[2] + k[0] * dilation}) * weights({i[1], 0, k[0]});
+    });
+  });
+  Tensor y = with_bias(sums, node.optional_input(2));
+  if (node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
+    y = ops::map(y, [](Expr z) { return z * ops::sigmoid(z); });
+  }
+  return Tensors{y, ops::split(all, {x.dim(2), history}, 2)[1]};
 }
 
 Results max_pool(Node& node) {
-  if (node.wants_output(1)) fail<UnsupportedError>("the output of indices is not supported");
-  node.ignore({"storage_order"});
   const Tensor x = node.input(0);
-  return ops::max_pool(x, pool_window(node));
+  const ops::Window window = pool_window(node);
+  const bool column_major = node.flag("storage_order");
+  const Tensor y = ops::max_pool(x, window);
+  if (!node.wants_output(1)) return y;
+  return Tensors{y, ops::argmax_pool(x, window, column_major)};
+}
+
+/// The p-norms of the sets of elements that `add_up` sums.
+Tensor norms(Node& node, const std::function<Tensor(Tensor)>& add_up) {
+  const Tensor x = node.input(0, Elements::Float);
+  const auto p = static_cast<double>(node.integer("p", 2));
+  if (p < 1) fail<ModelError>("`p` is {}, and must be 1 or more", p);
+  const Tensor powers = ops::map(x, [&](Expr value) { return ops::power(abs(value), p); });
+  return ops::map(add_up(powers), [&](Expr total) { return ops::power(total, 1 / p); });
+}
+
+Results lp_pool(Node& node) {
+  return norms(node, [&](Tensor x) { return ops::sum_pool(x, pool_window(node)); });
+}
+
+Results global_lp_pool(Node& node) {
+  return norms(node, [](Tensor x) {
+    ops::require_min_rank(x, 2);
+    return ops::sum(x, ops::axis_range(2, x.rank()));
+  });
 }
 
 Results average_pool(Node& node) {
@@ -183,10 +224,19 @@ Results rotary_embedding(Node& node) {
 
 Operators layer_operators() {
   return {
-      {"MatMul", matmul},       {"Gemm", gemm},
-      {"Einsum", einsum},       {"Conv", conv},
-      {"MaxPool", max_pool},    {"AveragePool", average_pool},
-      {"Attention", attention}, {"RotaryEmbedding", rotary_embedding},
+      {"MatMul", matmul},
+      {"Gemm", gemm},
+      {"Einsum", einsum},
+      {"Conv", conv},
+      {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+      {"ConvTranspose", conv_transpose},
+      {"Col2Im", col2im},
+      {"CausalConvWithState", causal_conv},
+      {"LpPool", lp_pool},
+      {"GlobalLpPool", global_lp_pool},
+      {"Attention", attention},
+      {"RotaryEmbedding", rotary_embedding},
   };
 }
 
