@@ -81,6 +81,9 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, mul
 /// control characters, quotes and bytes that are not UTF-8 escaped.
 std::string quote(std::string_view text);
 
+/// Whole lines, indented between a line with "{" and one with "}".
+std::string braced(std::string_view lines);
+
 /// "[2, 3]"
 std::string shape_text(const std::vector<int64_t>& shape);
 

@@ -46,7 +46,9 @@ struct Boundary {
   int kernel;
   ir::Tensor result;
   ir::Tensor reference;
+  int output = -1;
   Array found;
+  bool was_seen = false;
 };
 
 std::string name_for_user(ir::Tensor tensor) {
@@ -56,17 +58,40 @@ std::string name_for_user(ir::Tensor tensor) {
   return "inside " + tensor.context().origins()[label.origins.back()].name;
 }
 
-std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedule& schedule) {
+/// The sizes of the graph's own symbols in one call.
+using Sizes = std::unordered_map<ir::Expr, int64_t>;
+
+Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs) {
+  Sizes sizes;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const ir::Shape& shape = graph.inputs[input].shape();
+    for (size_t axis = 0; axis < std::min(shape.size(), inputs[input].shape().size()); ++axis)
+      sizes[shape[axis]] = inputs[input].shape()[axis];
+  }
+  return sizes;
+}
+
+/// The outputs; and the other results of kernels outside branches and loops, if the inputs tell
+/// their sizes.
+std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedule& schedule,
+                                    const Sizes& sizes) {
+  std::vector<const ir::Step*> kernels;
+  collect_kernels(schedule.main, kernels);
+  const std::vector<ir::Output>& outputs = schedule.main.graph.outputs;
+  const auto is_known = [&](ir::Expr symbol) { return sizes.contains(symbol); };
   std::vector<Boundary> boundaries;
-  const std::vector<ir::Output>& outputs = schedule.graph.outputs;
-  for (int kernel = 0; kernel < std::ssize(schedule.kernels); ++kernel) {
-    for (ir::Tensor result : schedule.kernels[kernel].results) {
+  for (const ir::Step& step : schedule.main.steps) {
+    if (step.control != nullptr) continue;
+    const int kernel = position_of(kernels, &step);
+    for (ir::Tensor result : step.results) {
       const ir::Expr meaning = result.label().meaning;
       if (const auto output = std::ranges::find(outputs, result, &ir::Output::tensor);
           output != outputs.end()) {
+        const auto position = static_cast<int>(output - outputs.begin());
         boundaries.push_back(
-            {output->name, kernel, result, original.outputs[output - outputs.begin()].tensor});
-      } else if (meaning.defined()) {
+            {output->name, kernel, result, original.outputs[position].tensor, position});
+      } else if (meaning.defined() &&
+                 std::ranges::all_of(ir::free_vars(product(result.shape())), is_known)) {
         const auto formula = [&](const ir::Exprs& indices) {
           return substitute(meaning, result.axes(), indices);
         };
@@ -79,28 +104,29 @@ std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedul
 }
 
 void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Executable& program,
-             const std::vector<Array>& inputs) {
-  const auto size_of_symbol = [&](ir::Expr symbol) {
-    for (size_t input = 0;; ++input) {
-      const int axis = position_of(forms.plan.graph.inputs.at(input).shape(), symbol);
-      if (axis >= 0) return inputs[input].shape()[axis];
-    }
-  };
+             const std::vector<Array>& inputs, const Sizes& sizes) {
   const std::vector<ir::Launch> launches = launches_of(forms.lowered.module);
   const auto after_launch = [&](int launch, const int64_t* args) {
     for (Boundary& boundary : boundaries) {
-      if (boundary.kernel != program.manifest().kernel_of_launch[launch]) continue;
+      if (boundary.output >= 0 || boundary.kernel != program.manifest().kernel_of_launch[launch])
+        continue;
       const ir::Tensor result = boundary.result;
+      const int arg = position_of(launches[launch].args, forms.schedule.pointers.at(result));
+      if (arg < 0) continue;
       boundary.found =
-          Array(result.dtype(), {ir::value_of(product(result.shape()), size_of_symbol)});
-      if (boundary.found.count() == 0) continue;
-      const int64_t address =
-          args[position_of(launches[launch].args, forms.schedule.pointers.at(result))];
-      std::memcpy(boundary.found.data(), reinterpret_cast<const void*>(address),
+          Array(result.dtype(), {ir::value_of(product(result.shape()),
+                                              [&](ir::Expr symbol) { return sizes.at(symbol); })});
+      std::memcpy(boundary.found.data(), reinterpret_cast<const void*>(args[arg]),
                   boundary.found.bytes());
+      boundary.was_seen = true;
     }
   };
-  program.run(inputs, {.after_launch = after_launch});
+  const std::vector<Array> outputs = program.run(inputs, {.after_launch = after_launch});
+  std::erase_if(boundaries,
+                [](const Boundary& boundary) { return boundary.output < 0 && !boundary.was_seen; });
+  for (Boundary& boundary : boundaries) {
+    if (boundary.output >= 0) boundary.found = outputs[boundary.output];
+  }
 }
 
 }  // namespace
@@ -111,8 +137,9 @@ std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& i
   Compilation compilation = compile_graph(graph, cpu, report);
   const Executable program(std::move(compilation.artifact), cpu.threads);
   const std::vector<Array> arrays = program.in_order(inputs);
-  std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule);
-  capture(boundaries, compilation.forms, program, arrays);
+  const Sizes sizes = sizes_in(graph, arrays);
+  std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule, sizes);
+  capture(boundaries, compilation.forms, program, arrays, sizes);
 
   if (report) report({"evaluating the reference"});
   ir::Graph reference = graph;

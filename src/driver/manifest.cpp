@@ -28,10 +28,14 @@ void describe_kernels(const Forms& forms, Manifest& manifest) {
       sources[function.name] = ir::to_string(function);
   }
   manifest.kernel_of_launch.resize(launches.size());
-  for (size_t number = 0; number < forms.plan.kernels.size(); ++number) {
-    KernelInfo& info = manifest.kernels.emplace_back(
-        KernelInfo{.origins = origins_of(forms.plan.kernels[number])});
-    ir::walk(forms.schedule.kernels[number].body, [&](const ir::Stmt& stmt) {
+  std::vector<const fuse::Kernel*> kernels;
+  std::vector<const ir::Step*> steps;
+  collect_kernels(forms.plan, kernels);
+  collect_kernels(forms.schedule.main, steps);
+  for (size_t number = 0; number < kernels.size(); ++number) {
+    KernelInfo& info =
+        manifest.kernels.emplace_back(KernelInfo{.origins = origins_of(*kernels[number])});
+    ir::walk(steps[number]->body, [&](const ir::Stmt& stmt) {
       const auto* region = std::get_if<ir::Device>(&stmt);
       if (region == nullptr) return;
       manifest.kernel_of_launch[region->kernel] = static_cast<int>(number);

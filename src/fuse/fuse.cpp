@@ -38,13 +38,17 @@ class Fuser {
  public:
   Fuser(const Graph& graph, const target::Cpu& cpu) : cpu_(cpu), pricer_(cpu) {
     for (const Output& output : graph.outputs) outputs_.insert(output.tensor);
-    const std::vector<Tensor> computed =
-        filtered(graph.tensors(), [](Tensor t) { return t.kind() == TensorKind::Compute; });
-    for (Tensor tensor : computed) {
+    const Tensors tensors = graph.tensors();
+    for (Tensor tensor : tensors) {
       for (Tensor operand : tensor.operands()) readers_[operand].push_back(tensor);
       home_[tensor] = tensor.id();
     }
-    for (Tensor tensor : computed) groups_[tensor.id()] = *make_group({{tensor}});
+    for (Tensor tensor : tensors) {
+      if (tensor.kind() == TensorKind::Compute) groups_[tensor.id()] = *make_group({{tensor}});
+      const Operation* operation = operation_of(tensor);
+      if (operation != nullptr && tensor == operation->results[0])
+        operations_[tensor.id()] = operation;
+    }
   }
 
   std::vector<Kernel> run() {
@@ -71,14 +75,43 @@ class Fuser {
     });
     merge_where(kForwards, [](const Group&, const Group&) { return true; });
 
+    std::map<int, std::vector<Kernel>> by_id;
+    for (const auto& [id, group] : groups_) by_id[id] = {kernel_of(group)};
+    for (const auto& [id, operation] : operations_) by_id[id] = kernels_of(*operation);
     std::vector<Kernel> kernels;
-    for (const auto& [id, group] : groups_)
-      kernels.push_back({group.stages, pricer_.variants(group.stages, group.cuts)});
+    for (const auto& [id, some] : by_id) append(kernels, some);
     return kernels;
   }
 
  private:
   enum Direction : uint8_t { kForwards, kBackwards };
+
+  Kernel kernel_of(const Group& group) {
+    return {group.stages, pricer_.variants(group.stages, group.cuts)};
+  }
+
+  std::vector<Kernel> kernels_of(const Operation& operation) {
+    Kernel kernel{.operands = operation.operands};
+    for (Tensor result : operation.results)
+      kernel.stages.push_back({result, std::vector<Span>(result.rank()), true});
+    for (const Graph& body : operation.bodies) kernel.bodies.push_back(fuse(body, cpu_));
+    if (operation.as<Scatter>() == nullptr || may_overwrite_base(operation)) return {kernel};
+
+    Tensor& base = kernel.operands[0];
+    base = define(base.context(), base.shape(), [&](const Exprs& i) { return base(i); });
+    base.label().origins = operation.results[0].label().origins;
+    outputs_.insert(base);
+    return {kernel_of(*make_group({{base}})), kernel};
+  }
+
+  bool may_overwrite_base(const Operation& scatter) {
+    const Tensor base = scatter.operands[0];
+    const Operation* producer = operation_of(base);
+    const bool is_ours =
+        producer != nullptr ? !producer->is_control() : base.kind() == TensorKind::Compute;
+    return is_ours && !outputs_.contains(base) && readers_[base].size() == 1 &&
+           std::ranges::count(scatter.operands, base) == 1;
+  }
 
   bool is_panels(Tensor tensor) {
     return std::ranges::any_of(readers_[tensor], [&](Tensor reader) {
@@ -97,7 +130,8 @@ class Fuser {
       if (readers.empty()) continue;
       const int first_reader =
           std::ranges::min(mapped(readers, [&](Tensor reader) { return home_.at(reader); }));
-      if (eligible(from, groups_.at(first_reader))) try_merge(id, first_reader, allowance);
+      if (groups_.contains(first_reader) && eligible(from, groups_.at(first_reader)))
+        try_merge(id, first_reader, allowance);
     }
   }
 
@@ -152,6 +186,7 @@ class Fuser {
   std::unordered_map<Tensor, std::vector<Tensor>> readers_;
   /// Groups go by the id of their root.
   std::map<int, Group> groups_;
+  std::map<int, const Operation*> operations_;
   std::unordered_map<Tensor, int> home_;
 };
 

@@ -33,27 +33,46 @@ std::string variant_text(const Variant& variant) {
   return fmt::format("  tiles [{}]{}\n", sizes, condition);
 }
 
-}  // namespace
-
-std::string to_string(const Plan& plan) {
+std::string plan_text(const Plan& plan, int& number) {
   std::string text;
-  int number = 0;
   for (const Kernel& kernel : plan.kernels) {
-    text += fmt::format("kernel {} over {}\n", number++, ir::to_string(kernel.root().shape()));
+    const bool is_control = kernel.operation() != nullptr && kernel.operation()->is_control();
+    text += is_control ? "host\n"
+                       : fmt::format("kernel {} over {}\n", number++,
+                                     ir::to_string(kernel.root().shape()));
     for (const Variant& variant : kernel.variants) text += variant_text(variant);
     for (const Stage& stage : kernel.stages) {
       text += fmt::format("  {} [{}] {}\n", stage.is_result ? "result" : "temporary",
                           join(stage.spans, ", ", span_text), ir::to_string(stage.tensor));
     }
+    for (const Plan& body : kernel.bodies) text += braced(plan_text(body, number));
   }
   return text;
+}
+
+}  // namespace
+
+void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels) {
+  for (const Kernel& kernel : plan.kernels) {
+    if (kernel.operation() == nullptr || !kernel.operation()->is_control())
+      kernels.push_back(&kernel);
+    for (const Plan& body : kernel.bodies) collect_kernels(body, kernels);
+  }
+}
+
+std::string to_string(const Plan& plan) {
+  int number = 0;
+  return plan_text(plan, number);
 }
 
 void verify(const Plan& plan) {
   std::unordered_set<Tensor> in_memory;
   for (const Kernel& kernel : plan.kernels) {
-    ensure(kernel.stages.back().is_result && kernel.variants.back().condition.is_true(),
-           "the kernel of {} may do nothing", name_of(kernel.root()));
+    for (const Plan& body : kernel.bodies) verify(body);
+    const bool always_runs =
+        kernel.operation() != nullptr || kernel.variants.back().condition.is_true();
+    ensure(kernel.stages.back().is_result && always_runs, "the kernel of {} may do nothing",
+           name_of(kernel.root()));
     std::unordered_set<Tensor> in_kernel;
     for (const Stage& stage : kernel.stages) {
       const std::string name = name_of(stage.tensor);

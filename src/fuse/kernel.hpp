@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/contraction.hpp"
-#include "ir/graph.hpp"
+#include "ir/operation.hpp"
 #include "target/tiles.hpp"
 
 namespace plait::fuse {
@@ -44,11 +44,19 @@ struct Variant {
   target::Tiling tiling;
 };
 
+struct Plan;
+
 struct Kernel {
   /// Producers first.
   std::vector<Stage> stages;
   std::vector<Variant> variants;
 
+  // An operation is a kernel to itself, even one of control. Its stages are just its results.
+  /// Its operands. A scatter's base is here one that nothing else reads, to be updated in place.
+  ir::Tensors operands;
+  std::vector<Plan> bodies;
+
+  const ir::Operation* operation() const { return operation_of(root()); }
   /// The stage whose axes are the kernel's.
   ir::Tensor root() const { return stages.back().tensor; }
 };
@@ -66,6 +74,9 @@ inline std::optional<ir::Contraction> as_contraction(ir::Tensor tensor, const ta
 
 /// Divides a graph without constants into kernels, and chooses their tiles.
 Plan fuse(const ir::Graph& graph, const target::Cpu& cpu);
+
+/// The kernels other than those of control, at any depth, in order.
+void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);
 
 std::string to_string(const Plan& plan);
 /// Each tensor is computed once, before its readers, and tiles of a result never overlap.

@@ -13,9 +13,6 @@
 namespace plait::ir {
 namespace {
 
-/// No axis is longer than the address space.
-constexpr int64_t kLargestSize = int64_t{1} << 48;
-
 struct HashNode {
   size_t operator()(const Expr::Node* node) const {
     size_t hash = static_cast<size_t>(node->op) + 64 * static_cast<size_t>(node->immediate);

@@ -11,6 +11,9 @@ namespace plait::ir {
 
 struct Operation;
 
+/// No axis is longer than the address space.
+inline constexpr int64_t kLargestSize = int64_t{1} << 48;
+
 /// A node of the user's model.
 struct Origin {
   std::string op;
@@ -39,6 +42,9 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
+
+  /// A pointer that does not own it, for a graph that it owns or outlives.
+  std::shared_ptr<Context> borrowed() { return {std::shared_ptr<Context>(), this}; }
 
   /// A new size, at least 0. The hint is a typical value, and is used only for costs.
   Expr symbol(std::string name, int64_t hint);

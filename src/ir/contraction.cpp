@@ -14,7 +14,9 @@ bool is_plain_read(Expr e) { return e.op() == Op::Read && guard_of(e).is_true();
 }  // namespace
 
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column) {
-  if (body.op() != Op::Reduce || !body.type().is_float()) return std::nullopt;
+  const bool has_tiles =
+      body.type() == DType::F32 || body.type() == DType::F64 || body.type() == DType::I32;
+  if (body.op() != Op::Reduce || !has_tiles) return std::nullopt;
   const Reduction sum = reduction_of(body);
   const Expr term = sum.values[0];
   if (sum.simple_op() != Op::Add || term.op() != Op::Mul) return std::nullopt;

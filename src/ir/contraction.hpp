@@ -7,7 +7,8 @@
 
 namespace plait::ir {
 
-/// `sum(depth..., a[...] * b[...])` on floats, with plain reads, seen from one of its axes.
+/// `sum(depth..., a[...] * b[...])` on f32, f64 or i32, with plain reads, seen from one of its
+/// axes.
 struct Contraction {
   Expr a;
   Expr b;

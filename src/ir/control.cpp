@@ -74,9 +74,7 @@ Tensors members_of(Context& context, const OpenBody& body, Tensors& captures) {
 
 Graph close(Context& context, const OpenBody& body, const Tensors& members,
             const Tensors& captures) {
-  // The context owns this graph, so the graph cannot own the context.
-  Graph graph{
-      .context = {std::shared_ptr<Context>(), &context}, .inputs = body.state, .scope = body.scope};
+  Graph graph{.context = context.borrowed(), .inputs = body.state, .scope = body.scope};
   std::unordered_map<Tensor, Tensor> inside;
   for (Tensor capture : captures)
     inside[capture] =

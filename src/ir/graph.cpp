@@ -1,11 +1,13 @@
 #include "ir/graph.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_set>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/fold.hpp"
 #include "ir/intern.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
@@ -42,6 +44,12 @@ Expr known_element(Tensor tensor, const Exprs& indices) {
 }
 
 }  // namespace
+
+void store_literal(const Array& array, int64_t position, Expr literal) {
+  const uint64_t bits = stored_bits(literal);
+  const size_t width = size_of(array.dtype());
+  std::memcpy(array.data() + position * width, &bits, width);
+}
 
 Tensor input(Context& context, std::string name, DType dtype, Shape shape) {
   TensorNode node = with_shape(context, TensorKind::Input, std::move(shape));
@@ -183,6 +191,10 @@ std::vector<Tensor> reachable_from(const std::vector<Tensor>& roots) {
   }
   std::ranges::sort(found, {}, &Tensor::id);
   return found;
+}
+
+std::vector<Fact> Graph::facts() const {
+  return filtered(context->facts(), [&](const Fact& fact) { return fact.scope == scope; });
 }
 
 std::vector<Tensor> Graph::tensors() const {

@@ -99,6 +99,9 @@ Tensor result_of(const Operation& operation, DType dtype, Shape shape);
 /// `y[i...] = formula(i...)`. The formula runs once. An index result is stored as i64.
 Tensor define(Context& context, Shape shape, const std::function<Expr(const Exprs&)>& formula);
 
+/// The inverse of `literal_at`, for a literal of the array's type.
+void store_literal(const Array& array, int64_t position, Expr literal);
+
 // Reads.
 
 /// The element at `indices` where `guard` holds, and `fill` elsewhere. The indices need be in range
@@ -188,6 +191,9 @@ struct Graph {
   std::vector<Tensor> binders;
   /// Selects the facts that it checks: see Context::enter_scope.
   int scope = 0;
+  static constexpr int kNoFacts = -1;
+
+  std::vector<Fact> facts() const;
 
   /// The tensors that the outputs and the binders need, operands first.
   std::vector<Tensor> tensors() const;

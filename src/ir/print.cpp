@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -135,6 +136,33 @@ class ExprPrinter {
   std::unordered_map<Expr, std::string> shared_;
 };
 
+std::string operation_text(const Operation& operation) {
+  const auto along = [](const Lines& lines) {
+    return to_string({lines.outer, lines.length, lines.inner});
+  };
+  return std::visit(
+      Overloaded{
+          [](const Scatter& s) {
+            return fmt::format("scatter<{} rows of {}>", s.op ? info(*s.op).name : "replace",
+                               to_string(s.width));
+          },
+          [&](const Scan& s) {
+            return fmt::format("scan<{} by {}>", along(s.lines), to_string(s.fold.combiner));
+          },
+          [&](const Sort& s) {
+            return fmt::format("argsort<{} {}, first {}>", along(s.lines),
+                               s.descending ? "down" : "up", to_string(s.keep));
+          },
+          [](const ReadSizes&) { return std::string("read_sizes"); },
+          [](const Branch& s) { return fmt::format("if<{}>", to_string(s.condition)); },
+          [](const Loop& s) {
+            return fmt::format("loop<{} < {}{}>", to_string(s.iteration), to_string(s.trips),
+                               s.may_stop ? ", or until told" : "");
+          },
+      },
+      operation.kind);
+}
+
 class FunctionPrinter {
  public:
   std::string operator()(const Function& function) {
@@ -236,6 +264,14 @@ std::string to_string(Tensor tensor) {
   const std::string note = name.empty() ? "" : "  # " + quote(name);
   const std::string type = fmt::format("{}{}", name_of(tensor.dtype()), to_string(tensor.shape()));
   if (tensor.kind() == TensorKind::Input) return fmt::format("input {}: {}", name_of(tensor), type);
+  if (const Operation* operation = operation_of(tensor)) {
+    const std::string operands =
+        join(operation->operands, ", ", [](Tensor operand) { return name_of(operand); });
+    const std::string binds =
+        operation->symbols.empty() ? "" : " binding " + to_string(operation->symbols);
+    return fmt::format("{}: {} = {}({}).{}{}{}", name_of(tensor), type, operation_text(*operation),
+                       operands, position_of(operation->results, tensor), binds, note);
+  }
   if (tensor.kind() == TensorKind::Constant)
     return fmt::format("constant {}: {}{}", name_of(tensor), type, note);
   ExprPrinter print;
@@ -248,10 +284,12 @@ std::string to_string(Tensor tensor) {
 std::string to_string(const Graph& graph) {
   std::string text;
   for (Tensor tensor : graph.inputs) text += to_string(tensor) + "\n";
-  for (const Fact& fact : graph.context->facts())
-    text += "require " + to_string(fact.condition) + "\n";
+  for (const Fact& fact : graph.facts()) text += "require " + to_string(fact.condition) + "\n";
   for (Tensor tensor : graph.tensors()) {
     if (tensor.kind() != TensorKind::Input) text += to_string(tensor) + "\n";
+    const Operation* operation = operation_of(tensor);
+    if (operation == nullptr || tensor != operation->results.back()) continue;
+    for (const Graph& body : operation->bodies) text += braced(to_string(body));
   }
   for (const Output& output : graph.outputs) {
     text += fmt::format("output {}: {}{} = {}\n", identifier(output.name),

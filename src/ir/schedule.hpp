@@ -5,24 +5,43 @@
 #include <vector>
 
 #include "ir/function.hpp"
-#include "ir/graph.hpp"
+#include "ir/operation.hpp"
 
 namespace plait::ir {
 
-struct ScheduledKernel {
+struct Region;
+
+/// A kernel, or else an operation that the host carries out.
+struct Step {
   /// Host code: a tree of size conditions, with a Device region at each leaf.
   Block body;
   /// The tensors that it leaves in memory.
-  std::vector<Tensor> results;
+  Tensors results;
+  const Operation* control = nullptr;
+  /// The bodies of a branch or a loop.
+  std::vector<Region> regions;
+};
+
+struct Region {
+  Graph graph;
+  std::vector<Step> steps;
 };
 
 struct Schedule {
-  Graph graph;
-  /// The variable that stands for each input, weight and result.
+  Region main;
+  /// The variable that stands for each input, weight and result. A tensor that is updated in place
+  /// shares one with what it becomes.
   std::unordered_map<Tensor, Expr> pointers;
-  std::vector<ScheduledKernel> kernels;
   /// The functions that the kernels call.
   std::vector<Function> shared;
 };
+
+/// The steps that are kernels, at any depth, in order.
+inline void collect_kernels(const Region& region, std::vector<const Step*>& kernels) {
+  for (const Step& step : region.steps) {
+    if (step.control == nullptr) kernels.push_back(&step);
+    for (const Region& inner : step.regions) collect_kernels(inner, kernels);
+  }
+}
 
 }  // namespace plait::ir

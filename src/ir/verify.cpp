@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 
@@ -52,6 +53,20 @@ void verify_tensor(Tensor tensor, const Graph& graph, const Exprs& symbols) {
     if (e.op() == Op::Read && guard_of(e).is_true() && is_certainly_out_of_range(e)) {
       broken(name_of(tensor), "reads out of range", to_string(e));
     }
+  }
+}
+
+/// `symbols` are those that are bound outside it.
+void verify_graph(const Graph& graph, Exprs symbols) {
+  for (Tensor input : graph.inputs) append(symbols, input.shape());
+  for (Tensor tensor : graph.tensors()) {
+    verify_tensor(tensor, graph, symbols);
+    const Operation* operation = operation_of(tensor);
+    if (operation == nullptr || tensor != operation->results[0]) continue;
+    Exprs inside = symbols;
+    if (const auto* loop = operation->as<Loop>()) inside.push_back(loop->iteration);
+    for (const Graph& body : operation->bodies) verify_graph(body, inside);
+    append(symbols, operation->symbols);
   }
 }
 
@@ -143,11 +158,7 @@ class FunctionVerifier {
 
 }  // namespace
 
-void verify(const Graph& graph) {
-  Exprs symbols;
-  for (Tensor input : graph.inputs) append(symbols, input.shape());
-  for (Tensor tensor : graph.tensors()) verify_tensor(tensor, graph, symbols);
-}
+void verify(const Graph& graph) { verify_graph(graph, {}); }
 
 void verify(const Module& module) {
   for (const Function& function : module.functions) FunctionVerifier(function, module).run();

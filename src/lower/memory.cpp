@@ -1,13 +1,17 @@
-// Buffers whose lives do not overlap share a slot. Slots are assigned now, by liveness; their sizes
-// and offsets are expressions, evaluated once the symbols are bound. After the slots comes scratch
+// Memory is planned for each stretch of host code over which no symbol is bound. Within one,
+// buffers whose lives do not overlap share a slot. Slots are assigned now, by liveness; their sizes
+// and offsets are expressions, evaluated when the stretch starts. After the slots comes scratch
 // memory for each worker, which every kernel divides among its own temporaries.
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
 #include "lower/lower.hpp"
+#include "lower/runtime_calls.hpp"
 #include "target/cpu.hpp"
 
 namespace plait::lower {
@@ -15,6 +19,8 @@ namespace plait::lower {
 using namespace ir;
 
 namespace {
+
+constexpr Type kBytes = pointer_to(DType::U8);
 
 /// A line more than it needs, so that buffers of one size do not all fall in the same cache sets.
 Expr lines_of(const Allocate& allocation) {
@@ -26,51 +32,166 @@ const Allocate* allocation_in(const Stmt& stmt, Allocate::Memory memory) {
   return allocation != nullptr && allocation->memory == memory ? allocation : nullptr;
 }
 
-struct Slot {
-  Exprs lines;  ///< Of its tenants.
-  int64_t typical_lines = 0;
-  size_t busy_until = 0;
-  Expr start;
-};
+bool binds_symbol(const Stmt& stmt) {
+  const Expr var = definition_of(stmt);
+  return var.defined() && is_var(var, VarKind::Symbol);
+}
 
-class Planner {
+/// Whether the blocks in a statement are planned apart from the stretch that it is in.
+bool has_own_plan(const Stmt& stmt) {
+  if (std::holds_alternative<Device>(stmt) || blocks_of(stmt).empty()) return false;
+  bool found = binds_symbol(stmt);
+  for (const Block* block : blocks_of(stmt)) {
+    found |= std::ranges::any_of(*block, [](const Stmt& inner) {
+      return allocation_in(inner, Allocate::Memory::Global) != nullptr || binds_symbol(inner) ||
+             has_own_plan(inner);
+    });
+  }
+  return found;
+}
+
+/// For each pointer, the last statement of the block to use it, or another that may equal it.
+std::unordered_map<Expr, size_t> last_uses(const Block& block) {
+  std::unordered_map<Expr, size_t> last_use;
+  for (size_t time = 0; time < block.size(); ++time) {
+    for (Expr var : free_vars(Block{block[time]})) last_use[var] = time;
+  }
+  for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
+    const auto* alias = std::get_if<Let>(&*stmt);
+    if (alias == nullptr || !alias->var.type().is_pointer()) continue;
+    const size_t until = last_use[alias->var];
+    for (Expr var : free_vars(alias->value)) last_use[var] = std::max(last_use[var], until);
+  }
+  return last_use;
+}
+
+Expr named(Block& block, Context& context, const char* name, Expr value) {
+  if (value.is_literal()) return value;
+  const Expr var = context.local(name, value.type());
+  block.emplace_back(Let{var, value});
+  return var;
+}
+
+/// The arena never takes memory back during a run, so code in a loop keeps what it was given, and
+/// asks again only to grow.
+class Reservations {
  public:
-  explicit Planner(Function& mixed)
-      : body_(mixed.body),
-        call_(mixed.params[0]),
-        context_(*call_.context()),
-        scratch_(context_.local("scratch", pointer_to(DType::U8))),
-        worker_lines_(context_.local("worker_lines", kIndex)) {}
+  explicit Reservations(Expr call) : runtime_{call}, context_(*call.context()) {}
 
-  void run() {
-    // The region starts after the last check, where every size is known to be sound.
-    const auto start = std::find_if(body_.rbegin(), body_.rend(),
-                                    [](const Stmt& s) { return std::holds_alternative<Check>(s); })
-                           .base() -
-                       body_.begin();
-    assign_slots();
-    place_temporaries(body_);
-    const Block reservation = reserve();
-    body_.insert(body_.begin() + start, reservation.begin(), reservation.end());
+  const RuntimeCalls& runtime() const { return runtime_; }
+  /// To go at the start of the function.
+  const Block& declarations() const { return declarations_; }
+
+  Expr reserve(Block& block, Expr lines, bool in_loop) {
+    if (in_loop) return grow(block, new_holding(), lines);
+    const Expr memory =
+        named(block, context_, "arena", runtime_(kBytes, "reserve", {lines * target::kCacheLine}));
+    block.emplace_back(runtime_.succeeded());
+    return memory;
+  }
+
+  /// Memory other than what the previous iteration got here.
+  Expr alternate(Block& block, Expr lines) {
+    const Holding now = new_holding();
+    const Holding last = new_holding();
+    block.emplace_back(Assign{{now.memory, now.lines, last.memory, last.lines},
+                              {last.memory, last.lines, now.memory, now.lines}});
+    return grow(block, now, lines);
   }
 
  private:
-  void assign_slots() {
-    std::unordered_map<Expr, size_t> last_use;
-    for (size_t time = 0; time < body_.size(); ++time) {
-      for (Expr var : free_vars(Block{body_[time]})) last_use[var] = time;
-    }
-    for (size_t time = 0; time < body_.size(); ++time) {
-      const Allocate* allocation = allocation_in(body_[time], Allocate::Memory::Global);
-      if (allocation == nullptr) continue;
-      const Expr lines = lines_of(*allocation);
-      Slot& slot = free_slot(time, hinted(lines));
-      add_unique(slot.lines, lines);
-      slot.typical_lines = std::max(slot.typical_lines, hinted(lines));
-      slot.busy_until = std::max(last_use[allocation->pointer], time);
-      body_[time] = Let{allocation->pointer, slot.start};
-    }
+  struct Holding {
+    Expr memory;
+    Expr lines;
+  };
+
+  Holding new_holding() {
+    const Holding holding{context_.local("held", kBytes), context_.local("held_lines", kIndex)};
+    declarations_.emplace_back(Let{holding.memory, runtime_.call, true});
+    declarations_.emplace_back(Let{holding.lines, 0, true});
+    return holding;
   }
+
+  Expr grow(Block& block, const Holding& holding, Expr lines) {
+    block.emplace_back(
+        If{holding.lines < lines,
+           {Assign{{holding.lines}, {max(lines, holding.lines * 2)}},
+            Assign{{holding.memory},
+                   {runtime_(kBytes, "reserve", {holding.lines * target::kCacheLine})}},
+            runtime_.succeeded()}});
+    return holding.memory;
+  }
+
+  RuntimeCalls runtime_;
+  Context& context_;
+  Block declarations_;
+};
+
+class Stretch {
+ public:
+  explicit Stretch(Context& context)
+      : context_(context),
+        scratch_(context.local("scratch", kBytes)),
+        worker_lines_(context.local("worker_lines", kIndex)) {}
+
+  bool needs_memory() const { return !slots_.empty() || !scratch_lines_.empty(); }
+
+  /// The start of a slot for a buffer that lives from `time` to `until`.
+  Expr place_buffer(Expr lines, size_t time, size_t until) {
+    Slot& slot = free_slot(time, hinted(lines));
+    add_unique(slot.lines, lines);
+    slot.typical_lines = std::max(slot.typical_lines, hinted(lines));
+    slot.busy_until = until;
+    return slot.start;
+  }
+
+  /// Appends `stmt` to `block`, with the temporaries of any kernels in it placed. Each gets a
+  /// pointer of its own from the host, so that its kernel knows it to be apart from the others.
+  void place_temporaries(Block& block, Stmt stmt) {
+    if (auto* region = std::get_if<Device>(&stmt)) {
+      Expr lines = 0;
+      for (Stmt& inner : region->body) {
+        const Allocate* allocation = allocation_in(inner, Allocate::Memory::Worker);
+        if (allocation == nullptr) continue;
+        const Expr first =
+            named(block, context_, "scratch", address(scratch_, lines * target::kCacheLine));
+        lines = lines + lines_of(*allocation);
+        inner = Let{allocation->pointer,
+                    address(first, context_.worker() * worker_lines_ * target::kCacheLine)};
+      }
+      if (lines != Expr(0)) add_unique(scratch_lines_, lines);
+    } else {
+      for (Block* nested : blocks_of(stmt)) {
+        for (Stmt& inner : std::exchange(*nested, {})) place_temporaries(*nested, std::move(inner));
+      }
+    }
+    block.push_back(std::move(stmt));
+  }
+
+  /// The statements that start the stretch.
+  Block opening(Reservations& reservations, bool in_loop) const {
+    Block block;
+    Exprs starts{0};
+    for (const Slot& slot : slots_)
+      starts.push_back(named(block, context_, "line", starts.back() + largest(block, slot.lines)));
+    block.emplace_back(Let{worker_lines_, largest(block, scratch_lines_)});
+    const Expr lines =
+        named(block, context_, "lines",
+              starts.back() + worker_lines_ * reservations.runtime()(kIndex, "workers"));
+    const Expr arena = reservations.reserve(block, lines, in_loop);
+    for (size_t i = 0; i < slots_.size(); ++i)
+      block.emplace_back(Let{slots_[i].start, address(arena, starts[i] * target::kCacheLine)});
+    block.emplace_back(Let{scratch_, address(arena, starts.back() * target::kCacheLine)});
+    return block;
+  }
+
+ private:
+  struct Slot {
+    Exprs lines;  ///< Of its tenants.
+    int64_t typical_lines = 0;
+    size_t busy_until = 0;
+    Expr start;
+  };
 
   /// The one that has to grow least; between equals, the smallest.
   Slot& free_slot(size_t time, int64_t lines) {
@@ -81,69 +202,16 @@ class Planner {
     for (Slot& slot : slots_) {
       if (slot.busy_until < time && (best == nullptr || misfit(slot) < misfit(*best))) best = &slot;
     }
-    return best != nullptr
-               ? *best
-               : slots_.emplace_back(Slot{.start = context_.local("slot", pointer_to(DType::U8))});
+    return best != nullptr ? *best
+                           : slots_.emplace_back(Slot{.start = context_.local("slot", kBytes)});
   }
 
-  /// Each temporary gets a pointer of its own from the host, so that kernels know them to be apart.
-  void place_temporaries(Block& host) {
-    Block placed;
-    for (Stmt& stmt : host) {
-      if (auto* region = std::get_if<Device>(&stmt)) {
-        Expr lines = 0;
-        for (Stmt& inner : region->body) {
-          const Allocate* allocation = allocation_in(inner, Allocate::Memory::Worker);
-          if (allocation == nullptr) continue;
-          const Expr first = context_.local("scratch", pointer_to(DType::U8));
-          placed.emplace_back(Let{first, address(scratch_, lines * target::kCacheLine)});
-          lines = lines + lines_of(*allocation);
-          inner = Let{allocation->pointer,
-                      address(first, context_.worker() * worker_lines_ * target::kCacheLine)};
-        }
-        add_unique(scratch_lines_, lines);
-      } else {
-        for (Block* inner : blocks_of(stmt)) place_temporaries(*inner);
-      }
-      placed.push_back(std::move(stmt));
-    }
-    host = std::move(placed);
-  }
-
-  Expr named(Block& block, const char* name, Expr value) {
-    if (value.is_literal()) return value;
-    const Expr var = context_.local(name, value.type());
-    block.emplace_back(Let{var, value});
-    return var;
-  }
-
-  Expr largest(Block& block, const Exprs& sizes) {
+  Expr largest(Block& block, const Exprs& sizes) const {
     Expr most = 0;
     for (Expr size : sizes) most = max(most, size);
-    return named(block, "lines", most);
+    return named(block, context_, "lines", most);
   }
 
-  Block reserve() {
-    Block block;
-    Exprs starts{0};
-    for (const Slot& slot : slots_)
-      starts.push_back(named(block, "line", starts.back() + largest(block, slot.lines)));
-    block.emplace_back(Let{worker_lines_, largest(block, scratch_lines_)});
-    const Expr lines =
-        starts.back() + worker_lines_ * call(context_, kIndex, "plait_rt_workers", {call_});
-    const Expr arena = named(block, "arena",
-                             call(context_, pointer_to(DType::U8), "plait_rt_reserve",
-                                  {call_, lines * target::kCacheLine}));
-    block.emplace_back(
-        Check{eq(call(context_, kIndex, "plait_rt_status", {call_}), 0), Check::kAlreadyReported});
-    for (size_t i = 0; i < slots_.size(); ++i)
-      block.emplace_back(Let{slots_[i].start, address(arena, starts[i] * target::kCacheLine)});
-    block.emplace_back(Let{scratch_, address(arena, starts.back() * target::kCacheLine)});
-    return block;
-  }
-
-  Block& body_;
-  Expr call_;
   Context& context_;
   Expr scratch_;
   Expr worker_lines_;
@@ -151,8 +219,50 @@ class Planner {
   Exprs scratch_lines_;  ///< What each kernel needs per worker.
 };
 
+void plan(Block& block, Reservations& reservations, bool in_loop) {
+  Context& context = *reservations.runtime().call.context();
+  std::unordered_map<Expr, size_t> last_use = last_uses(block);
+  Block planned;
+  std::optional<Stretch> stretch(context);
+  // Its memory is reserved as late as possible, when every fact about its sizes has been checked.
+  size_t start = 0;
+  const auto close_stretch = [&] {
+    if (!stretch->needs_memory()) return;
+    const Block opening = stretch->opening(reservations, in_loop);
+    planned.insert(planned.begin() + static_cast<ptrdiff_t>(start), opening.begin(), opening.end());
+    stretch.emplace(context);
+  };
+
+  for (size_t time = 0; time < block.size(); ++time) {
+    Stmt& stmt = block[time];
+    if (binds_symbol(stmt) && std::holds_alternative<Let>(stmt)) close_stretch();
+    if (!stretch->needs_memory()) start = planned.size();
+    if (const Allocate* buffer = allocation_in(stmt, Allocate::Memory::Global)) {
+      planned.emplace_back(
+          Let{buffer->pointer, stretch->place_buffer(lines_of(*buffer), time,
+                                                     std::max(last_use[buffer->pointer], time))});
+    } else if (const Allocate* state = allocation_in(stmt, Allocate::Memory::Carried)) {
+      const Expr memory = reservations.alternate(planned, lines_of(*state));
+      planned.emplace_back(Let{state->pointer, memory});
+    } else if (has_own_plan(stmt)) {
+      for (Block* inner : blocks_of(stmt))
+        plan(*inner, reservations, in_loop || std::holds_alternative<For>(stmt));
+      planned.push_back(std::move(stmt));
+    } else {
+      stretch->place_temporaries(planned, std::move(stmt));
+    }
+  }
+  close_stretch();
+  block = std::move(planned);
+}
+
 }  // namespace
 
-void plan_memory(Function& mixed) { Planner(mixed).run(); }
+void plan_memory(Function& mixed) {
+  Reservations reservations(mixed.params[0]);
+  plan(mixed.body, reservations, false);
+  mixed.body.insert(mixed.body.begin(), reservations.declarations().begin(),
+                    reservations.declarations().end());
+}
 
 }  // namespace plait::lower

@@ -7,6 +7,7 @@
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 #include "lower/lower.hpp"
+#include "lower/runtime_calls.hpp"
 #include "target/cpu.hpp"
 
 namespace plait::lower {
@@ -15,120 +16,269 @@ using namespace ir;
 
 namespace {
 
+/// Defines the pointer of a region's output, just before the first kernel that writes there.
+using PlaceOutput = std::function<void(Block&, int position, Expr pointer)>;
+
 class MixedBuilder {
  public:
   explicit MixedBuilder(const Schedule& schedule)
       : schedule_(schedule),
-        graph_(schedule.graph),
+        graph_(schedule.main.graph),
         context_(*graph_.context),
-        call_(context_.local("call", pointer_to(DType::U8))) {}
+        runtime_{context_.local("call", pointer_to(DType::U8))} {}
 
   Lowered build() {
-    for (int input = 0; input < std::ssize(graph_.inputs); ++input) take_input(input);
-    check_facts();
-    find_weights();
-    obtain_outputs();
-    for (const ScheduledKernel& kernel : schedule_.kernels) {
-      for (Tensor result : kernel.results) {
-        if (outputs_.contains(result)) continue;
-        body_.emplace_back(Allocate{schedule_.pointers.at(result), product(result.shape()),
-                                    Allocate::Memory::Global});
-      }
-      append(body_, kernel.body);
-    }
+    Block body;
+    std::unordered_map<Expr, FirstAppearance> sizes;
+    for (int input = 0; input < std::ssize(graph_.inputs); ++input) take_input(body, input, sizes);
+    find_weights(body);
+    emit(body, schedule_.main, [&](Block& block, int position, Expr pointer) {
+      obtain_output(block, position, pointer);
+    });
     result_.module = {graph_.context,
-                      {{.name = kEntry, .params = {call_}, .body = std::move(body_)}}};
+                      {{.name = kEntry, .params = {runtime_.call}, .body = std::move(body)}}};
     append(result_.module.functions, schedule_.shared);
     return std::move(result_);
   }
 
  private:
-  Expr runtime(Type type, const std::string& function, Exprs args = {}) {
-    args.insert(args.begin(), call_);
-    return call(context_, type, "plait_rt_" + function, std::move(args));
+  struct FirstAppearance {
+    Expr size;
+    Tensor input;
+  };
+
+  Expr pointer_of(Tensor tensor) const { return schedule_.pointers.at(tensor); }
+
+  void bind_pointer(Block& block, Tensor tensor, Expr value) const {
+    if (schedule_.pointers.contains(tensor)) block.emplace_back(Let{pointer_of(tensor), value});
   }
 
-  void bind_pointer(Tensor tensor, Expr value) {
-    const auto pointer = schedule_.pointers.find(tensor);
-    if (pointer != schedule_.pointers.end()) body_.emplace_back(Let{pointer->second, value});
+  void bind_symbol(Block& block, Expr symbol, Expr value) {
+    block.emplace_back(Let{symbol, value});
+    bound_.insert(symbol);
+  }
+
+  Expr variable(Block& block, const char* name, Expr value) const {
+    const Expr var = context_.local(name, value.type());
+    block.emplace_back(Let{var, value, true});
+    return var;
   }
 
   /// A size's first appearance binds it, and each later one is checked against that.
-  void take_input(int position) {
+  void take_input(Block& block, int position, std::unordered_map<Expr, FirstAppearance>& sizes) {
     const Tensor input = graph_.inputs[position];
     const std::string expected = fmt::format("input {} must be {}{}", quote(input.label().name),
                                              name_of(input.dtype()), to_string(input.shape()));
     const auto check = [&](Expr found, Expr wanted, const std::string& message) {
       const int number = context_.add_check(message);
       result_.checked_input[number] = position;
-      body_.emplace_back(Check{eq(found, wanted), number, found, wanted});
+      block.emplace_back(Check{eq(found, wanted), number, found, wanted});
     };
-    check(runtime(kIndex, "input_dtype", {position}), static_cast<int>(input.dtype()), expected);
-    check(runtime(kIndex, "input_rank", {position}), input.rank(), expected);
+    check(runtime_(kIndex, "input_dtype", {position}), static_cast<int>(input.dtype()), expected);
+    check(runtime_(kIndex, "input_rank", {position}), input.rank(), expected);
     for (int axis = 0; axis < input.rank(); ++axis) {
-      const Expr size = runtime(kIndex, "input_size", {position, axis});
+      const Expr size = runtime_(kIndex, "input_size", {position, axis});
       const Expr dim = input.dim(axis);
       if (dim.is_literal()) {
         check(size, dim, expected);
-      } else if (const auto [first, is_new] = bound_.try_emplace(dim, size, input); is_new) {
-        body_.emplace_back(Let{dim, size});
+      } else if (const auto [first, is_new] = sizes.try_emplace(dim, size, input); is_new) {
+        bind_symbol(block, dim, size);
       } else {
-        check(size, first->second.first,
+        check(size, first->second.size,
               fmt::format("{}, where input {} makes {} = {{limit}}", expected,
-                          quote(first->second.second.label().name), to_string(dim)));
+                          quote(first->second.input.label().name), to_string(dim)));
       }
     }
-    bind_pointer(input, runtime(pointer_to(input.dtype()), "input", {position}));
+    bind_pointer(block, input, runtime_(pointer_to(input.dtype()), "input", {position}));
   }
 
-  void check_facts() {
-    for (const Fact& fact : context_.facts()) {
-      // Graphs that share a context share its facts, though not always its symbols.
-      const bool applies = std::ranges::all_of(
-          free_vars(fact.condition), [&](Expr symbol) { return bound_.contains(symbol); });
-      if (applies) body_.emplace_back(Check{fact.condition, fact.check});
-    }
-  }
-
-  void find_weights() {
+  void find_weights(Block& block) {
     const Expr blob = context_.local("weights", pointer_to(DType::U8));
-    body_.emplace_back(Let{blob, runtime(blob.type(), "weights")});
+    block.emplace_back(Let{blob, runtime_(blob.type(), "weights")});
     int64_t offset = 0;
     for (Tensor weight : graph_.weights) {
       result_.weight_offsets.push_back(offset);
-      bind_pointer(weight, address(blob, offset));
+      bind_pointer(block, weight, address(blob, offset));
       offset +=
           round_up(product(weight.shape()).bits() * size_of(weight.dtype()), target::kCacheLine);
     }
     result_.weight_offsets.push_back(offset);
   }
 
-  void obtain_outputs() {
-    size_t rank = 1;
-    for (const Output& output : graph_.outputs) rank = std::max(rank, output.shape.size());
-    const Expr shape = context_.local("shape", pointer_to(DType::I64));
-    body_.emplace_back(Allocate{shape, rank, Allocate::Memory::Stack});
-    for (int position = 0; position < std::ssize(graph_.outputs); ++position) {
-      const Output& output = graph_.outputs[position];
-      for (size_t axis = 0; axis < output.shape.size(); ++axis) {
-        body_.emplace_back(Store{shape, axis, cast(DType::I64, output.shape[axis])});
+  void obtain_output(Block& block, int position, Expr pointer) const {
+    const Shape& shape = graph_.outputs[position].shape;
+    const Expr sizes = context_.local("shape", pointer_to(DType::I64));
+    block.emplace_back(Allocate{sizes, shape.size() + 1, Allocate::Memory::Stack});
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      block.emplace_back(Store{sizes, axis, cast(DType::I64, shape[axis])});
+    block.emplace_back(
+        Let{pointer, runtime_(pointer.type(), "output", {position, sizes, shape.size()})});
+    block.emplace_back(runtime_.succeeded());
+  }
+
+  /// Checks, in order, those of the facts whose symbols are now all bound.
+  void check_facts(Block& block, std::vector<Fact>& pending) const {
+    std::erase_if(pending, [&](const Fact& fact) {
+      const bool is_ready = std::ranges::all_of(
+          free_vars(fact.condition), [&](Expr symbol) { return bound_.contains(symbol); });
+      if (is_ready) block.emplace_back(Check{fact.condition, fact.check});
+      return is_ready;
+    });
+  }
+
+  void emit(Block& block, const Region& region, const PlaceOutput& place_output) {
+    const Graph& graph = region.graph;
+    std::vector<Fact> facts = graph.facts();
+    const Exprs outputs =
+        mapped(graph.outputs, [&](const Output& output) { return pointer_of(output.tensor); });
+    check_facts(block, facts);
+    for (const Step& step : region.steps) {
+      if (step.control != nullptr) {
+        carry_out(block, step);
+        check_facts(block, facts);
+        continue;
       }
-      bind_pointer(output.tensor, runtime(pointer_to(output.tensor.dtype()), "output",
-                                          {position, shape, output.shape.size()}));
-      outputs_.insert(output.tensor);
+      for (Tensor result : step.results) {
+        const Expr pointer = pointer_of(result);
+        if (!placed_.insert(pointer).second) continue;
+        if (const int output = position_of(outputs, pointer); output >= 0) {
+          place_output(block, output, pointer);
+        } else {
+          block.emplace_back(Allocate{pointer, product(result.shape()), Allocate::Memory::Global});
+        }
+      }
+      append(block, step.body);
     }
-    body_.emplace_back(Check{eq(runtime(kIndex, "status"), 0), Check::kAlreadyReported});
+  }
+
+  void carry_out(Block& block, const Step& step) {
+    const Operation& operation = *step.control;
+    if (const auto* sizes = operation.as<ReadSizes>()) read_sizes(block, operation, *sizes);
+    if (const auto* branch = operation.as<Branch>()) run_branch(block, step, *branch);
+    if (const auto* loop = operation.as<Loop>()) run_loop(block, step, *loop);
+  }
+
+  Expr element(Tensor tensor, Expr position) const {
+    return runtime_(kIndex, "read", {pointer_of(tensor), position});
+  }
+
+  void read_sizes(Block& block, const Operation& operation, const ReadSizes& sizes) {
+    for (size_t i = 0; i < operation.symbols.size(); ++i) {
+      const Expr value = element(operation.operands[0], i);
+      if (sizes.check) block.emplace_back(Check{max(value, -1) >= 0, *sizes.check, value});
+      bind_symbol(block, operation.symbols[i], clamp(value, -kLargestSize, kLargestSize));
+    }
+  }
+
+  /// Mutable variables through which the first results of a branch or a loop leave its bodies:
+  /// their pointers, then the sizes that the operation binds.
+  struct Exits {
+    Exprs vars;
+    std::vector<std::pair<int, int>> sizes;  ///< The result and the axis of each.
+  };
+
+  /// `pointers` and `shapes` are the values to start with.
+  Exits declare_exits(Block& block, const Operation& operation, const Exprs& pointers,
+                      const std::vector<Shape>& shapes) const {
+    Exits exits{mapped(pointers, [&](Expr pointer) { return variable(block, "state", pointer); })};
+    for (int result = 0; result < std::ssize(pointers); ++result) {
+      for (int axis = 0; axis < operation.results[result].rank(); ++axis) {
+        if (!contains(operation.symbols, operation.results[result].dim(axis))) continue;
+        exits.vars.push_back(
+            variable(block, "size", shapes.empty() ? Expr(0) : shapes[result][axis]));
+        exits.sizes.emplace_back(result, axis);
+      }
+    }
+    return exits;
+  }
+
+  void assign_exits(Block& block, const Exits& exits, const Graph& body) const {
+    Assign assign{exits.vars};
+    for (size_t i = 0; i < exits.vars.size() - exits.sizes.size(); ++i)
+      assign.values.push_back(pointer_of(body.outputs[i].tensor));
+    for (const auto& [result, axis] : exits.sizes)
+      assign.values.push_back(body.outputs[result].shape[axis]);
+    block.emplace_back(std::move(assign));
+  }
+
+  /// Gives `tensors` the pointers and the sizes that the exits now hold.
+  void bind_exits(Block& block, const Exits& exits, const Tensors& tensors) {
+    const size_t pointers = exits.vars.size() - exits.sizes.size();
+    for (size_t i = 0; i < pointers; ++i) bind_pointer(block, tensors[i], exits.vars[i]);
+    for (size_t i = 0; i < exits.sizes.size(); ++i) {
+      bind_symbol(block, tensors[exits.sizes[i].first].dim(exits.sizes[i].second),
+                  exits.vars[pointers + i]);
+    }
+  }
+
+  void bind_captures(Block& block, const Operation& operation, const Graph& body,
+                     size_t first) const {
+    for (size_t i = first; i < body.inputs.size(); ++i)
+      bind_pointer(block, body.inputs[i], pointer_of(operation.operands[i]));
+  }
+
+  void run_branch(Block& block, const Step& step, const Branch& branch) {
+    const Operation& operation = *step.control;
+    // Any pointer will do to start with, since each body assigns them all.
+    const Exits exits =
+        declare_exits(block, operation, Exprs(operation.results.size(), runtime_.call), {});
+    If choice{.condition = branch.condition};
+    for (int side : {0, 1}) {
+      Block& body = side == 0 ? choice.then : choice.otherwise;
+      const Graph& graph = step.regions[side].graph;
+      bind_captures(body, operation, graph, 0);
+      emit(body, step.regions[side], [&](Block& place, int position, Expr pointer) {
+        place.emplace_back(
+            Allocate{pointer, product(graph.outputs[position].shape), Allocate::Memory::Global});
+      });
+      assign_exits(body, exits, graph);
+    }
+    block.emplace_back(std::move(choice));
+    bind_exits(block, exits, operation.results);
+  }
+
+  void run_loop(Block& block, const Step& step, const Loop& loop) {
+    const Operation& operation = *step.control;
+    const Graph& graph = step.regions[0].graph;
+    const Exprs initial = mapped(std::span(operation.operands).first(loop.carried),
+                                 [&](Tensor tensor) { return pointer_of(tensor); });
+    for (Tensor stack : std::span(operation.results).subspan(loop.carried)) {
+      block.emplace_back(
+          Allocate{pointer_of(stack), product(stack.shape()), Allocate::Memory::Global});
+    }
+    const Exits exits = declare_exits(block, operation, initial, loop.initial_shapes);
+    For iterations{.var = loop.iteration, .begin = 0, .end = loop.trips};
+    if (loop.may_stop) iterations.proceed = variable(block, "proceed", boolean(true));
+
+    bound_.insert(loop.iteration);
+    bind_exits(iterations.body, exits, graph.inputs);
+    bind_captures(iterations.body, operation, graph, loop.carried);
+    emit(iterations.body, step.regions[0], [&](Block& place, int position, Expr pointer) {
+      const Expr count = product(graph.outputs[position].shape);
+      if (position >= loop.carried && !loop.may_stop) {
+        place.emplace_back(
+            Let{pointer, address(pointer_of(operation.results[position]), loop.iteration * count)});
+      } else {
+        place.emplace_back(Allocate{
+            pointer, count,
+            position < loop.carried ? Allocate::Memory::Carried : Allocate::Memory::Global});
+      }
+    });
+    assign_exits(iterations.body, exits, graph);
+    if (loop.may_stop)
+      iterations.body.emplace_back(
+          Assign{{iterations.proceed}, {ne(element(graph.outputs.back().tensor, 0), 0)}});
+    block.emplace_back(std::move(iterations));
+    bind_exits(block, exits, operation.results);
   }
 
   const Schedule& schedule_;
   const Graph& graph_;
   Context& context_;
-  Expr call_;
-  Block body_;
+  RuntimeCalls runtime_;
   Lowered result_;
-  /// For each symbol, the size that bound it and the input that has that size.
-  std::unordered_map<Expr, std::pair<Expr, Tensor>> bound_;
-  std::unordered_set<Tensor> outputs_;
+  std::unordered_set<Expr> bound_;   ///< Symbols.
+  std::unordered_set<Expr> placed_;  ///< Pointers.
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/support.hpp"
 #include "interpret/interpret.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -26,12 +27,43 @@ Tensor stand_in_for(Tensor tensor) {
 Graph with_own_outputs(Graph graph) {
   std::unordered_set<Tensor> taken;
   for (Output& output : graph.outputs) {
-    if (output.tensor.kind() != TensorKind::Compute || !taken.insert(output.tensor).second) {
+    const Operation* operation = operation_of(output.tensor);
+    const bool has_kernel = operation != nullptr ? !operation->is_control()
+                                                 : output.tensor.kind() == TensorKind::Compute;
+    if (!has_kernel || !taken.insert(output.tensor).second) {
       output.tensor = copy_of(output.tensor);
     }
   }
   return graph;
 }
+
+/// Puts an Input in place of every constant that is read, in bodies too.
+class StandIns {
+ public:
+  Graph replace_in(const Graph& graph) {
+    const auto replace = [&](Tensor original, Draft&) {
+      if (!original.is_constant()) return Tensor();
+      Tensor& stand_in = by_constant_[original];
+      if (!stand_in.defined()) stand_in = stand_in_for(original);
+      constants_[stand_in] = original;
+      return stand_in;
+    };
+    Graph result = with_own_outputs(
+        rewrite_graph(graph, replace, [&](const Graph& body) { return replace_in(body); }));
+    result.weights =
+        filtered(result.tensors(), [&](Tensor tensor) { return constants_.contains(tensor); });
+    for (Tensor weight : result.weights) add_unique(used_, weight);
+    return result;
+  }
+
+  const Tensors& used() const { return used_; }
+  Tensor constant_of(Tensor stand_in) const { return constants_.at(stand_in); }
+
+ private:
+  std::unordered_map<Tensor, Tensor> by_constant_;
+  std::unordered_map<Tensor, Tensor> constants_;
+  Tensors used_;
+};
 
 }  // namespace
 
@@ -47,20 +79,14 @@ Graph fold_small_constants(const Graph& graph) {
 }
 
 Separated separate_weights(const Graph& graph) {
-  std::unordered_map<Tensor, Tensor> constant_of;
-  Separated result{.preparation = {.context = graph.context}};
-  result.main = with_own_outputs(rewrite_graph(graph, [&](Tensor original, Draft&) {
-    if (!original.is_constant()) return Tensor();
-    const Tensor weight = stand_in_for(original);
-    constant_of[weight] = original;
-    return weight;
-  }));
-
-  for (Tensor weight : result.main.tensors()) {
-    if (!constant_of.contains(weight)) continue;
-    const Tensor value = constant_of.at(weight);
+  StandIns stand_ins;
+  Separated result{.main = stand_ins.replace_in(graph),
+                   .preparation = {.context = graph.context, .scope = Graph::kNoFacts}};
+  result.main.weights = stand_ins.used();
+  for (Tensor weight : result.main.weights) {
+    const Tensor value = stand_ins.constant_of(weight);
     const bool is_stored = value.kind() == TensorKind::Constant;
-    result.main.weights.push_back(weight);
+
     result.stored.push_back(is_stored ? std::optional(value.data()) : std::nullopt);
     if (!is_stored) result.preparation.outputs.push_back({"weight", value, value.shape()});
   }

@@ -7,6 +7,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/contraction.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -113,12 +114,11 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
 class Inliner {
  public:
   explicit Inliner(const Graph& graph) {
-    std::unordered_set<Tensor> outputs;
-    for (const Output& output : graph.outputs) outputs.insert(output.tensor);
+    const Tensors exposed = exposed_tensors(graph);
     const std::vector<Tensor> tensors = graph.tensors();
     epilogues_ = epilogues_among(tensors);
     for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-      if (tensor->kind() == TensorKind::Compute) visit(*tensor, outputs.contains(*tensor));
+      if (tensor->kind() == TensorKind::Compute) visit(*tensor, contains(exposed, *tensor));
     }
   }
 
@@ -130,37 +130,41 @@ class Inliner {
       return rebuilt.contains(tensor) ? rebuilt.at(tensor) : tensor;
     };
     for (Tensor tensor : graph.tensors()) {
+      const Operation* operation = operation_of(tensor);
+      if (operation != nullptr && tensor == operation->results[0]) {
+        const Tensors& results =
+            with_operands(*operation, mapped(operation->operands, successor), operation->bodies)
+                .results;
+        for (size_t i = 0; i < results.size(); ++i) rebuilt[operation->results[i]] = results[i];
+      }
       const auto host = hosts_.find(tensor);
       if (host == hosts_.end()) continue;
-      const Expr body = rewrite(host->second.body, [&](Expr e) {
-        return e.op() == Op::Read
-                   ? read(successor(tensor_of(e)), indices_of(e), guard_of(e), fill_of(e))
-                   : e;
-      });
+      const Expr body = redirect_reads(host->second.body, successor);
       Label label = tensor.label();
       label.origins = host->second.origins;
       std::ranges::sort(label.origins);
       rebuilt[tensor] = define_over(*graph.context, tensor.axes(), body, label);
     }
     for (Output& output : graph.outputs) output.tensor = successor(output.tensor);
+    graph.binders = mapped(graph.binders, successor);
     return graph;
   }
 
  private:
-  void visit(Tensor tensor, bool is_output) {
+  void visit(Tensor tensor, bool is_exposed) {
     std::vector<Site> sites;
     for (Host* host : readers_[tensor]) {
       for (Expr read : reads_in(host->body)) {
         if (tensor_of(read) == tensor) sites.push_back({host, read});
       }
     }
-    if (sites.empty() && !is_output) return;
-    const bool inlines = (!is_output || is_view(tensor.body())) &&
+    if (sites.empty() && !is_exposed) return;
+    const bool inlines = (!is_exposed || is_view(tensor.body())) &&
                          should_inline(tensor, sites, epilogues_.contains(tensor));
     if (inlines) {
       for (Host* host : readers_[tensor]) inline_into(*host, tensor);
     }
-    if (is_output || !inlines) {
+    if (is_exposed || !inlines) {
       Host& host = hosts_[tensor] = {tensor, tensor.body(), tensor.label().origins};
       note_reader(host, tensor);
     }

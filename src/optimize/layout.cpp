@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <tuple>
-#include <unordered_set>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -87,11 +87,10 @@ Exprs in_memory_order(const Exprs& axes, Expr read) {
 }
 
 Graph choose_layouts(const Graph& graph) {
-  std::unordered_set<Tensor> outputs;
-  for (const Output& output : graph.outputs) outputs.insert(output.tensor);
+  const Tensors exposed = exposed_tensors(graph);
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     // An output that is a map can write the caller's layout itself; a reduction is copied to it.
-    const bool is_pinned = outputs.contains(original) && !is_reduction(original);
+    const bool is_pinned = contains(exposed, original) && !is_reduction(original);
     if (draft.body.defined() && !is_pinned) draft.arrange(preferred_order(draft));
     if (draft.body.defined() && draft.body.op() == Op::Reduce) {
       const auto c = best_contraction(draft.body, draft.axes);

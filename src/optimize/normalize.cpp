@@ -21,24 +21,10 @@ Expr hoist_reductions(Context& context, Expr body, const Label& label) {
   return with_args(body, mapped(body.args(), [&](Expr arg) { return rewrite(arg, hoist); }));
 }
 
-/// The tensor of which `tensor` is just a reshape, or else `tensor`.
-Tensor under_reshapes(Tensor tensor) {
-  while (tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read) {
-    const Expr view = tensor.body();
-    const bool same_order =
-        guard_of(view).is_true() && position_read(view) == flatten(tensor.axes(), tensor.shape());
-    if (!same_order || product(tensor_of(view).shape()) != product(tensor.shape())) break;
-    tensor = tensor_of(view);
-  }
-  return tensor;
-}
-
 }  // namespace
 
 Graph normalize(const Graph& graph) {
-  Graph unshaped = graph;
-  for (Output& output : unshaped.outputs) output.tensor = under_reshapes(output.tensor);
-  return rewrite_graph(unshaped, [](Tensor original, Draft& draft) {
+  return rewrite_graph(graph, [](Tensor original, Draft& draft) {
     if (!draft.body.defined()) return Tensor();
     draft.body = simplify(draft.body);
     draft.arrange(

@@ -1,5 +1,7 @@
 #include "optimize/optimize.hpp"
 
+#include "optimize/rewrite.hpp"
+
 namespace plait::optimize {
 
 ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu) {
@@ -9,7 +11,9 @@ ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu) {
   result = split_axes(result);
   result = choose_layouts(result);
   result = pack_operands(result, cpu);
-  return fold_small_constants(result);
+  result = fold_small_constants(result);
+  const Rule keep = [](ir::Tensor, Draft&) { return ir::Tensor(); };
+  return rewrite_graph(result, keep, [&](const ir::Graph& body) { return optimize(body, cpu); });
 }
 
 }  // namespace plait::optimize

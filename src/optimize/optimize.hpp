@@ -8,7 +8,7 @@
 
 namespace plait::optimize {
 
-/// All the passes below, in order.
+/// All the passes below, in order; and then likewise in the bodies of branches and loops.
 ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu);
 
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor

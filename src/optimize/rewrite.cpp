@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::optimize {
@@ -29,13 +30,35 @@ Expr with_shared_axes(Expr body) {
   return substitute(body, axes, shared);
 }
 
+/// The tensor of which `tensor` is just a reshape, or else `tensor`.
+Tensor under_reshapes(Tensor tensor) {
+  while (tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read) {
+    const Expr view = tensor.body();
+    const bool same_order =
+        guard_of(view).is_true() && position_read(view) == flatten(tensor.axes(), tensor.shape());
+    if (!same_order || product(tensor_of(view).shape()) != product(tensor.shape())) break;
+    tensor = tensor_of(view);
+  }
+  return tensor;
+}
+
+using Pass = std::function<Graph(const Graph&)>;
+
 class Rewriter {
  public:
-  Rewriter(const Graph& graph, const Rule& rule) : graph_(graph), rule_(rule) {}
+  Rewriter(const Graph& graph, const Rule& rule, const Pass& pass)
+      : graph_(graph), rule_(rule), pass_(pass) {}
 
   Graph run() {
-    for (Tensor tensor : graph_.tensors()) successors_[tensor] = rebuild(tensor);
+    for (Tensor tensor : graph_.tensors()) {
+      if (const Operation* operation = operation_of(tensor)) {
+        if (tensor == operation->results[0]) rebuild(*operation);
+      } else {
+        successors_[tensor] = rebuild(tensor);
+      }
+    }
     Graph result = graph_;
+    for (Tensor& binder : result.binders) binder = successors_.at(binder).tensor;
     for (Output& output : result.outputs) output.tensor = in_original_order(output.tensor);
     return result;
   }
@@ -50,6 +73,17 @@ class Rewriter {
       });
       return read(found->second.tensor, indices, guard_of(e), fill_of(e));
     });
+  }
+
+  void rebuild(const Operation& operation) {
+    Tensors operands =
+        mapped(operation.operands, [&](Tensor operand) { return in_original_order(operand); });
+    const Tensors& results =
+        with_operands(operation, std::move(operands),
+                      pass_ ? mapped(operation.bodies, pass_) : operation.bodies)
+            .results;
+    for (size_t i = 0; i < results.size(); ++i)
+      successors_[operation.results[i]] = {results[i], results[i].axes()};
   }
 
   Successor rebuild(Tensor tensor) {
@@ -68,16 +102,15 @@ class Rewriter {
 
   /// A tensor with the elements of `original`, in its order.
   Tensor in_original_order(Tensor original) const {
-    const Expr element = translate(original(original.axes()));
-    if (element.op() == Op::Read &&
-        position_read(element) == flatten(original.axes(), original.shape())) {
-      return tensor_of(element);
-    }
-    return define_over(*graph_.context, original.axes(), element, original.label());
+    const auto& [tensor, placement] = successors_.at(original);
+    if (flatten(placement, tensor.shape()) == flatten(original.axes(), original.shape()))
+      return under_reshapes(tensor);
+    return define_over(*graph_.context, original.axes(), tensor(placement), original.label());
   }
 
   const Graph& graph_;
   const Rule& rule_;
+  const Pass& pass_;
   std::unordered_map<Tensor, Successor> successors_;
   std::unordered_map<Expr, std::vector<Tensor>> by_body_;
 };
@@ -123,7 +156,9 @@ Tensor define_over(Context& context, const Exprs& axes, Expr body, const Label& 
   return tensor;
 }
 
-Graph rewrite_graph(const Graph& graph, const Rule& rule) { return Rewriter(graph, rule).run(); }
+Graph rewrite_graph(const Graph& graph, const Rule& rule, const Pass& pass) {
+  return Rewriter(graph, rule, pass).run();
+}
 
 Tensor copy_of(Tensor tensor) {
   return define_over(tensor.context(), tensor.axes(), tensor(tensor.axes()), tensor.label());

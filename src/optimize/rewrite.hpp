@@ -36,8 +36,10 @@ ir::Tensor define_over(ir::Context& context, const ir::Exprs& axes, ir::Expr bod
 /// Changes the draft of a tensor's successor; or returns the successor, with the same axes.
 using Rule = std::function<ir::Tensor(ir::Tensor original, Draft& draft)>;
 
-/// Tensors that come out equal are merged.
-ir::Graph rewrite_graph(const ir::Graph& graph, const Rule& rule);
+/// Tensors that come out equal are merged. The rule does not see the results of operations, nor
+/// their bodies, which stay as they are unless `pass` is given.
+ir::Graph rewrite_graph(const ir::Graph& graph, const Rule& rule,
+                        const std::function<ir::Graph(const ir::Graph&)>& pass = {});
 
 /// A new tensor with the same elements.
 ir::Tensor copy_of(ir::Tensor tensor);

@@ -63,6 +63,8 @@ void* plait_rt_reserve(plait_call* call, int64_t bytes);
 /* Sets the status if there is no memory. */
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
 int64_t plait_rt_status(plait_call* call);
+/* An element that a kernel has written. */
+int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);
 /* Runs `function` on as many workers as `tasks` can use, waits for them, and returns the status.
    With no tasks, nothing runs. */
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,

@@ -47,6 +47,12 @@ void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, in
 
 int64_t plait_rt_status(plait_call* call) { return call->status; }
 
+int64_t plait_rt_read(plait_call*, const int64_t* elements, int64_t position) {
+  int64_t value = 0;
+  __builtin_memcpy(&value, elements + position, sizeof(value));  // An input may be unaligned.
+  return value;
+}
+
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,
                         const int64_t* args, int64_t tasks) {
   if (call->cancel != nullptr && __atomic_load_n(call->cancel, __ATOMIC_RELAXED) != 0) {

@@ -89,7 +89,7 @@ TEST_F(Fusion, PointwiseIntoPaddedDepthwiseIsOneKernelWithTileSizedTemporaries) 
   expect_one_kernel(ops::transpose(conv(wide, 96, 3, 2, 96), {0, 2, 3, 1}));
 
   int64_t scratch_bytes = 0;
-  walk(forms.schedule.kernels[0].body, [&](const Stmt& stmt) {
+  walk(forms.schedule.main.steps[0].body, [&](const Stmt& stmt) {
     if (const auto* allocation = std::get_if<Allocate>(&stmt))
       scratch_bytes += hinted(allocation->count) * size_of(allocation->pointer.dtype());
   });

@@ -76,6 +76,8 @@ ir::Tensor GraphBuilder::weights(const std::vector<int64_t>& shape) {
 ir::Graph GraphBuilder::finish(const std::vector<ir::Tensor>& outputs) {
   for (ir::Tensor output : outputs)
     graph_.outputs.push_back({"y" + std::to_string(graph_.outputs.size()), output, output.shape()});
+  graph_.binders =
+      mapped(context().binders(0), [](const ir::TensorNode* node) { return ir::Tensor(node); });
   return graph_;
 }
 

@@ -39,6 +39,7 @@ void add_runtime(LLVMOrcLLJITRef jit) {
       symbol("plait_rt_reserve", plait_rt_reserve),
       symbol("plait_rt_output", plait_rt_output),
       symbol("plait_rt_status", plait_rt_status),
+      symbol("plait_rt_read", plait_rt_read),
       symbol("plait_rt_launch", plait_rt_launch),
       symbol("plait_rt_fail", plait_rt_fail),
       symbol("plait_rt_next_task", plait_rt_next_task),

@@ -127,8 +127,10 @@ class PassBuilder {
     Assign update{.vars = sums_};
     for (Expr row : a_) {
       for (int vector = 0; vector < vectors_; ++vector) {
-        update.values.push_back(
-            fma(load(row, in_a), load(b, vector_at(in_b, vector)), sums_[update.values.size()]));
+        const Expr x = load(row, in_a);
+        const Expr y = load(b, vector_at(in_b, vector));
+        const Expr sum = sums_[update.values.size()];
+        update.values.push_back(is_float(dtype_) ? fma(x, y, sum) : x * y + sum);
       }
     }
     block.emplace_back(std::move(update));

@@ -6,6 +6,7 @@
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
+#include "schedule/cpu/indexed.hpp"
 #include "schedule/cpu/tile_grid.hpp"
 #include "schedule/cpu/vector.hpp"
 
@@ -29,6 +30,12 @@ struct Buffer {
   }
 };
 
+Expr pointer_of(Tensor tensor, Schedule& schedule) {
+  Expr& pointer = schedule.pointers[tensor];
+  if (!pointer.defined()) pointer = tensor.context().local("t", pointer_to(tensor.dtype()));
+  return pointer;
+}
+
 /// Builds one Device region: a kernel under one tiling, with some subscripts assumed simpler.
 class RegionBuilder {
  public:
@@ -39,7 +46,7 @@ class RegionBuilder {
         grid_(kernel.root(), tiling),
         assumed_(assumed),
         schedule_(schedule),
-        context_(*schedule.graph.context),
+        context_(kernel.root().context()),
         tiles_(tiles),
         cpu_(cpu) {}
 
@@ -70,9 +77,7 @@ class RegionBuilder {
   }
 
   Buffer in_memory(Tensor tensor) {
-    Expr& pointer = schedule_.pointers[tensor];
-    if (!pointer.defined()) pointer = context_.local("t", pointer_to(tensor.dtype()));
-    return {pointer, Exprs(tensor.rank(), 0), tensor.shape()};
+    return {pointer_of(tensor, schedule_), Exprs(tensor.rank(), 0), tensor.shape()};
   }
 
   Buffer temporary(Tensor tensor, const std::vector<Window>& windows, int last_multiple) {
@@ -163,27 +168,59 @@ NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
 
 class Scheduler {
  public:
-  Scheduler(const fuse::Plan& plan, const target::Cpu& cpu)
-      : schedule_{.graph = plan.graph}, tiles_(*plan.graph.context, cpu), cpu_(cpu) {}
+  Scheduler(Context& context, const target::Cpu& cpu) : tiles_(context, cpu), cpu_(cpu) {}
 
-  void add(const fuse::Kernel& kernel) {
-    ScheduledKernel scheduled;
-    for (const fuse::Stage& stage : kernel.stages) {
-      if (stage.is_result) scheduled.results.push_back(stage.tensor);
-    }
-    const NoBroadcast fast = no_broadcast(kernel);
-    scheduled.body = either(
-        fast.condition, [&] { return variants(kernel, 0, fast.assumed); },
-        [&] { return variants(kernel, kernel.variants.size() - 1, {}); });
-    schedule_.kernels.push_back(std::move(scheduled));
-  }
-
-  Schedule finish() {
+  Schedule run(const fuse::Plan& plan) {
+    schedule_.main = region_of(plan);
     schedule_.shared = tiles_.functions();
     return std::move(schedule_);
   }
 
  private:
+  Exprs pointers_of(const Tensors& tensors) {
+    return mapped(tensors, [&](Tensor tensor) { return pointer_of(tensor, schedule_); });
+  }
+
+  Region region_of(const fuse::Plan& plan) {
+    // A scatter's base is computed where the scatter's result is wanted.
+    for (auto kernel = plan.kernels.rbegin(); kernel != plan.kernels.rend(); ++kernel) {
+      if (kernel->operation() == nullptr || kernel->operation()->as<Scatter>() == nullptr) continue;
+      const Expr result = pointer_of(kernel->root(), schedule_);
+      schedule_.pointers[kernel->operands[0]] = result;
+    }
+    return {plan.graph,
+            mapped(plan.kernels, [&](const fuse::Kernel& kernel) { return step_of(kernel); })};
+  }
+
+  Step step_of(const fuse::Kernel& kernel) {
+    Step step;
+    for (const fuse::Stage& stage : kernel.stages) {
+      if (stage.is_result) step.results.push_back(stage.tensor);
+    }
+    const Exprs operands = pointers_of(kernel.operands);
+    const Exprs results = pointers_of(step.results);
+    if (kernel.operation() == nullptr) {
+      const NoBroadcast fast = no_broadcast(kernel);
+      step.body = either(
+          fast.condition, [&] { return variants(kernel, 0, fast.assumed); },
+          [&] { return variants(kernel, kernel.variants.size() - 1, {}); });
+    } else if (kernel.operation()->is_control()) {
+      step.control = kernel.operation();
+      step.regions = mapped(kernel.bodies, [&](const fuse::Plan& body) { return region_of(body); });
+    } else {
+      step.body = schedule_indexed(*kernel.operation(), operands, results, cpu_);
+    }
+    number_regions(step.body);
+    return step;
+  }
+
+  void number_regions(Block& block) {
+    for (Stmt& stmt : block) {
+      if (auto* region = std::get_if<Device>(&stmt)) region->kernel = regions_++;
+      for (Block* inner : blocks_of(stmt)) number_regions(*inner);
+    }
+  }
+
   static Block either(Expr condition, const std::function<Block()>& then,
                       const std::function<Block()>& otherwise) {
     if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
@@ -194,8 +231,7 @@ class Scheduler {
     const fuse::Variant& variant = kernel.variants[first];
     const auto region = [&] {
       return Block{
-          Device{RegionBuilder(kernel, variant.tiling, assumed, schedule_, tiles_, cpu_).build(),
-                 regions_++}};
+          Device{RegionBuilder(kernel, variant.tiling, assumed, schedule_, tiles_, cpu_).build()}};
     };
     return either(variant.condition, region, [&] { return variants(kernel, first + 1, assumed); });
   }
@@ -209,9 +245,7 @@ class Scheduler {
 }  // namespace
 
 Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
-  Scheduler scheduler(plan, cpu);
-  for (const fuse::Kernel& kernel : plan.kernels) scheduler.add(kernel);
-  return scheduler.finish();
+  return Scheduler(*plan.graph.context, cpu).run(plan);
 }
 
 }  // namespace plait::schedule
