@@ -1,6 +1,9 @@
 #include "cli/inputs.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
 #include <random>
 
 #include "cli/npy.hpp"
@@ -28,7 +31,7 @@ NamedArrays read_given(const std::vector<TensorInfo>& inputs, const Request& req
   for (const auto& [name, path] : request.input_files) {
     require_among(names, name, "input");
     try {
-      arrays[name] = read_npy(path);
+      arrays[name] = read_npy(path, std::ranges::find(inputs, name, &TensorInfo::name)->dtype);
     } catch (const InputError& error) {
       throw InputError(fmt::format("input {}: {}", quote(name), error.what()));
     }
@@ -59,7 +62,19 @@ int64_t resolve(const Dim& dim, Sizes& sizes) {
   return entry->second;
 }
 
-/// Floats are uniform in [-1, 1). Integers are 0 or 1, so that they are valid as ids and as masks.
+/// The bits of each value that a float of one or two bytes can have.
+std::map<double, uint16_t> codes_of(DType dtype) {
+  std::map<double, uint16_t> codes;
+  for (int next = 0; next < 1 << (8 * size_of(dtype)); ++next) {
+    auto code = static_cast<uint16_t>(next);
+    const double value = Array(dtype, {}, &code, nullptr).real_at(0);
+    if (!std::isnan(value)) codes.emplace(value, code);
+  }
+  return codes;
+}
+
+/// Floats are uniform from -1 to 1. Integers are 0 or 1, so that they are valid as ids and as
+/// masks.
 Array random_array(DType dtype, std::vector<int64_t> shape, uint32_t seed) {
   Array array(dtype, std::move(shape));
   // The standard fixes this generator's numbers, but not those of its distributions.
@@ -69,6 +84,11 @@ Array random_array(DType dtype, std::vector<int64_t> shape, uint32_t seed) {
     std::ranges::generate(array.elements<float>(), uniform);
   } else if (dtype == DType::F64) {
     std::ranges::generate(array.elements<double>(), uniform);
+  } else if (is_float(dtype)) {
+    const std::map<double, uint16_t> codes = codes_of(dtype);
+    for (size_t offset = 0; offset < array.bytes(); offset += size_of(dtype)) {
+      std::memcpy(array.data() + offset, &codes.lower_bound(uniform())->second, size_of(dtype));
+    }
   } else {
     std::span<uint8_t> bytes = array.elements<uint8_t>();
     for (size_t lowest = 0; lowest < bytes.size(); lowest += size_of(dtype)) {

@@ -18,8 +18,11 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kAlignment = 64;
 
-/// NumPy's kind and size: "f4".
+bool numpy_has(DType dtype) { return dtype < DType::BF16; }
+
+/// NumPy's kind and size: "f4". The types that it lacks are opaque bytes, as it saves ml_dtypes'.
 std::string type_code(DType dtype) {
+  if (!numpy_has(dtype)) return fmt::format("V{}", size_of(dtype));
   char kind = is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : is_integer(dtype) ? 'u' : 'b';
   return fmt::format("{}{}", kind, size_of(dtype));
 }
@@ -33,7 +36,7 @@ struct Header {
 
 class HeaderParser {
  public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+  HeaderParser(std::string_view text, DType expected) : rest_(text), header_{.dtype = expected} {}
 
   Header parse() {
     std::vector<std::string_view> missing = {"descr", "fortran_order", "shape"};
@@ -110,8 +113,12 @@ class HeaderParser {
     std::string_view descr = string();
     header_.big_endian = descr.starts_with('>');
     std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+    // Opaque bytes are taken to be of the expected type. ml_dtypes calls only f8e5m2 a float.
+    if (code == type_code(header_.dtype) || (code == "f1" && header_.dtype == DType::F8E5M2))
+      return;
     std::vector<std::string> known;
     for (DType dtype : all_dtypes()) {
+      if (!numpy_has(dtype)) continue;
       if (type_code(dtype) == code) {
         header_.dtype = dtype;
         return;
@@ -137,7 +144,7 @@ std::string_view take(std::string_view& bytes, size_t count, std::string_view wh
   return first;
 }
 
-Header take_header(std::string_view& bytes) {
+Header take_header(std::string_view& bytes, DType expected) {
   if (!bytes.starts_with(kMagic)) {
     throw InputError(bytes.starts_with("PK")
                          ? "it is a .npz archive; expected one array's .npy file"
@@ -151,7 +158,7 @@ Header take_header(std::string_view& bytes) {
   std::string_view length_field = take(bytes, major == 1 ? 2 : 4, "header length");
   uint32_t length = 0;
   std::memcpy(&length, length_field.data(), length_field.size());
-  return HeaderParser(take(bytes, length, "header")).parse();
+  return HeaderParser(take(bytes, length, "header"), expected).parse();
 }
 
 void copy_from_column_major(std::string_view elements, const Array& array) {
@@ -175,8 +182,8 @@ void swap_byte_order(const Array& array) {
   for (std::byte* at = array.data(); at != end; at += width) std::reverse(at, at + width);
 }
 
-Array parse_npy(std::string_view bytes) {
-  Header header = take_header(bytes);
+Array parse_npy(std::string_view bytes, DType expected) {
+  Header header = take_header(bytes, expected);
   // Measured before anything is allocated, as the header may claim any shape.
   Array claimed(header.dtype, header.shape, nullptr, nullptr);
   std::string_view elements = take(bytes, claimed.bytes(), type_text(claimed));
@@ -192,10 +199,10 @@ Array parse_npy(std::string_view bytes) {
 
 }  // namespace
 
-Array read_npy(const std::string& path) {
+Array read_npy(const std::string& path, DType expected) {
   std::string bytes = read_file(path);
   try {
-    return parse_npy(bytes);
+    return parse_npy(bytes, expected);
   } catch (const InputError& error) {
     throw InputError(fmt::format("cannot read {}: {}", quote(path), error.what()));
   }

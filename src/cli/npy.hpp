@@ -8,7 +8,8 @@
 namespace plait::cli {
 
 /// Reads format versions 1 to 3, in either byte order and either axis order.
-Array read_npy(const std::string& path);
+/// `expected` gives the type of a file of opaque elements, which is how NumPy saves those it lacks.
+Array read_npy(const std::string& path, DType expected);
 
 /// What precedes the array's elements in a .npy file.
 std::string npy_header(const Array& array);

@@ -14,13 +14,14 @@
 #include <span>
 #include <utility>
 
-#include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "interpret/read.hpp"
 #include "interpret/row_axis.hpp"
 #include "interpret/rows.hpp"
 #include "interpret/term.hpp"
+#include "ir/fold.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::interpret {
@@ -163,9 +164,7 @@ class Scope {
       case Op::Var: return make_symbol(e);
       case Op::Read: return make_read(e, args);
       case Op::Checked: return make_checked(e, args);
-      case Op::Cast:
-        if (args[0].dtype == e.dtype()) return args[0];
-        return make_elementwise(cast_function(args[0].dtype, e.dtype()), e.dtype(), args);
+      case Op::Cast: return make_cast(args[0], e.dtype());
       case Op::Bitcast: {
         Term same_bits = spread(args[0], args[0].row);
         same_bits.dtype = e.dtype();
@@ -183,9 +182,8 @@ class Scope {
 
   Term make_literal(Expr e) {
     const Term result = allocate(e.dtype(), {});
-    with_storage_type(e.dtype(), [&]<class T>(T) {
-      result.at<T>() = is_float(e.dtype()) ? static_cast<T>(e.real()) : static_cast<T>(e.bits());
-    });
+    const uint64_t bits = ir::stored_bits(e);
+    std::memcpy(result.data, &bits, size_of(e.dtype()));
     return result;
   }
 
@@ -201,6 +199,19 @@ class Scope {
     for (size_t i = 0; i < args.size(); ++i) operands.at(i) = spread(args[i], result.row).data;
     add_step(result.depth, [=] { function(result.data, operands, result.count()); });
     return result;
+  }
+
+  /// Narrow types convert to and from one wider type each, which holds all their values.
+  Term make_cast(const Term& x, DType to) {
+    if (x.dtype == to) return x;
+    DType next = to;
+    if (is_narrow(x.dtype)) {
+      next = carrier_of(x.dtype);
+    } else if (is_narrow(to)) {
+      const DType source = is_float(x.dtype) || is_float(to) ? DType::F64 : DType::I64;
+      if (x.dtype != source) next = source;
+    }
+    return make_cast(make_elementwise(cast_function(x.dtype, next), next, {x}), to);
   }
 
   /// An index that is linear along the row stays so: only its first lane is computed.

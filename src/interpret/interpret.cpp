@@ -11,6 +11,7 @@
 #include "interpret/operations.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ir/widen.hpp"
 
 namespace plait::interpret {
 namespace {
@@ -191,14 +192,14 @@ std::vector<Array> evaluate(const ir::Graph& graph, const std::vector<Array>& in
   }
   Environment environment;
   for (size_t i = 0; i < inputs.size(); ++i) bind_input(graph.inputs[i], inputs[i], environment);
-  return run(graph, environment);
+  return run(ir::widen(graph), environment);
 }
 
 Array evaluate_constant(ir::Tensor tensor) {
   Environment environment;
-  return run({.context = tensor.context().borrowed(),
-              .outputs = {{"", tensor, tensor.shape()}},
-              .scope = ir::Graph::kNoFacts},
+  return run(ir::widen({.context = tensor.context().borrowed(),
+                        .outputs = {{"", tensor, tensor.shape()}},
+                        .scope = ir::Graph::kNoFacts}),
              environment)[0];
 }
 

@@ -12,6 +12,8 @@
 
 #include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow.hpp"
+#include "ir/fold.hpp"
 
 namespace plait::interpret {
 namespace {
@@ -142,6 +144,37 @@ To converted(From x) {
   return static_cast<To>(x);
 }
 
+template <DType kType, class Code, class Carrier>
+RowFunction narrow_cast(DType from) {
+  if (from == kType) return loop<Carrier, Code>([](Code x) { return decode(kType, x); });
+  if constexpr (std::floating_point<Carrier>) {
+    return loop<Code, double>([](double x) { return encode(kType, x); });
+  } else {
+    if (from == DType::I64)
+      return loop<Code, int64_t>([](int64_t x) { return bits(x) % (1U << bit_width(kType)); });
+    return loop<Code, double>([](double x) { return ir::stored_bits(ir::cast(kType, x)); });
+  }
+}
+
+RowFunction narrow_cast(DType from, DType to) {
+  using enum DType;
+  switch (is_narrow(from) ? from : to) {
+    case F16: return narrow_cast<F16, uint16_t, float>(from);
+    case BF16: return narrow_cast<BF16, uint16_t, float>(from);
+    case F8E4M3FN: return narrow_cast<F8E4M3FN, uint8_t, float>(from);
+    case F8E4M3FNUZ: return narrow_cast<F8E4M3FNUZ, uint8_t, float>(from);
+    case F8E5M2: return narrow_cast<F8E5M2, uint8_t, float>(from);
+    case F8E5M2FNUZ: return narrow_cast<F8E5M2FNUZ, uint8_t, float>(from);
+    case F8E8M0: return narrow_cast<F8E8M0, uint8_t, float>(from);
+    case F4E2M1: return narrow_cast<F4E2M1, uint8_t, float>(from);
+    case I4: return narrow_cast<I4, uint8_t, int8_t>(from);
+    case U4: return narrow_cast<U4, uint8_t, uint8_t>(from);
+    case I2: return narrow_cast<I2, uint8_t, int8_t>(from);
+    case U2: return narrow_cast<U2, uint8_t, uint8_t>(from);
+    default: return nullptr;
+  }
+}
+
 template <class T, bool kIsBool = false>
 void load(void* row, const void* elements, int64_t stride, int64_t count) {
   const auto element = [elements](int64_t position) {
@@ -185,11 +218,13 @@ RowFunction row_function(Op op, DType dtype) {
   if (op == Op::Not && dtype == DType::Bool) return unary<uint8_t>([](bool x) { return !x; });
   const RowFunction function =
       with_storage_type(dtype, [op]<class T>(T) { return elementwise<T>(op); });
-  ensure(function != nullptr, "a graph cannot apply {} to {}", ir::info(op).name, name_of(dtype));
+  ensure(function != nullptr && (op == Op::Select || !is_narrow(dtype)),
+         "a graph cannot apply {} to {}", ir::info(op).name, name_of(dtype));
   return function;
 }
 
 RowFunction cast_function(DType from, DType to) {
+  if (is_narrow(from) || is_narrow(to)) return narrow_cast(from, to);
   return with_storage_type(from, [to]<class From>(From) {
     if (to == DType::Bool) return loop<uint8_t, From>([](From x) { return x != 0; });
     return with_storage_type(

@@ -16,6 +16,7 @@ using RowFunction = void (*)(void* result, const Operands& operands, int64_t cou
 
 /// For an elementwise operation other than Cast and Bitcast. `dtype` is that of its last operand.
 RowFunction row_function(ir::Op op, DType dtype);
+/// A narrow type converts only to its carrier, and only from f64 or, if it is an integer, i64.
 RowFunction cast_function(DType from, DType to);
 
 /// Reads elements, which need not be aligned, `stride` elements apart. A stride of 0 repeats one.

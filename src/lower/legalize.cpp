@@ -1,9 +1,10 @@
 // Expands the f32 math functions in place. Those on f64, and any in host code, are left for the
-// code generator, which calls the C library.
+// code generator, which calls the C library. Casts of narrow types are expanded everywhere.
 #include "lower/legalize.hpp"
 
 #include "ir/traverse.hpp"
 #include "lower/math.hpp"
+#include "lower/narrow.hpp"
 
 namespace plait::lower {
 namespace {
@@ -27,10 +28,13 @@ Expr expand(Expr e) {
 
 }  // namespace
 
-void legalize(ir::Module& module, const target::Cpu& /*cpu*/) {
+void legalize(ir::Module& module, const target::Cpu& cpu) {
   for (ir::Function& function : module.functions) {
-    if (function.kind == ir::Function::Kind::Host) continue;
-    ir::transform_exprs(function.body, [](Expr e) { return ir::rewrite(e, expand); });
+    const auto rule = [&](Expr e) {
+      if (e.op() == Op::Cast) return expand_cast(e, cpu);
+      return function.kind == ir::Function::Kind::Host ? e : expand(e);
+    };
+    ir::transform_exprs(function.body, [&](Expr e) { return ir::rewrite(e, rule); });
   }
 }
 

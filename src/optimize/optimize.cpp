@@ -1,12 +1,14 @@
 #include "optimize/optimize.hpp"
 
+#include "ir/widen.hpp"
 #include "optimize/rewrite.hpp"
 
 namespace plait::optimize {
 
 ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu) {
-  for (ir::Tensor tensor : graph.tensors()) tensor.label().meaning = tensor(tensor.axes());
-  ir::Graph result = normalize(graph);
+  ir::Graph result = ir::widen(graph);
+  for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
+  result = normalize(result);
   result = normalize(inline_maps(result));
   result = split_axes(result);
   result = choose_layouts(result);

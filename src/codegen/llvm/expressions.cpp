@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/operations.hpp"
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
+#include "ir/fold.hpp"
 
 namespace plait::codegen {
 namespace {
@@ -129,6 +131,8 @@ Value Expressions::evaluate(Expr e) {
 Value Expressions::literal(Expr e) {
   const Type type = e.type();
   if (type.is_pointer()) return LLVMConstIntToPtr(builder_.index(e.bits()), builder_.type(type));
+  if (is_narrow(type.element))
+    return builder_.integer(type, static_cast<int64_t>(ir::stored_bits(e)));
   return type.is_float() ? builder_.real(type, e.real()) : builder_.integer(type, e.bits());
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 
 namespace plait::codegen {
@@ -183,9 +184,17 @@ Value saturate(Builder& builder, Value value, Type from, Type to) {
   return result;
 }
 
+/// Elsewhere an f16 is held as an integer, like every narrow type.
+LLVMTypeRef half_type(Builder& builder, int lanes) {
+  LLVMTypeRef half = LLVMHalfTypeInContext(LLVMGetTypeContext(builder.void_type()));
+  return lanes == 1 ? half : LLVMVectorType(half, lanes);
+}
+
 }  // namespace
 
 Value elementwise(Builder& builder, Op op, Type type, const Values& operands) {
+  ensure(!is_narrow(type.element), "{} of {} reached code generation", ir::info(op).name,
+         name_of(type.element));
   return (type.is_float() ? on_floats : on_integers)(builder, op, type, operands);
 }
 
@@ -195,6 +204,19 @@ Value divide_naturals(Builder& builder, Op op, Type type, Value a, Value b) {
 
 Value convert(Builder& builder, Value value, Type from, Type to) {
   LLVMTypeRef type = builder.type(to);
+  const Type single = Type(DType::F32).with_lanes(to.lanes);
+  if (from.element == DType::F16) {
+    Value half = LLVMBuildBitCast(builder, value, half_type(builder, to.lanes), "");
+    return convert(builder, LLVMBuildFPExt(builder, half, builder.type(single), ""), single, to);
+  }
+  if (to.element == DType::F16) {
+    value = convert(builder, value, from, single);
+    Value half = LLVMBuildFPTrunc(builder, value, half_type(builder, to.lanes), "");
+    return LLVMBuildBitCast(builder, half, type, "");
+  }
+  ensure(!is_narrow(from.element) && !is_narrow(to.element),
+         "a cast from {} to {} reached code generation", name_of(from.element),
+         name_of(to.element));
   if (LLVMTypeOf(value) == type) return value;
   if (to.is_bool()) {
     return from.is_float() ? builder.compare(LLVMRealUNE, value, zero(builder, from))

@@ -1,0 +1,16 @@
+// Takes the arithmetic out of the narrow element types (see base/narrow.hpp).
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace plait::ir {
+
+/// The same graph, with the same inputs and types of outputs, in which narrow values are only read,
+/// selected, cast and bitcast. Scans, sorts and scatters that combine take their carrier types.
+///
+/// A narrow float is rounded where it is cast to or from another type (but not from a size), and
+/// where it is an output or an operand of a branch or a loop. Elements that are only moved keep
+/// their bits.
+Graph widen(const Graph& graph);
+
+}  // namespace plait::ir
