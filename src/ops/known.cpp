@@ -41,9 +41,36 @@ void store(const Array& array, size_t position, Expr literal) {
 
 }  // namespace
 
+Expr KnownValues::value(Expr e) {
+  depth_ = 0;
+  steps_left_ = kMaxSteps;
+  const Expr found = value_of(e);
+  return found.defined() ? simplify(found) : found;
+}
+
+Expr KnownValues::trace(Expr e) {
+  if (const Expr known = value(e); known.defined()) return known;
+  Expr earliest = e;
+  while (e.op() == Op::Read || e.op() == Op::Select) {
+    if (e.op() == Op::Select) {
+      const Expr condition = value(e.arg(0));
+      if (!condition.defined() || !condition.is_literal()) break;
+      e = e.arg(condition.is_true() ? 1 : 2);
+      continue;
+    }
+    const auto args = values_of(e.args());
+    if (!args) break;
+    earliest = with_args(e, *args);
+    if (earliest.op() != Op::Read || tensor_of(earliest).kind() != ir::TensorKind::Compute) break;
+    e = expand_read(earliest);
+  }
+  return earliest;
+}
+
 std::optional<Exprs> KnownValues::elements(Tensor x) {
   const auto positions = positions_in(shape_of(x));
   if (!positions) return std::nullopt;
+  depth_ = 0;
   steps_left_ = kMaxSteps;
   const auto values = values_of(mapped(*positions, x));
   if (!values) return std::nullopt;
@@ -89,8 +116,10 @@ Expr KnownValues::value_of_read(Expr read) {
   if (!args) return {};
   const Expr direct = with_args(read, *args);
   if (direct.op() != Op::Read) return direct == read ? Expr() : value_of(direct);
-  if (tensor_of(direct).kind() != ir::TensorKind::Compute) return {};
-  return value_of(expand_read(direct));
+  const Tensor x = tensor_of(direct);
+  if (x.kind() == ir::TensorKind::Compute) return value_of(expand_read(direct));
+  if (x.kind() != ir::TensorKind::Input || !inputs_ || !all_literals(*args)) return {};
+  return inputs_(x, indices_of(direct));
 }
 
 Expr KnownValues::value_of_reduction(const ir::Reduction& reduction) {

@@ -1,4 +1,6 @@
 // Operators that only move elements: each is a read of its operand at other subscripts.
+#include "ops/movement.hpp"
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -6,7 +8,6 @@
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "ops/ops.hpp"
 
 namespace plait::ops {
 namespace {
@@ -197,36 +198,71 @@ Tensors split(Tensor x, const Exprs& sizes, int64_t along) {
                             describe(x)));
   Tensors parts;
   for (size_t part = 0; part < sizes.size(); ++part) {
-    parts.push_back(
-        compute(x.context(), replaced(x.shape(), axis, sizes[part]),
-                [&](const Exprs& i) { return x(replaced(i, axis, i[axis] + offsets[part])); }));
+    parts.push_back(narrow(x, axis, offsets[part], sizes[part]));
   }
   return parts;
 }
 
-Tensor slice(Tensor x, const std::vector<Slice>& slices) {
+std::vector<Stride> strides_of(Tensor x, const std::vector<Slice>& slices) {
   const std::vector<int> axes =
       normalize_axes(mapped(slices, [](const Slice& part) { return part.axis; }), x.rank());
-  Shape shape = shape_of(x);
-  Exprs firsts(x.rank(), 0);
-  Exprs steps(x.rank(), 1);
+  std::vector<Stride> strides = mapped(shape_of(x), [](Expr size) { return Stride{0, size}; });
   for (size_t n = 0; n < slices.size(); ++n) {
-    const int axis = axes[n];
-    const Expr size = shape[axis];
+    Stride& stride = strides[axes[n]];
+    const Expr size = stride.count;
     const int64_t step = std::clamp(slices[n].step, -kMaxSize, kMaxSize);
-    if (step == 0) fail<ModelError>("the step along axis {} must not be 0", axis);
+    if (step == 0) fail<ModelError>("the step along axis {} must not be 0", axes[n]);
     // A bound beyond the end that it runs towards needs no clamp: the slice is then empty.
     const Expr start = max(position_of_bound(slices[n].start, size), 0);
     const Expr stop = position_of_bound(slices[n].stop, size);
-    firsts[axis] = step > 0 ? start : min(start, size - 1);
-    const Expr span = step > 0 ? min(stop, size) - start : firsts[axis] - max(stop, -1);
-    shape[axis] = max(ceil_div(span, std::abs(step)), 0);
-    if (!proves(shape[axis] <= 1)) steps[axis] = step;
+    stride.first = step > 0 ? start : min(start, size - 1);
+    const Expr span = step > 0 ? min(stop, size) - start : stride.first - max(stop, -1);
+    stride.count = max(ceil_div(span, std::abs(step)), 0);
+    if (!proves(stride.count <= 1)) stride.step = step;
   }
+  return strides;
+}
+
+Tensor strided(Tensor x, const std::vector<Stride>& strides) {
+  const Shape shape = mapped(strides, [](const Stride& stride) { return stride.count; });
   return compute(x.context(), shape, [&](Exprs i) {
-    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = firsts[axis] + i[axis] * steps[axis];
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      i[axis] = strides[axis].first + i[axis] * strides[axis].step;
+    }
     return x(i);
   });
+}
+
+Tensor slice(Tensor x, const std::vector<Slice>& slices) {
+  return strided(x, strides_of(x, slices));
+}
+
+Tensor narrow(Tensor x, int axis, Expr first, Expr count) {
+  return compute(x.context(), replaced(x.shape(), axis, count),
+                 [&](const Exprs& i) { return x(replaced(i, axis, i[axis] + first)); });
+}
+
+Tensor pick(Tensor x, int axis, Expr position) {
+  return compute(
+      x.context(), joined(take(x.shape(), axis), drop(x.shape(), axis + 1)),
+      [&](const Exprs& i) { return x(joined(joined(take(i, axis), {position}), drop(i, axis))); });
+}
+
+Tensor flip(Tensor x, int axis) {
+  return compute(x.context(), x.shape(),
+                 [&](const Exprs& i) { return x(replaced(i, axis, x.dim(axis) - 1 - i[axis])); });
+}
+
+Tensor move_axis(Tensor x, int from, int to) {
+  if (from == to) return x;
+  Ints order = axis_range(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+Tensor stack(const Tensors& parts, int64_t axis) {
+  return concatenate(mapped(parts, [&](Tensor part) { return expand_dims(part, {axis}); }), axis);
 }
 
 Tensor pad(Tensor x, const Padding& padding, Expr fill) {

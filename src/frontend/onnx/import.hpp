@@ -70,14 +70,16 @@ struct Imported {
   std::vector<Output> outputs;
 
   // A call is served if it gives the same names as the one that the graph was made for, in the same
-  // forms, lengths and ranks; has these elements; and passes these checks.
+  // forms, lengths and ranks; has equal sizes wherever the graph's inputs have one symbol; has
+  // these elements; and passes these checks, which concern the inputs' sizes alone.
 
   std::map<std::string, Array> assumed_values;
   /// Numbers from Context::add_check. If one fails, the call is not wrong: it needs another graph.
   std::vector<int> guards;
 };
 
-/// Sizes that share a name are one symbol, unless they differ in `options.call`.
+/// Sizes that share a name are one symbol, unless they differ in `options.call`. What is wrong only
+/// with the values that the call gives is an InputError.
 Imported import_variant(const Source& source, const ImportOptions& options);
 
 }  // namespace plait::onnx

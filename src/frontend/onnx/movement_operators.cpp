@@ -5,6 +5,7 @@
 #include "base/support.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ir/print.hpp"
+#include "ops/movement.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -16,25 +17,59 @@ void require_count(size_t count, size_t expected, std::string_view what) {
     fail<ModelError>("the number of {} must be {}, but is {}", what, expected, count);
 }
 
-/// Makes explicit the sizes for which a 0 in Reshape's target stands.
-Shape with_zeros_copied(Tensor x, Shape target) {
-  const Shape old = ops::shape_of(x);
-  const std::string context = fmt::format("in reshaping {} to {}", describe(x), to_string(target));
+/// Makes explicit what the sizes in Reshape's target stand for, where they follow from other sizes.
+Exprs with_known_sizes_resolved(Node& node, Exprs target, bool copies_zeros) {
+  const Shape old = ops::shape_of(node.input(0));
+  Assumptions& assumptions = node.environment().assumptions;
   for (size_t axis = 0; axis < target.size(); ++axis) {
-    const bool can_copy = axis < old.size();
-    if (can_copy && target[axis].integer() == 0) target[axis] = old[axis];
-    if (can_copy && target[axis] == old[axis]) continue;
-    x.context().require(
-        ne(target[axis], 0) | (can_copy ? eq(old[axis], 0) : ir::boolean(false)),
-        fmt::format("{}, size {} must not be 0, which stands for the input's size", context, axis));
+    Expr& size = target[axis];
+    if (!is_uniform(size) || (axis < old.size() && size == old[axis])) continue;
+    const auto must_not_be = [&](std::string_view value) {
+      return fmt::format("in reshaping {}, size {} of the target ({}) must not be {}",
+                         describe(node.input(0)), axis, to_string(size), value);
+    };
+    if (!assumptions.expect(ne(size, -1), must_not_be("-1"))) size = -1;
+    if (!copies_zeros) continue;
+    const std::string message = must_not_be("0, which stands for the input's size");
+    if (axis >= old.size()) {
+      node.context().require(ne(size, 0), message);
+    } else if (size.integer() == 0 ||
+               !assumptions.expect(ne(size, 0) | eq(old[axis], 0), message)) {
+      size = old[axis];
+    }
   }
   return target;
 }
 
+/// Likewise for those that are read from a tensor. One that stands for nothing comes out negative.
+Exprs with_read_sizes_resolved(Tensor x, Exprs target, bool copies_zeros) {
+  for (size_t axis = 0; copies_zeros && axis < target.size(); ++axis) {
+    if (is_uniform(target[axis])) continue;
+    const Expr old = std::cmp_less(axis, x.rank()) ? x.shape()[axis] : -2;
+    target[axis] = select(eq(target[axis], 0), old, target[axis]);
+  }
+  if (contains(target, Expr(-1))) return target;
+  Exprs resolved = target;
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    if (is_uniform(target[axis])) continue;
+    // Dividing in turn cannot overflow, as the product of the others might.
+    Expr rest = cast(DType::I64, product(x.shape()));
+    Expr is_inferred = eq(target[axis], -1);
+    for (const Expr other : ops::replaced(target, axis, 1)) {
+      rest = rest / cast(DType::I64, other);
+      is_inferred = is_inferred & (other > 0);
+    }
+    resolved[axis] = select(is_inferred, cast(ir::kIndex, rest), target[axis]);
+  }
+  return resolved;
+}
+
 Results reshape(Node& node) {
   const Tensor x = node.input(0);
-  const Shape target = node.sizes(1, "the shape");
-  return ops::reshape(x, node.flag("allowzero") ? target : with_zeros_copied(x, target));
+  const bool copies_zeros = !node.flag("allowzero");
+  const Exprs target = with_known_sizes_resolved(node, node.indices(1, "the shape"), copies_zeros);
+  return ops::reshape(
+      x, node.environment().sizes.read(with_read_sizes_resolved(x, target, copies_zeros)));
 }
 
 Results flatten(Node& node) {
@@ -52,12 +87,12 @@ Results squeeze(Node& node) {
   }
   Ints axes;
   for (const int64_t axis : ops::axis_range(0, x.rank())) {
-    const Expr is_one = eq(ops::shape_of(x)[axis], 1);
-    if (is_one.is_true()) axes.push_back(axis);
-    if (is_one.is_literal()) continue;
-    node.context().require(!is_one, fmt::format("with no axes named, a size of 1 on axis {} of {} "
-                                                "would change the result's rank; pin that size",
-                                                axis, describe(x)));
+    const bool stays = node.environment().assumptions.expect(
+        ne(ops::shape_of(x)[axis], 1),
+        fmt::format(
+            "with no axes named, a size of 1 on axis {} of {} would change the result's rank", axis,
+            describe(x)));
+    if (!stays) axes.push_back(axis);
   }
   return ops::squeeze(x, axes);
 }
@@ -76,12 +111,12 @@ Results transpose(Node& node) {
 
 Results expand(Node& node) {
   const Tensor x = node.input(0);
-  return ops::broadcast_to(x, node.sizes(1, "the shape"));
+  return ops::broadcast_to(x, node.counts(1, "the shape"));
 }
 
 Results tile(Node& node) {
   const Tensor x = node.input(0);
-  return ops::tile(x, node.sizes(1, "the repeats"));
+  return ops::tile(x, node.counts(1, "the repeats"));
 }
 
 Results concat(Node& node) {
@@ -94,7 +129,8 @@ Results split(Node& node) {
   const int axis = ops::normalize_axis(node.integer("axis", 0), x.rank());
   const Expr whole = x.dim(axis);
   const auto count = static_cast<int64_t>(node.output_count());
-  Exprs sizes = node.sizes_since(13, 1, "split");
+  Exprs sizes = node.opset() >= 13 && node.has_input(1) ? node.counts(1, "the input `split`")
+                                                        : node.sizes_since(13, 1, "split");
   if (sizes.empty() && node.has("num_outputs")) {
     require_count(count, node.integer("num_outputs"), "outputs");
     for (int64_t part = 0; part < count; ++part) {
@@ -111,7 +147,7 @@ Results split(Node& node) {
 Results slice(Node& node) {
   const Tensor x = node.input(0);
   const auto bounds = [&](size_t position, std::string_view name) {
-    if (node.opset() >= 10) return node.bounds(position, fmt::format("the input `{}`", name));
+    if (node.opset() >= 10) return node.indices(position, fmt::format("the input `{}`", name));
     const Ints values = node.integers(name);
     return Exprs(values.begin(), values.end());
   };
@@ -128,7 +164,14 @@ Results slice(Node& node) {
   for (size_t n = 0; n < starts.size(); ++n) {
     slices.push_back({axes[n], starts[n], ends[n], steps[n]});
   }
-  return ops::slice(x, slices);
+  std::vector<ops::Stride> strides = ops::strides_of(x, slices);
+  for (ops::Stride& stride : strides) {
+    // Only an empty slice starts before the first element.
+    const Expr first = is_uniform(stride.first) ? stride.first : max(stride.first, 0);
+    const Exprs read = node.environment().sizes.read({first, stride.count});
+    stride = {read[0], read[1], stride.step};
+  }
+  return ops::strided(x, strides);
 }
 
 Results pad(Node& node) {

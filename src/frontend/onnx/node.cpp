@@ -5,18 +5,21 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "ir/print.hpp"
+#include "frontend/onnx/sparse.hpp"
 
 namespace plait::onnx {
 namespace {
 
 using Type = AttributeProto::Type;
 
+/// The most elements of an input that are taken one by one.
+constexpr int64_t kLongestList = int64_t{1} << 16;
+
 std::string_view describe(Type type) {
-  static constexpr std::array<std::string_view, 8> kNames{
-      "of another type", "a float", "an integer",       "a string",
-      "a tensor",        "a graph", "a list of floats", "a list of integers"};
-  return kNames[static_cast<size_t>(type)];
+  static constexpr std::array<std::string_view, 9> kNames{
+      "of another type", "a float",          "an integer",         "a string",         "a tensor",
+      "a graph",         "a list of floats", "a list of integers", "a list of strings"};
+  return type == Type::Sparse ? "a sparse tensor" : kNames[static_cast<size_t>(type)];
 }
 
 Exprs within_limits(Exprs sizes, std::string_view role) {
@@ -31,25 +34,37 @@ Exprs within_limits(Exprs sizes, std::string_view role) {
 
 }  // namespace
 
-Node::Node(Environment& environment, const NodeProto& proto, Tensors inputs)
+Node::Node(Environment& environment, const NodeProto& proto, Data inputs)
     : environment_(environment),
       proto_(proto),
       inputs_(std::move(inputs)),
       used_inputs_(inputs_.size()) {}
+
+int Node::opset() const { return environment_.opset_of(proto_.domain); }
 
 bool Node::wants_output(size_t position) const {
   return position < output_count() && !proto_.outputs[position].empty();
 }
 
 bool Node::has_input(size_t position) const {
-  return position < inputs_.size() && inputs_[position].defined();
+  return position < inputs_.size() && !inputs_[position].is_left_out();
+}
+
+const Datum& Node::datum(size_t position) {
+  if (!has_input(position)) fail<ModelError>("input {} is required, but is missing", position);
+  used_inputs_[position] = true;
+  return inputs_[position];
 }
 
 Tensor Node::input(size_t position, Elements allowed) {
-  if (!has_input(position)) fail<ModelError>("input {} is required, but is missing", position);
-  used_inputs_[position] = true;
-  ops::require_type(inputs_[position], allowed, fmt::format("input {}", position));
-  return inputs_[position];
+  const std::string role = fmt::format("input {}", position);
+  const Tensor x = datum(position).as_tensor(role);
+  ops::require_type(x, allowed, role);
+  return x;
+}
+
+const ops::Sequence& Node::sequence(size_t position) {
+  return datum(position).as_sequence(fmt::format("input {}", position));
 }
 
 Tensor Node::optional_input(size_t position) {
@@ -62,36 +77,69 @@ Tensors Node::inputs() {
   return all;
 }
 
-Exprs Node::known(size_t position, std::string_view role) {
-  const Tensor x = input(position);
-  if (auto values = environment_.known.elements(x)) return std::move(*values);
-  fail<UnsupportedError>(
-      "{} ({}, {}) must follow from constants and the sizes of the inputs; a value that is known "
-      "only at run time is not supported",
-      role, quote(proto_.inputs[position]), ops::describe(x));
+std::string Node::describe_input(size_t position, std::string_view role) const {
+  return fmt::format("{} ({})", role, quote(proto_.inputs[position]));
 }
 
-Expr Node::known_scalar(size_t position, std::string_view role) {
-  ops::item(input(position), role);
-  return known(position, role)[0];
+Exprs Node::elements(size_t position, std::string_view role) {
+  const Tensor x = input(position);
+  const std::string what = describe_input(position, role);
+  const Shape shape = mapped(ops::shape_of(x), [&](Expr size) {
+    return environment_.assumptions.fix(size, "the length of " + what);
+  });
+  const int64_t count = product(ops::valid_shape(context(), shape)).bits();
+  if (count > kLongestList) {
+    fail<UnsupportedError>("{} has {} elements, and the limit is {}", what, count, kLongestList);
+  }
+  Exprs values;
+  for (int64_t n = 0; n < count; ++n) values.push_back(environment_.trace(x(unflatten(n, shape))));
+  return values;
+}
+
+Exprs Node::indices(size_t position, std::string_view role) {
+  ops::require_type(input(position), Elements::Integer, role);
+  return mapped(elements(position, role), ops::as_index);
 }
 
 Exprs Node::bounds(size_t position, std::string_view role) {
-  ops::require_type(input(position), Elements::Integer, role);
-  return mapped(known(position, role), [](Expr value) { return cast(ir::kIndex, value); });
+  return environment_.sizes.read(indices(position, role), ops::Sign::Any);
 }
 
 Exprs Node::sizes(size_t position, std::string_view role) {
   return within_limits(bounds(position, role), role);
 }
 
+Exprs Node::counts(size_t position, std::string_view role) {
+  return within_limits(environment_.sizes.read(indices(position, role)), role);
+}
+
+Expr Node::count(size_t position, std::string_view role) {
+  const Exprs values = counts(position, role);
+  if (values.size() != 1) ops::item(input(position), role);
+  return values[0];
+}
+
+Exprs Node::known(size_t position, std::string_view role) {
+  return mapped(elements(position, role), [&](Expr value) {
+    return environment_.assumptions.make_uniform(value, describe_input(position, role));
+  });
+}
+
+Expr Node::known_scalar(size_t position, std::string_view role) {
+  const Exprs values = known(position, role);
+  if (values.size() != 1) ops::item(input(position), role);
+  return values[0];
+}
+
+Exprs Node::literals(size_t position, std::string_view role) {
+  return mapped(elements(position, role), [&](Expr value) {
+    return environment_.assumptions.fix(value, describe_input(position, role));
+  });
+}
+
 Ints Node::fixed(size_t position, std::string_view role) {
-  const Exprs values = bounds(position, role);
-  if (!std::ranges::all_of(values, &Expr::is_literal)) {
-    fail<UnsupportedError>("{} ({}) must be constant, but is {}; pin those sizes", role,
-                           quote(proto_.inputs[position]), to_string(values));
-  }
-  return mapped(values, [](Expr value) { return value.bits(); });
+  ops::require_type(input(position), Elements::Integer, role);
+  return mapped(literals(position, role), [](Expr value) { return value.bits(); });
 }
 
 Ints Node::fixed_since(int opset, size_t position, std::string_view name) {
@@ -155,6 +203,17 @@ Ints Node::integers(std::string_view name, std::optional<Ints> fallback) {
 
 std::vector<float> Node::reals(std::string_view name) {
   return find(name, Type::Floats, true)->reals;
+}
+
+std::vector<std::string_view> Node::texts(std::string_view name) {
+  const AttributeProto* found = find(name, Type::Strings, false);
+  return found != nullptr ? found->texts : std::vector<std::string_view>();
+}
+
+Array Node::sparse_array(std::string_view name) {
+  const std::vector<SparseTensorProto>& sparse = find(name, Type::Sparse, true)->sparse;
+  if (sparse.empty()) fail<ModelError>("the attribute `{}` must hold a tensor, but is empty", name);
+  return read_sparse(environment_.reader, sparse[0]);
 }
 
 Array Node::array(std::string_view name) {

@@ -12,39 +12,20 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/onnx/proto.hpp"
-#include "frontend/onnx/tensor_data.hpp"
-#include "ops/known.hpp"
+#include "frontend/onnx/environment.hpp"
 #include "ops/ops.hpp"
 
 namespace plait::onnx {
 
-using ir::Expr;
-using ir::Exprs;
-using ir::Shape;
-using ir::Tensor;
-using ops::Elements;
-using ops::Ints;
-using ops::Tensors;
-
-/// What the nodes of a model share.
-struct Environment {
-  ir::Context& context;
-  int opset;
-  TensorReader reader;
-  ops::KnownValues known;
-  /// Imports a subgraph without inputs in the current scope, and returns its outputs.
-  std::function<Tensors(const GraphProto&)> inline_graph;
-};
-
 class Node {
  public:
-  /// An input that is left out is an undefined tensor.
-  Node(Environment& environment, const NodeProto& proto, Tensors inputs);
+  Node(Environment& environment, const NodeProto& proto, Data inputs);
 
   Environment& environment() const { return environment_; }
   ir::Context& context() const { return environment_.context; }
-  int opset() const { return environment_.opset; }
+  /// The version of the node's own domain.
+  int opset() const;
+  size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return proto_.outputs.size(); }
   bool wants_output(size_t position) const;
 
@@ -53,18 +34,34 @@ class Node {
   Tensor optional_input(size_t position);
   /// All of them, and at least one.
   Tensors inputs();
+  /// An input that may be a sequence, or an optional one that is absent.
+  const Datum& datum(size_t position);
+  const ops::Sequence& sequence(size_t position);
 
-  // Inputs that decide shapes, and so must follow from constants and sizes. `role` names the input.
+  // Inputs that decide sizes. Elements that follow from constants and sizes become formulas, and
+  // the others are read when the program runs. `role` names the input.
+
+  /// Integers, as indices that may read tensors. Only a literal can be further than 2^48 from 0.
+  Exprs indices(size_t position, std::string_view role);
+  /// Integers, as uniform indices of any magnitude.
+  Exprs bounds(size_t position, std::string_view role);
+  /// Likewise, but small enough for arithmetic.
+  Exprs sizes(size_t position, std::string_view role);
+  /// Likewise, but the run fails if one that it reads is negative. These simplify best.
+  Exprs counts(size_t position, std::string_view role);
+  Expr count(size_t position, std::string_view role);
+
+  // Inputs that decide structure. What does not follow from constants is taken from a call, so that
+  // each value costs a compilation.
 
   /// The elements, as uniform values.
   Exprs known(size_t position, std::string_view role);
   Expr known_scalar(size_t position, std::string_view role);
-  /// Integers, as indices of any magnitude.
-  Exprs bounds(size_t position, std::string_view role);
-  /// Likewise, but small enough for arithmetic.
-  Exprs sizes(size_t position, std::string_view role);
-  /// Integers that depend on no size.
+  /// The elements, as literals.
+  Exprs literals(size_t position, std::string_view role);
+  /// Likewise, for integers.
   Ints fixed(size_t position, std::string_view role);
+
   /// A list that is an attribute before an opset, and an input from then on. Empty if absent.
   Ints fixed_since(int opset, size_t position, std::string_view name);
   Exprs sizes_since(int opset, size_t position, std::string_view name);
@@ -78,7 +75,10 @@ class Node {
   std::string_view text(std::string_view name, std::optional<std::string_view> fallback = {});
   Ints integers(std::string_view name, std::optional<Ints> fallback = {});
   std::vector<float> reals(std::string_view name);
+  /// Empty if absent.
+  std::vector<std::string_view> texts(std::string_view name);
   Array array(std::string_view name);
+  Array sparse_array(std::string_view name);
   const GraphProto& graph(std::string_view name);
   /// For attributes that have no effect on the result.
   void ignore(std::initializer_list<std::string_view> names);
@@ -95,12 +95,15 @@ class Node {
   void require_all_used() const;
 
  private:
+  /// Uniform where they are known, and otherwise reads.
+  Exprs elements(size_t position, std::string_view role);
+  std::string describe_input(size_t position, std::string_view role) const;
   const AttributeProto* find(std::string_view name, AttributeProto::Type type, bool is_required);
   int choose(std::string_view name, const std::vector<std::string_view>& spellings);
 
   Environment& environment_;
   const NodeProto& proto_;
-  Tensors inputs_;
+  Data inputs_;
   std::vector<bool> used_inputs_;
   std::vector<std::string_view> used_attributes_;
 };

@@ -12,10 +12,14 @@ namespace plait::onnx {
 
 /// A node's outputs. The node may ask for only the first few.
 struct Results {
-  Results(Tensor only) : tensors{only} {}            // NOLINT(*-explicit-*)
-  Results(Tensors all) : tensors(std::move(all)) {}  // NOLINT(*-explicit-*)
+  // NOLINTBEGIN(*-explicit-*)
+  Results(Tensor only) : tensors{only} {}
+  Results(Tensors all) : tensors(std::move(all)) {}
+  Results(Data all) : data(std::move(all)) {}
+  // NOLINTEND(*-explicit-*)
 
   Tensors tensors;
+  Data data;  ///< Instead, where some may be sequences or absent.
 };
 
 struct Operator {

@@ -94,6 +94,20 @@ TensorProto parse_tensor(pbf_reader in) {
   return tensor;
 }
 
+SparseTensorProto parse_sparse(pbf_reader in) {
+  SparseTensorProto sparse;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): sparse.values = parse_tensor(in.get_message()); break;
+      case bytes(2): sparse.indices = parse_tensor(in.get_message()); break;
+      case varint(3):
+      case bytes(3): append_integers(in, sparse.dims); break;
+      default: in.skip();
+    }
+  }
+  return sparse;
+}
+
 DimProto parse_dim(pbf_reader in) {
   DimProto dim;
   while (in.next()) {
@@ -113,9 +127,17 @@ std::vector<DimProto> parse_shape(pbf_reader in) {
 }
 
 ValueProto parse_value(std::string_view message) {
-  const auto type = find_field(message, 2);
+  auto type = find_field(message, 2);
+  ValueProto value{find_field(message, 1).value_or(""), type.has_value()};
+  const auto unwrap = [&](uint32_t field) {
+    const auto wrapper = find_field(type.value_or(""), field);
+    if (wrapper) type = find_field(*wrapper, 1);
+    return wrapper.has_value();
+  };
+  value.is_optional = unwrap(9);
+  value.is_sequence = unwrap(4);
   const auto tensor_type = find_field(type.value_or(""), 1);
-  ValueProto value{find_field(message, 1).value_or(""), type.has_value(), tensor_type.has_value()};
+  value.is_tensor = tensor_type.has_value();
   if (!tensor_type) return value;
   pbf_reader in(tensor_type->data(), tensor_type->size());
   while (in.next()) {
@@ -147,9 +169,13 @@ AttributeProto parse_attribute(pbf_reader in, int nesting) {
         break;
       case varint(8):
       case bytes(8): append_integers(in, attribute.integers); break;
+      case bytes(9): attribute.texts.push_back(text_of(in)); break;
+      case bytes(21): attribute.reference = text_of(in); break;
+      case bytes(22): attribute.sparse = {parse_sparse(in.get_message())}; break;
       case varint(20): {
         const uint64_t type = in.get_uint64();
-        attribute.type = type <= uint64_t(Type::Ints) ? Type(type) : Type::Other;
+        const bool is_known = type <= uint64_t(Type::Strings) || type == uint64_t(Type::Sparse);
+        attribute.type = is_known ? Type(type) : Type::Other;
         break;
       }
       default: in.skip();
@@ -168,6 +194,7 @@ NodeProto parse_node(pbf_reader in, int nesting) {
       case bytes(4): node.op_type = text_of(in); break;
       case bytes(5): node.attributes.push_back(parse_attribute(in.get_message(), nesting)); break;
       case bytes(7): node.domain = domain_of(in); break;
+      case bytes(8): node.overload = text_of(in); break;
       default: in.skip();
     }
   }
@@ -185,14 +212,14 @@ GraphProto parse_graph(pbf_reader in, int nesting) {
       case bytes(5): graph.initializers.push_back(parse_tensor(in.get_message())); break;
       case bytes(11): graph.inputs.push_back(parse_value(text_of(in))); break;
       case bytes(12): graph.outputs.push_back(parse_value(text_of(in))); break;
-      case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      case bytes(15): graph.sparse_initializers.push_back(parse_sparse(in.get_message())); break;
       default: in.skip();
     }
   }
   return graph;
 }
 
-void parse_opset(pbf_reader in, ModelProto& model) {
+void parse_opset(pbf_reader in, Opsets& opsets) {
   std::string_view domain;
   int64_t version = 0;
   while (in.next()) {
@@ -202,7 +229,25 @@ void parse_opset(pbf_reader in, ModelProto& model) {
       default: in.skip();
     }
   }
-  if (domain.empty()) model.opset = version;
+  opsets[domain] = version;
+}
+
+FunctionProto parse_function(pbf_reader in) {
+  FunctionProto function;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(1): function.name = text_of(in); break;
+      case bytes(4): function.body.inputs.push_back({text_of(in)}); break;
+      case bytes(5): function.body.outputs.push_back({text_of(in)}); break;
+      case bytes(7): function.body.nodes.push_back(parse_node(in.get_message(), 0)); break;
+      case bytes(9): parse_opset(in.get_message(), function.opsets); break;
+      case bytes(10): function.domain = domain_of(in); break;
+      case bytes(11): function.defaults.push_back(parse_attribute(in.get_message(), 0)); break;
+      case bytes(13): function.overload = text_of(in); break;
+      default: in.skip();
+    }
+  }
+  return function;
 }
 
 std::optional<ModelProto> parse_top(pbf_reader in) {
@@ -214,7 +259,8 @@ std::optional<ModelProto> parse_top(pbf_reader in) {
         model.graph = parse_graph(in.get_message(), 0);
         has_graph = true;
         break;
-      case bytes(8): parse_opset(in.get_message(), model); break;
+      case bytes(8): parse_opset(in.get_message(), model.opsets); break;
+      case bytes(25): model.functions.push_back(parse_function(in.get_message())); break;
       default: in.skip();
     }
   }

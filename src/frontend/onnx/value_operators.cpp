@@ -4,7 +4,6 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/operators.hpp"
-#include "ir/print.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::onnx {
@@ -31,15 +30,16 @@ Results constant(Node& node) {
   if (node.has("value_ints")) {
     return ir::constant(context, list_of(DType::I64, node.integers("value_ints")));
   }
-  if (node.has("sparse_value") || node.has("value_string") || node.has("value_strings")) {
-    fail<UnsupportedError>("only dense constants of numbers are supported");
+  if (node.has("sparse_value")) return ir::constant(context, node.sparse_array("sparse_value"));
+  if (node.has("value_string") || node.has("value_strings")) {
+    fail<UnsupportedError>("only constants of numbers are supported");
   }
   return ir::constant(context, node.array("value"));
 }
 
 Results constant_of_shape(Node& node) {
   const Array value = node.has("value") ? node.array("value") : Array(DType::F32, {1});
-  return ops::full(node.context(), node.sizes(0, "the shape"),
+  return ops::full(node.context(), node.counts(0, "the shape"),
                    ops::item(ir::constant(node.context(), value), "the value"));
 }
 
@@ -59,12 +59,42 @@ Results size(Node& node) {
   return ops::from_elements(node.context(), DType::I64, {}, {product(node.input(0).shape())});
 }
 
+/// The length of a range whose step is not 0, as an index that may read tensors.
+Expr count_steps(Expr start, Expr limit, Expr step) {
+  if (step.type().is_float())
+    return ops::as_index(max(cast(DType::I64, ceil((limit - start) / step)), 0));
+  // The distance between two signed integers always fits an unsigned one.
+  const auto distance = [](Expr from, Expr to) {
+    return cast(DType::U64, to) - cast(DType::U64, from);
+  };
+  const auto count = [&](Expr low, Expr high, Expr stride) {
+    return select(low < high, (distance(low, high) - 1) / stride + 1, 0);
+  };
+  return ops::as_index(select(step > 0, count(start, limit, distance(0, step)),
+                              count(limit, start, distance(step, 0))));
+}
+
 Results range(Node& node) {
-  node.ignore({"stash_type"});  // It concerns only 16-bit floats.
-  ops::require_same_type({node.input(0, Elements::Number), node.input(1), node.input(2)});
-  const Exprs bounds{node.known_scalar(0, "the start"), node.known_scalar(1, "the limit"),
-                     node.known_scalar(2, "the step")};
-  return ops::arange(node.context(), bounds[0], bounds[1], bounds[2]);
+  Environment& environment = node.environment();
+  const Tensor first = node.input(0, Elements::Number);
+  ops::require_same_type({first, node.input(1), node.input(2)});
+  const DType dtype = first.dtype();
+  const bool stashes_f64 = node.integer("stash_type", 1) == static_cast<int>(DType::F64);
+  const bool is_narrow = is_float(dtype) && size_of(dtype) < 4;
+  const DType working = !is_narrow ? dtype : stashes_f64 ? DType::F64 : DType::F32;
+  const auto bound = [&](size_t position, std::string_view role) {
+    return cast(working, environment.trace(ops::item(node.input(position), role)));
+  };
+  const Expr start = bound(0, "the start");
+  const Expr limit = bound(1, "the limit");
+  const Expr step = bound(2, "the step");
+  if (is_uniform(start) && is_uniform(limit) && is_uniform(step)) {
+    return ops::astype(ops::arange(node.context(), start, limit, step), dtype);
+  }
+  environment.sizes.require(ne(step, 0), "the step must not be 0");
+  return ops::compute(
+      node.context(), environment.sizes.read({count_steps(start, limit, step)}),
+      [&](const Exprs& i) { return cast(dtype, start + cast(working, i[0]) * step); });
 }
 
 Results dropout(Node& node) {
@@ -81,27 +111,17 @@ Results dropout(Node& node) {
   return Tensors{x, ops::full(node.context(), x.shape(), ir::literal(mask_type, 1))};
 }
 
-/// Only the branch that is taken is imported.
-Results branch(Node& node) {
-  node.input(0, Elements::Bool);
-  const Expr condition = node.known_scalar(0, "the condition");
-  if (!condition.is_literal()) {
-    fail<UnsupportedError>("the condition must be constant, but is {}; pin those sizes",
-                           to_string(condition));
-  }
-  const GraphProto& yes = node.graph("then_branch");
-  const GraphProto& no = node.graph("else_branch");
-  return node.environment().inline_graph(condition.is_true() ? yes : no);
-}
-
 }  // namespace
 
 Operators value_operators() {
   return {
-      {"Constant", constant}, {"ConstantOfShape", constant_of_shape},
-      {"Shape", shape},       {"Size", size},
-      {"Range", range},       {"Identity", [](Node& node) -> Results { return node.input(0); }},
-      {"Dropout", dropout},   {"If", branch},
+      {"Constant", constant},
+      {"ConstantOfShape", constant_of_shape},
+      {"Shape", shape},
+      {"Size", size},
+      {"Range", range},
+      {"Identity", [](Node& node) -> Results { return Data{node.datum(0)}; }},
+      {"Dropout", dropout},
   };
 }
 
