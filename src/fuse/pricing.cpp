@@ -35,9 +35,15 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   if (!is_reduction(tensor)) {
     double cycles = (0.5 + 0.5 * cost_of(tensor.body())) / lanes;
     for (Expr read : reads_in(tensor.body())) {
-      const auto line =
-          tensor.rank() > 0 ? linear_in(position_read(read), tensor.axes().back()) : std::nullopt;
-      if (!line || (line->stride != Expr(0) && line->stride != Expr(1))) cycles += 1;
+      if (tensor.rank() == 0) break;
+      const auto line = linear_in(position_read(read), tensor.axes().back());
+      if (line && (line->stride == Expr(0) || line->stride == Expr(1))) continue;
+      const bool transposes = line && std::ranges::any_of(tensor.axes(), [&](Expr axis) {
+                                const auto across = linear_in(position_read(read), axis);
+                                return across && across->stride == Expr(1) &&
+                                       at_scale(extent_of(axis), scale) >= cpu.lanes(DType::F32);
+                              });
+      cycles += transposes ? 0.4 : 1;
     }
     return cycles;
   }

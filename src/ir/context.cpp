@@ -67,7 +67,10 @@ std::string describe_failure(std::string message, int64_t found, int64_t limit) 
   return message;
 }
 
-Context::Context() : state_(std::make_unique<State>()) {}
+Context::Context() : state_(std::make_unique<State>()) {
+  // Terms are ordered by age, and equal kernels must not differ by which first used a vector.
+  for (int lanes = 2; lanes <= 64; lanes *= 2) lane(lanes);
+}
 Context::~Context() = default;
 
 Expr Context::intern(Expr::Node node) {

@@ -16,6 +16,18 @@ using namespace ir;
 
 namespace {
 
+/// Whether packing should evaluate an operand's formula, such as a scaling, rather than read it.
+bool is_worth_repeating(Tensor tensor) {
+  constexpr int kMostOperations = 3;
+  if (tensor.kind() != TensorKind::Compute || is_reduction(tensor) || tensor.is_constant())
+    return false;
+  const Exprs reads = reads_in(tensor.body());
+  const bool is_plain =
+      reads.size() == 1 && guard_of(reads[0]).is_true() && !is_reduction(tensor_of(reads[0]));
+  return is_plain && cost_of(tensor.body()) <= kMostOperations &&
+         find_all(tensor.body(), Op::Checked).empty();
+}
+
 class Packer {
  public:
   Packer(Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
@@ -53,7 +65,7 @@ class Packer {
     return packed(used, c.a)(used);
   }
 
-  /// See `match_packed`. The last panel is filled out with zeros.
+  /// See `match_packed`. The last panel is filled out with values that no result depends on.
   Expr in_panels(const Contraction& c) {
     const Expr columns = extent_of(c.column);
     const DType dtype = c.b.dtype();
@@ -61,15 +73,16 @@ class Packer {
         cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns.integer().value_or(0));
     const Expr panel = context_.axis(ceil_div(columns, width));
     const Expr lane = context_.axis(width);
+    const Expr source = is_worth_repeating(tensor_of(c.b)) ? expand_read(c.b) : c.b;
     const auto arranged = [&](Expr outer, Expr inner) {
-      Exprs indices = c.batch;
+      Exprs indices = filtered(c.batch, [&](Expr axis) { return depends_on(source, axis); });
       indices.push_back(outer);
       append(indices, c.depth);
       indices.push_back(inner);
       return indices;
     };
     const Expr column = panel * width + lane;
-    const Expr element = guarded(substitute(c.b, {{c.column, column}}), column < columns);
+    const Expr element = guarded(substitute(source, {{c.column, column}}), column < columns);
     return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
   }
 

@@ -35,6 +35,7 @@ class Control : public ::testing::Test, public GraphBuilder {
   }
 
   Expr n = symbol("n");
+  Tensor binds_n = input({n});
   std::vector<Sizes> lengths{{{"n", 5}}, {{"n", 0}}, {{"n", 1}}, {{"n", 70}}};
 };
 
@@ -117,7 +118,7 @@ TEST_F(Control, TheEvaluatorCountsWithALoop) {
   const Tensors last = loop(context(), 5, {ramp(2)}, [&](Expr i, const Tensors& state) {
     return Iteration{{ops::map(state[0], [&](Expr v) { return v * 2.0 + cast(DType::F32, i); })}};
   });
-  const Array result = interpret::evaluate(finish(last), {})[0];
+  const Array result = interpret::evaluate(finish(last), {Array(DType::F32, {0})})[0];
   EXPECT_EQ(result.real_at(0), 26);
   EXPECT_EQ(result.real_at(1), 58);
 }

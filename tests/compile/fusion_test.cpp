@@ -126,7 +126,7 @@ TEST_F(Fusion, EqualLayersShareCodeAndMemory) {
     return std::ranges::count(module.functions, kind, &Function::kind);
   };
   EXPECT_EQ(driver::launches_of(module).size(), 12);
-  EXPECT_EQ(count(Function::Kind::Device), 1) << to_string(module);
+  EXPECT_EQ(count(Function::Kind::Device), 1);
   EXPECT_EQ(count(Function::Kind::Shared), 1);
   const std::string host = to_string(module.functions[0]);
   EXPECT_THAT(host, HasSubstr("let slot.1:"));

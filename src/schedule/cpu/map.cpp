@@ -1,32 +1,161 @@
-// Maps: vectors along the last axis, which is contiguous in what is stored.
+// Maps: vectors along the last axis, which is contiguous in what is stored. A load that is
+// contiguous along another axis instead is taken a square at a time, and transposed in registers.
+#include <algorithm>
+
 #include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
 #include "schedule/cpu/vector.hpp"
 
 namespace plait::schedule {
 
 using namespace ir;
 
-void schedule_map(Block& block, Assignment assignment, const target::Cpu& cpu) {
-  const Expr pointer = assignment.pointer;
-  Loops& loops = assignment.loops;
-  Exprs exprs{assignment.index, assignment.value};
-  merge_loops(loops, exprs);
-  if (loops.empty()) {
-    block.emplace_back(Store{pointer, exprs[0], exprs[1]});
-    return;
+namespace {
+
+/// Swaps ever smaller blocks across the diagonal.
+void transpose(Block& block, Exprs& rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int half = size / 2; half >= 1; half /= 2) {
+    std::vector<int> upper;
+    std::vector<int> lower;
+    for (int lane = 0; lane < size; ++lane) {
+      const bool is_right = (lane & half) != 0;
+      upper.push_back(is_right ? size + lane - half : lane);
+      lower.push_back(is_right ? size + lane : lane + half);
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & half) != 0) continue;
+      const Expr a = rows[row];
+      const Expr b = rows[row + half];
+      rows[row] = let(block, "row", ir::shuffle(a, b, upper));
+      rows[row + half] = let(block, "row", ir::shuffle(a, b, lower));
+    }
+  }
+}
+
+/// The loads that step by one along `across`, and by more along `last`.
+Exprs crosswise_loads(const Exprs& exprs, Expr across, Expr last) {
+  return filtered(subexpressions(exprs), [&](Expr e) {
+    if (e.op() != Op::Load || size_of(e.dtype()) != size_of(DType::F32) || e.arg(1).node().reads)
+      return false;
+    const Expr step = stride_along(e.arg(1), last);
+    return stride_along(e.arg(1), across) == Expr(1) && step.defined() && step != Expr(0) &&
+           step != Expr(1);
+  });
+}
+
+class MapScheduler {
+ public:
+  MapScheduler(Expr pointer, const target::Cpu& cpu)
+      : pointer_(pointer), context_(*pointer.context()), cpu_(cpu) {}
+
+  /// `exprs` are the index to store at, and the value.
+  void run(Block& block, Loops loops, const Exprs& exprs) const {
+    if (loops.empty()) {
+      store(block, exprs, boolean(true));
+      return;
+    }
+    const Loop last = loops.back();
+    loops.pop_back();
+    const int lanes = lanes_for(exprs, cpu_);
+    const auto across = std::ranges::find_if(loops, [&](const Loop& loop) {
+      const bool has_squares =
+          lanes > 1 && !proves(loop.length() < lanes) && !proves(last.length() < lanes);
+      return has_squares && !crosswise_loads(exprs, loop.axis, last.axis).empty();
+    });
+    if (across == loops.end()) {
+      nest(block, loops, {last.axis}, exprs,
+           [&](Block& body, const Exprs& at) { row(body, last, at); });
+      return;
+    }
+    const Loop second = *across;
+    loops.erase(across);
+    nest(block, loops, {second.axis, last.axis}, exprs, [&](Block& body, const Exprs& at) {
+      for_each_piece(second, {last.axis}, at, [&](const Loop& piece, const Exprs& in_piece) {
+        plane(body, piece, last, in_piece);
+      });
+    });
   }
 
-  const Loop last = loops.back();
-  loops.pop_back();
-  nest(block, loops, {last.axis}, exprs, [&](Block& row, const Exprs& row_exprs) {
-    for_each_piece(last, {}, row_exprs, [&](const Loop& piece, const Exprs& piece_exprs) {
-      vector_loop(row, piece, 1, piece_exprs, pointer.dtype(), cpu,
+ private:
+  void store(Block& block, const Exprs& exprs, Expr active) const {
+    block.emplace_back(Store{pointer_, exprs[0], exprs[1], active});
+  }
+
+  /// Runs `body` for each vector of a row, with the axis and the expressions of the piece it is in.
+  void for_each_vector(
+      Block& block, const Loop& loop, const Exprs& exprs,
+      const std::function<void(Block&, Expr, const Exprs&, const Vector&)>& body) const {
+    for_each_piece(loop, {}, exprs, [&](const Loop& piece, const Exprs& in_piece) {
+      vector_loop(block, piece, 1, in_piece, pointer_.dtype(), cpu_,
                   [&](Block& step, const std::vector<Vector>& vectors) {
-                    const Exprs wide = vectorized(piece_exprs, piece.axis, vectors[0]);
-                    step.emplace_back(Store{pointer, wide[0], wide[1], vectors[0].active});
+                    body(step, piece.axis, in_piece, vectors[0]);
                   });
     });
-  });
+  }
+
+  void row(Block& block, const Loop& loop, const Exprs& exprs) const {
+    for_each_vector(block, loop, exprs,
+                    [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
+                      store(step, vectorized(at, axis, vector), vector.active);
+                    });
+  }
+
+  /// Bands as many rows high as a vector is wide, and then the rows that are left.
+  void plane(Block& block, const Loop& across, const Loop& last, const Exprs& exprs) const {
+    const int size = lanes_for(exprs, cpu_);
+    const Expr bands = max(across.length(), 0) / size;
+    repeat(block, context_, bands, [&](Block& band, Expr number) {
+      const Expr within = context_.local("i", kIndex, 0, size);
+      const Exprs in_band = substituted(exprs, across.axis, across.begin + number * size + within);
+      for_each_vector(
+          band, last, in_band, [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
+            const bool is_square = vector.width == size && vector.active.is_true();
+            const Exprs staged = is_square ? stage_square(step, at, within, axis, vector) : at;
+            repeat(step, context_, size, [&](Block& line, Expr i) {
+              store(line, vectorized(substituted(staged, within, i), axis, vector), vector.active);
+            });
+          });
+    });
+    const Loop rest{across.axis, across.begin + bands * size, across.end};
+    nest(block, {rest}, {last.axis}, exprs,
+         [&](Block& body, const Exprs& at) { row(body, last, at); });
+  }
+
+  /// Transposes a square of each crosswise load onto the stack. Returns `exprs`, loading from
+  /// there.
+  Exprs stage_square(Block& block, const Exprs& exprs, Expr within, Expr axis,
+                     const Vector& vector) const {
+    const int size = vector.width;
+    const Expr lane = context_.lane(size);
+    Substitution staged;
+    for (Expr source : crosswise_loads(exprs, within, axis)) {
+      if (!source.arg(2).is_true()) continue;
+      Exprs rows;
+      for (int i = 0; i < size; ++i)
+        rows.push_back(
+            let(block, "row", substitute(source, {within, axis}, {lane, vector.first + i})));
+      transpose(block, rows);
+      const Expr square = context_.local("square", pointer_to(source.dtype()));
+      block.emplace_back(Allocate{square, size * size, Allocate::Memory::Stack});
+      for (int i = 0; i < size; ++i) block.emplace_back(Store{square, lane + i * size, rows[i]});
+      staged[source] = load(square, within * size + axis - vector.first);
+    }
+    return mapped(exprs, [&](Expr e) { return substitute(e, staged); });
+  }
+
+  Expr pointer_;
+  Context& context_;
+  const target::Cpu& cpu_;
+};
+
+}  // namespace
+
+void schedule_map(Block& block, Assignment assignment, const target::Cpu& cpu) {
+  Exprs exprs{assignment.index, assignment.value};
+  merge_loops(assignment.loops, exprs);
+  MapScheduler(assignment.pointer, cpu).run(block, std::move(assignment.loops), exprs);
 }
 
 }  // namespace plait::schedule
