@@ -4,6 +4,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "driver/executable.hpp"
 #include "driver/pipeline.hpp"
@@ -11,6 +12,7 @@
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ir/widen.hpp"
 
 namespace plait::driver {
 namespace {
@@ -38,6 +40,28 @@ bool same_integers(const Array& found, const Array& expected) {
     if (found.integer_at(i) != expected.integer_at(i)) return false;
   }
   return true;
+}
+
+/// For each output of a widened graph, the relative step of the coarsest 16-bit float that it is
+/// rounded to on its way. The least difference before a rounding can be a whole step after it.
+std::vector<double> rounding_steps(const ir::Graph& graph) {
+  std::unordered_map<ir::Tensor, double> steps;
+  for (const ir::Tensor tensor : graph.tensors()) {
+    double step = 0;
+    for (const ir::Tensor operand : tensor.operands()) step = std::max(step, steps.at(operand));
+    if (const ir::Operation* operation = operation_of(tensor)) {
+      for (const ir::Graph& body : operation->bodies) {
+        for (const double inner : rounding_steps(body)) step = std::max(step, inner);
+      }
+    } else if (tensor.kind() == ir::TensorKind::Compute) {
+      for (const ir::Expr cast : find_all(tensor.body(), ir::Op::Cast)) {
+        if (cast.dtype() != DType::F16 && cast.dtype() != DType::BF16) continue;
+        step = std::max(step, std::ldexp(1, -format_of(cast.dtype()).mantissa_bits));
+      }
+    }
+    steps[tensor] = step;
+  }
+  return mapped(graph.outputs, [&](const ir::Output& output) { return steps.at(output.tensor); });
 }
 
 /// A result that can be stated in terms of the model.
@@ -148,11 +172,12 @@ std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& i
   });
   const std::vector<Array> expected = interpret::evaluate(reference, arrays);
 
+  const std::vector<double> steps = rounding_steps(ir::widen(reference));
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < boundaries.size(); ++i) {
     const Array& found = boundaries[i].found;
     const double error = relative_error(found, expected[i]);
-    const bool matches = is_float(found.dtype()) ? error <= tolerance
+    const bool matches = is_float(found.dtype()) ? error <= std::max(tolerance, steps[i])
                                                  : error == 0 && same_integers(found, expected[i]);
     comparisons.push_back({boundaries[i].name,
                            program.manifest().kernels[boundaries[i].kernel].name, error, matches});

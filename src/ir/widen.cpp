@@ -76,6 +76,11 @@ class Widener {
     return graph;
   }
 
+  Expr run(Expr value) {
+    visit({value});
+    return forms_of(value).stored;
+  }
+
  private:
   /// Takes `successor` as one form of `tensor`, and derives the other.
   void add(Tensor tensor, Tensor successor) {
@@ -180,5 +185,7 @@ class Widener {
 }  // namespace
 
 Graph widen(const Graph& graph) { return Widener().run(graph); }
+
+Expr widen_value(Expr value) { return Widener().run(value); }
 
 }  // namespace plait::ir

@@ -12,5 +12,7 @@ namespace plait::ir {
 /// where it is an output or an operand of a branch or a loop. Elements that are only moved keep
 /// their bits.
 Graph widen(const Graph& graph);
+/// Likewise, for a value that is made of sizes and literals.
+Expr widen_value(Expr value);
 
 }  // namespace plait::ir

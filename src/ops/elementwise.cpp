@@ -1,5 +1,6 @@
 // Operators whose every element comes from the same position of their operands, or from none.
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
@@ -25,7 +26,7 @@ Expr as_whole(Expr value) {
 Expr as_bound(Context& context, Expr value) {
   if (value.op() != ir::Op::Cast || !value.type().is_float()) return as_whole(value);
   const Expr size = as_whole(value.arg(0));
-  if (size.defined() && value.dtype() == DType::F32) {
+  if (size.defined() && value.dtype() != DType::F64) {
     constexpr int64_t kExact = int64_t{1} << 24;
     context.require((-kExact <= size) & (size <= kExact),
                     fmt::format("the bound {} must be within 2^24 to fit f32", to_string(size)));
@@ -40,8 +41,8 @@ Expr count_steps(Context& context, Expr start, Expr stop, Expr step) {
   if (first.defined() && last.defined() && stride.defined()) {
     return select(stride > 0, ceil_div(last - first, stride), ceil_div(first - last, -stride));
   }
-  const Expr span =
-      step.type().is_float() ? stop - start : cast(DType::F64, stop) - cast(DType::F64, start);
+  const DType real = step.type().is_float() ? carrier_of(step.dtype()) : DType::F64;
+  const Expr span = cast(real, stop) - cast(real, start);
   return cast(kIndex, ceil(span / same_type(span, step)));
 }
 

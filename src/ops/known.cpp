@@ -6,6 +6,7 @@
 #include "base/support.hpp"
 #include "ir/fold.hpp"
 #include "ir/traverse.hpp"
+#include "ir/widen.hpp"
 
 namespace plait::ops {
 namespace {
@@ -74,7 +75,7 @@ std::optional<Exprs> KnownValues::elements(Tensor x) {
   steps_left_ = kMaxSteps;
   const auto values = values_of(mapped(*positions, x));
   if (!values) return std::nullopt;
-  return mapped(*values, ir::simplify);
+  return mapped(*values, [](Expr value) { return simplify(widen_value(value)); });
 }
 
 Tensor KnownValues::folded(Tensor x) {

@@ -70,7 +70,10 @@ Expr convert(DType dtype, Expr x, bool saturate) {
   if (dtype == DType::F8E8M0) return to_power_of_two(x, Rounding::Nearest, saturate);
   if (is_integer(dtype)) {
     if (saturate) return saturated_integer(dtype, x);
-    return cast(dtype, is_narrow(dtype) && x.type().is_float() ? cast(DType::I32, x) : x);
+    if (!is_narrow(dtype) || !x.type().is_float()) return cast(dtype, x);
+    const Expr whole = cast(DType::I32, x);
+    const Expr fits = (whole >= ir::lowest(dtype).bits()) & (whole <= ir::highest(dtype).bits());
+    return cast(dtype, select(fits, whole, 0));
   }
   if (!saturate) return cast(dtype, is_narrow(dtype) ? as_real(x) : x);
   const double limit = largest_finite(dtype);

@@ -15,7 +15,8 @@ inline Expr same_type(Expr like, Expr value) {
 
 /// Any number, converted: to a float by rounding to the nearest, to an integer by truncating. What
 /// is out of range, infinities included, becomes the nearest finite value if `saturate`. If not, it
-/// becomes an infinity, or NaN where there is none; and narrow integers wrap.
+/// becomes an infinity, or NaN where there is none; integers wrap; and a float that does not
+/// fit a narrow integer becomes 0, as in ml_dtypes.
 Expr convert(DType dtype, Expr x, bool saturate);
 
 enum class Rounding : uint8_t { Up, Down, Nearest };

@@ -5,9 +5,10 @@
 #include <cstring>
 #include <limits>
 
-#include "base/dispatch.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "codegen/harness.hpp"
+#include "ir/graph.hpp"
 #include "ir/print.hpp"
 
 namespace plait {
@@ -34,17 +35,12 @@ Exprs edge_values(Type type) {
               255, -128};
     append(values, Exprs{lowest(type.element), highest(type.element)});
   }
-  return mapped(values, [&](Expr value) { return literal(type, value); });
+  return mapped(values, [&](Expr value) { return cast(type, value); });
 }
 
 Array array_of(const Exprs& literals) {
   Array array(literals[0].dtype(), {std::ssize(literals)});
-  with_storage_type(array.dtype(), [&]<class T>(T) {
-    for (size_t i = 0; i < literals.size(); ++i) {
-      array.elements<T>()[i] = std::is_floating_point_v<T> ? static_cast<T>(literals[i].real())
-                                                           : static_cast<T>(literals[i].bits());
-    }
-  });
+  for (int64_t i = 0; i < array.count(); ++i) store_literal(array, i, literals[i]);
   return array;
 }
 
@@ -77,10 +73,21 @@ std::vector<Op> unary_ops(Type type) {
   return ops;
 }
 
+Exprs every_conversion(Expr a) {
+  Exprs results;
+  for (const DType to : all_dtypes()) {
+    results.push_back(cast(to, a));
+    const bool keeps_bits = !a.type().is_index() && bit_width(to) == bit_width(a.dtype());
+    if (keeps_bits) results.push_back(bitcast(to, a));
+  }
+  return results;
+}
+
 Exprs every_operation(const Exprs& operands, const target::Cpu& cpu) {
   const Expr a = operands[0];
   const Expr b = operands[1];
   const Type type = a.type().scalar();
+  if (is_narrow(type.element)) return every_conversion(a);
   Exprs results = {select(a < b, b, literal(type, 1))};
   for (const Op op : unary_ops(type)) results.push_back(apply(op, {a}));
   for (const Op op : binary_ops(type)) {
@@ -91,16 +98,13 @@ Exprs every_operation(const Exprs& operands, const target::Cpu& cpu) {
     append(results, Exprs{max(a, 0.0), clamp(a, 0.0, 6.0), min(a, kNan)});
     if (cpu.has_fma) results.push_back(fma(a, b, -1.0));
   }
-  for (const DType to : all_dtypes()) {
-    results.push_back(cast(to, a));
-    const bool keeps_bits = !type.is_index() && size_of(to) == size_of(type.element);
-    if (keeps_bits) results.push_back(bitcast(to, a));
-  }
+  append(results, every_conversion(a));
   return results;
 }
 
 /// Min and Max may give either zero when they are given both.
 bool agree(Expr formula, Expr found, Expr expected) {
+  if (is_narrow_float(found.dtype())) expected = literal_at(array_of({expected}), 0);
   if (!found.type().is_float()) return found.bits() == expected.bits();
   if (std::isnan(expected.real())) return std::isnan(found.real());
   if (formula.op() == Op::Min || formula.op() == Op::Max) return found.real() == expected.real();

@@ -10,7 +10,7 @@
 #include <memory>
 #include <random>
 
-#include "base/dispatch.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
@@ -30,12 +30,9 @@ using enum DType;
 /// Literals, each converted to `dtype`.
 Array array_of(DType dtype, std::vector<int64_t> shape, const Exprs& literals) {
   Array array(dtype, std::move(shape));
-  with_storage_type(dtype, [&]<class T>(T) {
-    std::ranges::transform(literals, array.elements<T>().begin(), [&](Expr value) {
-      value = ir::literal(dtype, value);
-      return is_float(dtype) ? static_cast<T>(value.real()) : static_cast<T>(value.bits());
-    });
-  });
+  for (int64_t i = 0; i < std::ssize(literals); ++i) {
+    ir::store_literal(array, i, ir::literal(dtype, literals[i]));
+  }
   return array;
 }
 
@@ -76,9 +73,10 @@ class Interpret : public testing::Test {
     const Array actual = evaluate_constant(tensor);
     for (int64_t i = 0; i < actual.count(); ++i) {
       const Exprs at = ir::unflatten(i, tensor.shape());
-      const Expr expected = ir::substitute(tensor.body(), tensor.axes(), at);
+      const Expr folded = ir::substitute(tensor.body(), tensor.axes(), at);
+      ASSERT_TRUE(folded.is_literal());
+      const Expr expected = ir::literal_at(array_of(tensor.dtype(), {}, {folded}), 0);
       const Expr found = ir::literal_at(actual, i);
-      ASSERT_TRUE(expected.is_literal());
       if (is_float(tensor.dtype()) && std::isnan(expected.real()) && std::isnan(found.real())) {
         continue;
       }
@@ -129,7 +127,7 @@ TEST_F(Interpret, OperationsAgreeWithFoldingOnEdgeValues) {
     if (is_float(dtype)) check(3, [](Exprs a) { return fma(a[0], a[1], a[2]); });
     for (DType to : all_dtypes()) {
       check(1, [&](Exprs a) { return ir::cast(to, a[0]); });
-      if (size_of(to) != size_of(dtype) || to == Bool || dtype == Bool) continue;
+      if (bit_width(to) != bit_width(dtype) || to == Bool || dtype == Bool) continue;
       check(1, [&](Exprs a) { return ir::bitcast(to, a[0]); });
     }
   }

@@ -168,7 +168,7 @@ def test_an_invalid_graph(model, message):
     [
         (build("float[2] x", "y = Relu(x)", opset=6), "opset 6"),
         (build("float[2] x", "y = Relu(x)", opset=1000), "opset 1000"),
-        (build("float16[2] x", "y = Relu(x)"), 'the input "x": the element type float16'),
+        (build("complex64[2] x", "y = Relu(x)"), 'the input "x": the element type complex64'),
         (build("float[] x", "y = Relu(x)"), 'the input "x": it must declare its rank'),
         (build("seq(float[2]) x", "y = Identity(x)"), "only dense tensors"),
         (build("float[2] x, int64[1] s", "y = Reshape(x, s)"), r'the shape \("s", i64\[1\]\)'),

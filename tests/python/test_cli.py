@@ -129,7 +129,7 @@ BAD_FILES = {
     "version 9": b"\x93NUMPY\x09\x00",
     "118 bytes of header, found 10": npy_bytes(np.zeros(4, np.float32))[:20],
     "16 bytes of f32[4], found 15": npy_bytes(np.zeros(4, np.float32))[:-1],
-    'type "<f2"': npy_bytes(np.zeros(4, np.float16)),
+    'type "<c8"': npy_bytes(np.zeros(4, np.complex64)),
     'type "|O"': npy_bytes(np.array([None])),
     "records": npy_bytes(np.zeros(4, "f4,i4")),
     'lacks "shape"': npy_with_header("{'descr': '<f4', 'fortran_order': False}"),
