@@ -1,6 +1,6 @@
 # The way in on Debian 12. Each target installs what it lacks; docs/development.md has the details.
 .DEFAULT_GOAL := build
-.PHONY: build demo test lint format bench configure build-packages lint-packages clean
+.PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -39,8 +39,14 @@ format: lint-packages .venv/installed
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
 
+docs: build
+	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/operators_page.py
+
 bench: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench $(ARGS)
+
+parity: build .venv/installed-bench
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.parity $(ARGS)
 
 clean:
 	rm -rf build

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 OPSET = 20  # The first with Gelu.
+TRACED_OPSET = 17
 
 
 @dataclass(frozen=True)
@@ -24,23 +25,50 @@ class Export:
     inputs: list[str]
     outputs: list[str]
     symbolic_sizes: tuple[Any, ...] | None = None  # Nested like `example`.
+    is_traced: bool = False  # By the TorchScript exporter, and not through torch.export.
 
 
 def write(name: str, path: Path) -> None:
     torch.manual_seed(0)
     export = _EXPORTS[name]()
     with torch.no_grad():
-        program = torch.onnx.export(
-            export.module.eval(),
-            export.example,
-            input_names=export.inputs,
-            output_names=export.outputs,
-            dynamic_shapes=export.symbolic_sizes,
-            opset_version=OPSET,
-            verbose=False,
-        )
+        (_trace if export.is_traced else _capture)(export, path)
+
+
+def _capture(export: Export, path: Path) -> None:
+    program = torch.onnx.export(
+        export.module.eval(),
+        export.example,
+        input_names=export.inputs,
+        output_names=export.outputs,
+        dynamic_shapes=export.symbolic_sizes,
+        opset_version=OPSET,
+        verbose=False,
+    )
     assert program is not None
     program.save(path, external_data=False)
+
+
+def _trace(export: Export, path: Path) -> None:
+    assert export.symbolic_sizes is not None
+    sizes = [
+        of_tensor
+        for nested in export.symbolic_sizes
+        for of_tensor in (nested if isinstance(nested, list) else [nested])
+    ]
+    torch.onnx.export(
+        export.module.eval(),
+        export.example,
+        path,
+        input_names=export.inputs,
+        output_names=export.outputs,
+        dynamic_axes={
+            name: {axis: size.__name__ for axis, size in of_tensor.items()}
+            for name, of_tensor in zip(export.inputs, sizes, strict=True)
+        },
+        opset_version=TRACED_OPSET,
+        dynamo=False,
+    )
 
 
 def _pretrained_or_seeded(name: str, load: Callable[[], Any], create: Callable[[], Any]) -> Any:
@@ -132,6 +160,28 @@ def _whisper_encoder() -> Export:
     return _selected(model.encoder, example, "last_hidden_state")
 
 
+class _WhisperDecoder(nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.decoder, self.projection = model.model.decoder, model.proj_out
+
+    def forward(self, ids: Tensor, audio: Tensor) -> Any:
+        states = self.decoder(input_ids=ids, encoder_hidden_states=audio, use_cache=False)
+        return self.projection(states.last_hidden_state[:, -1:])
+
+
+def _whisper_decoder() -> Export:
+    model = _transformer(transformers.WhisperForConditionalGeneration, "openai/whisper-tiny")
+    batch, length = Dim("batch"), Dim("length", max=model.config.max_target_positions)
+    return Export(
+        _WhisperDecoder(model),
+        (torch.ones(2, 5, dtype=torch.int64), torch.randn(2, 1500, model.config.d_model)),
+        ["input_ids", "encoder_hidden_states"],
+        ["logits"],
+        ({0: batch, 1: length}, {0: batch}),
+    )
+
+
 class _CachedDecoder(nn.Module):  # type: ignore[misc]
     """Takes and returns the cache as plain tensors: each layer's keys, then its values."""
 
@@ -159,9 +209,19 @@ def _smollm2() -> Export:
         num_key_value_heads=3,
         tie_word_embeddings=True,
     )
+    return _with_cache(model, model.config.num_key_value_heads, model.config.head_dim)
+
+
+def _gpt2() -> Export:
+    model = _transformer(transformers.GPT2LMHeadModel, "openai-community/gpt2")
+    heads = model.config.n_head
+    return replace(_with_cache(model, heads, model.config.n_embd // heads), is_traced=True)
+
+
+def _with_cache(model: Any, heads: int, head_size: int) -> Export:
     config = model.config
     parts = [f"{n}.{part}" for n in range(config.num_hidden_layers) for part in ("key", "value")]
-    cache = [torch.randn(2, config.num_key_value_heads, 7, config.head_dim) for _ in parts]
+    cache = [torch.randn(2, heads, 7, head_size) for _ in parts]
     batch, length, past, total = (Dim(name) for name in ("batch", "length", "past", "total"))
     return Export(
         _CachedDecoder(model),
@@ -181,5 +241,7 @@ _EXPORTS: dict[str, Callable[[], Export]] = {
     "vit": _vit,
     "bert": _bert,
     "smollm2": _smollm2,
+    "gpt2": _gpt2,
     "whisper-encoder": _whisper_encoder,
+    "whisper-decoder": _whisper_decoder,
 }

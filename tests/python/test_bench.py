@@ -5,7 +5,8 @@ import pytest
 
 import plait
 from bench import __main__ as command
-from bench import measure, models
+from bench import exactness, measure, models
+from graphs import build
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +83,25 @@ def test_the_speed_up_is_the_median_of_each_rounds_ratio(in_this_process, monkey
     monkeypatch.setattr(measure, "interleave", lambda *_: rounds)
     assert command.main(["matmul"]) == 0
     assert capsys.readouterr().out.endswith("| 2.00 | 3.00 | 2.00 | 1.00-3.00 |\n")
+
+
+def test_different_tokens_are_a_fault_however_close():
+    tokens = np.full(32, 50000)
+    _, fault = measure.compare({"tokens": tokens + (np.arange(32) == 9)}, {"tokens": tokens})
+    assert "50001" in fault
+
+
+@pytest.mark.parametrize(("ours", "is_right"), [(1.21, True), (1.23, False), (np.nan, False)])
+def test_a_quantized_model_may_be_a_tenth_further_from_f32(ours, is_right):
+    sides = ({"y": np.float32([value])} for value in (ours, 0.8, 1))
+    assert (measure.compare_quantized(*sides)[2] is None) == is_right
+
+
+def test_an_inexact_integer_contraction_is_found(save, monkeypatch):
+    weights = np.full((64, 2), 127, np.int8)
+    path = save(build("uint8[1, 64] x", "y = MatMulInteger(x, w)", w=weights))
+    feeds = {"x": np.full((1, 64), 255, np.uint8)}
+    assert exactness.check(path, feeds, threads=1) == (1, None)
+    off_by_one = {**feeds, "y": np.full((1, 2), 64 * 127 * 255 - 1, np.int32)}
+    monkeypatch.setattr(plait.Program, "run", lambda *_: off_by_one)
+    assert "is off by 1" in exactness.check(path, feeds, threads=1)[1]
