@@ -6,6 +6,9 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "plait/plait.hpp"
 
 namespace nb = nanobind;
@@ -60,40 +63,79 @@ auto without_gil(F&& work) {
 
 // Arrays
 
+/// NumPy has no such types of its own, so arrays of them cross as unsigned integers.
+bool crosses_as_bits(DType dtype) {
+  using enum DType;
+  constexpr std::array kNumpy{Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, F32, F64};
+  return std::ranges::find(kNumpy, dtype) == kNumpy.end();
+}
+
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using enum nb::dlpack::dtype_code;
   auto code = is_float(dtype) ? Float : is_signed(dtype) ? Int : is_integer(dtype) ? UInt : Bool;
+  if (crosses_as_bits(dtype)) code = UInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType from_dlpack(nb::dlpack::dtype type) {
-  for (DType dtype : all_dtypes()) {
-    if (to_dlpack(dtype) == type) return dtype;
-  }
-  throw nb::type_error("an array has an element type that plait lacks");
+template <class Predicate>
+DType find_dtype(Predicate matches) {
+  const auto found = std::ranges::find_if(all_dtypes(), matches);
+  if (found == all_dtypes().end())
+    throw nb::type_error("an array has an element type that plait lacks");
+  return *found;
+}
+
+nb::object values_function(const char* name) {
+  return nb::module_::import_("plait._values").attr(name);
 }
 
 Array borrow_array(nb::handle object) {
   using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-  auto dense = std::make_shared<Dense>(nb::cast<Dense>(object, /*convert=*/false));
-  return {from_dlpack(dense->dtype()),
+  auto dense = std::make_shared<Dense>();
+  DType dtype{};
+  if (nb::try_cast(object, *dense, /*convert=*/false)) {
+    dtype =
+        find_dtype([&](DType d) { return to_dlpack(d) == dense->dtype() && !crosses_as_bits(d); });
+  } else {
+    const nb::object name_and_bits = values_function("to_bits")(object);
+    const std::string name = encode(name_and_bits[0]);
+    dtype = find_dtype([&](DType d) { return name_of(d) == name; });
+    *dense = nb::cast<Dense>(name_and_bits[1], /*convert=*/false);
+  }
+  return {dtype,
           {dense->shape_ptr(), dense->shape_ptr() + dense->ndim()},
           const_cast<void*>(dense->data()),
           dense};
 }
 
-NamedArrays borrow_arrays(const nb::dict& objects) {
-  NamedArrays arrays;
-  for (auto [name, object] : objects) arrays.emplace(encode(name), borrow_array(object));
-  return arrays;
+Value borrow_value(nb::handle object) {
+  if (object.is_none()) return {};
+  if (!nb::isinstance<nb::list>(object)) return Value::tensor(borrow_array(object));
+  Value sequence = Value::sequence({});
+  for (nb::handle element : object) sequence.arrays.push_back(borrow_array(element));
+  return sequence;
+}
+
+NamedValues borrow_values(const nb::dict& objects) {
+  NamedValues values;
+  for (auto [name, object] : objects) values.emplace(encode(name), borrow_value(object));
+  return values;
 }
 
 nb::object to_numpy(const Array& array) {
   nb::capsule owner(new Array(array),
                     [](void* kept) noexcept { delete static_cast<Array*>(kept); });
   std::vector<size_t> shape(array.shape().begin(), array.shape().end());
-  return nb::cast(nb::ndarray<nb::numpy>(array.data(), shape.size(), shape.data(), owner, nullptr,
-                                         to_dlpack(array.dtype())));
+  nb::object result = nb::cast(nb::ndarray<nb::numpy>(array.data(), shape.size(), shape.data(),
+                                                      owner, nullptr, to_dlpack(array.dtype())));
+  if (!crosses_as_bits(array.dtype())) return result;
+  return values_function("from_bits")(name_of(array.dtype()), result);
+}
+
+nb::object to_object(const Value& value) {
+  if (value.form == Value::Form::Absent) return nb::none();
+  if (value.form == Value::Form::Sequence) return to_list(value.arrays, to_numpy);
+  return to_numpy(value.arrays.front());
 }
 
 // Descriptions
@@ -105,8 +147,10 @@ nb::object describe_dim(const Dim& dim) {
 
 nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
   return to_list(tensors, [](const TensorInfo& tensor) {
-    return nb::make_tuple(to_str(tensor.name), name_of(tensor.dtype),
-                          to_list(tensor.shape, describe_dim));
+    nb::object shape = nb::none();
+    if (tensor.has_shape) shape = nb::tuple(to_list(tensor.shape, describe_dim));
+    return nb::make_tuple(to_str(tensor.name), name_of(tensor.dtype), shape, tensor.is_sequence,
+                          tensor.is_optional);
   });
 }
 
@@ -124,21 +168,32 @@ nb::tuple describe_target(const TargetInfo& target) {
                         target.runs, to_str(target.reason));
 }
 
+nb::tuple describe_operator(const OperatorInfo& op) {
+  return nb::make_tuple(to_str(op.name), to_str(op.domain), to_str(op.note));
+}
+
 // Options and errors
+
+/// The function must outlive the result.
+ProgressCallback to_callback(nb::handle function) {
+  return [function](const Progress& progress) {
+    nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    function(progress.stage, progress.done, progress.total);
+  };
+}
 
 /// From a plait._options.Options, which must outlive the result.
 Options to_options(nb::handle from) {
   Options options{.target = encode(from.attr("target")),
                   .threads = nb::cast<int>(from.attr("threads")),
-                  .exact = nb::cast<bool>(from.attr("exact"))};
+                  .exact = nb::cast<bool>(from.attr("exact")),
+                  .seed = nb::cast<uint64_t>(from.attr("seed")),
+                  .deterministic = nb::cast<bool>(from.attr("deterministic")),
+                  .progress = to_callback(from.attr("progress"))};
   for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
     options.dims[encode(name)] = nb::cast<int64_t>(size);
   }
-  options.progress = [from](const Progress& progress) {
-    nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    from.attr("progress")(progress.stage, progress.done, progress.total);
-  };
   return options;
 }
 
@@ -164,21 +219,40 @@ void bind_errors() {
   translate_to<InternalError>("InternalError");
 }
 
+/// Watching a compile costs more than a small model's run, so Python first tries without a
+/// `progress` function. If the call turns out to need a compile, the result is then None.
+template <class Work, class Convert>
+nb::object serve(const nb::dict& inputs, nb::handle progress, Work work, Convert convert) {
+  struct MustCompile {};
+  const NamedValues values = borrow_values(inputs);
+  const ProgressCallback callback =
+      progress.is_none() ? [](const Progress&) { throw MustCompile(); } : to_callback(progress);
+  try {
+    return to_list(without_gil([&] { return work(values, callback); }), convert);
+  } catch (const MustCompile&) {
+    return nb::none();
+  }
+}
+
 void bind_program(nb::module_& module) {
+  const auto run = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
+    return serve(
+        inputs, progress, [&](const auto&... call) { return self.run(call...); }, to_object);
+  };
+  const auto profile = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
+    return serve(
+        inputs, progress, [&](const auto&... call) { return self.profile(call...); },
+        std::identity());
+  };
   nb::class_<Program>(module, "Program")
       .def("inputs", [](const Program& self) { return describe_tensors(self.inputs()); })
+      .def("defaults", [](const Program& self) { return describe_tensors(self.defaults()); })
       .def("outputs", [](const Program& self) { return describe_tensors(self.outputs()); })
       .def("kernels", [](const Program& self) { return to_list(self.kernels(), describe_kernel); })
       .def("threads", &Program::threads)
-      .def("run",
-           [](const Program& self, const nb::dict& inputs) {
-             NamedArrays arrays = borrow_arrays(inputs);
-             return to_list(without_gil([&] { return self.run(arrays); }), to_numpy);
-           })
-      .def("profile", [](const Program& self, const nb::dict& inputs) {
-        NamedArrays arrays = borrow_arrays(inputs);
-        return without_gil([&] { return self.profile(arrays); });
-      });
+      .def("compilations", &Program::compilations)
+      .def("run", run, nb::arg(), nb::arg().none())
+      .def("profile", profile, nb::arg(), nb::arg().none());
 }
 
 void bind_model(nb::module_& module) {
@@ -199,6 +273,10 @@ void bind_model(nb::module_& module) {
            [](const Model& self) {
              return describe_tensors(without_gil([&] { return inputs_of(self); }));
            })
+      .def("defaults",
+           [](const Model& self) {
+             return describe_tensors(without_gil([&] { return defaults_of(self); }));
+           })
       .def("compile",
            [](const Model& self, nb::handle given) {
              Options options = to_options(given);
@@ -209,10 +287,16 @@ void bind_model(nb::module_& module) {
              Options options = to_options(given);
              return to_str(without_gil([&] { return explain(self, stage, options); }));
            })
+      .def("explain_call",
+           [](const Model& self, const nb::dict& inputs, Stage stage, nb::handle given) {
+             NamedValues values = borrow_values(inputs);
+             Options options = to_options(given);
+             return to_str(without_gil([&] { return explain(self, values, stage, options); }));
+           })
       .def("check", [](const Model& self, const nb::dict& inputs, nb::handle given, double limit) {
-        NamedArrays arrays = borrow_arrays(inputs);
+        NamedValues values = borrow_values(inputs);
         Options options = to_options(given);
-        return to_list(without_gil([&] { return check(self, arrays, options, limit); }),
+        return to_list(without_gil([&] { return check(self, values, options, limit); }),
                        describe_comparison);
       });
 }
@@ -225,6 +309,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   module.def("version", version);
   module.def("targets", [] { return to_list(targets(), describe_target); });
+  module.def("operators", [] { return to_list(operators(), describe_operator); });
   module.def("dtypes", [] { return to_list(all_dtypes(), name_of); });
 }
 

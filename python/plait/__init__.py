@@ -5,7 +5,16 @@
 """
 
 from plait import _native
-from plait._compiler import Comparison, TargetInfo, check, compile, explain, targets
+from plait._compiler import (
+    Comparison,
+    OperatorInfo,
+    TargetInfo,
+    check,
+    compile,
+    explain,
+    operators,
+    targets,
+)
 from plait._program import KernelInfo, Program
 from plait._tensors import TensorInfo
 from plait.errors import (
@@ -27,6 +36,7 @@ __all__ = [
     "InternalError",
     "KernelInfo",
     "ModelError",
+    "OperatorInfo",
     "Program",
     "TargetInfo",
     "TensorInfo",
@@ -35,5 +45,6 @@ __all__ = [
     "check",
     "compile",
     "explain",
+    "operators",
     "targets",
 ]

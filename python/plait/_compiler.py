@@ -8,7 +8,8 @@ from typing import Protocol, TypeAlias, runtime_checkable
 from plait import _native
 from plait._options import ProgressCallback, compiling
 from plait._program import Program
-from plait._tensors import dense_inputs, describe, quote
+from plait._tensors import describe, quote
+from plait._values import Value, dense_values
 from plait.errors import InputError, ModelError
 
 
@@ -43,6 +44,15 @@ class TargetInfo:
     reason: str
 
 
+@dataclass(frozen=True)
+class OperatorInfo:
+    """An operator. ONNX's own have an empty `domain`; `note` gives its limits, if it has any."""
+
+    name: str
+    domain: str
+    note: str
+
+
 def _load(model: ModelSource) -> _native.Model:
     if isinstance(model, str | os.PathLike):
         path = os.fsencode(model)
@@ -58,6 +68,10 @@ def _load(model: ModelSource) -> _native.Model:
     )
 
 
+def _values_for(model: _native.Model, inputs: Mapping[str, object]) -> Mapping[str, Value]:
+    return dense_values(inputs, describe(model.inputs() + model.defaults()))
+
+
 def compile(
     model: ModelSource,
     target: str = "cpu",
@@ -65,9 +79,13 @@ def compile(
     threads: int | None = None,
     dims: Mapping[str, int] | None = None,
     exact: bool = False,
+    seed: int = 0,
+    deterministic: bool = True,
     progress: ProgressCallback | None = None,
 ) -> Program:
     """Compiles an ONNX model once, for every value of its named sizes.
+
+    If the graph's structure depends on the inputs, compiling waits for the first call.
 
     Args:
         model: A path, the bytes of a file, or an `onnx.ModelProto`.
@@ -75,32 +93,41 @@ def compile(
         threads: How many to run on. By default, all that affinity and the cgroup quota allow.
         dims: Named sizes to pin.
         exact: Forbids the rewrites that approximate.
+        seed: For random operators that have none of their own.
+        deterministic: If false, threads may update floats in any order.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """
-    with compiling(target, threads, dims, exact, progress) as options:
-        return Program(_load(model).compile(options))
+    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+        return Program(_load(model).compile(options), progress)
 
 
 def explain(
     model: ModelSource,
     stage: str = "fused",
     *,
+    inputs: Mapping[str, object] | None = None,
     target: str = "cpu",
     threads: int | None = None,
     dims: Mapping[str, int] | None = None,
     exact: bool = False,
+    seed: int = 0,
+    deterministic: bool = True,
     progress: ProgressCallback | None = None,
 ) -> str:
     """The model as text after a stage of compiling. The options are those of `compile`.
 
-    The stages are graph, optimized, fused, scheduled, lowered, source and assembly.
+    The stages are graph, optimized, fused, scheduled, lowered, source and assembly. With `inputs`,
+    the text is that of the variant that serves them.
     """
     stages = _native.Stage.__members__
     if stage not in stages:
         raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
-    with compiling(target, threads, dims, exact, progress) as options:
-        return _load(model).explain(stages[stage], options)
+    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+        loaded = _load(model)
+        if inputs is None:
+            return loaded.explain(stages[stage], options)
+        return loaded.explain_call(_values_for(loaded, inputs), stages[stage], options)
 
 
 def check(
@@ -112,6 +139,8 @@ def check(
     threads: int | None = None,
     dims: Mapping[str, int] | None = None,
     exact: bool = False,
+    seed: int = 0,
+    deterministic: bool = True,
     progress: ProgressCallback | None = None,
 ) -> list[Comparison]:
     """Compares what each kernel writes with the reference evaluator's value, in launch order.
@@ -119,9 +148,14 @@ def check(
     Floats match within `tolerance`, and integers when equal. The options are those of `compile`.
     """
     loaded = _load(model)
-    arrays = dense_inputs(inputs, describe(loaded.inputs()))
-    with compiling(target, threads, dims, exact, progress) as options:
-        return [Comparison(*result) for result in loaded.check(arrays, options, tolerance)]
+    values = _values_for(loaded, inputs)
+    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+        return [Comparison(*result) for result in loaded.check(values, options, tolerance)]
+
+
+def operators() -> list[OperatorInfo]:
+    """The ONNX operators that can be imported, by domain and name."""
+    return [OperatorInfo(*operator) for operator in _native.operators()]
 
 
 def targets() -> list[TargetInfo]:

@@ -20,6 +20,8 @@ class Options:
     threads: int
     dims: dict[str, int]
     exact: bool
+    seed: int
+    deterministic: bool
     progress: ProgressCallback
 
 
@@ -41,9 +43,11 @@ def compiling(
     threads: int | None,
     dims: Mapping[str, int] | None,
     exact: bool,
+    seed: int,
+    deterministic: bool,
     progress: ProgressCallback | None,
 ) -> Iterator[Options]:
-    """The options for one compile. Any progress line is erased when it ends."""
+    """The options for one compile, which is watched until the block ends."""
     if not isinstance(dims, Mapping | None):
         raise InputError(f"dims must be a dict of sizes by name, but is {dims!r}")
     sizes = {
@@ -52,6 +56,14 @@ def compiling(
     }
     target = _text(target, "target")
     threads = 0 if threads is None else _count(threads, "threads", bits=31)
+    seed = _count(seed, "seed", bits=64)
+    with watching(progress) as advance:
+        yield Options(target, threads, sizes, bool(exact), seed, bool(deterministic), advance)
+
+
+@contextmanager
+def watching(progress: ProgressCallback | None) -> Iterator[ProgressCallback]:
+    """The function that one compile reports to. Any progress line is erased when it ends."""
     line = ProgressLine()
     listener = line.show if progress is None else progress
 
@@ -61,6 +73,6 @@ def compiling(
 
     with delaying_exit():
         try:
-            yield Options(target, threads, sizes, bool(exact), advance)
+            yield advance
         finally:
             line.erase()

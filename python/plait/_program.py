@@ -1,13 +1,16 @@
 """A compiled model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from plait import _native
-from plait._tensors import Array, TensorInfo, dense_inputs, describe, list_names, quote
+from plait._options import ProgressCallback, watching
+from plait._tensors import TensorInfo, dense_inputs, describe, list_names, quote
+from plait._values import Value, dense_values, takes_only_tensors
 from plait.errors import InputError
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,19 @@ class KernelInfo:
 class Program:
     """What `plait.compile` returns. Any number of threads may run it at once.
 
-    Inputs are NumPy arrays, or anything with `__dlpack__`. Outputs own their memory.
+    Inputs are NumPy arrays, or anything with `__dlpack__`. A sequence is a list of those, and an
+    absent optional is None. Outputs own their memory.
+
+    A call that changes the graph's structure compiles a variant, which later calls reuse.
     """
 
-    def __init__(self, native: _native.Program) -> None:
+    def __init__(self, native: _native.Program, progress: ProgressCallback | None = None) -> None:
         self._native = native
+        self._progress = progress
         self._inputs = describe(native.inputs())
+        self._defaults = describe(native.defaults())
+        self._parameters = self._inputs + self._defaults
+        self._dense = dense_inputs if takes_only_tensors(self._parameters) else dense_values
         self._outputs = describe(native.outputs())
         self._input_names = [tensor.name for tensor in self._inputs]
         self._output_names = [tensor.name for tensor in self._outputs]
@@ -37,21 +47,31 @@ class Program:
         return list(self._inputs)
 
     @property
+    def defaults(self) -> list[TensorInfo]:
+        """Further inputs, which have an initializer and so may be left out."""
+        return list(self._defaults)
+
+    @property
     def outputs(self) -> list[TensorInfo]:
         return list(self._outputs)
 
-    @cached_property
+    @property
     def kernels(self) -> list[KernelInfo]:
-        """In launch order."""
+        """Those of the variant that ran last, in launch order."""
         return [KernelInfo(*kernel) for kernel in self._native.kernels()]
 
     @property
     def threads(self) -> int:
         return self._native.threads()
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, Array]:
+    @property
+    def compilations(self) -> int:
+        """How many times the model has been compiled so far."""
+        return self._native.compilations()
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order."""
-        outputs = self._native.run(dense_inputs(inputs, self._inputs))
+        outputs = self._serve(self._native.run, inputs)
         return dict(zip(self._output_names, outputs, strict=True))
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
@@ -65,12 +85,25 @@ class Program:
             if name in named:
                 raise InputError(f"input {quote(name)} is given both by position and by name")
             named[name] = value
-        outputs = self._native.run(dense_inputs(named, self._inputs))
+        outputs = self._serve(self._native.run, named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def profile(self, inputs: Mapping[str, object]) -> list[float]:
         """Runs once, and returns the seconds that each of `kernels` took."""
-        return self._native.profile(dense_inputs(inputs, self._inputs))
+        return self._serve(self._native.profile, inputs)
+
+    def _serve(
+        self,
+        work: Callable[[Mapping[str, Value], ProgressCallback | None], _Result | None],
+        inputs: Mapping[str, object],
+    ) -> _Result:
+        values = self._dense(inputs, self._parameters)
+        result = work(values, None)
+        if result is None:
+            with watching(self._progress) as advance:
+                result = work(values, advance)
+        assert result is not None
+        return result
 
     def __repr__(self) -> str:
         return f"<plait.Program from {list_names(self._inputs)} to {list_names(self._outputs)}>"

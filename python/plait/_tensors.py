@@ -43,15 +43,20 @@ TYPE_NAMES = {numpy_type(name): name for name in _native.dtypes()}
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. A size that is known only at run time is a name, or a formula of them."""
+    """An input or output. A size that is known only at run time is a name, or a formula of them.
+
+    The shape is None if even the rank is unknown. A sequence has its elements' type and shape.
+    """
 
     name: str
     dtype: np.dtype[Any]
-    shape: tuple[int | str, ...]
+    shape: tuple[int | str, ...] | None
+    is_sequence: bool = False
+    is_optional: bool = False
 
 
-def describe(tensors: Iterable[tuple[str, str, list[int | str]]]) -> list[TensorInfo]:
-    return [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in tensors]
+def describe(tensors: Iterable[tuple[Any, ...]]) -> list[TensorInfo]:
+    return [TensorInfo(name, numpy_type(dtype), *rest) for name, dtype, *rest in tensors]
 
 
 def quote(name: object) -> str:

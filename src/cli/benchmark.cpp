@@ -56,7 +56,7 @@ double quantile(const std::vector<double>& values, double fraction) {
   return values[std::lround(fraction * static_cast<double>(values.size() - 1))];
 }
 
-std::vector<double> time_runs(const Program& program, const NamedArrays& inputs, int runs) {
+std::vector<double> time_runs(const Program& program, const NamedValues& inputs, int runs) {
   repeat(kWarmUp, [&] { program.run(inputs); });
   std::vector<double> times;
   repeat(effort_for(runs), [&] {
@@ -68,7 +68,7 @@ std::vector<double> time_runs(const Program& program, const NamedArrays& inputs,
   return times;
 }
 
-std::vector<double> time_kernels(const Program& program, const NamedArrays& inputs, int runs) {
+std::vector<double> time_kernels(const Program& program, const NamedValues& inputs, int runs) {
   std::vector<std::vector<double>> samples(program.kernels().size());
   repeat(effort_for(runs), [&] {
     std::vector<double> times = program.profile(inputs);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/benchmark.hpp"
+#include "cli/values.hpp"
 
 namespace plait::cli {
 
@@ -11,7 +12,7 @@ void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
   using Json = nlohmann::ordered_json;
   const std::vector<KernelInfo> kernels = benchmark.program.kernels();
   Json shapes = Json::object();
-  for (const auto& [name, array] : benchmark.inputs) shapes[name] = array.shape();
+  for (const auto& [name, array] : flattened(benchmark.inputs)) shapes[name] = array.shape();
   Json report = {
       {"model", request.model},
       {"target", request.options.target},

@@ -7,49 +7,64 @@
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
 #include "cli/text.hpp"
+#include "cli/values.hpp"
 
 namespace plait::cli {
 namespace {
 
-struct Prepared {
+struct FirstRun {
   Program program;
-  NamedArrays inputs;
-  double compile_time;
+  NamedValues inputs;
+  std::vector<Value> outputs;
+  double compile_time = 0;
+  double run_time = 0;  ///< Includes the compile of a variant, if the inputs needed one.
+  bool made_variant = false;
 };
 
 /// The inputs come first, so that a mistake in them is reported without waiting for a compile.
-Prepared prepare(const Request& request) {
+FirstRun compile_and_run(const Request& request) {
   Model model = Model::load(request.model);
-  NamedArrays inputs = gather_inputs(inputs_of(model), request);
-  Stopwatch stopwatch;
-  Program program = compile(model, ProgressLine().watching(request.options));
-  return {std::move(program), std::move(inputs), stopwatch.seconds()};
+  NamedValues inputs = gather_values(model, request);
+  ProgressLine line;
+  const Options options = line.watching(request.options);
+  const Stopwatch compiling;
+  FirstRun first{compile(model, options), std::move(inputs), {}, compiling.seconds()};
+  const int compilations = first.program.compilations();
+  const Stopwatch running;
+  first.outputs = first.program.run(first.inputs, options.progress);
+  first.run_time = running.seconds();
+  first.made_variant = first.program.compilations() > compilations;
+  return first;
 }
 
 }  // namespace
 
 void run_command(const Request& request) {
-  auto [program, inputs, compile_time] = prepare(request);
-  Stopwatch stopwatch;
-  std::vector<Array> outputs = program.run(inputs);
-  const double run_time = stopwatch.seconds();
-
+  auto [program, inputs, outputs, compile_time, run_time, made_variant] = compile_and_run(request);
   Table rows;
-  NamedArrays by_name;
+  NamedValues by_name;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = program.outputs()[i].name;
-    rows.push_back({name_text(name), type_text(outputs[i]), values_text(outputs[i])});
     by_name.emplace(name, outputs[i]);
+    for (const auto& [label, array] : parts_of(name, outputs[i]))
+      rows.push_back({name_text(label), type_text(array), values_text(array)});
+    if (!outputs[i].arrays.empty()) continue;
+    const bool is_absent = outputs[i].form == Value::Form::Absent;
+    rows.push_back({name_text(name), is_absent ? "absent" : "an empty sequence", ""});
   }
-  if (!request.output_file.empty()) write_npz(request.output_file, by_name);
+  if (!request.output_file.empty()) write_npz(request.output_file, flattened(by_name));
   print_table(rows);
-  fmt::print("{}, compiled in {}, ran in {} on {}\n",
-             count_text(program.kernels().size(), "kernel"), seconds_text(compile_time),
-             seconds_text(run_time), count_text(program.threads(), "thread"));
+  const std::string times = made_variant
+                                ? "compiled and ran in " + seconds_text(compile_time + run_time)
+                                : fmt::format("compiled in {}, ran in {}",
+                                              seconds_text(compile_time), seconds_text(run_time));
+  fmt::print("{}, {} on {}\n", count_text(program.kernels().size(), "kernel"), times,
+             count_text(program.threads(), "thread"));
 }
 
 void bench_command(const Request& request) {
-  auto [program, inputs, compile_time] = prepare(request);
+  auto [program, inputs, outputs, compile_time, run_time, made_variant] = compile_and_run(request);
+  if (made_variant) compile_time += run_time;
   Benchmark benchmark{program, inputs, compile_time, time_runs(program, inputs, request.runs)};
   if (request.profile) benchmark.kernel_times = time_kernels(program, inputs, request.runs);
   if (request.json) {
@@ -61,7 +76,7 @@ void bench_command(const Request& request) {
 
 void check_command(const Request& request) {
   Model model = Model::load(request.model);
-  NamedArrays inputs = gather_inputs(inputs_of(model), request);
+  NamedValues inputs = gather_values(model, request);
   std::vector<Comparison> results = check(model, inputs, ProgressLine().watching(request.options));
 
   auto first = std::ranges::find(results, false, &Comparison::matches);
@@ -84,7 +99,10 @@ void explain_command(const Request& request) {
   if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
   Options options = request.options;
   options.dims = request.dims;
-  std::string text = explain(model, request.stage, ProgressLine().watching(options));
+  const std::string text = request.input_files.empty()
+                               ? explain(model, request.stage, ProgressLine().watching(options))
+                               : explain(model, gather_values(model, request), request.stage,
+                                         ProgressLine().watching(options));
   fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
 }
 

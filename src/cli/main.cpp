@@ -81,14 +81,22 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
   add_entries(command, "--dim", "NAME=SIZE", dim_help, request.dims,
               [](const std::string& text) { return parse_integer<int64_t>(text, 0); });
   command->add_flag("--exact", request.options.exact, "Forbid the rewrites that approximate");
+  add_option(
+      command, "--seed", "N", "For random operators without one of their own (default: 0)",
+      [&](const std::string& text) { request.options.seed = parse_integer<uint64_t>(text, 0); });
+  command->add_flag("--deterministic,!--no-deterministic", request.options.deterministic,
+                    "Whether every run must give the same bits (default: it must)");
   return command;
+}
+
+void add_inputs(CLI::App* command, const std::string& help, Request& request) {
+  add_entries(command, "--input", "NAME=FILE.npy", help, request.input_files, std::identity());
 }
 
 CLI::App* add_running_command(CLI::App& app, const std::string& name, const std::string& help,
                               Request& request) {
   CLI::App* command = add_model_command(app, name, help, "A named size to run at", request);
-  add_entries(command, "--input", "NAME=FILE.npy", "An input (default: seeded random values)",
-              request.input_files, std::identity());
+  add_inputs(command, "An input (default: seeded random values)", request);
   return command;
 }
 
@@ -111,6 +119,7 @@ void add_commands(CLI::App& app, Request& request) {
       app, "explain", "Print a model after one stage of compiling", "A named size to pin", request);
   add_option(explain, "--stage", "STAGE", "One of " + stage_names() + " (default: fused)",
              [&](const std::string& text) { request.stage = parse_stage(text); });
+  add_inputs(explain, "An input, to print the variant that serves it", request);
   explain->callback([&] { explain_command(request); });
 
   app.add_subcommand("targets", "List what can be compiled for and run here")

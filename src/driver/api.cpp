@@ -4,8 +4,8 @@
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
 #include "base/support.hpp"
-#include "driver/executable.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/program.hpp"
+#include "frontend/onnx/operators.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
 #include "plait/plait.hpp"
@@ -13,16 +13,92 @@
 namespace plait {
 namespace {
 
-ir::Graph graph_of(const Model& model, const Options& options) {
-  if (options.progress) options.progress({"reading"});
-  return onnx::import_model(model.impl().source, options.dims);
-}
-
 target::Cpu runnable_cpu(const Options& options) {
   target::Cpu cpu = driver::cpu_for(options);
   if (const std::string reason = target::why_cannot_run(cpu); !reason.empty())
     fail<DeviceError>("{} cannot run here: {}", cpu.name, reason);
   return cpu;
+}
+
+/// The graph that serves a call, and the arrays for its inputs.
+struct Specialised {
+  ir::Graph graph;
+  NamedArrays inputs;
+};
+
+template <class Inputs>
+Specialised specialise(const Model& model, const Inputs& inputs, const Options& options) {
+  if (options.progress) options.progress({"reading"});
+  const onnx::Source& source = model.impl().source;
+  const driver::Parameters parameters(onnx::signature_of(source, options.dims));
+  // For its errors: an import for a call would blame the model's own faults on the inputs.
+  driver::import_general(source, options);
+  const driver::Call call = parameters.match(inputs);
+  parameters.validate(call);
+  const onnx::Imported imported = driver::import_for_call(source, options, parameters, call);
+  std::atomic<int64_t> runs = 0;
+  const std::vector<Array> arrays = driver::Binding(imported, parameters, &call).inputs(call, runs);
+  Specialised result{imported.graph};
+  for (size_t n = 0; n < arrays.size(); ++n) {
+    std::string& name = result.graph.inputs[n].label().name;
+    while (!result.inputs.emplace(name, arrays[n]).second) name += '\'';
+  }
+  return result;
+}
+
+std::vector<Array> tensors_of(std::vector<Value> values, const std::vector<TensorInfo>& outputs) {
+  std::vector<Array> arrays;
+  arrays.reserve(values.size());
+  for (Value& value : values) {
+    if (value.form != Value::Form::Tensor) {
+      fail<InputError>("output {} is {}, which only a run on NamedValues can return",
+                       quote(outputs[arrays.size()].name),
+                       value.form == Value::Form::Sequence ? "a sequence" : "absent");
+    }
+    arrays.push_back(std::move(value.arrays.front()));
+  }
+  return arrays;
+}
+
+std::vector<double> time_kernels(const Program::Impl& program, const driver::Call& call,
+                                 const ProgressCallback& progress) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> seconds;
+  program.run(call, progress, [&](const driver::Executable& variant, const auto& inputs) {
+    seconds.assign(variant.manifest().kernels.size(), 0);
+    Clock::time_point last = Clock::now();
+    return variant.run(inputs, {.after_launch = [&](int launch, const int64_t*) {
+                         const Clock::time_point now = Clock::now();
+                         seconds[variant.manifest().kernel_of_launch[launch]] +=
+                             std::chrono::duration<double>(now - last).count();
+                         last = now;
+                       }});
+  });
+  return seconds;
+}
+
+std::string text_at(Stage stage, const ir::Graph& graph, const target::Cpu& cpu,
+                    const Options& options) {
+  if (stage == Stage::Graph) return ir::to_string(graph);
+  const ir::Graph optimized = optimize::optimize(graph, cpu);
+  if (stage == Stage::Optimized) return ir::to_string(optimized);
+  driver::Forms forms =
+      driver::translate(optimize::separate_weights(optimized).main, cpu, options.progress);
+  if (stage == Stage::Fused) return fuse::to_string(forms.plan);
+  if (stage == Stage::Scheduled) return ir::to_string(lower::make_mixed(forms.schedule).module);
+  ir::Module& module = forms.lowered.module;
+  if (stage == Stage::Lowered) return ir::to_string(module);
+  lower::legalize(module, cpu);
+  return stage == Stage::Source ? codegen::emit_llvm_ir(module, cpu)
+                                : codegen::emit_assembly(module, cpu);
+}
+
+template <class Inputs>
+std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, const Options& options,
+                                   double tolerance) {
+  const target::Cpu cpu = runnable_cpu(options);
+  const auto [graph, arrays] = specialise(model, inputs, options);
+  return driver::check_graph(graph, arrays, cpu, tolerance, options.progress);
 }
 
 }  // namespace
@@ -39,67 +115,75 @@ Model Model::from_bytes(std::string bytes) {
   return Model(std::make_shared<Impl>(Impl{{*owner, owner, ""}}));
 }
 
-const std::vector<TensorInfo>& Program::inputs() const { return impl_->manifest().inputs; }
-const std::vector<TensorInfo>& Program::outputs() const { return impl_->manifest().outputs; }
-std::vector<KernelInfo> Program::kernels() const { return impl_->manifest().kernels; }
+const std::vector<TensorInfo>& Program::inputs() const { return impl_->signature().inputs; }
+const std::vector<TensorInfo>& Program::defaults() const { return impl_->signature().defaults; }
+const std::vector<TensorInfo>& Program::outputs() const { return impl_->signature().outputs; }
 int Program::threads() const { return impl_->threads(); }
+int Program::compilations() const { return impl_->compilations(); }
 
+std::vector<KernelInfo> Program::kernels() const {
+  const Impl::Variant variant = impl_->latest();
+  return variant ? variant->executable.manifest().kernels : std::vector<KernelInfo>();
+}
+
+std::vector<Value> Program::run(const NamedValues& inputs, const ProgressCallback& progress) const {
+  return impl_->run(impl_->parameters().match(inputs), progress);
+}
 std::vector<Array> Program::run(const NamedArrays& inputs) const {
-  return impl_->run(impl_->in_order(inputs));
+  return tensors_of(impl_->run(impl_->parameters().match(inputs)), outputs());
 }
 std::vector<Array> Program::run(const std::vector<Array>& inputs) const {
-  return impl_->run(inputs);
+  return tensors_of(impl_->run(impl_->parameters().match(inputs)), outputs());
 }
 
+std::vector<double> Program::profile(const NamedValues& inputs,
+                                     const ProgressCallback& progress) const {
+  return time_kernels(*impl_, impl_->parameters().match(inputs), progress);
+}
 std::vector<double> Program::profile(const NamedArrays& inputs) const {
-  using Clock = std::chrono::steady_clock;
-  const std::vector<Array> arrays = impl_->in_order(inputs);
-  std::vector<double> seconds(kernels().size());
-  Clock::time_point last = Clock::now();
-  impl_->run(arrays, {.after_launch = [&](int launch, const int64_t*) {
-               const Clock::time_point now = Clock::now();
-               seconds[impl_->manifest().kernel_of_launch[launch]] +=
-                   std::chrono::duration<double>(now - last).count();
-               last = now;
-             }});
-  return seconds;
+  return time_kernels(*impl_, impl_->parameters().match(inputs), {});
 }
 
 Program compile(const Model& model, const Options& options) {
-  const target::Cpu cpu = runnable_cpu(options);
-  driver::Artifact artifact =
-      driver::compile_graph(graph_of(model, options), cpu, options.progress).artifact;
-  return Program(std::make_shared<Program::Impl>(std::move(artifact), cpu.threads));
+  return Program(
+      std::make_shared<Program::Impl>(model.impl().source, options, runnable_cpu(options)));
 }
 
 std::string explain(const Model& model, Stage stage, const Options& options) {
   const target::Cpu cpu = driver::cpu_for(options);
-  const ir::Graph graph = graph_of(model, options);
-  if (stage == Stage::Graph) return ir::to_string(graph);
-  const ir::Graph optimized = optimize::optimize(graph, cpu);
-  if (stage == Stage::Optimized) return ir::to_string(optimized);
-  driver::Forms forms =
-      driver::translate(optimize::separate_weights(optimized).main, cpu, options.progress);
-  if (stage == Stage::Fused) return fuse::to_string(forms.plan);
-  if (stage == Stage::Scheduled) return ir::to_string(lower::make_mixed(forms.schedule).module);
-  ir::Module& module = forms.lowered.module;
-  if (stage == Stage::Lowered) return ir::to_string(module);
-  lower::legalize(module, cpu);
-  return stage == Stage::Source ? codegen::emit_llvm_ir(module, cpu)
-                                : codegen::emit_assembly(module, cpu);
+  if (options.progress) options.progress({"reading"});
+  const onnx::ImportOptions general{options.dims, options.seed};
+  return text_at(stage, onnx::import_variant(model.impl().source, general).graph, cpu, options);
+}
+
+std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
+                    const Options& options) {
+  const target::Cpu cpu = driver::cpu_for(options);
+  return text_at(stage, specialise(model, inputs, options).graph, cpu, options);
 }
 
 std::vector<Comparison> check(const Model& model, const NamedArrays& inputs, const Options& options,
                               double tolerance) {
-  const target::Cpu cpu = runnable_cpu(options);
-  return driver::check_graph(graph_of(model, options), inputs, cpu, tolerance, options.progress);
+  return check_call(model, inputs, options, tolerance);
+}
+std::vector<Comparison> check(const Model& model, const NamedValues& inputs, const Options& options,
+                              double tolerance) {
+  return check_call(model, inputs, options, tolerance);
 }
 
 std::vector<TensorInfo> inputs_of(const Model& model) {
-  const ir::Graph graph = graph_of(model, {});
-  return mapped(graph.inputs, [](ir::Tensor input) {
-    return driver::describe(input.label().name, input.dtype(), input.shape());
+  return onnx::signature_of(model.impl().source).inputs;
+}
+std::vector<TensorInfo> defaults_of(const Model& model) {
+  return onnx::signature_of(model.impl().source).defaults;
+}
+
+std::vector<OperatorInfo> operators() {
+  std::vector<OperatorInfo> all = mapped(onnx::all_operators(), [](const onnx::Operator& op) {
+    return OperatorInfo{std::string(op.name), std::string(op.domain), std::string(op.note)};
   });
+  std::ranges::sort(all, {}, [](const OperatorInfo& op) { return std::tie(op.domain, op.name); });
+  return all;
 }
 
 std::vector<TargetInfo> targets() {

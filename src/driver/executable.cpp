@@ -52,13 +52,15 @@ std::string sizes_text(const Manifest& manifest, const std::vector<Array>& input
     fail<DeviceError>("out of memory: {} bytes were needed", call.found);
   ensure(call.status == PLAIT_CHECK_FAILED, "a run ended with status {}", call.status);
   const CheckInfo& check = manifest.checks.at(call.check);
-  const std::string message = ir::describe_failure(check.message, call.found, call.limit);
-  if (check.about == CheckInfo::About::Sizes)
-    fail<InputError>("{} (here {})", message, sizes_text(manifest, inputs));
-  if (check.about == CheckInfo::About::Values) throw InputError(message);
-  const Array& given = inputs[check.input];
-  fail<InputError>("{}, but it is {}{}", message, name_of(given.dtype()),
-                   shape_text(given.shape()));
+  std::string message = ir::describe_failure(check.message, call.found, call.limit);
+  if (check.about == CheckInfo::About::Sizes) {
+    if (const std::string sizes = sizes_text(manifest, inputs); !sizes.empty())
+      message += fmt::format(" (here {})", sizes);
+  } else if (check.about == CheckInfo::About::Input) {
+    const Array& given = inputs[check.input];
+    message += fmt::format(", but it is {}{}", name_of(given.dtype()), shape_text(given.shape()));
+  }
+  throw FailedCheck(message, static_cast<int>(call.check));
 }
 
 /// What generated code calls back into. No exception may pass through that code.

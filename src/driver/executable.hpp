@@ -19,6 +19,12 @@ struct RunHooks {
   std::function<void(int launch, const int64_t* args)> after_launch;
 };
 
+/// A run has failed one of the program's checks.
+struct FailedCheck : InputError {
+  FailedCheck(const std::string& message, int check) : InputError(message), check(check) {}
+  int check;
+};
+
 class Executable {
  public:
   Executable(Artifact artifact, int threads);
@@ -48,11 +54,3 @@ class Executable {
 };
 
 }  // namespace plait::driver
-
-namespace plait {
-
-struct Program::Impl : driver::Executable {
-  using Executable::Executable;
-};
-
-}  // namespace plait
