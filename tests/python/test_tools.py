@@ -1,5 +1,6 @@
 import pytest
 
+import operators_page
 from check_layers import violations
 from tidy import verdict_name
 
@@ -70,3 +71,8 @@ def test_a_verdict_depends_on_all_that_decides_it(tmp_path):
     verdicts = [verdict(tmp_path, {file: TREE[file] + " "}) for file in files]
     verdicts += [verdict(tmp_path), verdict(tmp_path, flags="-O2"), verdict(tmp_path, version="20")]
     assert len(set(verdicts)) == len(verdicts)
+
+
+def test_the_page_of_operators_is_current():
+    page = operators_page.PAGE.read_text()
+    assert operators_page.updated(page) == page, "run `make docs`"
