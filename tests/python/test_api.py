@@ -181,7 +181,7 @@ def test_any_view_of_an_array_works():
         ({"x": X, 1: GAIN}, ["no input named 1"]),
         ({"x": X.astype("float64"), "gain": GAIN}, ['"x"', "f32", "f64"]),
         ({"x": X.astype(">i4"), "gain": GAIN}, ['"x"', "f32", "i32"]),
-        ({"x": X.astype("float16"), "gain": GAIN}, ['"x"', "f32", "float16"]),
+        ({"x": X.astype("complex64"), "gain": GAIN}, ['"x"', "f32", "complex64"]),
         ({"x": X.astype(object), "gain": GAIN}, ['"x"', "f32", "object"]),
         ({"x": X.tolist(), "gain": GAIN}, ['"x"', "f32", "list"]),
         ({"x": OnDevice(), "gain": GAIN}, ['"x"', "not in host memory"]),
