@@ -10,6 +10,7 @@
 #include <memory>
 #include <random>
 
+#include "base/error.hpp"
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/print.hpp"
