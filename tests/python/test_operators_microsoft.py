@@ -67,6 +67,14 @@ def test_a_skip_normalization_survives_a_large_mean():
     np.testing.assert_allclose(factor, 1 / deviation, 1e-4)
 
 
+def test_squares_of_half_floats_do_not_overflow():
+    x = np.float16(300 * normal(2, 3, 19))
+    inputs = [Fed(x), np.zeros_like(x), np.ones(19, np.float16)]
+    (y,) = run(*node("SkipSimplifiedLayerNormalization", inputs))
+    expected = x / np.sqrt(np.mean(np.float64(x) ** 2, 2, keepdims=True))
+    np.testing.assert_allclose(y, np.float16(expected), 2**-10, strict=True)
+
+
 @pytest.mark.parametrize("axis", [-1, 1])
 def test_simplified_normalization_in_either_domain(axis):
     inputs = [Fed(normal(2, 3, 19), "b _ _"), normal(*(2, 3, 19)[axis:])]
@@ -110,8 +118,14 @@ def test_fused_matmul_transposes(a, b, attributes):
 
 @pytest.mark.parametrize(
     ("activation", "parameters"),
-    [("Relu", None), ("Tanh", None), ("Sigmoid", None)]
-    + [("LeakyRelu", [0.3]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.3, 0.4])],
+    [
+        ("Relu", None),
+        ("Tanh", None),
+        ("Sigmoid", None),
+        ("LeakyRelu", [0.3]),
+        ("Clip", [-1.0, 2.0]),
+        ("HardSigmoid", [0.3, 0.4]),
+    ],
 )
 def test_fused_conv_adds_and_then_activates(activation, parameters):
     inputs = [Fed(normal(2, 4, 5, 7)), normal(6, 2, 3, 3), normal(6), Fed(normal(2, 6, 5, 7))]
@@ -223,6 +237,12 @@ def test_weights_of_a_few_bits_with_a_ragged_last_block(bits, zeros):
     weights = [codes(np.uint8, n, blocks, 4 * bits), *parameters, normal(n)]
     attributes = {"K": k, "N": n, "bits": bits, "block_size": 32}
     assert_agree(*(node("MatMulNBits", [tokens(*s, k), *weights], **attributes) for s in BATCHES))
+
+
+def test_weights_laid_out_by_row_are_an_error():
+    inputs = [tokens(1, 1, 64), codes(np.uint8, 2, 3, 16), scales(3, 2)]
+    with pytest.raises(plait.ModelError, match=r"MatMulNBits.*but is u8\[2, 3, 16\]"):
+        run(*node("MatMulNBits", inputs, K=64, N=3, block_size=32))
 
 
 ROWS = Fed(np.int64([[4, 0, -1], [-5, 5, -6]]), "b s")

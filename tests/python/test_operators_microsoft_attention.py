@@ -151,6 +151,9 @@ def test_grouped_attention_with_given_positions_and_a_bias():
         return grouped(s, totals, cached, [*TABLES, positions, bias], do_rotary=1, softcap=2.0)
 
     assert_agree(case(5, [5, 5], 0), case(1, [7, 3], 6), case(3, [9], 6))
+    model, feeds = case(1, [7], 6)
+    with pytest.raises(plait.InputError, match="the attention bias must have the shape"):
+        run(model, {**feeds, "x10": normal(1, 1, 1, 6)})
 
 
 def test_the_total_length_may_follow_from_a_masks_shape():

@@ -20,8 +20,16 @@ def reference(model, feeds):
 
 @pytest.mark.parametrize(
     "dtype",
-    [np.uint8, np.int8, np.uint16, np.int16]
-    + [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2],
+    [
+        np.uint8,
+        np.int8,
+        np.uint16,
+        np.int16,
+        ml_dtypes.int4,
+        ml_dtypes.uint4,
+        ml_dtypes.int2,
+        ml_dtypes.uint2,
+    ],
 )
 def test_halves_go_to_even_before_an_odd_zero_point_and_the_rest_saturates(dtype):
     x = np.float32([*(np.arange(-9, 9) + 0.5), 0.49999997, 3e9, -3e9, np.inf, -np.inf])
@@ -67,6 +75,12 @@ def test_scales_per_axis_and_per_ragged_block_at_any_size(op, axis, block):
         return one_node(op, [Fed(x, "a b c"), *parameters], axis=axis, block_size=block)
 
     assert_agree(case(2, 9, 19), case(1, 4, 3), case(0, 5, 7))
+
+
+def test_a_scalar_scale_needs_no_blocks():
+    x, scale, zero = normal(2, 9), np.float32(0.1), np.int8(1)
+    (y,) = run(*one_node("QuantizeLinear", [Fed(x), scale, zero], block_size=4))
+    np.testing.assert_array_equal(y, quantize(x, scale, zero), strict=True)
 
 
 def test_a_quantize_dequantize_pair_keeps_its_rounding():

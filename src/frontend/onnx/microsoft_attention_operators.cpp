@@ -29,6 +29,14 @@ Expr scale_of(Node& node) {
   return scale == 0 ? Expr() : Expr(scale);
 }
 
+/// A bias on the scores, if there is one, may be shared by samples or heads, but covers every key.
+void check_bias(Tensor bias, Tensor q, Expr keys) {
+  if (!bias.defined()) return;
+  ops::require_same_type({q, bias});
+  ops::require_rank(bias, 4, "the attention bias");
+  ops::require_shape(bias, {bias.dim(0), bias.dim(1), q.dim(2), keys}, "the attention bias");
+}
+
 // Attention, QAttention and MultiHeadAttention.
 
 /// Which keys a mask keeps, as [batch, 1, queries or 1, keys]. A vector holds where each sample's
@@ -64,11 +72,7 @@ ops::Attention masked_attention(Node& node, const Heads& in, Expr past, Tensor m
   const Expr queries = simplify(in.q.dim(2));
   const Expr keys = simplify(in.k.dim(2));
   ops::AttentionOptions options{.scale = scale_of(node), .mask = bias, .past = past};
-  if (bias.defined()) {
-    ops::require_same_type({in.q, bias});
-    ops::require_rank(bias, 4, "the attention bias");
-    ops::require_shape(bias, {bias.dim(0), bias.dim(1), queries, keys}, "the attention bias");
-  }
+  check_bias(bias, in.q, keys);
   // A masked key is penalised rather than hidden, so a sample that has no others still sees it.
   const Expr penalty = ir::literal(in.q.dtype(), node.real("mask_filter_value", -10000));
   if (mask.defined()) {
@@ -365,6 +369,7 @@ Results group_query_attention(Node& node) {
     cached = node.input(3).dim(2);
   }
   const Lengths lengths = lengths_of(node, in.q, longest, cached);
+  check_bias(node.optional_input(10), in.q, longest);
 
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {

@@ -136,7 +136,12 @@ Tensor nbits_weights(Node& node) {
   const Expr columns = positive(node, "N");
   const Expr depth = positive(node, "K");
   const Expr blocks = ceil_div(depth, block);
-  const auto by_column = [&](Tensor x, Expr count) { return ops::reshape(x, {columns, count}); };
+  const auto by_column = [&](Tensor x, Expr count) {
+    if (x.rank() > 1)
+      ops::require_shape(x, ops::replaced(x.shape(), 0, columns),
+                         "each of the weights and their parameters");
+    return ops::reshape(x, {columns, count});
+  };
   const auto unpacked = [&](Tensor bytes, Expr count) {
     return ops::unpack(by_column(bytes, ceil_div(count * bits, 8)), 1, packing, count);
   };

@@ -45,8 +45,8 @@ DType precision_of(Tensor scale) {
 Tensor spread_by_attributes(Node& node, Tensor parameter, Tensor x) {
   const int64_t axis = node.integer("axis", 1);
   const int64_t block = node.integer("block_size", 0);
-  return block == 0 ? ops::per_slice(parameter, x, axis)
-                    : ops::per_block(parameter, x, axis, block);
+  if (block == 0 || node.input(1).rank() == 0) return ops::per_slice(parameter, x, axis);
+  return ops::per_block(parameter, x, axis, block);
 }
 
 Results dynamic_quantize_linear(Node& node) {
