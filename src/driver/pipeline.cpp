@@ -26,6 +26,7 @@ target::Cpu cpu_for(const Options& options) {
   target::Cpu cpu = target::find_cpu(options.target);
   cpu.threads = options.threads > 0 ? options.threads : plait_available_threads();
   cpu.deterministic = options.deterministic;
+  cpu.exact = options.exact;
   return cpu;
 }
 

@@ -92,6 +92,12 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
       multiple =
           std::lcm(multiple, c ? c->panel_width() : target::kCacheLine / size_of(DType::F32));
     }
+    for (const Span& span : stage.spans) {
+      // Were a tile to end inside a group of elements that are computed together, two would compute
+      // it.
+      if (span.divisor > 1 && span.stride == 1)
+        cuts[span.axis].multiple = std::lcm(cuts[span.axis].multiple, span.divisor);
+    }
     const auto follows = [&](int axis) {
       return std::ranges::find(stage.spans, axis, &Span::axis) != stage.spans.end();
     };

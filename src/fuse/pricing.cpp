@@ -30,10 +30,16 @@ int64_t at_scale(Expr size, Scale scale) {
   });
 }
 
+/// A formula that chooses by its indices gets a loop for each choice.
+int cost_of_one_piece(Expr body) {
+  if (body.op() != Op::Select || body.arg(0).node().reads) return cost_of(body);
+  return std::max(cost_of_one_piece(body.arg(1)), cost_of_one_piece(body.arg(2)));
+}
+
 double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
-    double cycles = (0.5 + 0.5 * cost_of(tensor.body())) / lanes;
+    double cycles = (0.5 + 0.5 * cost_of_one_piece(tensor.body())) / lanes;
     for (Expr read : reads_in(tensor.body())) {
       if (tensor.rank() == 0) break;
       const auto line = linear_in(position_read(read), tensor.axes().back());

@@ -46,6 +46,14 @@ bool is_contraction(Tensor tensor, Expr body) {
   });
 }
 
+bool is_piecewise(Expr body) {
+  return std::ranges::any_of(find_all(body, Op::Select),
+                             [](Expr choice) { return !choice.arg(0).node().reads; });
+}
+
+/// Through such a read, a loop could no longer be cut at the pieces of a formula.
+bool divides(Expr read) { return !find_all(read, Op::FloorMod).empty(); }
+
 /// Whether a site evaluates elements more than once.
 bool repeats(const Site& site) {
   const Exprs loops = loop_axes(site.host->tensor);
@@ -106,6 +114,7 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
     if (is_contraction(host.tensor, host.body)) return false;
     if (subexpressions({host.body}).size() + size > kLargestFormula) return false;
     if (reads_nothing) continue;
+    if (is_piecewise(body) && divides(site.read)) return false;
     if (repeats(site) || (tensor.is_constant() && !host.tensor.is_constant())) return false;
   }
   return sites.size() == 1 || reads_nothing || (!is_epilogue && is_cheap_to_repeat(tensor));

@@ -9,7 +9,7 @@ ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu) {
   ir::Graph result = ir::widen(graph);
   for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
   result = normalize(result);
-  result = normalize(inline_maps(result));
+  result = normalize(inline_maps(use_winograd(result, cpu)));
   result = split_axes(result);
   result = choose_layouts(result);
   result = pack_operands(result, cpu);

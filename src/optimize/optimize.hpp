@@ -14,6 +14,10 @@ ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu);
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.
 ir::Graph normalize(const ir::Graph& graph);
+/// Replaces sums over 3 x 3 windows by Winograd's algorithm where that is faster, unless
+/// `cpu.exact`. On finite data, each result tensor is within 1e-5 relative L2, unless its sums
+/// mostly cancel.
+ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
 /// Substitutes formulas into their readers where that repeats little work.
 ir::Graph inline_maps(const ir::Graph& graph);
 /// Splits an axis that subscripts divide, so that they become linear.

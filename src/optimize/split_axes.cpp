@@ -1,5 +1,7 @@
 // A reshape that merges axes leaves `i / d` and `i % d` in its readers. Splitting `i` in two
 // removes both, and turns a grouped convolution into a batch of plain ones.
+#include <algorithm>
+
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
@@ -15,13 +17,25 @@ namespace {
 /// Beyond this many loops, dividing is the lesser evil.
 constexpr size_t kMostAxes = 10;
 
+/// Whether a division by a constant cancels in every address, and picks no operand's last
+/// subscript. Bounds inference follows such a division as it stands.
+bool is_harmless(Expr division, Expr body) {
+  const Expr axis = division.arg(0);
+  if (!division.arg(1).is_literal() || body.op() == Op::Reduce) return false;
+  const Exprs reads =
+      filtered(reads_in(body), [&](Expr read) { return depends_on(read, division); });
+  return !reads.empty() && std::ranges::all_of(reads, [&](Expr read) {
+    return linear_in(position_read(read), axis) && !depends_on(indices_of(read).back(), axis);
+  });
+}
+
 /// A division of one of `axes` by a proper factor of its extent.
 Expr find_division(Expr body, const Exprs& axes) {
   for (Expr e : subexpressions({body})) {
     if (e.op() != Op::FloorDiv && e.op() != Op::FloorMod) continue;
     if (!contains(axes, e.arg(0)) || !is_uniform(e.arg(1)) || !proves(e.arg(1) >= 0)) continue;
     const auto outer = exact_quotient(extent_of(e.arg(0)), e.arg(1));
-    if (outer && *outer != Expr(1) && proves(*outer >= 0)) return e;
+    if (outer && *outer != Expr(1) && proves(*outer >= 0) && !is_harmless(e, body)) return e;
   }
   return {};
 }

@@ -32,6 +32,8 @@ struct Cpu {
   int threads = 1;
   /// Whether schedules must give the same bits on every run, which rules out atomic float sums.
   bool deterministic = true;
+  /// Whether rewrites that approximate are forbidden.
+  bool exact = false;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
   bool has_masks(DType dtype) const { return masked_bytes > 0 && size_of(dtype) >= masked_bytes; }

@@ -20,6 +20,15 @@ int tile_rows(const Cpu& cpu, int vectors);
 /// The steps of a sum that one pass takes, so that its piece of a panel stays in the first cache.
 int64_t depth_block(const Cpu& cpu, int vectors);
 
+/// `products` contractions of [rows, channels] by constant [channels, columns].
+struct ConvolutionWork {
+  int64_t rows, products, channels, columns;
+  /// Whether each has an operand and a result of its own, which maps compute and combine.
+  bool is_transformed;
+};
+/// For choosing between algorithms, before there are kernels to estimate.
+double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work);
+
 /// How much of one dimension of a tensor a tile touches: all of it, or a window that moves along
 /// with one of the kernel's axes.
 struct Reach {

@@ -121,6 +121,11 @@ class ContractionScheduler {
     const Expr blocks = product(counts);
     const Expr panels = ceil_div(columns_.length(), width_);
     const Expr panel_size = depth_ * width_;
+    Expr onwards = panels * panel_size;
+    for (const Loop& loop : loops_of(sum_.axes.batch)) {
+      const Expr stride = stride_along(sum_.b.arg(1), loop.axis);
+      if (stride.defined() && loop.length() != Expr(1)) onwards = stride;
+    }
 
     repeat(block, context_, blocks, [&](Block& per_block, Expr number) {
       Exprs position = unflatten(number, counts);
@@ -142,10 +147,11 @@ class ContractionScheduler {
       repeat(per_block, context_, panels, [&](Block& body, Expr panel) {
         const Expr first_panel = in_b + steps_before * width_;
         const Expr here = first_panel + panel * panel_size;
-        // After the last panel comes the next block, and after the last block the next tile.
+        // After the last panel comes the next block, and after the last block the next batch or
+        // tile.
         const Expr after =
             select(number + 1 < blocks, first_panel + count * blocking_.inner_steps * width_,
-                   in_b + panels * panel_size);
+                   in_b + onwards);
         body.emplace_back(Evaluate{tiles_.call(
             {.a = address(sum_.a.arg(0), in_a),
              .a_rows = sum_.a_rows,

@@ -1,0 +1,73 @@
+"""Convolutions that Winograd's algorithm computes: its error bound, its edges and its off switch."""
+
+import numpy as np
+import onnx
+import pytest
+
+import plait
+
+
+def convolution(shape, weights, pad):
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: ["": 18]>
+        main (float[{shape}] x) => (float[?,?,?,?] y) {{
+            y = Conv<pads=[{pad},{pad},{pad},{pad}]>(x, w)
+        }}"""
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    return model
+
+
+def in_double(x, weights, pad):
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+    return np.einsum("nchwij,ocij->nohw", windows, weights, optimize=True)
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def sums_over_windows(model, **options):
+    return "k1 < 3" in plait.explain(model, stage="optimized", **options)
+
+
+def assert_within_bound(program, x, weights, pad):
+    expected = in_double(x, weights, pad)
+    assert np.linalg.norm(program(x) - expected) <= 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "pad"),
+    [
+        ((1, 64, 56, 56), 64, 1),
+        ((2, 67, 13, 22), 75, 1),
+        ((1, 48, 31, 18), 80, 0),
+        ((1, 256, 7, 7), 256, 1),
+        ((1, 64, 10, 15), 64, 2),
+    ],
+)
+def test_the_error_is_within_its_bound(shape, outputs, pad):
+    weights = normal(outputs, shape[1], 3, 3)
+    model = convolution(",".join(map(str, shape)), weights, pad)
+    assert not sums_over_windows(model, threads=2)
+    assert_within_bound(plait.compile(model, threads=2), normal(*shape), weights, pad)
+
+
+def test_one_program_serves_every_image_size():
+    weights = normal(64, 64, 3, 3)
+    model = convolution("n,64,h,w", weights, 1)
+    assert not sums_over_windows(model)
+    program = plait.compile(model)
+    for n, h, w in [(1, 1, 1), (2, 4, 5), (1, 33, 2), (3, 18, 27), (0, 8, 8)]:
+        assert_within_bound(program, normal(n, 64, h, w), weights, 1)
+
+
+def test_exact_keeps_an_infinity_to_its_own_windows():
+    weights = np.abs(normal(64, 64, 3, 3))
+    model = convolution("1,64,16,16", weights, 1)
+    assert sums_over_windows(model, exact=True)
+    x = normal(1, 64, 16, 16)
+    x[0, 0, 5, 5] = np.inf
+    y = plait.compile(model, exact=True)(x)
+    assert np.array_equal(np.isfinite(y), np.isfinite(in_double(x, weights, 1)))
