@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "ir/verify.hpp"
+#include "lower/atomics.hpp"
 #include "lower/legalize.hpp"
 #include "runtime/abi.h"
 #include "schedule/cpu/schedule.hpp"
@@ -42,6 +43,7 @@ Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& 
   lower::plan_memory(forms.lowered.module.functions.front());
   lower::split_host_and_device(forms.lowered.module);
   ir::verify(forms.lowered.module);
+  lower::verify_atomics(forms.lowered.module);
   return forms;
 }
 

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/support.hpp"
+#include "codegen/llvm/atomics.hpp"
 #include "codegen/llvm/expressions.hpp"
 #include "codegen/llvm/memory.hpp"
 #include "codegen/llvm/operations.hpp"
@@ -162,8 +163,14 @@ class Body {
     expressions_.define(allocate.pointer, slot);
   }
 
-  static void emit(const ir::Atomic& atomic) {
-    fail<UnsupportedError>("atomic {} has no code yet", info(atomic.op).name);
+  void emit(const ir::Atomic& atomic) {
+    ensure(atomic.implementation == ir::Atomic::Implementation::Cpu,
+           "an atomic has not been retargeted to the CPU");
+    const DType dtype = atomic.pointer.dtype();
+    Value element = expressions_.value(address(atomic.pointer, atomic.index));
+    Value previous =
+        atomic_update(builder_, atomic.op, dtype, element, expressions_.value(atomic.value));
+    if (atomic.previous.defined()) expressions_.define(atomic.previous, previous);
   }
 
   void emit(const ir::Evaluate& evaluate) {
