@@ -1,12 +1,30 @@
 #include "schedule/cpu/indexed.hpp"
 
 #include "base/error.hpp"
+#include "schedule/cpu/scan.hpp"
+#include "schedule/cpu/scatter.hpp"
+#include "schedule/cpu/sort.hpp"
 
 namespace plait::schedule {
 
-ir::Block schedule_indexed(const ir::Operation&, const ir::Exprs&, const ir::Exprs&,
-                           const target::Cpu&) {
-  fail<UnsupportedError>("scatter, scan and sort have no schedule yet");
+using namespace ir;
+
+Block schedule_indexed(const Operation& operation, const Exprs& operands, const Exprs& results,
+                       const target::Cpu& cpu) {
+  const Tensor result = operation.results[0];
+  const Expr elements = product(result.shape());
+  Writer writer(result.context(), cpu);
+  writer.when(elements > 0, [&] {
+    if (const auto* scatter = operation.as<Scatter>()) {
+      write_scatter(writer, *scatter, {results[0], elements, operands[1], operands[2]});
+    } else if (const auto* scan = operation.as<Scan>()) {
+      write_scan(writer, *scan, operands, results);
+    } else {
+      ensure(operation.as<Sort>() != nullptr, "control flow has no kernels of its own");
+      write_sort(writer, *operation.as<Sort>(), operands[0], results[0]);
+    }
+  });
+  return writer.finish();
 }
 
 }  // namespace plait::schedule

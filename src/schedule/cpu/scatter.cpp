@@ -1,0 +1,149 @@
+// Scatters: three ways to keep two tasks from updating one element at once.
+//
+// - If the base is small, each task folds its share of the updates into a copy of its own, and a
+//   second pass merges the copies in order.
+// - If rows are narrow, workers many, and the order of updates cannot show, they are atomic.
+// - Otherwise each task owns a block of the base, and picks the updates that fall in it. Every
+//   element then sees its updates in order, as replacing needs. One such task is a plain loop.
+#include "schedule/cpu/scatter.hpp"
+
+#include "ir/algebra.hpp"
+#include "target/atomics.hpp"
+
+namespace plait::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// Tasks that share a row have at least this much of it, so that they seldom share a cache line.
+constexpr int64_t kLeastColumns = 256;
+/// The updates to an element of a copy that pay for clearing and merging it.
+constexpr int64_t kUpdatesPerCopy = 4;
+/// An atomic update takes about as long as passing over this many updates that others own.
+constexpr int64_t kAtomicCost = 4;
+
+class ScatterWriter {
+ public:
+  ScatterWriter(Writer& writer, const Scatter& scatter, const ScatterMemory& memory)
+      : out_(writer),
+        scatter_(scatter),
+        memory_(memory),
+        width_(scatter.width),
+        dtype_(memory.base.dtype()),
+        tasks_(clamp(scatter.updates * width_ / kTaskElements, 1, writer.cpu().threads)) {}
+
+  void write() {
+    const Expr is_shared = scatter_.op ? (tasks_ > 1) & (width_ < tasks_ * kLeastColumns)  //
+                                       : boolean(false);
+    const Expr copied = memory_.base_elements * tasks_;
+    const Expr is_small = is_shared & (copied * kUpdatesPerCopy <= scatter_.updates * width_);
+    const Expr is_narrow = is_shared & (width_ * kAtomicCost <= tasks_);
+    out_.when(
+        is_small, [&] { by_copies(out_.global("copies", dtype_, select(is_small, copied, 0))); },
+        [&] {
+          out_.when(
+              is_narrow & boolean(allows_atomics()), [&] { by_atomics(); }, [&] { by_owners(); });
+        });
+  }
+
+ private:
+  bool allows_atomics() const {
+    if (!scatter_.op) return false;
+    const Op op = *scatter_.op;
+    const bool order_shows = is_float(dtype_) && op != Op::Min && op != Op::Max;
+    return !(order_shows && out_.cpu().deterministic) &&
+           target::atomic_method(target::Atomics::Cpu, info(op).name, dtype_) !=
+               target::AtomicMethod::Unsupported;
+  }
+
+  void by_owners() {
+    const Expr height = exact_quotient(memory_.base_elements, width_)  //
+                            .value_or(memory_.base_elements / width_);
+    const Expr across = clamp(width_ / kLeastColumns, 1, tasks_);
+    const Expr down = tasks_ / across;
+    out_.tasks(across * down, [&](Expr task) {
+      const Interval columns = part_of(out_, width_, across, task % across);
+      const Interval owned = part_of(out_, height, down, task / across);
+      for_each_update({0, scatter_.updates}, owned,
+                      [&](Expr to, Expr from) { update_row(memory_.base, to, from, columns); });
+    });
+  }
+
+  void by_atomics() {
+    out_.tasks(tasks_, [&](Expr task) {
+      for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
+        out_.loop(0, width_, [&](Expr column) {
+          out_.add(
+              Atomic{*scatter_.op, memory_.base, to + column, load(memory_.values, from + column)});
+        });
+      });
+    });
+  }
+
+  void by_copies(Expr copies) {
+    const Expr size = memory_.base_elements;
+    out_.tasks(tasks_, [&](Expr task) {
+      out_.vectors(0, size, 1, {copies}, [&](const std::vector<Vector>& v) {
+        out_.add(Store{copies, task * size + out_.lanes_of(v[0]), identity(), v[0].active});
+      });
+      for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
+        update_row(copies, task * size + to, from, {0, width_});
+      });
+    });
+    // A copy that was subtracted from holds the negated total already.
+    const Op merge = scatter_.op == Op::Sub ? Op::Add : *scatter_.op;
+    const Expr parts = clamp(size * tasks_ / kTaskElements, 1, tasks_);
+    out_.tasks(parts, [&](Expr task) {
+      const Interval part = part_of(out_, size, parts, task);
+      out_.loop(0, tasks_,
+                [&](Expr copy) { combine(merge, memory_.base, 0, copies, copy * size, part); });
+    });
+  }
+
+  Expr identity() const {
+    if (scatter_.op == Op::Min) return highest(dtype_);
+    if (scatter_.op == Op::Max) return lowest(dtype_);
+    return literal(dtype_, scatter_.op == Op::Mul ? 1.0 : -0.0);
+  }
+
+  /// Gives `body` where each update's row starts in the base and in the values. It skips rows that
+  /// are not `wanted`, whose end may be undefined.
+  void for_each_update(Interval updates, Interval wanted,
+                       const std::function<void(Expr to, Expr from)>& body) {
+    out_.loop(updates.begin, updates.end, [&](Expr update) {
+      const Expr row = out_.let("row", cast(kIndex, load(memory_.rows, update)));
+      const Expr is_below_end = wanted.end.defined() ? row < wanted.end : boolean(true);
+      out_.when((wanted.begin <= row) & is_below_end, [&] { body(row * width_, update * width_); });
+    });
+  }
+
+  void update_row(Expr target, Expr to, Expr from, Interval columns) {
+    combine(scatter_.op, target, to, memory_.values, from, columns);
+  }
+
+  /// target[to + i] op= source[from + i]
+  void combine(std::optional<Op> op, Expr target, Expr to, Expr source, Expr from, Interval range) {
+    out_.vectors(range.begin, range.end, 1, {target}, [&](const std::vector<Vector>& v) {
+      const Expr i = out_.lanes_of(v[0]);
+      const Expr value = load(source, from + i, v[0].active, 0);
+      const Expr held = load(target, to + i, v[0].active, 0);
+      out_.add(Store{target, to + i, op ? apply(*op, {held, value}) : value, v[0].active});
+    });
+  }
+
+  Writer& out_;
+  const Scatter& scatter_;
+  const ScatterMemory& memory_;
+  Expr width_;
+  DType dtype_;
+  Expr tasks_;
+};
+
+}  // namespace
+
+void write_scatter(Writer& writer, const Scatter& scatter, const ScatterMemory& memory) {
+  writer.when(scatter.updates > 0, [&] { ScatterWriter(writer, scatter, memory).write(); });
+}
+
+}  // namespace plait::schedule

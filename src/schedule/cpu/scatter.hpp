@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/operation.hpp"
+#include "schedule/cpu/writer.hpp"
+
+namespace plait::schedule {
+
+struct ScatterMemory {
+  ir::Expr base;
+  ir::Expr base_elements;  ///< At least 1.
+  ir::Expr rows;
+  ir::Expr values;
+};
+
+void write_scatter(Writer& writer, const ir::Scatter& scatter, const ScatterMemory& memory);
+
+}  // namespace plait::schedule
