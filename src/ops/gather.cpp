@@ -9,7 +9,8 @@
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "ops/ops.hpp"
+#include "ops/indexed.hpp"
+#include "ops/subscripts.hpp"
 
 namespace plait::ops {
 namespace {
@@ -33,16 +34,6 @@ bool can_expand(Expr e) {
          find_all(tensor_of(e).body(), Op::Reduce).empty();
 }
 
-/// The same value as a formula that reads nothing, or as one read of a constant; failing that, `e`.
-Expr see_through(Expr e) {
-  Expr form = e;
-  for (int round = 0; round < kMaxExpansions && reads_in(form).size() <= kMaxReads; ++round) {
-    if (!form.node().reads || is_constant_read(form)) return form;
-    form = rewrite(form, [](Expr part) { return can_expand(part) ? expand_read(part) : part; });
-  }
-  return e;
-}
-
 /// Whether every element of an array of integers is in [0, extent).
 bool all_within(const Array& array, Expr extent) {
   const int64_t limit = range_of(extent).low;
@@ -53,7 +44,17 @@ bool all_within(const Array& array, Expr extent) {
   return true;
 }
 
-/// From positions in `indices` to subscripts that are safe for an axis of `x`.
+}  // namespace
+
+Expr see_through(Expr e) {
+  Expr form = e;
+  for (int round = 0; round < kMaxExpansions && reads_in(form).size() <= kMaxReads; ++round) {
+    if (!form.node().reads || is_constant_read(form)) return form;
+    form = rewrite(form, [](Expr part) { return can_expand(part) ? expand_read(part) : part; });
+  }
+  return e;
+}
+
 Formula subscripts(Tensor indices, Tensor x, int axis) {
   require_type(indices, Elements::Integer, "the indices");
   if (indices.dtype() == DType::U64) fail<ModelError>("the indices must fit i64, but are u64");
@@ -94,7 +95,7 @@ Formula subscripts(Tensor indices, Tensor x, int axis) {
   return [valid](const Exprs& i) { return cast(kIndex, valid(i)); };
 }
 
-/// A read drops its subscript on an axis of size 1, and would drop that subscript's check with it.
+// A read drops its subscript on an axis of size 1, and would drop that subscript's check with it.
 Expr checked_element(Tensor x, const Exprs& at) {
   Expr element = x(at);
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -104,7 +105,35 @@ Expr checked_element(Tensor x, const Exprs& at) {
   return element;
 }
 
-}  // namespace
+std::function<Exprs(const Exprs&)> tuple_subscripts(Tensor indices, Tensor x, int first_axis) {
+  const auto length = shape_of(indices).back().integer();
+  if (!length) {
+    fail<UnsupportedError>("the last size of the indices {} must be fixed", describe(indices));
+  }
+  if (*length > x.rank() - first_axis) {
+    fail<ModelError>("the last size of the indices {} must be at most {}, for {}",
+                     describe(indices), x.rank() - first_axis, describe(x));
+  }
+  std::vector<Formula> components;
+  for (int n = 0; n < *length; ++n) {
+    const Tensor column = compute(x.context(), take(indices.shape(), indices.rank() - 1),
+                                  [&](const Exprs& i) { return indices(joined(i, {n})); });
+    components.push_back(subscripts(column, x, first_axis + n));
+  }
+  return [components](const Exprs& i) {
+    return mapped(components, [&](const Formula& component) { return component(i); });
+  };
+}
+
+void require_within(Tensor indices, Tensor x, int except_axis) {
+  require_rank(indices, x.rank(), "the indices");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis == except_axis) continue;
+    x.context().require(simplify(indices.dim(axis)) <= simplify(x.dim(axis)),
+                        fmt::format("the indices {} must be no longer than {} on axis {}",
+                                    describe(indices), describe(x), axis));
+  }
+}
 
 Tensor take(Tensor x, Tensor indices, int64_t along) {
   const int axis = normalize_axis(along, x.rank());
@@ -120,13 +149,7 @@ Tensor take(Tensor x, Tensor indices, int64_t along) {
 
 Tensor take_along_axis(Tensor x, Tensor indices, int64_t along) {
   const int axis = normalize_axis(along, x.rank());
-  require_rank(indices, x.rank(), "the indices");
-  for (int other = 0; other < x.rank(); ++other) {
-    if (other == axis) continue;
-    x.context().require(simplify(indices.dim(other)) <= simplify(x.dim(other)),
-                        fmt::format("the indices {} must be no longer than {} on axis {}",
-                                    describe(indices), describe(x), other));
-  }
+  require_within(indices, x, axis);
   const Formula subscript = subscripts(indices, x, axis);
   return compute(x.context(), indices.shape(), [&](const Exprs& i) {
     return checked_element(x, replaced(i, axis, subscript(i)));
@@ -140,28 +163,50 @@ Tensor gather_nd(Tensor x, Tensor indices, int64_t batch_axes) {
   }
   const int batch = static_cast<int>(batch_axes);
   const int tuple_axis = indices.rank() - 1;
-  const auto length = shape_of(indices).back().integer();
-  if (!length) {
-    fail<UnsupportedError>("the last size of the indices {} must be fixed", describe(indices));
-  }
-  if (*length < 1 || *length > x.rank() - batch) {
-    fail<ModelError>("the last size of the indices {} must be from 1 to {}, for {}",
-                     describe(indices), x.rank() - batch, describe(x));
-  }
+  if (shape_of(indices).back() == Expr(0))
+    fail<ModelError>("the last size of the indices {} must be at least 1", describe(indices));
+  const auto place = tuple_subscripts(indices, x, batch);
   require_shape(indices, joined(take(x.shape(), batch), drop(indices.shape(), batch)),
                 "the indices");
-  const Shape tuples = take(indices.shape(), tuple_axis);
-  std::vector<Formula> components;
-  for (int n = 0; n < *length; ++n) {
-    const Tensor column =
-        compute(x.context(), tuples, [&](const Exprs& i) { return indices(joined(i, {n})); });
-    components.push_back(subscripts(column, x, batch + n));
-  }
-  const Shape shape = joined(tuples, drop(x.shape(), batch + *length));
+  const Shape shape = joined(take(indices.shape(), tuple_axis),
+                             drop(x.shape(), batch + shape_of(indices).back().bits()));
   return compute(x.context(), shape, [&](const Exprs& i) {
-    Exprs at = take(i, batch);
-    for (const Formula& component : components) at.push_back(component(take(i, tuple_axis)));
+    const Exprs at = joined(take(i, batch), place(take(i, tuple_axis)));
     return checked_element(x, joined(at, drop(i, tuple_axis)));
+  });
+}
+
+Tensor one_hot(Tensor indices, Expr depth, Tensor values, int64_t along, bool wraps) {
+  require_type(indices, Elements::Number, "the indices");
+  require_shape(values, {2}, "the off and on values");
+  const int axis = normalize_axis(along, indices.rank() + 1);
+  const Tensor hot = map(indices, [&](Expr element) {
+    const Expr index = cast(DType::I64, element);
+    if (!wraps || element.dtype() == DType::U64) return index;
+    return select(index < 0, index + cast(DType::I64, depth), index);
+  });
+  Shape shape = indices.shape();
+  shape.insert(shape.begin() + axis, depth);
+  return compute(indices.context(), shape, [&](const Exprs& i) {
+    const Expr index = hot(joined(take(i, axis), drop(i, axis + 1)));
+    return select(eq(index, cast(DType::I64, i[axis])), values({1}), values({0}));
+  });
+}
+
+Tensor reverse_sequence(Tensor x, Tensor lengths, int64_t batch_axis, int64_t time_axis) {
+  const std::vector<int> axes = normalize_axes({batch_axis, time_axis}, x.rank());
+  const int time = axes[1];
+  require_type(lengths, Elements::Integer, "the lengths");
+  require_shape(lengths, {x.dim(axes[0])}, "the lengths");
+  const int check = x.context().add_check(
+      "a sequence's length is {found}, and must be at least 0 and below {limit}");
+  const Tensor valid = map(lengths, [&](Expr length) {
+    return checked(cast(kIndex, length), simplify(x.dim(time)) + 1, check);
+  });
+  return compute(x.context(), x.shape(), [&](const Exprs& i) {
+    const Expr length = cast(kIndex, valid({i[axes[0]]}));
+    return checked_element(
+        x, replaced(i, time, select(i[time] < length, length - 1 - i[time], i[time])));
   });
 }
 

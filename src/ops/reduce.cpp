@@ -1,14 +1,19 @@
-// Reductions over some axes of one tensor.
+// Reductions over some axes of one tensor, and running ones along an axis.
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
-#include "ops/ops.hpp"
+#include "ops/indexed.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
 namespace {
 
 using ir::Op;
+
+/// Up to this many elements, a running total is a formula, from which sizes can be computed.
+constexpr int64_t kMostSummedAfresh = 16;
 
 Shape extents_of(Tensor x, const std::vector<int>& axes) {
   return mapped(axes, [&](int axis) { return simplify(x.dim(axis)); });
@@ -19,12 +24,10 @@ Exprs replaced_all(Exprs list, const std::vector<int>& positions, const Exprs& v
   return list;
 }
 
-Tensor arg_extreme(Tensor x, int64_t along, Op extreme, Tie tie) {
-  require_type(x, Elements::Number);
+/// For an empty line, the position is out of range.
+Tensor position_of_extreme(Tensor x, int axis, Op extreme, Tie tie) {
   Context& context = x.context();
-  const int axis = normalize_axis(along, x.rank());
   const Expr extent = simplify(x.dim(axis));
-  context.require(extent > 0, fmt::format("axis {} of {} must not be empty", axis, describe(x)));
   const auto beats = [&](Expr a, Expr b) {
     return (extreme == Op::Max ? a > b : a < b) | (is_nan(a) & !is_nan(b));
   };
@@ -40,6 +43,32 @@ Tensor arg_extreme(Tensor x, int64_t along, Op extreme, Tie tie) {
       return Exprs{x(replaced(i, axis, k[0])), cast(DType::I64, k[0])};
     })[1];
   });
+}
+
+Tensor arg_extreme(Tensor x, int64_t along, Op extreme, Tie tie) {
+  require_type(x, Elements::Number);
+  const int axis = normalize_axis(along, x.rank());
+  x.context().require(simplify(x.dim(axis)) > 0,
+                      fmt::format("axis {} of {} must not be empty", axis, describe(x)));
+  return position_of_extreme(x, axis, extreme, tie);
+}
+
+/// The inclusive running totals from the start of an axis.
+Tensor running(Tensor x, int axis, Op op, Expr neutral) {
+  if (!ir::proves(product(shape_of(x)) <= kMostSummedAfresh)) {
+    return ir::scan({x}, axis, {neutral},
+                [&](const Exprs& a, const Exprs& b) { return Exprs{apply(op, {a[0], b[0]})}; })[0];
+  }
+  return compute(x.context(), x.shape(), [&](const Exprs& i) {
+    return reduce(x.context(), op, extents_of(x, {axis}), [&](const Exprs& k) {
+      return select(k[0] <= i[axis], x(replaced(i, axis, k[0])), neutral);
+    });
+  });
+}
+
+Tensor flip(Tensor x, int axis) {
+  return compute(x.context(), x.shape(),
+                 [&](const Exprs& i) { return x(replaced(i, axis, x.dim(axis) - 1 - i[axis])); });
 }
 
 }  // namespace
@@ -81,12 +110,37 @@ Tensor argmin(Tensor x, int64_t axis, Tie tie) { return arg_extreme(x, axis, Op:
 Tensor accumulate(Tensor x, Op op, const Scan& scan) {
   require_type(x, Elements::Number);
   const int axis = normalize_axis(scan.axis, x.rank());
-  const Expr neutral = ir::literal(x.dtype(), op == Op::Mul ? 1 : 0);
+  const Tensor wide = in_accumulator_type(scan.reverse ? flip(x, axis) : x);
+  const Expr neutral = ir::literal(wide.dtype(), op == Op::Mul ? 1 : 0);
+  const auto previous = [&](const Exprs& i) {
+    return ir::read(wide, replaced(i, axis, i[axis] - 1), i[axis] > 0, neutral);
+  };
+  const Tensor terms = scan.exclusive ? compute(x.context(), x.shape(), previous) : wide;
+  const Tensor totals = running(terms, axis, op, neutral);
+  return astype(scan.reverse ? flip(totals, axis) : totals, x.dtype());
+}
+
+Tensor logcumsumexp(Tensor x, int64_t along) {
+  require_type(x, Elements::Float);
+  const Tensor wide = in_accumulator_type(x);
+  // A tuple is the largest element, and the sum of the exponentials relative to that.
+  const ir::Combiner merge = [](const Exprs& a, const Exprs& b) {
+    const Expr scale = select(eq(a[0], b[0]), 1.0, exp(-abs(a[0] - b[0])));
+    return Exprs{max(a[0], b[0]), select(a[0] < b[0], a[1] * scale + b[1], a[1] + b[1] * scale)};
+  };
+  const Tensors totals =
+      ir::scan({wide, full(x.context(), x.shape(), ir::literal(wide.dtype(), 1))},
+           normalize_axis(along, x.rank()), {ir::lowest(wide.dtype()), 0}, merge);
+  return astype(map(totals[0], totals[1], [](Expr top, Expr sum) { return top + log(sum); }),
+                x.dtype());
+}
+
+Tensor hardmax(Tensor x, int64_t along) {
+  require_type(x, Elements::Float);
+  const int axis = normalize_axis(along, x.rank());
+  const Tensor winner = position_of_extreme(x, axis, Op::Max, Tie::First);
   return compute(x.context(), x.shape(), [&](const Exprs& i) {
-    return reduce(x.context(), op, extents_of(x, {axis}), [&](const Exprs& k) {
-      const Expr distance = scan.reverse ? k[0] - i[axis] : i[axis] - k[0];
-      return select(distance >= (scan.exclusive ? 1 : 0), x(replaced(i, axis, k[0])), neutral);
-    });
+    return cast(x.dtype(), eq(winner(replaced(i, axis, 0)), cast(DType::I64, i[axis])));
   });
 }
 

@@ -1,0 +1,123 @@
+// Non-maximum suppression. Each class's candidates are sorted by score. Then, in all classes at
+// once, an iteration chooses the best that is still open and closes those that overlap it: so there
+// are as many iterations as one class chooses boxes, each a pass of vectors over the candidates.
+#include <algorithm>
+#include <array>
+
+#include "ir/algebra.hpp"
+#include "ir/operation.hpp"
+#include "ir/traverse.hpp"
+#include "ops/indexed.hpp"
+#include "ops/scalar.hpp"
+
+namespace plait::ops {
+namespace {
+
+using ir::kIndex;
+using ir::Op;
+
+constexpr int64_t kTypicalCandidates = 1024;
+
+/// A candidate's standing.
+constexpr int kOpen = 0;
+constexpr int kChosen = 1;
+constexpr int kClosed = 2;
+Expr standing(int which) { return ir::literal(DType::I32, which); }
+
+/// Where the candidates begin and end along one direction, as [batch, classes, candidates].
+struct Extent {
+  Tensor low;
+  Tensor high;
+};
+using Boxes = std::array<Extent, 2>;
+
+Extent extent_along(int direction, Tensor boxes, Tensor order, bool is_centred) {
+  const auto edge = [&](bool is_high) {
+    return compute(boxes.context(), order.shape(), [&](const Exprs& i) {
+      const Expr a = boxes({i[0], cast(kIndex, order(i)), direction});
+      const Expr b = boxes({i[0], cast(kIndex, order(i)), direction + 2});
+      if (is_centred) return is_high ? a + b / 2 : a - b / 2;
+      return is_high ? max(a, b) : min(a, b);
+    });
+  };
+  return {edge(false), edge(true)};
+}
+
+/// Whether the intersection over union of two candidates exceeds the limit.
+Expr overlap(const Boxes& boxes, Tensor areas, const Exprs& a, const Exprs& b, Expr limit) {
+  Expr common = ir::literal(areas.dtype(), 1);
+  for (const auto& [low, high] : boxes)
+    common = common * max(min(high(a), high(b)) - max(low(a), low(b)), 0);
+  return (common > 0) & (common / (areas(a) + areas(b) - common) > limit);
+}
+
+/// The final standings.
+Tensor choose(const Boxes& boxes, Tensor initial, Expr most, Expr most_overlap) {
+  Context& context = initial.context();
+  const Shape shape = shape_of(initial);
+  const Shape classes = take(shape, 2);
+  const Tensor areas = compute(context, shape, [&](const Exprs& i) {
+    return (boxes[0].high(i) - boxes[0].low(i)) * (boxes[1].high(i) - boxes[1].low(i));
+  });
+  const Expr none = ir::highest(DType::I64);
+  return ir::loop(context, most, {initial}, [&](Expr, const Tensors& state) {
+    const auto is_open = [&](const Exprs& i) { return eq(state[0](i), kOpen); };
+    const Tensor best = compute(context, classes, [&](const Exprs& i) {
+      return reduce(context, Op::Min, {shape[2]}, [&](const Exprs& j) {
+        return select(is_open(joined(i, j)), cast(DType::I64, j[0]), none);
+      });
+    });
+    const Tensor next = compute(context, shape, [&](const Exprs& i) {
+      const Expr winner = cast(kIndex, min(best(take(i, 2)), cast(DType::I64, shape[2] - 1)));
+      const Expr loses = overlap(boxes, areas, i, replaced(i, 2, winner), most_overlap);
+      const Expr outcome = select(eq(i[2], winner), standing(kChosen),
+                                  select(loses, standing(kClosed), standing(kOpen)));
+      return select(is_open(i), outcome, state[0](i));
+    });
+    return ir::Iteration{.next = {next}, .proceed = item(reduce(best, Op::Min, {0, 1}), "") < none};
+  })[0];
+}
+
+}  // namespace
+
+Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppression) {
+  Context& context = boxes.context();
+  require_type(boxes, Elements::Float, "the boxes");
+  require_same_type({boxes, scores});
+  require_rank(scores, 3, "the scores");
+  require_shape(boxes, {scores.dim(0), scores.dim(2), 4}, "the boxes");
+  boxes = in_accumulator_type(boxes);
+  scores = in_accumulator_type(scores);
+
+  const auto is_candidate = [&](Expr score) {
+    const Expr bar = suppression.score_to_beat;
+    return bar.defined() ? score > same_type(score, bar) : ir::boolean(true);
+  };
+  const Tensor counts = sum(astype(map(scores, is_candidate), DType::I64), {2});
+  const Expr longest = max(item(reduce(counts, Op::Max, {0, 1}), ""), 0);
+  const Tensor limits = compute(context, {2}, [&](const Exprs& i) {
+    return select(eq(i[0], 0), longest, clamp(suppression.most_per_class, 0, longest));
+  });
+  const Exprs sizes = read_sizes(limits, "candidates", kTypicalCandidates);
+
+  // The candidates must come first, and a NaN would come before them.
+  const Tensor keys = map(
+      scores, [](Expr score) { return select(is_nan(score), ir::lowest(score.dtype()), score); });
+  const Tensor order = argsort(keys, 2, sizes[0], /*descending=*/true);
+  const Tensor initial = compute(context, order.shape(), [&](const Exprs& i) {
+    return select(i[2] < cast(kIndex, counts(replaced(i, 2, 0))), standing(kOpen),
+                  standing(kClosed));
+  });
+  const Boxes sorted{extent_along(0, boxes, order, suppression.is_centred),
+                     extent_along(1, boxes, order, suppression.is_centred)};
+  const Tensor standings =
+      choose(sorted, initial, sizes[1], cast(boxes.dtype(), suppression.most_overlap));
+
+  const Tensor chosen = flat_nonzero(map(standings, [](Expr s) { return eq(s, kChosen); }));
+  return compute(context, {chosen.dim(0), 3}, [&](const Exprs& i) {
+    const Exprs place = ir::unflatten(cast(kIndex, chosen({i[0]})), order.shape());
+    return select(i[1] < 1, place[0], select(i[1] < 2, place[1], cast(kIndex, order(place))));
+  });
+}
+
+}  // namespace plait::ops
