@@ -35,7 +35,6 @@ Forms<Expr> from_wide(Type type, Expr wide) {
 
 /// A tensor with the shape and the label of `like`, and a formula over its axes.
 Tensor redefine(Tensor like, Expr body) {
-  if (body == like.body()) return like;
   const Tensor made = define(like.context(), like.shape(), [&](const Exprs& indices) {
     return substitute(body, like.axes(), indices);
   });
@@ -94,9 +93,12 @@ class Widener {
   void add_formula(Tensor tensor) {
     visit({tensor.body()});
     const Forms<Expr> body = forms_of(tensor.body());
-    const Tensor wide = redefine(tensor, body.wide);
+    const auto with_body = [&](Expr e) {
+      return e == tensor.body() && !has_moved_symbols_ ? tensor : redefine(tensor, e);
+    };
+    const Tensor wide = with_body(body.wide);
     if (body.is_derived || !is_narrow(tensor.dtype())) return add(tensor, wide);
-    tensors_[tensor] = {wide, redefine(tensor, body.stored), body.is_exact};
+    tensors_[tensor] = {wide, with_body(body.stored), body.is_exact};
   }
 
   void add_operation(const Operation& old) {
@@ -105,10 +107,12 @@ class Widener {
     for (const Tensor operand : old.operands) {
       made.operands.push_back(is_wide ? tensors_.at(operand).wide : tensors_.at(operand).stored);
     }
-    if (made.operands == old.operands && std::ranges::equal(made.bodies, old.bodies, is_same)) {
+    if (!has_moved_symbols_ && made.operands == old.operands &&
+        std::ranges::equal(made.bodies, old.bodies, is_same)) {
       for (const Tensor result : old.results) add(result, result);
       return;
     }
+    if (!old.symbols.empty()) has_moved_symbols_ = true;
     if (auto* scan = std::get_if<Scan>(&made.kind)) {
       visit(scan->fold.combiner);
       scan->fold.identity = wide_forms(scan->fold.identity);
@@ -180,6 +184,9 @@ class Widener {
 
   std::unordered_map<Tensor, Forms<Tensor>> tensors_;
   std::unordered_map<Expr, Forms<Expr>> exprs_;
+  /// Whether an operation that binds symbols has been made anew. Tensors run in order of creation,
+  /// so all that follow it must be made anew too.
+  bool has_moved_symbols_ = false;
 };
 
 }  // namespace
