@@ -31,7 +31,7 @@ def assert_exactly(program, feeds, *expected):
 
 # Scatters
 
-# (rows, width, updates). In turn: one task, a small base, a large one, wide rows, and nothing to do.
+# (rows, width, updates). In turn: one task, a small base, a large one, wide rows, and no work.
 SCATTERS = [(7, 3, 20), (5, 1, 140_001), (11, 19, 9001), (90_001, 1, 140_001), (3001, 5, 9001)]
 SCATTERS += [(9, 2501, 61), (9, 601, 301), (4, 2, 0), (4, 0, 3), (0, 2, 0)]
 
@@ -46,8 +46,15 @@ def scatter_rows(dtype, reduction, threads):
 @pytest.mark.parametrize("threads", [1, 3, 8])
 @pytest.mark.parametrize(
     ("dtype", "reduction"),
-    [(np.float32, "none"), (np.float32, "add"), (np.float32, "max"), (np.int8, "min")]
-    + [(np.int64, "mul"), (np.uint16, "add"), (np.bool_, "mul")],
+    [
+        (np.float32, "none"),
+        (np.float32, "add"),
+        (np.float32, "max"),
+        (np.int8, "min"),
+        (np.int64, "mul"),
+        (np.uint16, "add"),
+        (np.bool_, "mul"),
+    ],
 )
 def test_scatter_with_repeated_and_negative_indices(dtype, reduction, threads):
     program = scatter_rows(dtype, reduction, threads)
@@ -290,7 +297,7 @@ def test_compress(axis):
     for flags in ([1, 0, 1, 1, 0], [0, 1], [0, 0], [], [1] + [0] * 30):
         c = np.array(flags, bool)
         assert_exactly(program, {"x": x, "c": c}, np.compress(c, x, axis))
-    with pytest.raises(plait.InputError, match='Compress "y".*index 30 is out of range'):
+    with pytest.raises(plait.InputError, match=r'Compress "y".*index 30 is out of range'):
         program.run({"x": x, "c": np.arange(31) == 30})
 
 
@@ -312,6 +319,13 @@ def test_unique(axis, is_sorted):
         assert_exactly(program, {"x": x}, *expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.bool_, np.uint64])
+def test_unique_of_other_types(dtype):
+    program = plait.compile(build(f"{type_name(dtype)}[6] x", "y = Unique(x)", opset=28))
+    x = np.array([3, 0, 3, 1, 0, 7]).astype(dtype)
+    assert_exactly(program, {"x": x}, np.unique(x.astype(np.float64)).astype(dtype))
+
+
 @pytest.mark.parametrize("centred", [0, 1])
 def test_non_max_suppression(centred):
     inputs = (
@@ -328,6 +342,22 @@ def test_non_max_suppression(centred):
             feeds = {"boxes": boxes, "scores": scores, "most": np.array([most])}
             feeds |= {"iou": np.float32([iou]), "bar": np.float32([bar])}
             assert_exactly(program, feeds, *session.run(None, feeds))
+
+
+@pytest.mark.parametrize("shape", [(1, 70_001), (3, 20_001), (20_001, 3), (1, 1)])
+def test_fixed_sizes_choose_their_schedules_when_compiling(shape):
+    body = """total = CumSum(x, long)  v, i = TopK<axis=1>(x, k)
+              sum = ScatterElements<axis=1, reduction="add">(x, at, x)
+              top = ScatterElements<axis=1, reduction="max">(v, zeros, x)"""
+    x, at = integers(-99, 99, *shape), integers(0, shape[1], *shape)
+    long, k = int(np.argmax(shape)), min(shape[1], 5)
+    inputs = ", ".join(f"int64{list(shape)} {name}" for name in ("x", "at", "zeros"))
+    model = build(inputs, body, "total, i, sum, top", long=long, k=[k])
+    order, sums = stable_order(x, 1, largest=True)[:, :k], x.copy()
+    np.add.at(sums, (np.arange(shape[0])[:, None], at), x)
+    expected = np.cumsum(x, long), order, sums, np.take_along_axis(x, order, 1)
+    feeds = {"x": x, "at": at, "zeros": 0 * at}
+    assert_exactly(plait.compile(model, threads=4), feeds, *expected)
 
 
 # The rest
