@@ -10,6 +10,9 @@
 
 namespace plait::ops {
 
+/// More tensors than this make a smaller graph packed than listed.
+inline constexpr int64_t kLongestList = 256;
+
 struct Sequence {
   DType dtype = DType::F32;
   Tensors list;

@@ -67,7 +67,9 @@ Exprs with_read_sizes_resolved(Tensor x, Exprs target, bool copies_zeros) {
 Results reshape(Node& node) {
   const Tensor x = node.input(0);
   const bool copies_zeros = !node.flag("allowzero");
-  const Exprs target = with_known_sizes_resolved(node, node.indices(1, "the shape"), copies_zeros);
+  Exprs target = node.indices(1, "the shape");
+  if (std::ranges::all_of(target, ir::is_uniform)) target = node.sizes(1, "the shape");
+  target = with_known_sizes_resolved(node, target, copies_zeros);
   return ops::reshape(
       x, node.environment().sizes.read(with_read_sizes_resolved(x, target, copies_zeros)));
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/override.hpp"
 #include "frontend/onnx/place.hpp"
 #include "frontend/onnx/sparse.hpp"
 
@@ -39,21 +40,6 @@ struct Frame {
         "earlier node",
         role, quote(name));
   }
-};
-
-/// Gives a variable another value for as long as it lives.
-template <class T>
-class Override {
- public:
-  Override(T& variable, T value)
-      : variable_(variable), old_(std::exchange(variable, std::move(value))) {}
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-  ~Override() { variable_ = std::move(old_); }
-
- private:
-  T& variable_;
-  T old_;
 };
 
 class OriginScope {

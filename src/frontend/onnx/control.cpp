@@ -1,0 +1,309 @@
+#include "frontend/onnx/control.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "frontend/onnx/override.hpp"
+#include "ir/operation.hpp"
+#include "ops/movement.hpp"
+
+namespace plait::onnx {
+namespace {
+
+using Form = Datum::Form;
+
+/// The most trips of a loop that can only be unrolled.
+constexpr int64_t kMaxUnrolled = 1024;
+
+/// How a value crosses the edge of a branch or a loop.
+struct Layout {
+  /// A value of this form. Of its tensors, only the number and the types matter.
+  Datum example;
+  /// For a sequence that crosses packed, the sizes that its tensors are sure to have in common.
+  std::optional<Shape> packing;
+};
+using Layouts = std::vector<Layout>;
+
+/// Thrown through a body that has to be imported again, as more is now known.
+struct Again : std::exception {};
+
+/// Settles the layouts of the values that one branch or loop carries.
+class Carrier {
+ public:
+  explicit Carrier(ir::Context& context)
+      : context_(context), marker_(context.local("marker", ir::kIndex)) {}
+
+  /// Widens the layouts to suit these values too. Returns whether that changed any.
+  bool admit(const Data& data) {
+    if (!layouts_) {
+      layouts_ = mapped(data, [&](const Datum& datum) {
+        return Layout{datum, datum.sequence.is_packed()
+                                 ? std::optional(visible(datum.sequence.common))
+                                 : std::nullopt};
+      });
+      return false;
+    }
+    if (data.size() != layouts_->size()) {
+      fail<ModelError>("the branches have {} and {} outputs, but must have as many",
+                       layouts_->size(), data.size());
+    }
+    bool changed = false;
+    for (size_t n = 0; n < data.size(); ++n) changed |= widen((*layouts_)[n], data[n], n);
+    return changed;
+  }
+
+  Tensors flatten(const Data& data) const {
+    Tensors tensors;
+    for (size_t n = 0; n < data.size(); ++n) {
+      const Layout& layout = layouts_.value()[n];
+      if (data[n].form == Form::Tensor) {
+        tensors.push_back(data[n].tensor);
+      } else if (layout.packing) {
+        ops::Sequence sequence = data[n].sequence;
+        sequence.dtype = layout.example.sequence.dtype;
+        sequence = ops::pack(context_, sequence, *layout.packing);
+        append(tensors, Tensors{sequence.elements, sequence.shapes});
+      } else {
+        append(tensors, data[n].sequence.list);
+      }
+    }
+    return tensors;
+  }
+
+  /// Takes the values from the front of `tensors`.
+  Data unflatten(Tensors& tensors) const {
+    auto next = tensors.begin();
+    Data data = mapped(layouts_.value(), [&](const Layout& layout) {
+      Datum datum = layout.example;
+      if (datum.form == Form::Tensor) return Datum(*next++);
+      if (layout.packing)
+        datum.sequence = {datum.sequence.dtype, {}, *next++, *next++, *layout.packing};
+      for (Tensor& member : datum.sequence.list) member = *next++;
+      return datum;
+    });
+    tensors.erase(tensors.begin(), next);
+    return data;
+  }
+
+ private:
+  /// Without the sizes that are bound inside the body.
+  Shape visible(Shape common) const {
+    const auto is_inner = [&](Expr symbol) { return symbol.id() > marker_.id(); };
+    for (Expr& size : common) {
+      if (size.defined() && std::ranges::any_of(free_vars(size), is_inner)) size = {};
+    }
+    return common;
+  }
+
+  bool widen(Layout& layout, const Datum& datum, size_t position) const {
+    if (datum.form != layout.example.form) {
+      const std::string message =
+          fmt::format("value {} is {} in one case and {} in another", position,
+                      describe(layout.example.form), describe(datum.form));
+      if (datum.form == Form::Absent || layout.example.form == Form::Absent)
+        throw ir::RankVaries(message);
+      throw ModelError(message);
+    }
+    if (datum.form != Form::Sequence) return false;
+    ops::Sequence& example = layout.example.sequence;
+    const ops::Sequence& sequence = datum.sequence;
+    if (!layout.packing && !sequence.is_packed() && sequence.list.size() == example.list.size())
+      return false;
+    const std::optional<Shape> old = layout.packing ? layout.packing : common_sizes(example);
+    const std::optional<Shape> fresh = common_sizes(sequence);
+    if (!old) example.dtype = sequence.dtype;
+    const Shape common = visible(old && fresh ? ops::common_sizes(*old, *fresh)
+                                 : old        ? *old
+                                              : fresh.value());
+    return std::exchange(layout.packing, common) != common;
+  }
+
+  ir::Context& context_;
+  Expr marker_;
+  std::optional<Layouts> layouts_;
+};
+
+/// Calls the body with its iteration on record.
+Step take_step(Environment& environment, const Repetition& loop, Expr iteration,
+               const Data& state) {
+  const Override<Exprs> iterations(environment.iterations,
+                                   ops::joined(environment.iterations, {iteration}));
+  Step step = loop.body(iteration, state);
+  step.proceed = environment.trace(step.proceed);
+  return step;
+}
+
+/// Thrown by a loop whose slices cannot be written to their places, as it does not know how many
+/// there will be.
+struct MayStop : std::exception {};
+
+/// The iterations from `first` on, as one loop of the graph.
+class RolledLoop {
+ public:
+  RolledLoop(Environment& environment, const Repetition& loop, int64_t first, Expr trips)
+      : environment_(environment), loop_(loop), first_(first), trips_(trips) {}
+
+  Repeated run(const Data& initial) {
+    try {
+      return carry(initial, [&](Expr i, const Data& state) { return step(i, state); });
+    } catch (const MayStop&) {
+      return collect(initial);
+    } catch (const ir::SliceVaries&) {
+      return collect(initial);
+    }
+  }
+
+ private:
+  Step step(Expr iteration, const Data& state) {
+    Step made = take_step(environment_, loop_, iteration + first_, state);
+    slice_count_ = made.slices.size();
+    return made;
+  }
+
+  Repeated carry(const Data& initial, const std::function<Step(Expr, const Data&)>& body) {
+    Carrier carrier(environment_.context);
+    carrier.admit(initial);
+    const auto iterate = [&](Expr iteration, Tensors state) {
+      const Step made = body(iteration, carrier.unflatten(state));
+      if (!made.proceed.is_true() && !made.slices.empty()) throw MayStop();
+      if (carrier.admit(made.next)) throw Again();
+      return ir::Iteration{carrier.flatten(made.next), made.slices, made.proceed};
+    };
+    while (true) {
+      try {
+        Tensors results = ir::loop(environment_.context, trips_, carrier.flatten(initial), iterate);
+        Data last = carrier.unflatten(results);
+        return {std::move(last), results};
+      } catch (const Again&) {
+        continue;
+      }
+    }
+  }
+
+  /// Carries the slices along, in sequences that grow.
+  Repeated collect(Data initial) {
+    const size_t carried = initial.size();
+    initial.resize(carried + slice_count_, Datum(ops::Sequence()));
+    Repeated result = carry(initial, [&](Expr iteration, Data state) {
+      const Data collected(state.begin() + static_cast<std::ptrdiff_t>(carried), state.end());
+      state.resize(carried);
+      Step made = step(iteration, state);
+      for (size_t n = 0; n < collected.size(); ++n) {
+        ops::Sequence sequence = collected[n].sequence;
+        sequence.dtype = made.slices[n].dtype();
+        made.next.emplace_back(
+            insert(environment_.sizes, sequence, sequence.length(), made.slices[n]));
+      }
+      made.slices.clear();
+      return made;
+    });
+    for (size_t n = carried; n < result.last.size(); ++n) {
+      result.stacks.push_back(stack(environment_.sizes, result.last[n].sequence, 0));
+    }
+    result.last.resize(carried);
+    return result;
+  }
+
+  Environment& environment_;
+  const Repetition& loop_;
+  int64_t first_;
+  Expr trips_;
+  size_t slice_count_ = 0;
+};
+
+/// Imports one iteration after another. If it cannot tell whether the loop goes on, it either
+/// `insists` on knowing, or leaves the rest to a rolled loop.
+Repeated unroll(Environment& environment, const Repetition& loop, int64_t trips, bool insists) {
+  Data state = loop.initial;
+  std::vector<Tensors> parts;
+  const auto add_parts = [&](const Tensors& more) {
+    parts.resize(more.size());
+    for (size_t n = 0; n < more.size(); ++n) parts[n].push_back(more[n]);
+  };
+  for (int64_t done = 0; done < trips;) {
+    if (done == kMaxUnrolled) {
+      fail<UnsupportedError>("the loop's structure changes as it goes, and it makes over {} trips",
+                             kMaxUnrolled);
+    }
+    Step step = take_step(environment, loop, done, state);
+    state = std::move(step.next);
+    add_parts(mapped(step.slices, [](Tensor slice) { return ops::expand_dims(slice, {0}); }));
+    if (++done == trips) break;
+    if (insists) step.proceed = environment.assumptions.fix(step.proceed, "the condition");
+    if (step.proceed.is_false()) break;
+    if (step.proceed.is_true()) continue;
+    const Expr rest = environment.sizes.read({select(step.proceed, trips - done, 0)})[0];
+    Repeated tail = RolledLoop(environment, loop, done, rest).run(state);
+    state = std::move(tail.last);
+    // With no trips, a stack's other sizes may be unknown too.
+    for (size_t n = 0; n < parts.size(); ++n) {
+      const Tensor rolled = tail.stacks[n];
+      tail.stacks[n] =
+          ops::reshape(rolled, ops::replaced(ops::shape_of(parts[n][0]), 0, rolled.dim(0)));
+    }
+    add_parts(tail.stacks);
+    break;
+  }
+  return {state, mapped(parts, [](const Tensors& stack) { return ops::concatenate(stack, 0); })};
+}
+
+}  // namespace
+
+Data choose(Environment& environment, Expr condition, const std::function<Data()>& then,
+            const std::function<Data()>& otherwise) {
+  condition = environment.trace(condition);
+  if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
+  const Expr on_sizes =
+      is_uniform(condition) ? condition : environment.sizes.read({select(condition, 1, 0)})[0] > 0;
+  Carrier carrier(environment.context);
+  const auto side = [&](const std::function<Data()>& body) {
+    return [&] {
+      const Data data = body();
+      if (carrier.admit(data)) throw Again();
+      return carrier.flatten(data);
+    };
+  };
+  while (true) {
+    try {
+      Tensors results = ir::branch(environment.context, on_sizes, side(then), side(otherwise));
+      return carrier.unflatten(results);
+    } catch (const Again&) {
+      continue;
+    } catch (const ir::RankVaries& reason) {
+      const std::string what = fmt::format("{}, so the condition", reason.what());
+      return environment.assumptions.fix(condition, what).is_true() ? then() : otherwise();
+    }
+  }
+}
+
+Repeated repeat(Environment& environment, const Repetition& loop) {
+  const Expr trips = simplify(environment.sizes.read({loop.trips})[0]);
+  const int64_t length = trips.integer().value_or(0);
+  const auto unrolled_depth = std::ranges::count_if(environment.iterations, &Expr::is_literal);
+  const bool is_short = length > 0 && length <= (unrolled_depth < 2 ? loop.short_length : 1);
+  std::string reason;
+  try {
+    return is_short ? unroll(environment, loop, length, false)
+                    : RolledLoop(environment, loop, 0, trips).run(loop.initial);
+  } catch (const ir::RankVaries& error) {
+    reason = fmt::format("{}, so ", error.what());
+  } catch (const NeedsCall&) {
+    // It may be the iteration that decides the body's structure.
+    if (is_short || length == 0 || length > kMaxUnrolled) throw;
+  } catch (const Undecidable&) {
+    if (is_short || length == 0 || length > kMaxUnrolled) throw;
+  }
+  const int64_t fixed =
+      environment.assumptions.fix(loop.trips, reason + "the number of trips").bits();
+  if (fixed > 0) return unroll(environment, loop, fixed, true);
+  // The body is imported only for the shapes of its slices.
+  Repetition idle = loop;
+  idle.body = [&](Expr iteration, const Data&) {
+    return Step{{}, loop.body(iteration, loop.initial).slices};
+  };
+  return {loop.initial, RolledLoop(environment, idle, 0, 0).run({}).stacks};
+}
+
+}  // namespace plait::onnx
