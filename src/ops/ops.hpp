@@ -139,34 +139,6 @@ Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups);
 Tensor max_pool(Tensor x, const Window& window);
 Tensor average_pool(Tensor x, const Window& window, bool count_padding);
 
-// Resampling (resize.cpp).
-
-/// `numerator / denominator`, both indices.
-struct Ratio {
-  Expr numerator;
-  Expr denominator;
-};
-/// The simplest ratio that rounds to a positive `value`: 7 / 10 for 0.7f.
-Ratio ratio_of(float value);
-
-struct Resampling {
-  /// The first four take the nearest element.
-  enum class Method : uint8_t { Floor, Ceil, HalfDown, HalfUp, Linear };
-  /// Which points of the input and the result coincide.
-  enum class Align : uint8_t {
-    Edges,         ///< The outer edges of the first elements.
-    EdgesOrFirst,  ///< Likewise, but a result of size 1 is the first element.
-    Middles,       ///< The middles of the two axes.
-    Firsts,        ///< The centres of the first elements.
-    Corners,       ///< The centres of the first elements, and those of the last.
-  };
-
-  Method method = Method::Linear;
-  Align align = Align::Edges;
-};
-/// The axis gets `size` elements, `scale` of them for each of the input's.
-Tensor resize(Tensor x, int64_t axis, Expr size, Ratio scale, Resampling resampling);
-
 // Attention (attention.cpp), on [batch, heads, length, head size].
 
 /// From [batch, length, heads * head size], and back.

@@ -1,4 +1,4 @@
-// Subscripts that come from a tensor, made safe to read or write at (gather.cpp).
+// Subscripts that come from a tensor, made safe to read or write at.
 #pragma once
 
 #include "ops/operand.hpp"
@@ -13,6 +13,10 @@ Formula subscripts(Tensor indices, Tensor x, int axis);
 std::function<Exprs(const Exprs&)> tuple_subscripts(Tensor indices, Tensor x, int first_axis);
 /// Requires that `indices` has a position in `x` for each of its own, on every axis but one.
 void require_within(Tensor indices, Tensor x, int except_axis);
+
+/// The integers as i64s in [0, count), for numbers that never count from the end: any other fails
+/// the run. `what` names one: "class".
+Tensor checked_subscripts(Tensor integers, Expr count, std::string_view what);
 
 /// `x(at)`, which keeps the subscripts' checks even on axes of size 1.
 Expr checked_element(Tensor x, const Exprs& at);

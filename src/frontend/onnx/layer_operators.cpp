@@ -1,4 +1,4 @@
-// Matrix products, convolution, pooling and attention.
+// Matrix products, convolution, pooling, normalising by neighbours or batches, and attention.
 #include <cmath>
 #include <functional>
 
@@ -6,7 +6,9 @@
 #include "base/support.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/window_attributes.hpp"
+#include "ops/resample.hpp"
 #include "ops/scalar.hpp"
+#include "ops/subscripts.hpp"
 #include "ops/window.hpp"
 
 namespace plait::onnx {
@@ -53,6 +55,29 @@ Results einsum(Node& node) {
   return ops::einsum(node.text("equation"), operands);
 }
 
+Results grouped_matmul(Node& node) {
+  const Tensor x = node.input(0, Elements::Number);
+  const Tensor given = node.input(1);
+  ops::require_same_type({x, given});
+  ops::require_rank(x, 2);
+  ops::require_rank(given, 3, "the weights");
+  const Tensor weights = node.integer("transB", 0) != 0 ? transposed_matrices(given) : given;
+  ops::require_shape(weights, ops::replaced(weights.shape(), 1, x.dim(1)),
+                     "the weights, as [G, K, N],");
+  const Tensor groups = ops::checked_subscripts(node.input(2), weights.dim(0), "group");
+  ops::require_rank(groups, 2, "the group indices");
+  ops::require_shape(groups, {x.dim(0), groups.dim(1)}, "the group indices");
+  const Tensor y =
+      ops::compute(node.context(), {x.dim(0), groups.dim(1), weights.dim(2)}, [&](const Exprs& i) {
+        const Expr group = cast(ir::kIndex, groups(ops::take(i, 2)));
+        return sum(node.context(), {x.dim(1)},
+                   [&](const Exprs& k) { return x({i[0], k[0]}) * weights({group, k[0], i[2]}); });
+      });
+  if (!node.has_input(3)) return y;
+  ops::require_shape(node.input(3), {weights.dim(0), weights.dim(2)}, "the bias");
+  return ops::map(y, ops::take(node.input(3), groups, 0), std::plus<>());
+}
+
 Tensor with_bias(Tensor y, Tensor bias) {
   if (!bias.defined()) return y;
   return ops::map(y, ops::per_channel(bias, y, "the bias"), std::plus<>());
@@ -77,6 +102,16 @@ Results conv_transpose(Node& node) {
   const Tensor y = ops::conv_transpose(x, weights, window, node.integer("group", 1),
                                        {extra.begin(), extra.end()}, {size.begin(), size.end()});
   return with_bias(y, node.optional_input(2));
+}
+
+Results deform_conv(Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor weights = node.input(1);
+  const ops::Window window = conv_window(node, weights);
+  const ops::Deformation deformation{node.input(2), node.optional_input(4),
+                                     node.integer("offset_group", 1)};
+  const Tensor y = ops::deformable_conv(x, weights, window, node.integer("group", 1), deformation);
+  return with_bias(y, node.optional_input(3));
 }
 
 Results col2im(Node& node) {
@@ -148,6 +183,91 @@ Results average_pool(Node& node) {
   const Tensor x = node.input(0);
   const ops::Window window = pool_window(node);
   return ops::average_pool(x, window, node.flag("count_include_pad"));
+}
+
+Tensor squares_of(Tensor x) {
+  return ops::map(x, [](Expr value) { return value * value; });
+}
+
+/// Input 0, in f32 if it is narrower.
+Tensor wide_input(Node& node) {
+  const Tensor x = node.input(0, Elements::Float);
+  return ops::astype(x, ops::real_type_for(x.dtype()));
+}
+
+Results local_response_norm(Node& node) {
+  const Tensor x = wide_input(node);
+  ops::require_min_rank(x, 2);
+  const int64_t size = node.integer("size");
+  if (size < 1 || size > ops::kMaxSize)
+    fail<ModelError>("`size` is {}, and must be from 1 to 2^48", size);
+  const Exprs none(x.rank(), 0);
+  const Tensor squares = ops::pad(
+      squares_of(x), {ops::replaced(none, 1, (size - 1) / 2), ops::replaced(none, 1, size / 2)},
+      ir::literal(x.dtype(), 0));
+  const Tensor energy = ops::compute(node.context(), x.shape(), [&](const Exprs& i) {
+    return sum(node.context(), {size},
+               [&](const Exprs& k) { return squares(ops::replaced(i, 1, i[1] + k[0])); });
+  });
+  const double gain = node.real("alpha", 1e-4F) / static_cast<double>(size);
+  const Tensor y = ops::map(x, energy, [&](Expr value, Expr total) {
+    return value / ops::power(node.real("bias", 1) + gain * total, node.real("beta", 0.75F));
+  });
+  return ops::astype(y, node.input(0).dtype());
+}
+
+Results mean_variance_norm(Node& node) {
+  const Tensor x = wide_input(node);
+  Ints axes = node.integers("axes", Ints{0, 2, 3});
+  if (axes.empty()) axes = ops::axis_range(0, x.rank());
+  const double epsilon = node.opset() < 29 ? 1e-9 : node.real("epsilon", 1e-9F);
+  const Tensor centred = ops::map(x, ops::mean(x, axes), std::minus<>());
+  const Tensor y =
+      ops::map(centred, ops::mean(squares_of(centred), axes),
+               [&](Expr value, Expr variance) { return value / (sqrt(variance) + epsilon); });
+  return ops::astype(y, node.input(0).dtype());
+}
+
+/// The mean and the variance of each channel.
+Tensors batch_statistics(Tensor x) {
+  x = ops::astype(x, ops::real_type_for(x.dtype()));
+  Ints axes = ops::axis_range(0, x.rank());
+  axes.erase(axes.begin() + 1);
+  const Tensor mean = ops::mean(x, axes);
+  const Tensor variance = ops::mean(squares_of(ops::map(x, mean, std::minus<>())), axes);
+  return {ops::squeeze(mean, axes), ops::squeeze(variance, axes)};
+}
+
+Results batch_norm(Node& node) {
+  Tensors in{node.input(0, Elements::Float), node.input(1), node.input(2), node.input(3),
+             node.input(4)};
+  const Shape shape = in[0].shape();
+  ops::require_min_rank(in[0], 1);
+  if (in[0].rank() == 1) in[0] = ops::expand_dims(in[0], {1});
+  if (!node.flag("spatial", true)) {
+    // Each cell of a sample is a channel.
+    const Expr cells = product(ops::drop(shape, 1));
+    in[0] = ops::reshape(in[0], {shape[0], cells});
+    for (size_t n = 1; n < in.size(); ++n) in[n] = ops::reshape(in[n], {cells});
+  }
+  const double momentum = node.real("momentum", 0.9F);
+  const bool trains = node.opset() < 14 ? node.wants_output(1) : node.flag("training_mode");
+  const Tensors used = trains ? batch_statistics(in[0]) : Tensors{in[3], in[4]};
+  const Tensor y =
+      ops::batch_norm(in[0], used[0], used[1], in[1], in[2], node.real("epsilon", 1e-5F));
+  Tensors results{ops::reshape(y, shape)};
+  if (!trains) return results;
+  const auto like_input = [&](Tensor statistic, size_t position) {
+    const Tensor given = node.input(position, Elements::Float);
+    return ops::reshape(ops::astype(statistic, given.dtype()), given.shape());
+  };
+  for (const size_t n : {0, 1}) {
+    results.push_back(
+        ops::map(like_input(used[n], 3 + n), node.input(3 + n),
+                 [&](Expr now, Expr before) { return before * momentum + now * (1 - momentum); }));
+  }
+  if (node.opset() < 14) append(results, Tensors{like_input(used[0], 3), like_input(used[1], 4)});
+  return results;
 }
 
 /// An input as [batch, heads, length, head size]. An attribute counts the heads of one of rank 3.
@@ -227,14 +347,24 @@ Operators layer_operators() {
       {"MatMul", matmul},
       {"Gemm", gemm},
       {"Einsum", einsum},
+      {"GroupedMatMul", grouped_matmul},
+
       {"Conv", conv},
-      {"MaxPool", max_pool},
-      {"AveragePool", average_pool},
-      {"ConvTranspose", conv_transpose},
-      {"Col2Im", col2im},
+      {"ConvTranspose", conv_transpose, "The window's size must be fixed."},
+      {"DeformConv", deform_conv},
       {"CausalConvWithState", causal_conv},
+      {"Col2Im", col2im},
+
+      {"MaxPool", max_pool},
+      {"AveragePool", average_pool,
+       "With `ceil_mode`, cells beyond the padding are never counted."},
       {"LpPool", lp_pool},
       {"GlobalLpPool", global_lp_pool},
+
+      {"LRN", local_response_norm},
+      {"MeanVarianceNormalization", mean_variance_norm},
+      {"BatchNormalization", batch_norm},
+
       {"Attention", attention},
       {"RotaryEmbedding", rotary_embedding},
   };

@@ -141,18 +141,6 @@ Results group_norm(Node& node) {
   return scale_channels(value, scale, for_channels(node.input(2)));
 }
 
-Results batch_norm(Node& node) {
-  node.ignore({"momentum"});
-  if (node.flag("training_mode") || node.wants_output(1)) {
-    fail<UnsupportedError>("training mode is not supported; export the model for inference");
-  }
-  if (!node.flag("spatial", true)) fail<UnsupportedError>("only `spatial` = 1 is supported");
-  const Tensors in{node.input(0), node.input(1), node.input(2), node.input(3), node.input(4)};
-  const Tensor x = in[0].rank() == 1 ? ops::expand_dims(in[0], {1}) : in[0];
-  return ops::reshape(ops::batch_norm(x, in[3], in[4], in[1], in[2], epsilon_of(node)),
-                      in[0].shape());
-}
-
 Results lp_norm(Node& node) {
   const Tensor x = node.input(0, Elements::Float);
   const int64_t p = node.integer("p", 2);
@@ -188,7 +176,6 @@ Operators reduction_operators() {
       {"RMSNormalization", rms_norm},
       {"InstanceNormalization", instance_norm},
       {"GroupNormalization", group_norm},
-      {"BatchNormalization", batch_norm},
       {"LpNormalization", lp_norm},
   };
 }
