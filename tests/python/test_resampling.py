@@ -1,4 +1,4 @@
-"""Resizing, sampling and pooling over regions, at sizes and points that are known only at run time."""
+"""Resizing, sampling and pooling over regions, at sizes and points known only at run time."""
 
 import numpy as np
 import onnxruntime

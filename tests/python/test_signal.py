@@ -34,7 +34,9 @@ def test_any_length(how, parts, transform):
 @pytest.mark.parametrize(("how", "parts", "transform"), KINDS)
 @pytest.mark.parametrize("length", [9, 1030])
 def test_a_fixed_length_cuts_or_fills_the_signal(how, parts, transform, length):
-    model = build(f"float[n, 2, {parts}] x", f"y = DFT{how}(x, length, axis)", length=length, axis=0)
+    model = build(
+        f"float[n, 2, {parts}] x", f"y = DFT{how}(x, length, axis)", length=length, axis=0
+    )
     program = plait.compile(model)
     for n in (3, 1200):
         x = normal(n, 2, parts)

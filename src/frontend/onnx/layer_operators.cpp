@@ -116,8 +116,8 @@ Results deform_conv(Node& node) {
 
 Results col2im(Node& node) {
   const Tensor blocks = node.input(0);
-  const Shape image = node.sizes(1, "the image's shape");
-  return ops::fold_blocks(blocks, image, window_of(node, node.sizes(2, "the block's shape")));
+  const Shape image = node.counts(1, "the image's shape");
+  return ops::fold_blocks(blocks, image, window_of(node, node.counts(2, "the block's shape")));
 }
 
 Results causal_conv(Node& node) {
@@ -323,6 +323,43 @@ Results attention(Node& node) {
   return Tensors{y, k, v, shown[mode]};
 }
 
+/// `x`, as changed by the graph in an attribute, if there is one.
+Tensor modified(Node& node, std::string_view attribute, Tensor x) {
+  if (!node.has(attribute)) return x;
+  const Data results = node.environment().call_graph(node.graph(attribute), {Datum(x)});
+  if (results.size() != 1) {
+    fail<ModelError>("`{}` must have one output, but has {}", attribute, results.size());
+  }
+  const std::string role = fmt::format("the output of `{}`", attribute);
+  const Tensor y = results[0].as_tensor(role);
+  ops::require_same_type({x, y});
+  ops::require_shape(y, x.shape(), role);
+  return y;
+}
+
+Results flex_attention(Node& node) {
+  const Tensors given{node.input(0, Elements::Float), node.input(1), node.input(2)};
+  ops::require_same_type(given);
+  const DType wide = ops::real_type_for(given[0].dtype());
+  const Tensors in = mapped(given, [&](Tensor x) { return ops::astype(x, wide); });
+  const DType precision =
+      node.has("softmax_precision") ? dtype_of(node.integer("softmax_precision")) : wide;
+  ops::AttentionOptions options;
+  if (node.has("scale")) options.scale = node.real("scale");
+  const ops::Attention plain = ops::attention(in[0], in[1], in[2], options);
+  const Tensor scores = modified(node, "score_mod", ops::astype(plain.scores, precision));
+  const Tensor weights = ops::astype(modified(node, "prob_mod", ops::softmax(scores, {3})), wide);
+  const Tensor v = in[2];
+  const Expr sharing =
+      ops::divide_evenly(node.context(), in[0].dim(1), v.dim(1), "the query heads");
+  const Tensor y = ops::compute(node.context(), plain.result.shape(), [&](const Exprs& i) {
+    return sum(node.context(), {ops::shape_of(v)[2]}, [&](const Exprs& j) {
+      return weights(ops::replaced(i, 3, j[0])) * v({i[0], i[1] / sharing, j[0], i[3]});
+    });
+  });
+  return ops::astype(y, given[0].dtype());
+}
+
 Results rotary_embedding(Node& node) {
   const Tensor x = in_heads(node, 0, "num_heads");
   const int64_t given = node.integer("rotary_embedding_dim", 0);
@@ -366,6 +403,7 @@ Operators layer_operators() {
       {"BatchNormalization", batch_norm},
 
       {"Attention", attention},
+      {"FlexAttention", flex_attention, {}, "ai.onnx.preview"},
       {"RotaryEmbedding", rotary_embedding},
   };
 }

@@ -5,11 +5,6 @@
 namespace plait::onnx {
 namespace {
 
-Expr size_input(Node& node, size_t position, std::string_view role) {
-  ops::item(node.input(position), role);
-  return node.sizes(position, role)[0];
-}
-
 int64_t transformed_axis(Node& node) {
   if (node.opset() < 20) return node.integer("axis", 1);
   if (!node.has_input(2)) return -2;
@@ -21,7 +16,7 @@ Results dft(Node& node) {
   const Tensor x = node.input(0);
   const ops::Fourier fourier{node.flag("inverse"), node.flag("onesided")};
   const int64_t axis = transformed_axis(node);
-  if (node.has_input(1)) return ops::dft(x, axis, size_input(node, 1, "the length"), fourier);
+  if (node.has_input(1)) return ops::dft(x, axis, node.count(1, "the length"), fourier);
   const Expr size = x.dim(ops::normalize_axis(axis, x.rank()));
   return ops::dft(x, axis, fourier.inverse && fourier.one_sided ? 2 * (size - 1) : size, fourier);
 }
@@ -29,11 +24,11 @@ Results dft(Node& node) {
 Results stft(Node& node) {
   const Tensor x = node.input(0);
   ops::require_rank(x, 3);
-  const Expr step = size_input(node, 1, "the step");
+  const Expr step = node.count(1, "the step");
   const Tensor window = node.optional_input(2);
   if (window.defined()) ops::require_rank(window, 1, "the window");
   Expr length = window.defined() ? window.dim(0) : x.dim(1);
-  if (node.has_input(3)) length = size_input(node, 3, "the frame's length");
+  if (node.has_input(3)) length = node.count(3, "the frame's length");
   return ops::stft(x, step, length, window, node.flag("onesided", true));
 }
 
@@ -42,7 +37,7 @@ Tensor in_output_type(Node& node, Tensor x) {
 }
 
 Results window(Node& node, const std::vector<double>& terms) {
-  const Expr size = size_input(node, 0, "the size");
+  const Expr size = node.count(0, "the size");
   return in_output_type(
       node, ops::cosine_window(node.context(), size, terms, node.flag("periodic", true)));
 }
@@ -56,9 +51,9 @@ Results mel_weight_matrix(Node& node) {
   const auto hertz = [&](size_t position, std::string_view role) {
     return cast(DType::F64, ops::item(node.input(position, Elements::Number), role));
   };
-  const ops::MelScale scale{
-      size_input(node, 0, "the number of bands"), size_input(node, 1, "the transform's length"),
-      hertz(2, "the sample rate"), hertz(3, "the lower edge"), hertz(4, "the upper edge")};
+  const ops::MelScale scale{node.count(0, "the number of bands"),
+                            node.count(1, "the transform's length"), hertz(2, "the sample rate"),
+                            hertz(3, "the lower edge"), hertz(4, "the upper edge")};
   return in_output_type(node, ops::mel_weights(node.context(), scale));
 }
 

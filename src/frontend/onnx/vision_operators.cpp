@@ -24,12 +24,6 @@ std::vector<int> axes_of(Node& node, Tensor x) {
   return ops::normalize_axes(node.integers("axes", ops::axis_range(0, x.rank())), x.rank());
 }
 
-/// Exporters give an empty tensor for an input that they leave out.
-bool has_elements(Node& node, size_t position) {
-  const Tensor x = node.optional_input(position);
-  return x.defined() && product(ops::shape_of(x)).integer() != 0;
-}
-
 ops::ResizedAxis scaled_axis(Tensor x, int axis, Expr scale) {
   const Expr old = ops::shape_of(x)[axis];
   if (scale.is_literal()) {
@@ -144,14 +138,15 @@ Results resize(Node& node) {
   const auto not_larger = node.choice<std::optional<bool>>(
       "keep_aspect_ratio_policy",
       {{"stretch", std::nullopt}, {"not_larger", true}, {"not_smaller", false}});
-  const bool has_sizes = has_elements(node, 3);
-  if (has_elements(node, 2) == has_sizes)
-    fail<ModelError>("it needs scales or sizes, but not both");
-  ResizedAxes resized = has_sizes ? by_sizes(x, axes, node.sizes(3, "the sizes"))
-                                  : by_scales(x, axes, known_scales(node, 2));
-  if (has_sizes && not_larger) keep_aspect(x, resized, *not_larger);
-  if (has_elements(node, 1) && resampling.align == Align::Crop) {
-    crop_to(node.input(1, Elements::Float), resized);
+  const Exprs scales = node.has_input(2) ? known_scales(node, 2) : Exprs();
+  const Exprs sizes = node.has_input(3) ? node.counts(3, "the sizes") : Exprs();
+  if (scales.empty() == sizes.empty()) fail<ModelError>("it needs scales or sizes, but not both");
+  ResizedAxes resized = sizes.empty() ? by_scales(x, axes, scales) : by_sizes(x, axes, sizes);
+  if (!sizes.empty() && not_larger) keep_aspect(x, resized, *not_larger);
+  // Exporters give an empty tensor for a region that they leave out.
+  const Tensor region = node.optional_input(1);
+  if (resampling.align == Align::Crop && region.defined() && product(region.shape()) != Expr(0)) {
+    crop_to(region, resized);
   }
   return ops::resize(x, resized, resampling);
 }
@@ -159,7 +154,7 @@ Results resize(Node& node) {
 Results center_crop_pad(Node& node) {
   const Tensor x = node.input(0);
   const std::vector<int> axes = axes_of(node, x);
-  const Shape sizes = ops::valid_shape(node.context(), node.sizes(1, "the shape"));
+  const Shape sizes = ops::valid_shape(node.context(), node.counts(1, "the shape"));
   require_one_each(sizes.size(), axes, "sizes");
   ops::Padding padding{Exprs(x.rank(), 0), Exprs(x.rank(), 0)};
   for (size_t n = 0; n < axes.size(); ++n) {
@@ -188,7 +183,7 @@ Results grid_sample(Node& node) {
 
 Results affine_grid(Node& node) {
   const Tensor matrices = node.input(0);
-  const Shape size = node.sizes(1, "the size");
+  const Shape size = node.counts(1, "the size");
   if (size.size() != 4 && size.size() != 5) {
     fail<ModelError>("the size is {}, and must have 4 or 5 entries", to_string(size));
   }
