@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from graphs import build, normal
 from onnx import helper, numpy_helper
 
 import plait
+from graphs import build, normal
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
 FLOAT8S = [np.dtype(f"float8_{name}") for name in ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]]
