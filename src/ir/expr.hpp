@@ -228,7 +228,7 @@ inline Expr extent_of(Expr axis) { return axis.node().end; }
 // Literals.
 
 Expr boolean(bool value);
-/// `value`, converted to `type` as by Cast.
+/// `value`, converted to `type` as by Cast; but a narrow float is rounded only as an f32 is.
 Expr literal(Type type, Expr value);
 /// The inverse of `bits()`.
 Expr literal_from_bits(Type type, int64_t bits);

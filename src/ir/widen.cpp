@@ -123,8 +123,8 @@ class Widener {
       const DType dtype = is_wide ? carrier_of(result.dtype()) : result.dtype();
       operation.results.push_back(result_of(operation, dtype, result.shape()));
       operation.results.back().label() = result.label();
-      add(result, operation.results.back());
     }
+    for (size_t i = 0; i < old.results.size(); ++i) add(old.results[i], operation.results[i]);
   }
 
   void visit(const Exprs& roots) {
