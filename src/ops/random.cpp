@@ -5,6 +5,7 @@
 #include <array>
 #include <numbers>
 
+#include "base/error.hpp"
 #include "ops/ops.hpp"
 
 namespace plait::ops {
@@ -79,6 +80,8 @@ Tensor random_normal(Tensor key, const Shape& shape, DType precision) {
 Tensor random_categorical(Tensor key, Tensor logits, Expr draws) {
   require_type(logits, Elements::Float);
   require_rank(logits, 2);
+  key.context().require(shape_of(logits)[1] > 0,
+                        fmt::format("{} must have a class to draw", describe(logits)));
   // With Gumbel's noise added, each column is the largest as often as its probability says.
   const Tensor fractions = random_uniform(key, {logits.dim(0), draws, logits.dim(1)}, DType::F64);
   const Tensor noisy = compute(key.context(), fractions.shape(), [&](const Exprs& i) {

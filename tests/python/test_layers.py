@@ -35,6 +35,11 @@ def test_norms(body):
     assert_like_onnxruntime(build("float[n, 5, h, w] x", body), *IMAGES)
 
 
+def test_powers_may_overflow_the_type_of_a_norm():
+    program = plait.compile(build("float16[1, 1, 2] x", "y = GlobalLpPool(x)"))
+    assert_results(program, {"x": np.float16([[[3000, -4000]]])}, [[[5000]]])
+
+
 def test_an_even_response_window_leans_forward():
     program = plait.compile(build("float[1, 3] x", "y = LRN<size=2, alpha=2.0, beta=1.0>(x)"))
     assert_results(program, {"x": np.float32([[1, 2, 3]])}, [[1 / 6, 2 / 14, 3 / 10]])

@@ -102,3 +102,8 @@ def test_multinomial():
 def test_only_floats_are_drawn():
     with pytest.raises(plait.ModelError, match="`dtype` must be a float, but is i32"):
         plait.compile(build("int32[3] x", "y = RandomNormalLike(x)"))
+
+
+def test_a_draw_needs_a_class():
+    with pytest.raises(plait.ModelError, match=r"f32\[2, 0\] must have a class"):
+        plait.compile(build("float[2, 0] x", "y = Multinomial(x)"))

@@ -159,13 +159,20 @@ Results max_pool(Node& node) {
   return Tensors{y, ops::argmax_pool(x, window, column_major)};
 }
 
+/// Input 0, in f32 if it is narrower.
+Tensor wide_input(Node& node) {
+  const Tensor x = node.input(0, Elements::Float);
+  return ops::astype(x, ops::real_type_for(x.dtype()));
+}
+
 /// The p-norms of the sets of elements that `add_up` sums.
 Tensor norms(Node& node, const std::function<Tensor(Tensor)>& add_up) {
-  const Tensor x = node.input(0, Elements::Float);
+  const Tensor x = wide_input(node);
   const auto p = static_cast<double>(node.integer("p", 2));
   if (p < 1) fail<ModelError>("`p` is {}, and must be 1 or more", p);
   const Tensor powers = ops::map(x, [&](Expr value) { return ops::power(abs(value), p); });
-  return ops::map(add_up(powers), [&](Expr total) { return ops::power(total, 1 / p); });
+  const Tensor y = ops::map(add_up(powers), [&](Expr total) { return ops::power(total, 1 / p); });
+  return ops::astype(y, node.input(0).dtype());
 }
 
 Results lp_pool(Node& node) {
@@ -187,12 +194,6 @@ Results average_pool(Node& node) {
 
 Tensor squares_of(Tensor x) {
   return ops::map(x, [](Expr value) { return value * value; });
-}
-
-/// Input 0, in f32 if it is narrower.
-Tensor wide_input(Node& node) {
-  const Tensor x = node.input(0, Elements::Float);
-  return ops::astype(x, ops::real_type_for(x.dtype()));
 }
 
 Results local_response_norm(Node& node) {
