@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/support.hpp"
@@ -63,15 +64,15 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
   for (int axis = 0; axis < stages.back().tensor.rank(); ++axis)
     stages.back().spans.push_back({axis});
 
-  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+  for (Stage& reader : std::views::reverse(stages)) {
     // A contraction's columns start at a panel's edge.
-    if (as_contraction(stage->tensor, cpu) && !stage->spans.back().is_exact())
-      stage->spans.back() = {};
-    for (Expr read : reads_in(stage->tensor.body())) {
+    if (as_contraction(reader.tensor, cpu) && !reader.spans.back().is_exact())
+      reader.spans.back() = {};
+    for (Expr read : reads_in(reader.tensor.body())) {
       const auto producer = by_tensor.find(tensor_of(read));
       if (producer == by_tensor.end()) continue;
       std::vector<Span> needed =
-          mapped(indices_of(read), [&](Expr index) { return span_of(index, *stage); });
+          mapped(indices_of(read), [&](Expr index) { return span_of(index, reader); });
       std::vector<Span>& spans = producer->second->spans;
       for (size_t dim = 0; dim < spans.size(); ++dim) needed[dim] = hull(needed[dim], spans[dim]);
       spans = std::move(needed);

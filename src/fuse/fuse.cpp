@@ -152,12 +152,17 @@ class Fuser {
     groups_.erase(from_id);
   }
 
-  /// In the geometric mean over the scales.
+  /// The geometric mean over the scales, unless one of them would lose much more than that.
   static double relative_cost(const Group& merged, const Group& a, const Group& b) {
-    double ratio = 1;
-    for (size_t scale = 0; scale < merged.price.size(); ++scale)
-      ratio *= merged.price[scale] / (a.price[scale] + b.price[scale]);
-    return std::pow(ratio, 1.0 / double(merged.price.size()));
+    constexpr double kBearableLoss = 1.1;
+    double product = 1;
+    double worst = 0;
+    for (size_t scale = 0; scale < merged.price.size(); ++scale) {
+      const double ratio = merged.price[scale] / (a.price[scale] + b.price[scale]);
+      product *= ratio;
+      worst = std::max(worst, ratio);
+    }
+    return std::max(std::pow(product, 1.0 / double(merged.price.size())), worst / kBearableLoss);
   }
 
   /// Nothing if the stages cannot share a kernel. Kernels run in the order of their roots.

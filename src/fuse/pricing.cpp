@@ -16,18 +16,23 @@ using target::Workload;
 
 namespace {
 
-enum Scale : uint8_t { kHinted, kSmall, kLarge };
+/// A symbol whose hint is 1 is a batch, and is more than that only in the last.
+enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall };
 
 /// A second variant doubles a kernel's code, so it has to be this much faster.
 constexpr double kWorthAVariant = 1.15;
 
 int64_t at_scale(Expr size, Scale scale) {
-  return value_of(size, [&](Expr symbol) {
+  const int64_t scaled = value_of(size, [&](Expr symbol) {
     const int64_t hint = symbol.context()->hint(symbol);
     const Range range = range_of(symbol);
-    const int64_t value = scale == kHinted ? hint : scale == kSmall ? ceil_div(hint, 8) : 4 * hint;
+    const std::array lengths{hint, ceil_div(hint, 8), 4 * hint, ceil_div(hint, 64),
+                             ceil_div(hint, 4)};
+    const int64_t value = hint > 1 ? lengths[scale] : scale == kManySmall ? 8 : hint;
     return std::max(std::min(value, range.high), range.low);
   });
+  // The model may not allow this scale, and then a size can come out as nothing, or less.
+  return size.is_literal() ? scaled : std::max<int64_t>(scaled, 1);
 }
 
 /// A formula that chooses by its indices gets a loop for each choice.
@@ -159,7 +164,7 @@ std::vector<Workload> samples_of(const std::vector<Stage>& stages, const target:
   const bool is_fixed = std::ranges::all_of(
       stages, [](const Stage& stage) { return volume(loop_axes(stage.tensor)).is_literal(); });
   std::vector<Workload> samples;
-  for (Scale scale : {kHinted, kSmall, kLarge}) {
+  for (Scale scale : {kHinted, kSmall, kLarge, kTiny, kManySmall}) {
     if (scale == kHinted || !is_fixed) samples.push_back(workload_of(stages, operands, scale, cpu));
   }
   return samples;
@@ -189,16 +194,18 @@ std::vector<Variant> Pricer::variants(const std::vector<Stage>& stages,
   const Expr size = product(stages.back().tensor.shape());
   if (size.is_literal()) return {{boolean(true), general}};
 
-  const target::Tiling& few = tiling({samples[kSmall]}, cuts);
-  const target::Tiling& many = tiling({samples[kHinted], samples[kLarge]}, cuts);
+  const target::Tiling& few = tiling({samples[kSmall], samples[kTiny]}, cuts);
+  const target::Tiling& many =
+      tiling({samples[kHinted], samples[kLarge], samples[kManySmall]}, cuts);
   const auto gain = [&](Scale scale, const target::Tiling& special) {
     return target::estimate(samples[scale], general, cpu_) /
            target::estimate(samples[scale], special, cpu_);
   };
-  if (std::max(gain(kSmall, few), gain(kHinted, many)) < kWorthAVariant)
+  if (std::max({gain(kTiny, few), gain(kSmall, few), gain(kHinted, many)}) < kWorthAVariant)
     return {{boolean(true), general}};
   const double between =
-      std::sqrt(double(at_scale(size, kSmall)) * double(at_scale(size, kHinted)));
+      std::sqrt(double(at_scale(size, kSmall)) *
+                double(std::min(at_scale(size, kHinted), at_scale(size, kManySmall))));
   return {{size <= static_cast<int64_t>(between), few}, {boolean(true), many}};
 }
 

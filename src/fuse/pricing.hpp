@@ -1,4 +1,4 @@
-// Kernels, put to the target's cost model. Symbolic sizes are tried at three scales around their
+// Kernels, put to the target's cost model. Symbolic sizes are tried at five scales around their
 // hints, so that a choice holds up over the sizes that one compilation serves.
 #pragma once
 
@@ -11,7 +11,7 @@
 namespace plait::fuse {
 
 /// Cycles at each scale, the hints' own first.
-using Price = std::array<double, 3>;
+using Price = std::array<double, 5>;
 
 class Pricer {
  public:

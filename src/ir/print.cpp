@@ -115,7 +115,7 @@ class ExprPrinter {
   }
 
   std::string access(const std::string& base, const Exprs& indices, Expr guard, Expr fill) {
-    const std::string element = fmt::format("{}[{}]", base, list(indices));
+    std::string element = fmt::format("{}[{}]", base, list(indices));
     if (guard.is_true()) return element;
     const std::string condition = text(guard);
     return fmt::format("({} if {} else {})", element, condition, text(fill));

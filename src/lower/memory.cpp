@@ -4,6 +4,7 @@
 // memory for each worker, which every kernel divides among its own temporaries.
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -56,8 +57,8 @@ std::unordered_map<Expr, size_t> last_uses(const Block& block) {
   for (size_t time = 0; time < block.size(); ++time) {
     for (Expr var : free_vars(Block{block[time]})) last_use[var] = time;
   }
-  for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
-    const auto* alias = std::get_if<Let>(&*stmt);
+  for (const Stmt& stmt : std::views::reverse(block)) {
+    const auto* alias = std::get_if<Let>(&stmt);
     if (alias == nullptr || !alias->var.type().is_pointer()) continue;
     const size_t until = last_use[alias->var];
     for (Expr var : free_vars(alias->value)) last_use[var] = std::max(last_use[var], until);

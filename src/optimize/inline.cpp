@@ -1,6 +1,7 @@
 // Inlining goes from the outputs backwards, so that by a tensor's turn every place that will
 // evaluate it is known. What stays a tensor may yet become a tile-sized temporary, in fusion.
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -126,8 +127,8 @@ class Inliner {
     const Tensors exposed = exposed_tensors(graph);
     const std::vector<Tensor> tensors = graph.tensors();
     epilogues_ = epilogues_among(tensors);
-    for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-      if (tensor->kind() == TensorKind::Compute) visit(*tensor, contains(exposed, *tensor));
+    for (Tensor tensor : std::views::reverse(tensors)) {
+      if (tensor.kind() == TensorKind::Compute) visit(tensor, contains(exposed, tensor));
     }
   }
 

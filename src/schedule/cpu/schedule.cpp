@@ -1,5 +1,6 @@
 #include "schedule/cpu/schedule.hpp"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "base/support.hpp"
@@ -183,10 +184,10 @@ class Scheduler {
 
   Region region_of(const fuse::Plan& plan) {
     // A scatter's base is computed where the scatter's result is wanted.
-    for (auto kernel = plan.kernels.rbegin(); kernel != plan.kernels.rend(); ++kernel) {
-      if (kernel->operation() == nullptr || kernel->operation()->as<Scatter>() == nullptr) continue;
-      const Expr result = pointer_of(kernel->root(), schedule_);
-      schedule_.pointers[kernel->operands[0]] = result;
+    for (const fuse::Kernel& kernel : std::views::reverse(plan.kernels)) {
+      if (kernel.operation() == nullptr || kernel.operation()->as<Scatter>() == nullptr) continue;
+      const Expr result = pointer_of(kernel.root(), schedule_);
+      schedule_.pointers[kernel.operands[0]] = result;
     }
     return {plan.graph,
             mapped(plan.kernels, [&](const fuse::Kernel& kernel) { return step_of(kernel); })};
