@@ -50,6 +50,7 @@ struct Context::State {
   std::unordered_map<Expr, Symbol> symbols;
   std::unordered_map<int, std::unordered_map<Expr, Expr>> shared_axes;
   std::vector<Fact> facts;
+  Arbiter arbiter;
   std::vector<std::string> checks;
   std::vector<Origin> origins;
   std::vector<int> open_origins;
@@ -189,6 +190,16 @@ void Context::require(Expr condition, const std::string& message) {
   for (Expr part : conjuncts(condition)) learn(part);
   state_->facts.push_back({condition, add_check(message), current_scope()});
 }
+
+bool Context::expect(Expr condition, const std::string& message) {
+  condition = simplify(condition);
+  if (condition.is_literal()) return condition.is_true();
+  if (state_->arbiter) return state_->arbiter(condition, message);
+  require(condition, message);
+  return true;
+}
+
+void Context::set_arbiter(Arbiter arbiter) { state_->arbiter = std::move(arbiter); }
 
 /// Keeps what the simplifier can use: a symbol's value, or constant bounds on it.
 void Context::learn(Expr condition) {

@@ -1,6 +1,7 @@
 // What one compilation owns: its expressions, its tensors, and the facts about its sizes.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -64,6 +65,11 @@ class Context {
   /// Adds a fact about sizes. `message` says what is wrong if it does not hold; it is thrown now,
   /// as a ModelError, if that is already certain.
   void require(Expr condition, const std::string& message);
+  /// Whether a condition on sizes holds, for one that nearly always does. The arbiter answers, and
+  /// sees to it that the answer is checked; without one, the condition is required.
+  bool expect(Expr condition, const std::string& message);
+  using Arbiter = std::function<bool(Expr condition, const std::string& message)>;
+  void set_arbiter(Arbiter arbiter);
   const std::vector<Fact>& facts() const;
   /// What the facts say of a symbol.
   Range range_of_symbol(Expr symbol) const;

@@ -1,10 +1,8 @@
 #include "ops/known.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/support.hpp"
-#include "ir/fold.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
 
@@ -32,12 +30,6 @@ std::optional<std::vector<Exprs>> positions_in(const Shape& shape) {
     positions.push_back(ir::unflatten(position, shape));
   }
   return positions;
-}
-
-void store(const Array& array, size_t position, Expr literal) {
-  const uint64_t bits = ir::stored_bits(literal);
-  const size_t width = size_of(array.dtype());
-  std::memcpy(array.data() + position * width, &bits, width);
 }
 
 }  // namespace
@@ -151,7 +143,7 @@ Tensor from_elements(Context& context, DType dtype, const Ints& shape, const Exp
   if (all_literals(values)) {
     const Array array(dtype, shape);
     for (size_t position = 0; position < values.size(); ++position) {
-      store(array, position, values[position]);
+      store_literal(array, static_cast<int64_t>(position), values[position]);
     }
     return ir::constant(context, array);
   }

@@ -47,6 +47,8 @@ Expr dominant_size(Context& context, Expr size, Expr other, const std::string& m
   if (cannot_be_one(size) && cannot_be_one(other)) {
     return require_equal(context, size, other, message);
   }
+  // A table that is empty wins against a size of 1.
+  if (limit.defined() && !context.expect(ne(size, 1) | ne(limit, 0), message)) return other;
   if (cannot_be_one(size) || limit.defined()) {
     context.require(eq(other, size) | eq(other, 1), message);
     return size;

@@ -269,7 +269,8 @@ def test_mapping_over_a_sequence_of_unknown_length():
         "s = SplitToSequence<axis=1>(x, two) y = SequenceAt(s, last)",
         "s = SplitToSequence<axis=2>(x, two) y = SequenceAt(s, last)",
         """e = SequenceEmpty() dims = Shape(x) n = Gather(dims, one)
-           s = Loop(n, "", e) <body = g (int64 i, bool c, seq(float) old) => (bool d, seq(float) new) {
+           s = Loop(n, "", e) <body = g (int64 i, bool c, seq(float) old)
+                                    => (bool d, seq(float) new) {
                d = Identity(c) row = Gather<axis=1>(x, i) new = SequenceInsert(old, row, zero) }>
            y = ConcatFromSequence<axis=1>(s)""",
     ],

@@ -45,13 +45,15 @@ def feeds_for(steps, lengths, directions):
         ("LSTM", 'direction="reverse", clip=0.7, input_forget=1'),
         (
             "LSTM",
-            'activations=["HardSigmoid", "Softsign", "Elu"], activation_alpha=[0.3, 0.8], activation_beta=[0.4]',
+            'activations=["HardSigmoid", "Softsign", "Elu"], '
+            "activation_alpha=[0.3, 0.8], activation_beta=[0.4]",
         ),
         ("GRU", 'direction="bidirectional", linear_before_reset=1'),
         ("GRU", 'direction="reverse", clip=0.9'),
         (
             "RNN",
-            'direction="bidirectional", activations=["LeakyRelu", "ScaledTanh"], activation_alpha=[0.1, 1.5], activation_beta=[0.5]',
+            'direction="bidirectional", activations=["LeakyRelu", "ScaledTanh"], '
+            "activation_alpha=[0.1, 1.5], activation_beta=[0.5]",
         ),
     ],
 )

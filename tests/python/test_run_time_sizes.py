@@ -176,3 +176,27 @@ def test_an_old_opset_serves_the_operators_that_have_not_changed():
     assert_results(program, {"x": normal(4)}, np.maximum(normal(4), 0))
     with pytest.raises(plait.UnsupportedError, match='"Add" before opset 7'):
         plait.compile(build("float[4] x", "y = Add(x, x)", opset=6))
+
+
+def test_an_empty_table_broadcasts_against_a_length_of_one():
+    body = "n = Shape(x) rows = Slice(table, zero, n) y = Add(x, rows)"
+    program = plait.compile(build("float[n] x, float[m] table", body, zero=[0]))
+    for n, m in ((3, 9), (1, 0), (4, 1), (1, 5)):
+        assert_results(program, {"x": normal(n), "table": normal(m)}, normal(n) + normal(m)[:n])
+    assert program.compilations == 2
+
+
+def test_dropout_reads_its_mode_and_ratio():
+    model = build("float[n] x, float ratio, bool on", "y, mask = Dropout(x, ratio, on)", "y, mask")
+    program = plait.compile(model)
+    x, ratio = normal(10_001), np.array(0.25, np.float32)
+    y, mask = program(x, ratio, np.array(True))
+    np.testing.assert_allclose(y, x * mask / 0.75, rtol=1e-6)
+    assert abs(mask.mean() - 0.75) < 0.03
+    assert (program(x, ratio, np.array(True))[1] != mask).any()
+    assert_results(
+        program, {"x": x, "ratio": ratio, "on": np.array(False)}, x, np.ones(len(x), bool)
+    )
+    with pytest.raises(plait.InputError, match='Dropout "y": the ratio'):
+        program(x, np.array(1, np.float32), np.array(True))
+    assert program.compilations == 1

@@ -33,7 +33,14 @@ std::string inputs_behind(Expr value, const std::vector<Tensor>& inputs) {
 }  // namespace
 
 Assumptions::Assumptions(Imported& imported, const ImportOptions& options, bool is_eager)
-    : imported_(imported), has_call_(options.call != nullptr), is_eager_(is_eager) {}
+    : context_(*imported.graph.context),
+      imported_(imported),
+      has_call_(options.call != nullptr),
+      is_eager_(is_eager) {
+  context_.set_arbiter(std::bind_front(&Assumptions::arbitrate, this));
+}
+
+Assumptions::~Assumptions() { context_.set_arbiter({}); }
 
 void Assumptions::add_input(Tensor input, const std::string& name, const Array& given) {
   if (given.dtype() != input.dtype() || std::ssize(given.shape()) != input.rank()) {
@@ -87,11 +94,9 @@ Expr Assumptions::fix(Expr value, const std::string& what) {
   return literal;
 }
 
-bool Assumptions::expect(Expr condition, const std::string& message) {
-  condition = simplify(condition);
-  if (condition.is_literal()) return condition.is_true();
+bool Assumptions::arbitrate(Expr condition, const std::string& message) {
   if (!is_bound_on_entry(condition)) {
-    imported_.graph.context->require(condition, message);
+    context_.require(condition, message);
     return true;
   }
   if (substitute(condition, given_sizes_).is_false()) {
@@ -123,28 +128,28 @@ void Assumptions::guard(Expr condition, const std::string& message) {
 }
 
 void Assumptions::settle() {
-  ir::Context& context = *imported_.graph.context;
-  if (context.current_scope() != 0) return;
+  if (context_.current_scope() != 0) return;
   for (const Guard& guard : std::exchange(pending_, {})) {
-    const size_t before = context.facts().size();
-    context.require(guard.condition, guard.message);
-    if (context.facts().size() > before) imported_.guards.push_back(context.facts().back().check);
+    const size_t before = context_.facts().size();
+    context_.require(guard.condition, guard.message);
+    if (context_.facts().size() > before) imported_.guards.push_back(context_.facts().back().check);
   }
 }
 
 void Assumptions::give_up(Expr value, const std::string& what) const {
-  const std::string problem =
-      fmt::format("{} decides the structure of the graph, but depends on", what);
   const bool on_sizes = is_uniform(value);
-  const std::string cause = on_sizes
-                                ? "the sizes " + to_string(free_vars(value))
-                                : "the elements of " + inputs_behind(value, imported_.graph.inputs);
+  const std::string inputs = inputs_behind(value, imported_.graph.inputs);
+  const std::string cause = on_sizes         ? "the sizes " + to_string(free_vars(value))
+                            : inputs.empty() ? "what the program computes"
+                                             : "the elements of " + inputs;
+  const std::string problem =
+      fmt::format("the structure of the graph depends on {}, and so on {}", what, cause);
   if (has_call_) {
-    fail<Undecidable>("{} {} in a way that only running the model can tell, which is not supported",
-                      problem, cause);
+    fail<Undecidable>("{}, in a way that only running the model can tell, which is not supported",
+                      problem);
   }
-  fail<NeedsCall>("{} {}; {}", problem, cause,
-                  on_sizes ? "pin those sizes" : "make it a constant of the model");
+  fail<NeedsCall>("{}; {}", problem,
+                  on_sizes ? "pin those sizes" : "make that a constant of the model");
 }
 
 }  // namespace plait::onnx

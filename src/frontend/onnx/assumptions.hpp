@@ -28,6 +28,9 @@ class Assumptions {
   /// An eager import leaves nothing to run time that the call can tell. It is the last resort when
   /// the structure depends on a size that would be read, or on a branch's result.
   Assumptions(Imported& imported, const ImportOptions& options, bool is_eager);
+  Assumptions(const Assumptions&) = delete;
+  Assumptions& operator=(const Assumptions&) = delete;
+  ~Assumptions();
 
   /// Tells it what the call gives for an input. `name` is empty for an element of a sequence.
   void add_input(ir::Tensor input, const std::string& name, const Array& given);
@@ -36,9 +39,6 @@ class Assumptions {
   ir::Expr make_uniform(ir::Expr value, const std::string& what);
   /// The value as a literal.
   ir::Expr fix(ir::Expr value, const std::string& what);
-  /// Whether a condition on sizes holds, for one that nearly always does, and so needs no call. If
-  /// it is on sizes that are read in the course of a run, it is required instead.
-  bool expect(ir::Expr condition, const std::string& message);
   /// In an eager import, the value with the inputs' elements put in, or a condition decided, if the
   /// call can tell. Otherwise the value itself.
   ir::Expr if_eager(ir::Expr value);
@@ -59,10 +59,14 @@ class Assumptions {
   /// Each returns no expression if the call cannot tell.
   ir::Expr with_elements(ir::Expr value);
   ir::Expr with_sizes(ir::Expr value, const std::string& what);
+  /// The arbiter of Context::expect, which needs no call. A condition on sizes that are bound in
+  /// the course of a run is required.
+  bool arbitrate(ir::Expr condition, const std::string& message);
   bool is_bound_on_entry(ir::Expr value) const;
   void guard(ir::Expr condition, const std::string& message);
   [[noreturn]] void give_up(ir::Expr value, const std::string& what) const;
 
+  ir::Context& context_;
   Imported& imported_;
   bool has_call_;
   bool is_eager_;

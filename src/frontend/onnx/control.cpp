@@ -271,8 +271,8 @@ Data choose(Environment& environment, Expr condition, const std::function<Data()
       return carrier.unflatten(results);
     } catch (const Again&) {
       continue;
-    } catch (const ir::RankVaries& reason) {
-      const std::string what = fmt::format("{}, so the condition", reason.what());
+    } catch (const ir::RankVaries&) {
+      const std::string what = "the condition (as the branches' results differ in rank or form)";
       return environment.assumptions.fix(condition, what).is_true() ? then() : otherwise();
     }
   }
@@ -283,20 +283,19 @@ Repeated repeat(Environment& environment, const Repetition& loop) {
   const int64_t length = trips.integer().value_or(0);
   const auto unrolled_depth = std::ranges::count_if(environment.iterations, &Expr::is_literal);
   const bool is_short = length > 0 && length <= (unrolled_depth < 2 ? loop.short_length : 1);
-  std::string reason;
+  std::string what = "the number of trips";
   try {
     return is_short ? unroll(environment, loop, length, false)
                     : RolledLoop(environment, loop, 0, trips).run(loop.initial);
-  } catch (const ir::RankVaries& error) {
-    reason = fmt::format("{}, so ", error.what());
+  } catch (const ir::RankVaries&) {
+    what += " (as a value changes its rank or form)";
   } catch (const NeedsCall&) {
     // It may be the iteration that decides the body's structure.
     if (is_short || length == 0 || length > kMaxUnrolled) throw;
   } catch (const Undecidable&) {
     if (is_short || length == 0 || length > kMaxUnrolled) throw;
   }
-  const int64_t fixed =
-      environment.assumptions.fix(loop.trips, reason + "the number of trips").bits();
+  const int64_t fixed = environment.assumptions.fix(loop.trips, what).bits();
   if (fixed > 0) return unroll(environment, loop, fixed, true);
   // The body is imported only for the shapes of its slices.
   Repetition idle = loop;

@@ -20,7 +20,6 @@ void require_count(size_t count, size_t expected, std::string_view what) {
 /// Makes explicit what the sizes in Reshape's target stand for, where they follow from other sizes.
 Exprs with_known_sizes_resolved(Node& node, Exprs target, bool copies_zeros) {
   const Shape old = ops::shape_of(node.input(0));
-  Assumptions& assumptions = node.environment().assumptions;
   for (size_t axis = 0; axis < target.size(); ++axis) {
     Expr& size = target[axis];
     if (!is_uniform(size) || (axis < old.size() && size == old[axis])) continue;
@@ -28,13 +27,13 @@ Exprs with_known_sizes_resolved(Node& node, Exprs target, bool copies_zeros) {
       return fmt::format("in reshaping {}, size {} of the target ({}) must not be {}",
                          describe(node.input(0)), axis, to_string(size), value);
     };
-    if (!assumptions.expect(ne(size, -1), must_not_be("-1"))) size = -1;
+    if (!node.context().expect(ne(size, -1), must_not_be("-1"))) size = -1;
     if (!copies_zeros) continue;
     const std::string message = must_not_be("0, which stands for the input's size");
     if (axis >= old.size()) {
       node.context().require(ne(size, 0), message);
     } else if (size.integer() == 0 ||
-               !assumptions.expect(ne(size, 0) | eq(old[axis], 0), message)) {
+               !node.context().expect(ne(size, 0) | eq(old[axis], 0), message)) {
       size = old[axis];
     }
   }
@@ -89,7 +88,7 @@ Results squeeze(Node& node) {
   }
   Ints axes;
   for (const int64_t axis : ops::axis_range(0, x.rank())) {
-    const bool stays = node.environment().assumptions.expect(
+    const bool stays = node.context().expect(
         ne(ops::shape_of(x)[axis], 1),
         fmt::format(
             "with no axes named, a size of 1 on axis {} of {} would change the result's rank", axis,

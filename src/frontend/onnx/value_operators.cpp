@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/random.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::onnx {
@@ -98,17 +99,33 @@ Results range(Node& node) {
 }
 
 Results dropout(Node& node) {
-  node.ignore({"ratio", "seed"});
+  node.ignore({"ratio", "seed"});  // Before opset 12 it never trains.
+  Environment& environment = node.environment();
   const Tensor x = node.input(0, Elements::Float);
-  if (node.opset() >= 12) {
-    const bool has_ratio = node.optional_input(1).defined();
-    const bool trains = node.has_input(2) && !node.known_scalar(2, "the training mode").is_false();
-    if (trains && !(has_ratio && eq(node.known_scalar(1, "the ratio"), 0).is_true())) {
-      fail<UnsupportedError>("training mode is not supported; export the model for inference");
-    }
+  const auto setting = [&](size_t position, Elements type, std::string_view role, Expr fallback) {
+    if (node.opset() < 12 || !node.has_input(position)) return fallback;
+    return environment.known.trace(ops::item(node.input(position, type), role));
+  };
+  const Expr trains = setting(2, Elements::Bool, "the training mode", ir::boolean(false));
+  const DType precision = x.dtype() == DType::F64 ? DType::F64 : DType::F32;
+  const Expr ratio =
+      select(trains, cast(precision, setting(1, Elements::Float, "the ratio", 0.5)), 0.0);
+  if (eq(ratio, 0.0).is_true()) {
+    const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
+    return Tensors{x, ops::full(node.context(), x.shape(), ir::literal(mask_type, 1))};
   }
-  const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
-  return Tensors{x, ops::full(node.context(), x.shape(), ir::literal(mask_type, 1))};
+  environment.sizes.require((0.0 <= ratio) & (ratio < 1.0),
+                            "the ratio must be at least 0 and below 1");
+  std::optional<uint64_t> seed;
+  if (node.has("seed")) seed = node.integer("seed");
+  const Tensor mask = ops::map(random_uniform(node, x.shape(), precision, seed),
+                               [&](Expr chance) { return chance >= ratio; });
+  return Tensors{ops::map({x, mask},
+                          [&](const Exprs& e) {
+                            return cast(x.dtype(), cast(precision, e[0]) * cast(precision, e[1]) /
+                                                       (1.0 - ratio));
+                          }),
+                 mask};
 }
 
 }  // namespace
