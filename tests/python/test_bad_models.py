@@ -76,15 +76,14 @@ def test_damage_is_an_error_in_the_model_and_never_a_crash():
 
 
 def test_all_unsupported_operators_are_listed_at_once():
-    body = """[first] a = NonZero(x)  [second] b = NonZero(x)  c = my.own.Relu(x)
-              y = Loop("", "") <body = b () => (float[2] v) { v = Det(x) }>"""
+    body = """[first] a = StringSplit(x)  [second] b = StringSplit(x)  c = my.own.Relu(x)
+              y = Loop("", "") <body = b () => (float[2] v) { v = ImageDecoder(x) }>"""
     with pytest.raises(plait.UnsupportedError) as caught:
         plait.compile(build("float[2] x", body))
     assert str(caught.value).splitlines() == [
-        "the model uses 4 operators that are not supported:",
-        '  "Det": 1 node, "v"',
-        '  "Loop": 1 node, "y"',
-        '  "NonZero": 2 nodes, such as "first"',
+        "the model uses 3 operators that are not supported:",
+        '  "ImageDecoder": 1 node, "v"',
+        '  "StringSplit": 2 nodes, such as "first"',
         '  "my.own.Relu": 1 node, "c"',
     ]
 

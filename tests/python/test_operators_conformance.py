@@ -97,9 +97,15 @@ def test_disputed_case(case):
             assert_similar(case, found, stored)
 
 
+@cases("noisy")
+def test_noisy_case(case):
+    for _, found, expected in runs(case):
+        Runner.assert_similar_outputs(expected, found, case.rtol, float(REMAINING[case.name][1]))
+
+
 def test_the_list_names_only_cases_of_the_suite():
     assert REMAINING.keys() <= {case.name for case in CASES}
-    assert {kind for kind, _ in REMAINING.values()} <= {"refused", "random", "disputed"}
+    assert {kind for kind, _ in REMAINING.values()} <= {"refused", "random", "disputed", "noisy"}
 
 
 def has_ordinary_types(case):

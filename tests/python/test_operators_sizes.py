@@ -255,10 +255,10 @@ def test_sums_over_nothing_are_zero():
 def test_a_branch_on_a_pinned_size():
     body = """n = Size(x)  long = Greater(n, two)  outer = Abs(x)
               y = If(long) <then_branch = t () => (float[n] a) { a = Neg(outer) },
-                            else_branch = e () => (float[n] b) { b = NonZero(x) }>"""
+                            else_branch = e () => (float[n] b) { b = StringSplit(x) }>"""
     model = build("float[n] x", body, two=2)
     assert_results(plait.compile(model, dims={"n": 3}), {"x": normal(3)}, -abs(normal(3)))
-    with pytest.raises(plait.UnsupportedError, match="NonZero"):
+    with pytest.raises(plait.UnsupportedError, match="StringSplit"):
         plait.compile(model, dims={"n": 2})
     with pytest.raises(plait.UnsupportedError, match=r'If "y".*pin'):
         plait.compile(model)
