@@ -30,9 +30,9 @@ template <class Inputs>
 Specialised specialise(const Model& model, const Inputs& inputs, const Options& options) {
   if (options.progress) options.progress({"reading"});
   const onnx::Source& source = model.impl().source;
-  const driver::Parameters parameters(onnx::signature_of(source, options.dims));
   // For its errors: an import for a call would blame the model's own faults on the inputs.
   driver::import_general(source, options);
+  const driver::Parameters parameters(onnx::signature_of(source, options.dims));
   const driver::Call call = parameters.match(inputs);
   parameters.validate(call);
   const onnx::Imported imported = driver::import_for_call(source, options, parameters, call);
@@ -145,8 +145,11 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 }
 
 Program compile(const Model& model, const Options& options) {
-  return Program(
-      std::make_shared<Program::Impl>(model.impl().source, options, runnable_cpu(options)));
+  const target::Cpu cpu = runnable_cpu(options);
+  const onnx::Source& source = model.impl().source;
+  if (options.progress) options.progress({"reading"});
+  return Program(std::make_shared<Program::Impl>(source, options, cpu,
+                                                 driver::import_general(source, options)));
 }
 
 std::string explain(const Model& model, Stage stage, const Options& options) {

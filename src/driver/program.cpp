@@ -56,7 +56,8 @@ std::string absolute(const std::string& path) {
 
 }  // namespace
 
-Program::Impl::Impl(onnx::Source source, Options options, target::Cpu cpu)
+Program::Impl::Impl(onnx::Source source, Options options, target::Cpu cpu,
+                    const std::optional<onnx::Imported>& general)
     : source_(std::move(source)),
       options_(std::move(options)),
       cpu_(std::move(cpu)),
@@ -64,10 +65,9 @@ Program::Impl::Impl(onnx::Source source, Options options, target::Cpu cpu)
       parameters_(signature_),
       stamp_(absolute(source_.path)) {
   const ProgressCallback progress = std::exchange(options_.progress, nullptr);
-  if (progress) progress({"reading"});
-  if (const std::optional<onnx::Imported> imported = driver::import_general(source_, options_)) {
-    general_ = compile(*imported, nullptr, progress);
-    describe_outputs(*imported);
+  if (general) {
+    general_ = compile(*general, nullptr, progress);
+    describe_outputs(*general);
   }
   source_.path = absolute(source_.path);
 }

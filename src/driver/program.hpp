@@ -43,7 +43,8 @@ struct Program::Impl {
   using Runner =
       std::function<std::vector<Array>(const driver::Executable&, const std::vector<Array>&)>;
 
-  Impl(onnx::Source source, Options options, target::Cpu cpu);
+  Impl(onnx::Source source, Options options, target::Cpu cpu,
+       const std::optional<onnx::Imported>& general);
 
   const onnx::Signature& signature() const { return signature_; }
   const driver::Parameters& parameters() const { return parameters_; }

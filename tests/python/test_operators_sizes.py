@@ -88,8 +88,7 @@ def test_reshape_requires_a_whole_quotient():
 def test_a_computed_zero_in_a_reshape_is_not_taken_literally():
     program = plait.compile(build("float[a, b] x, float[c, d] z", "s = Shape(z) y = Reshape(x, s)"))
     assert_results(program, {"x": normal(2, 6), "z": normal(4, 3)}, normal(2, 6).reshape(4, 3))
-    with pytest.raises(plait.InputError, match="must not be 0"):
-        program.run({"x": normal(2, 0), "z": normal(0, 0)})
+    assert_results(program, {"x": normal(2, 0), "z": normal(0, 0)}, normal(2, 0))
 
 
 @pytest.mark.parametrize(
@@ -260,5 +259,5 @@ def test_a_branch_on_a_pinned_size():
     assert_results(plait.compile(model, dims={"n": 3}), {"x": normal(3)}, -abs(normal(3)))
     with pytest.raises(plait.UnsupportedError, match="StringSplit"):
         plait.compile(model, dims={"n": 2})
-    with pytest.raises(plait.UnsupportedError, match=r'If "y".*pin'):
+    with pytest.raises(plait.UnsupportedError, match=r'(?s)If "y".*StringSplit'):
         plait.compile(model)

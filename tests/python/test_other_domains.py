@@ -34,7 +34,7 @@ def test_flex_attention_captures_a_value_at_any_length():
 
 
 def test_a_modifier_must_keep_the_shape():
-    with pytest.raises(plait.ModelError, match="the output of score_mod"):
+    with pytest.raises(plait.ModelError, match="the output of `score_mod`"):
         plait.compile(flex_attention("t = Identity(bias)"))
 
 
