@@ -207,3 +207,13 @@ def test_outputs_that_no_node_computes():
     model = build("float[3] x", "y = Relu(x)  copy = Identity(y)", "x, t, y, copy", t=[4.0, 5])
     x = f32([1, -2, 3])
     assert_results(plait.compile(model), {"x": x}, x, [4, 5], [1, 0, 3], [1, 0, 3])
+
+
+def test_the_log_of_a_sum_of_exponentials_keeps_small_terms_and_special_values():
+    body = "e = Exp(x)  s = ReduceSum(e, last)  y = Log(s)"
+    program = plait.compile(build("float[m, n] x", body, last=[1]))
+    inf, nan = np.inf, np.nan
+    x = np.float32([[0, -20], [0, 0], [-50, -51], [3, 0], [0, 200], [-inf, -inf], [0, nan]])
+    expected = [np.exp(-20), np.log(2), np.logaddexp(-50, -51), np.logaddexp(3, 0), inf, -inf, nan]
+    assert_results(program, {"x": x}, np.array(expected)[:, None], atol=0)
+    assert_results(program, {"x": x[:, :0]}, np.full((len(x), 1), -inf))

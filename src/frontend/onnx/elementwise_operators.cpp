@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/narrow.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "ir/traverse.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::onnx {
@@ -43,6 +44,33 @@ Results variadic(Node& node) {
 Results with_alpha(Node& node, float fallback, Expr (*formula)(Expr x, double alpha)) {
   const double alpha = node.real("alpha", fallback);
   return ops::map(node.input(0, Float), [&](Expr x) { return formula(x, alpha); });
+}
+
+bool is_sum_of_exponentials(Tensor x) {
+  if (!ir::is_reduction(x) || is_narrow(x.dtype())) return false;
+  const ir::Reduction sum = ir::reduction_of(x.body());
+  if (sum.simple_op() != Op::Add || sum.values[0].op() != Op::Read) return false;
+  const Tensor terms = ir::tensor_of(sum.values[0]);
+  return terms.kind() == ir::TensorKind::Compute && terms.body().op() == Op::Exp;
+}
+
+/// Where a log-softmax is spelled out, the largest terms of its sum are exactly 1. As in
+/// ops::log_softmax they are counted apart, which only reorders the sum, and keeps the small ones.
+Results logarithm(Node& node) {
+  const Tensor x = node.input(0, Float);
+  if (!is_sum_of_exponentials(x)) return ops::map(x, ir::log);
+  const auto sum_of = [&](Expr (*part)(Expr term)) {
+    return ops::compute(node.context(), x.shape(), [&](const Exprs& i) {
+      ir::Reduction sum = ir::reduction_of(x.body());
+      sum.values[0] = part(sum.values[0]);
+      return substitute(ir::reduce(sum), x.axes(), i);
+    });
+  };
+  const Tensor ones = sum_of([](Expr term) { return same_type(term, eq(term, 1.0)); });
+  const Tensor others = sum_of([](Expr term) { return select(eq(term, 1.0), 0.0, term); });
+  return ops::map(ones, others, [](Expr count, Expr rest) {
+    return select(count > 0.0, ops::log1p((count - 1.0) + rest), log(rest));
+  });
 }
 
 Expr reciprocal(Expr x) { return 1.0 / x; }
@@ -202,7 +230,7 @@ Operators elementwise_operators() {
       {"Sqrt", unary<Float, ir::sqrt>},
       {"Exp", unary<Float, ir::exp>},
       {"Expm1", unary<Float, ops::expm1>},
-      {"Log", unary<Float, ir::log>},
+      {"Log", logarithm},
       {"Log1p", unary<Float, ops::log1p>},
       {"Erf", unary<Float, ir::erf>},
       {"Sin", unary<Float, ir::sin>},
