@@ -46,6 +46,7 @@ Operators sequence_operators();
 Operators recurrent_operators();
 Operators quantized_operators();
 Operators microsoft_operators();
+Operators text_operators();
 Operators other_domain_operators();
 
 /// Every family.
