@@ -51,12 +51,10 @@ def check(path: Path, feeds: Feeds, threads: int) -> tuple[int, str | None]:
 
 def _unrounded(node: onnx.NodeProto, operands: list[Any]) -> NDArray[np.float64]:
     is_conv = _CONTRACTIONS[node.op_type] == "Conv"
-    if node.op_type.endswith("Integer"):
-        x, w, x_zero, w_zero = [*operands, None, None][:4]
-        x_scale = w_scale = y_scale = np.float64(1)
-        y_zero, bias = 0, None
-    else:
-        x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = [*operands, None][:9]
+    padded: list[Any] = [*operands, None, None]
+    if node.op_type.endswith("Integer"):  # As a QLinear one, with scales of 1.
+        padded = [padded[0], 1, padded[2], padded[1], 1, padded[3], 1, 0, None]
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = padded[:9]
 
     def per_channel(values: Any, rank: int) -> Any:
         if values is None:

@@ -74,7 +74,8 @@ def _write(name: str, path: Path) -> None:
     elif "+" in name:
         from bench import derive
 
-        derive.write(*name.split("+"), path)
+        model, _, tool = name.partition("+")
+        derive.write(model, tool, path)
     else:
         from bench import export  # Imports torch, which takes seconds.
 

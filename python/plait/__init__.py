@@ -4,6 +4,9 @@
 >>> outputs = program.run({"input_ids": ids})
 """
 
+from importlib import import_module
+from types import ModuleType
+
 from plait import _native
 from plait._compiler import (
     Comparison,
@@ -48,3 +51,9 @@ __all__ = [
     "operators",
     "targets",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "backend":  # Imported on first use, since it needs onnx.
+        return import_module("plait.backend")
+    raise AttributeError(f"module 'plait' has no attribute {name!r}")

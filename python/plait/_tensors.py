@@ -17,7 +17,7 @@ from plait.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
-_NARROW_TYPES = {
+_NARROW_TYPES: dict[str, type[np.generic]] = {
     "bf16": ml_dtypes.bfloat16,
     "f8e4m3fn": ml_dtypes.float8_e4m3fn,
     "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,

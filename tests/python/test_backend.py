@@ -41,5 +41,6 @@ def test_other_devices_are_refused():
         backend.prepare(build("float[3] x", "y = Neg(x)"), "CUDA")
 
 
-def test_plait_itself_does_not_import_onnx(python_stderr):
-    assert python_stderr("-c", "import sys, plait; assert 'onnx' not in sys.modules") == ""
+def test_onnx_is_imported_only_for_the_backend(python_stderr):
+    code = "import sys, plait; assert 'onnx' not in sys.modules; plait.backend.prepare"
+    assert python_stderr("-c", code) == ""

@@ -4,9 +4,9 @@ import gzip
 import io
 import pickle
 import random
-from contextlib import suppress
 import re
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import onnx
