@@ -27,7 +27,7 @@ constexpr double kBenefitOfDoubt = 1.15;
 
 struct Group {
   std::vector<Stage> stages;
-  std::vector<target::Cut> cuts;
+  std::vector<Variant> variants;
   Price price{};
   int contractions = 0;
 
@@ -52,15 +52,9 @@ class Fuser {
   }
 
   std::vector<Kernel> run() {
-    const auto is_anchor = [&](const Group& group) {
-      return as_contraction(group.root(), cpu_).has_value();
-    };
     // Contractions take their epilogues, then their packed operands.
     merge_where(
-        kBackwards,
-        [&](const Group& from, const Group& into) {
-          return is_anchor(from) && !is_reduction(into.root());
-        },
+        kBackwards, [&](const Group& from, const Group&) { return has_epilogue(from.root()); },
         kBenefitOfDoubt);
     merge_where(
         kBackwards, [&](const Group& from, const Group&) { return is_panels(from.root()); },
@@ -86,9 +80,7 @@ class Fuser {
  private:
   enum Direction : uint8_t { kForwards, kBackwards };
 
-  Kernel kernel_of(const Group& group) {
-    return {group.stages, pricer_.variants(group.stages, group.cuts)};
-  }
+  static Kernel kernel_of(const Group& group) { return {group.stages, group.variants}; }
 
   std::vector<Kernel> kernels_of(const Operation& operation) {
     Kernel kernel{.operands = operation.operands};
@@ -111,6 +103,10 @@ class Fuser {
         producer != nullptr ? !producer->is_control() : base.kind() == TensorKind::Compute;
     return is_ours && !outputs_.contains(base) && readers_[base].size() == 1 &&
            std::ranges::count(scatter.operands, base) == 1;
+  }
+
+  bool has_epilogue(Tensor tensor) {
+    return as_contraction(tensor, cpu_) && std::ranges::none_of(readers_[tensor], is_reduction);
   }
 
   bool is_panels(Tensor tensor) {
@@ -178,10 +174,11 @@ class Fuser {
       group.contractions += as_contraction(stage.tensor, cpu_) ? 1 : 0;
     }
     infer_spans(group.stages, cpu_);
-    auto cuts = allowed_cuts(group.stages, cpu_);
+    const auto cuts = allowed_cuts(group.stages, cpu_);
     if (!cuts) return std::nullopt;
-    group.cuts = std::move(*cuts);
-    group.price = pricer_.price(group.stages, group.cuts);
+    Pricer::Choice choice = pricer_.choose(group.stages, *cuts);
+    group.variants = std::move(choice.variants);
+    group.price = choice.price;
     return group;
   }
 

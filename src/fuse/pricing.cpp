@@ -19,8 +19,9 @@ namespace {
 /// A symbol whose hint is 1 is a batch, and is more than that only in the last.
 enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall };
 
-/// A second variant doubles a kernel's code, so it has to be this much faster.
-constexpr double kWorthAVariant = 1.15;
+/// A second variant doubles a kernel's code, so it has to win by this factor and this many cycles.
+constexpr double kVariantFactor = 1.15;
+constexpr double kVariantCycles = 4000;
 
 int64_t at_scale(Expr size, Scale scale) {
   const int64_t scaled = value_of(size, [&](Expr symbol) {
@@ -178,35 +179,30 @@ const target::Tiling& Pricer::tiling(const Samples& samples, const std::vector<t
   return entry->second;
 }
 
-Price Pricer::price(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts) {
+Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
+                              const std::vector<target::Cut>& cuts) {
   const Samples samples = samples_of(stages, cpu_);
-  const target::Tiling& best = tiling(samples, cuts);
-  Price price{};
-  for (size_t scale = 0; scale < price.size(); ++scale)
-    price[scale] = target::estimate(samples[scale % samples.size()], best, cpu_);
-  return price;
-}
-
-std::vector<Variant> Pricer::variants(const std::vector<Stage>& stages,
-                                      const std::vector<target::Cut>& cuts) {
-  const Samples samples = samples_of(stages, cpu_);
-  const target::Tiling& general = tiling(samples, cuts);
+  const bool is_fixed = samples.size() == 1;
+  const target::Tiling& many = tiling(
+      is_fixed ? samples : Samples{samples[kHinted], samples[kLarge], samples[kManySmall]}, cuts);
+  Choice choice{.variants = {{boolean(true), many}}};
+  for (size_t scale = 0; scale < choice.price.size(); ++scale)
+    choice.price[scale] = target::estimate(samples[scale % samples.size()], many, cpu_);
   const Expr size = product(stages.back().tensor.shape());
-  if (size.is_literal()) return {{boolean(true), general}};
+  if (size.is_literal()) return choice;
 
   const target::Tiling& few = tiling({samples[kSmall], samples[kTiny]}, cuts);
-  const target::Tiling& many =
-      tiling({samples[kHinted], samples[kLarge], samples[kManySmall]}, cuts);
-  const auto gain = [&](Scale scale, const target::Tiling& special) {
-    return target::estimate(samples[scale], general, cpu_) /
-           target::estimate(samples[scale], special, cpu_);
-  };
-  if (std::max({gain(kTiny, few), gain(kSmall, few), gain(kHinted, many)}) < kWorthAVariant)
-    return {{boolean(true), general}};
+  Price special = choice.price;
+  bool is_worthwhile = false;
+  for (Scale scale : {kSmall, kTiny}) {
+    special[scale] = target::estimate(samples[scale], few, cpu_);
+    is_worthwhile |= choice.price[scale] > special[scale] * kVariantFactor + kVariantCycles;
+  }
+  if (!is_worthwhile) return choice;
   const double between =
       std::sqrt(double(at_scale(size, kSmall)) *
                 double(std::min(at_scale(size, kHinted), at_scale(size, kManySmall))));
-  return {{size <= static_cast<int64_t>(between), few}, {boolean(true), many}};
+  return {{{size <= static_cast<int64_t>(between), few}, {boolean(true), many}}, special};
 }
 
 }  // namespace plait::fuse

@@ -17,11 +17,12 @@ class Pricer {
  public:
   explicit Pricer(const target::Cpu& cpu) : cpu_(cpu) {}
 
-  /// Under the best single tiling.
-  Price price(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts);
-  /// That tiling, behind one for few rows if those are much better served by another.
-  std::vector<Variant> variants(const std::vector<Stage>& stages,
-                                const std::vector<target::Cut>& cuts);
+  struct Choice {
+    /// One tiling; behind another for few rows, if those are much better served by that.
+    std::vector<Variant> variants;
+    Price price{};
+  };
+  Choice choose(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts);
 
  private:
   using Samples = std::vector<target::Workload>;

@@ -1,4 +1,4 @@
-"""Convolutions that Winograd's algorithm computes: its error bound, its edges and its off switch."""
+"""Winograd's algorithm for convolutions: its error bound, its edges and its off switch."""
 
 import numpy as np
 import onnx

@@ -34,7 +34,7 @@ bool is_too_old(const NodeProto& node, const Opsets& opsets) {
 }
 
 std::string title_of(const NodeProto& node, const Opsets& opsets) {
-  const std::string name =
+  std::string name =
       quote(fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type));
   if (!is_too_old(node, opsets)) return name;
   return fmt::format("{} before opset {} (onnx.version_converter can convert it)", name,
