@@ -56,8 +56,9 @@ Tensor arg_extreme(Tensor x, int64_t along, Op extreme, Tie tie) {
 /// The inclusive running totals from the start of an axis.
 Tensor running(Tensor x, int axis, Op op, Expr neutral) {
   if (!ir::proves(product(shape_of(x)) <= kMostSummedAfresh)) {
-    return ir::scan({x}, axis, {neutral},
-                [&](const Exprs& a, const Exprs& b) { return Exprs{apply(op, {a[0], b[0]})}; })[0];
+    return ir::scan({x}, axis, {neutral}, [&](const Exprs& a, const Exprs& b) {
+      return Exprs{apply(op, {a[0], b[0]})};
+    })[0];
   }
   return compute(x.context(), x.shape(), [&](const Exprs& i) {
     return reduce(x.context(), op, extents_of(x, {axis}), [&](const Exprs& k) {
@@ -130,7 +131,7 @@ Tensor logcumsumexp(Tensor x, int64_t along) {
   };
   const Tensors totals =
       ir::scan({wide, full(x.context(), x.shape(), ir::literal(wide.dtype(), 1))},
-           normalize_axis(along, x.rank()), {ir::lowest(wide.dtype()), 0}, merge);
+               normalize_axis(along, x.rank()), {ir::lowest(wide.dtype()), 0}, merge);
   return astype(map(totals[0], totals[1], [](Expr top, Expr sum) { return top + log(sum); }),
                 x.dtype());
 }
