@@ -17,7 +17,7 @@ int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
 }
 
 Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
-  const Exprs wide = substituted(exprs, axis, vector.first + axis.context()->lane(vector.width));
+  Exprs wide = substituted(exprs, axis, vector.first + axis.context()->lane(vector.width));
   if (vector.active.is_true()) return wide;
   return mapped(wide, [&](Expr root) {
     return rewrite(root, [&](Expr e) {
