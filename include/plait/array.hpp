@@ -1,4 +1,4 @@
-// Element types, and dense arrays in host memory.
+// Element types, and dense arrays.
 #pragma once
 
 #include <cstddef>
@@ -52,6 +52,15 @@ PLAIT_API bool is_signed(DType dtype);
 /// True for the signed and unsigned integers, but not for bool.
 PLAIT_API bool is_integer(DType dtype);
 
+/// Where an array's elements are.
+struct Location {
+  enum class Kind : uint8_t { Host, Cuda, Hip };
+  Kind kind = Kind::Host;
+  int device = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
 /// A row-major array. Copies share their elements.
 class PLAIT_API Array {
  public:
@@ -60,11 +69,14 @@ class PLAIT_API Array {
   Array(DType dtype, std::vector<int64_t> shape);
   /// Refers to existing elements, which `owner` (if any) keeps alive. They need not be aligned,
   /// unless they are reached through `elements()`.
-  Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner);
+  Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner,
+        Location location = {});
 
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
+  /// On a device, this is the device's address, and nothing below reads elements there.
   std::byte* data() const { return data_; }
+  Location location() const { return location_; }
   const std::shared_ptr<const void>& owner() const { return owner_; }
   int64_t count() const;
   size_t bytes() const { return static_cast<size_t>(count()) * size_of(dtype_); }
@@ -84,6 +96,7 @@ class PLAIT_API Array {
   std::vector<int64_t> shape_{0};
   std::byte* data_ = nullptr;
   std::shared_ptr<const void> owner_;
+  Location location_;
 };
 
 }  // namespace plait

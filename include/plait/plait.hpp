@@ -43,6 +43,8 @@ struct Options {
   uint64_t seed = 0;                    ///< For random operators that have none of their own.
   bool deterministic = true;            ///< If not, threads may update floats in any order.
   ProgressCallback progress;            ///< Not kept after the function that takes it returns.
+  /// What an f32 model's contractions round their operands to: "f32", "tf32", "f16" or "bf16".
+  std::string precision = "f32";
 };
 
 /// A model file, read but not yet compiled.

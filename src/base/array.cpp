@@ -92,11 +92,13 @@ Array::Array(DType dtype, std::vector<int64_t> shape) : dtype_(dtype), shape_(st
   data_ = static_cast<std::byte*>(memory);
 }
 
-Array::Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner)
+Array::Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner,
+             Location location)
     : dtype_(dtype),
       shape_(std::move(shape)),
       data_(static_cast<std::byte*>(data)),
-      owner_(std::move(owner)) {
+      owner_(std::move(owner)),
+      location_(location) {
   check_shape(dtype_, shape_);
 }
 

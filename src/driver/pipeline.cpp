@@ -1,6 +1,7 @@
 #include "driver/pipeline.hpp"
 
 #include "base/error.hpp"
+#include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "ir/verify.hpp"
 #include "lower/atomics.hpp"
@@ -17,6 +18,14 @@ void announce(const Reporter& report, const Progress& progress) {
   if (report) report(progress);
 }
 
+target::Precision precision_named(const std::string& name) {
+  constexpr std::string_view kNames[] = {"f32", "tf32", "f16", "bf16"};
+  const int position = position_of(kNames, name);
+  if (position < 0)
+    fail<InputError>("precision is {}; it must be f32, tf32, f16 or bf16", quote(name));
+  return static_cast<target::Precision>(position);
+}
+
 }  // namespace
 
 target::Cpu cpu_for(const Options& options) {
@@ -26,8 +35,7 @@ target::Cpu cpu_for(const Options& options) {
   }
   target::Cpu cpu = target::find_cpu(options.target);
   cpu.threads = options.threads > 0 ? options.threads : plait_available_threads();
-  cpu.deterministic = options.deterministic;
-  cpu.exact = options.exact;
+  cpu.policy = {options.deterministic, options.exact, precision_named(options.precision)};
   return cpu;
 }
 

@@ -47,7 +47,13 @@ std::vector<Expr*> uses_of(Stmt& stmt) {
                      [](Prefetch& s) { return Uses{&s.address}; },
                      [](Check& s) { return Uses{&s.condition, &s.found, &s.limit}; },
                      [](Device&) { return Uses{}; },
-                     [&](Launch& s) { return both(s.args, s.extents); },
+                     [&](Launch& s) {
+                       Uses all = both(s.args, s.extents);
+                       all.push_back(&s.reach);
+                       return all;
+                     },
+                     [](Copy& s) { return Uses{&s.from, &s.to, &s.guard}; },
+                     [](Barrier&) { return Uses{}; },
                  },
                  stmt.base());
   std::erase_if(uses, [](const Expr* e) { return !e->defined(); });

@@ -37,7 +37,25 @@ struct Store {
   Expr index;
   Expr value;
   Expr guard = boolean(true);
+  /// A hint that nothing will read the elements soon, so that they need not stay in a cache.
+  bool streams = false;
 };
+
+/// On a GPU: moves consecutive elements between two addresses, in one access of 4, 8 or 16 bytes.
+/// An address in Global or Shared memory is aligned to that many. Where the guard is false, `from`
+/// is not touched and zeros are written.
+struct Copy {
+  Expr to;
+  Expr from;
+  int count;
+  Expr guard = boolean(true);
+  /// From Global to Shared memory only. It is complete after `await_copies`.
+  bool is_async = false;
+};
+
+/// On a GPU: waits for every thread of the group, and makes what each has written to Shared and
+/// Global memory visible to the others.
+struct Barrier {};
 
 /// `for (var = begin; var < end; ++var)`. The bounds are evaluated once.
 struct For {
@@ -46,6 +64,12 @@ struct For {
     /// A thread axis, which starts at 0. Each worker of the enclosing Device region runs some of
     /// the iterations, in any order, and each iteration runs once.
     Thread,
+    /// On a GPU, a worker is a group of threads, and this is the second thread axis: the whole body
+    /// of the first. It runs from 0 to a literal, and all its iterations run side by side.
+    Member,
+    /// Serial, with literal bounds. A GPU's compiler unrolls it, so Stack memory that is
+    /// subscripted by its counter can stay in registers.
+    Unrolled,
   };
   Expr var;
   Expr begin;
@@ -62,10 +86,13 @@ struct If {
   Block otherwise;
 };
 
-/// Defines a pointer to `count` uninitialised elements, aligned to a cache line.
+/// Defines a pointer to `count` uninitialised elements, aligned for any access.
 struct Allocate {
   enum class Memory : uint8_t {
-    Stack,    ///< `count` is a literal. The only kind that reaches code generation.
+    Stack,   ///< `count` is a literal. Private to each thread.
+    Shared,  ///< `count` is a literal. On a GPU: the same memory in every thread of a group.
+    // The rest are planned away before code generation.
+
     Worker,   ///< In a Device region: private to each worker.
     Global,   ///< In host code: passed from kernel to kernel.
     Carried,  ///< In a host loop: as Global, and it lasts through the next iteration.
@@ -114,16 +141,20 @@ struct Device {
   int kernel;  ///< Numbers the regions of a function, for the runtime to report.
 };
 
-/// In a host function: runs a device function and waits for it. Returns if the run has failed.
+/// In a host function: runs a device function, after all that were launched before it. Returns if
+/// the run is known to have failed.
 struct Launch {
   std::string function;
   Exprs args;
   Exprs extents;  ///< One for each of the function's thread axes.
   int kernel;     ///< As in Device.
+  /// For a GPU, once legalized: no index in the kernel, but for those that come from data, is
+  /// further from 0 than this. Below 2^31, the kernel may compute them in 32 bits.
+  Expr reach;
 };
 
 struct Stmt : std::variant<Let, Assign, Store, For, If, Allocate, Atomic, Evaluate, Prefetch, Check,
-                           Device, Launch> {
+                           Device, Launch, Copy, Barrier> {
   using variant::variant;
   const variant& base() const { return *this; }
   variant& base() { return *this; }

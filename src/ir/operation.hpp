@@ -26,6 +26,9 @@ Lines lines_along(const Shape& shape, int axis);
 /// (base, rows, values): the base, seen as [?, width], in which row `rows[u]` is updated with row u
 /// of `values`, for each of `updates` values of u in order. A negative row number skips its update;
 /// any other must be in range.
+///
+/// If it has a second result, shaped like `values`, that is what each element held just before its
+/// update (0 for a skipped one). Then the updates happen in any order.
 struct Scatter {
   Expr updates;
   Expr width;
@@ -103,6 +106,8 @@ Tensors exposed_tensors(const Graph& graph);
 
 /// `rows` is i64, and `values` has the same number of elements for each of them.
 Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op);
+/// Likewise, and also the previous values.
+Tensors scatter_with_previous(Tensor base, Tensor rows, Tensor values, Expr width, Op op);
 /// The components have one shape, and so have the results.
 Tensors scan(const Tensors& components, int axis, const Exprs& identity, const Combiner& combiner);
 Tensor argsort(Tensor keys, int axis, Expr keep, bool descending);

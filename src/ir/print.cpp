@@ -184,22 +184,29 @@ class FunctionPrinter {
   void operator()(const Store& s) {
     const std::string guard = s.guard.is_true() ? "" : fmt::format("if {}: ", print_(s.guard));
     const std::string place = print_(load(s.pointer, s.index));
-    line(fmt::format("{}{} = {}", guard, place, print_(s.value)));
+    line(fmt::format("{}{}{} = {}", guard, s.streams ? "stream " : "", place, print_(s.value)));
   }
+  void operator()(const Copy& s) {
+    const std::string guard = s.guard.is_true() ? "" : " if " + print_(s.guard);
+    line(fmt::format("{}<{}>({}){}", s.is_async ? "copy_async" : "copy", s.count,
+                     print_(Exprs{s.to, s.from}), guard));
+  }
+  void operator()(const Barrier&) { line("barrier"); }
   void operator()(const For& s) {
     const std::string var = print_.name(s.var);
     std::string end = s.end.defined() ? print_(s.end) : "";
     if (s.proceed.defined()) end += " while " + print_(s.proceed);
-    nest(fmt::format("{} {} in {}..{}", s.kind == For::Kind::Thread ? "parallel" : "for", var,
-                     print_(s.begin), end),
-         s.body);
+    constexpr std::array kKinds{"for", "parallel", "member", "unrolled"};
+    nest(
+        fmt::format("{} {} in {}..{}", kKinds[static_cast<int>(s.kind)], var, print_(s.begin), end),
+        s.body);
   }
   void operator()(const If& s) {
     nest("if " + print_(s.condition), s.then);
     if (!s.otherwise.empty()) nest("else", s.otherwise);
   }
   void operator()(const Allocate& s) {
-    constexpr std::array kMemories{"stack", "worker", "global", "carried"};
+    constexpr std::array kMemories{"stack", "shared", "worker", "global", "carried"};
     const std::string var = typed(s.pointer);
     line(fmt::format("let {} = allocate<{}>({})", var, kMemories[static_cast<int>(s.memory)],
                      print_(s.count)));

@@ -131,7 +131,10 @@ class FunctionVerifier {
               need(s.kind == For::Kind::Serial || !on_host, "has a thread axis on the host", s.var);
             },
             [&](const Allocate& s) {
-              need(is_mixed || s.memory == Allocate::Memory::Stack, "has no plan for", s.pointer);
+              need(is_mixed || s.memory <= Allocate::Memory::Shared, "has no plan for", s.pointer);
+            },
+            [&](const Copy& s) {
+              need(!on_host && s.to.type() == s.from.type(), "has a bad copy to", s.to);
             },
             [&](const Check& s) { need(on_host, "checks outside the host", s.condition); },
             [&](const Device&) { need(is_mixed && on_host, "has a misplaced kernel"); },

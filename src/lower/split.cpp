@@ -41,6 +41,10 @@ class Splitter {
       if (loop == nullptr || loop->kind != For::Kind::Thread) continue;
       kernel.thread_axes.push_back(loop->var);
       launch.extents.push_back(std::exchange(loop->end, Expr()));
+      const auto* members = loop->body.empty() ? nullptr : std::get_if<For>(&loop->body.front());
+      if (members == nullptr || members->kind != For::Kind::Member) continue;
+      kernel.thread_axes.push_back(members->var);
+      launch.extents.push_back(members->end);
     }
     kernel.params = free_vars(kernel.body);
     std::ranges::stable_partition(kernel.params, [](Expr var) { return var.type().is_pointer(); });

@@ -15,8 +15,8 @@ ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu);
 /// of its own. The later passes keep that form.
 ir::Graph normalize(const ir::Graph& graph);
 /// Replaces sums over 3 x 3 windows by Winograd's algorithm where that is faster, unless
-/// `cpu.exact`. On finite data, each result tensor is within 1e-5 relative L2, unless its sums
-/// mostly cancel.
+/// the policy is exact. On finite data, each result tensor is within 1e-5 relative L2, unless its
+/// sums mostly cancel.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
 /// Substitutes formulas into their readers where that repeats little work.
 ir::Graph inline_maps(const ir::Graph& graph);

@@ -197,7 +197,7 @@ class Convolution {
 }  // namespace
 
 Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
-  if (cpu.exact) return graph;
+  if (cpu.policy.exact) return graph;
   return rewrite_graph(graph, [&](Tensor, Draft& draft) {
     if (!draft.body.defined() || draft.body.dtype() != DType::F32) return Tensor();
     const auto c = best_contraction(draft.body, draft.axes);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "plait/array.hpp"
+#include "target/policy.hpp"
 
 namespace plait::target {
 
@@ -30,10 +31,7 @@ struct Cpu {
   int64_t l2_bytes = 512 << 10;
   /// The workers that schedules are balanced for. A program runs with any number.
   int threads = 1;
-  /// Whether schedules must give the same bits on every run, which rules out atomic float sums.
-  bool deterministic = true;
-  /// Whether rewrites that approximate are forbidden.
-  bool exact = false;
+  Policy policy;
 
   int lanes(DType dtype) const { return vector_bytes / size_of(dtype); }
   bool has_masks(DType dtype) const { return masked_bytes > 0 && size_of(dtype) >= masked_bytes; }

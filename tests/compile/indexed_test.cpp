@@ -50,7 +50,7 @@ TEST(Indexed, AScatterSubtractsAndSkipsNegativeRows) {
     const Tensor start =
         define(builder.context(), {n}, [&](const Exprs& i) { return round(base(i) * 9); });
     target::Cpu cpu = with_threads(4);
-    cpu.deterministic = deterministic;
+    cpu.policy.deterministic = deterministic;
     EXPECT_TRUE(matches_evaluator(
         builder.finish({scatter(start, rows, whole, 1, Op::Sub)}), cpu,
         {{{"n", 5}, {"m", 30}}, {{"n", 21}, {"m", 70'001}}, {{"n", 9001}, {"m", 70'001}}}));

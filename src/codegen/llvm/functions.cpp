@@ -225,6 +225,9 @@ class Body {
     ensure(false, "kernel {} has not been split from the host function", region.kernel);
   }
 
+  static void emit(const ir::Copy&) { ensure(false, "only a GPU has wide copies"); }
+  static void emit(const ir::Barrier&) { ensure(false, "only a GPU has barriers"); }
+
   void return_unless(Value condition) {
     LLVMBasicBlockRef after = builder_.new_block("ok");
     LLVMBuildCondBr(builder_, condition, after, exit_);

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
-#include "schedule/cpu/nest.hpp"
+#include "schedule/nest.hpp"
 #include "target/tiles.hpp"
 
 namespace plait::schedule {

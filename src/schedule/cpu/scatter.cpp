@@ -52,7 +52,7 @@ class ScatterWriter {
     if (!scatter_.op) return false;
     const Op op = *scatter_.op;
     const bool order_shows = is_float(dtype_) && op != Op::Min && op != Op::Max;
-    return !(order_shows && out_.cpu().deterministic) &&
+    return !(order_shows && out_.cpu().policy.deterministic) &&
            target::atomic_method(target::Atomics::Cpu, info(op).name, dtype_) !=
                target::AtomicMethod::Unsupported;
   }

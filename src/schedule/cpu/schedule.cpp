@@ -1,6 +1,5 @@
 #include "schedule/cpu/schedule.hpp"
 
-#include <ranges>
 #include <unordered_map>
 
 #include "base/support.hpp"
@@ -10,6 +9,7 @@
 #include "schedule/cpu/indexed.hpp"
 #include "schedule/cpu/tile_grid.hpp"
 #include "schedule/cpu/vector.hpp"
+#include "schedule/steps.hpp"
 
 namespace plait::schedule {
 
@@ -31,22 +31,16 @@ struct Buffer {
   }
 };
 
-Expr pointer_of(Tensor tensor, Schedule& schedule) {
-  Expr& pointer = schedule.pointers[tensor];
-  if (!pointer.defined()) pointer = tensor.context().local("t", pointer_to(tensor.dtype()));
-  return pointer;
-}
-
 /// Builds one Device region: a kernel under one tiling, with some subscripts assumed simpler.
 class RegionBuilder {
  public:
   RegionBuilder(const fuse::Kernel& kernel, const target::Tiling& tiling,
-                const Substitution& assumed, Schedule& schedule, RegisterTiles& tiles,
+                const Substitution& assumed, const PointerOf& pointer_of, RegisterTiles& tiles,
                 const target::Cpu& cpu)
       : kernel_(kernel),
         grid_(kernel.root(), tiling),
         assumed_(assumed),
-        schedule_(schedule),
+        pointer_of_(pointer_of),
         context_(kernel.root().context()),
         tiles_(tiles),
         cpu_(cpu) {}
@@ -78,7 +72,7 @@ class RegionBuilder {
   }
 
   Buffer in_memory(Tensor tensor) {
-    return {pointer_of(tensor, schedule_), Exprs(tensor.rank(), 0), tensor.shape()};
+    return {pointer_of_(tensor), Exprs(tensor.rank(), 0), tensor.shape()};
   }
 
   Buffer temporary(Tensor tensor, const std::vector<Window>& windows, int last_multiple) {
@@ -135,7 +129,7 @@ class RegionBuilder {
   const fuse::Kernel& kernel_;
   TileGrid grid_;
   const Substitution& assumed_;
-  Schedule& schedule_;
+  const PointerOf& pointer_of_;
   Context& context_;
   RegisterTiles& tiles_;
   const target::Cpu& cpu_;
@@ -167,86 +161,50 @@ NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
   return fast;
 }
 
-class Scheduler {
- public:
-  Scheduler(Context& context, const target::Cpu& cpu) : tiles_(context, cpu), cpu_(cpu) {}
+Block either(Expr condition, const std::function<Block()>& then,
+             const std::function<Block()>& otherwise) {
+  if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
+  return {If{condition, then(), otherwise()}};
+}
 
-  Schedule run(const fuse::Plan& plan) {
-    schedule_.main = region_of(plan);
-    schedule_.shared = tiles_.functions();
-    return std::move(schedule_);
+/// A kernel's tree of size conditions.
+struct Variants {
+  const fuse::Kernel& kernel;
+  const PointerOf& pointer_of;
+  RegisterTiles& tiles;
+  const target::Cpu& cpu;
+
+  Block all() const {
+    const NoBroadcast fast = no_broadcast(kernel);
+    return either(
+        fast.condition, [&] { return from(0, fast.assumed); },
+        [&] { return from(kernel.variants.size() - 1, {}); });
   }
 
- private:
-  Exprs pointers_of(const Tensors& tensors) {
-    return mapped(tensors, [&](Tensor tensor) { return pointer_of(tensor, schedule_); });
-  }
-
-  Region region_of(const fuse::Plan& plan) {
-    // A scatter's base is computed where the scatter's result is wanted.
-    for (const fuse::Kernel& kernel : std::views::reverse(plan.kernels)) {
-      if (kernel.operation() == nullptr || kernel.operation()->as<Scatter>() == nullptr) continue;
-      const Expr result = pointer_of(kernel.root(), schedule_);
-      schedule_.pointers[kernel.operands[0]] = result;
-    }
-    return {plan.graph,
-            mapped(plan.kernels, [&](const fuse::Kernel& kernel) { return step_of(kernel); })};
-  }
-
-  Step step_of(const fuse::Kernel& kernel) {
-    Step step;
-    for (const fuse::Stage& stage : kernel.stages) {
-      if (stage.is_result) step.results.push_back(stage.tensor);
-    }
-    const Exprs operands = pointers_of(kernel.operands);
-    const Exprs results = pointers_of(step.results);
-    if (kernel.operation() == nullptr) {
-      const NoBroadcast fast = no_broadcast(kernel);
-      step.body = either(
-          fast.condition, [&] { return variants(kernel, 0, fast.assumed); },
-          [&] { return variants(kernel, kernel.variants.size() - 1, {}); });
-    } else if (kernel.operation()->is_control()) {
-      step.control = kernel.operation();
-      step.regions = mapped(kernel.bodies, [&](const fuse::Plan& body) { return region_of(body); });
-    } else {
-      step.body = schedule_indexed(*kernel.operation(), operands, results, cpu_);
-    }
-    number_regions(step.body);
-    return step;
-  }
-
-  void number_regions(Block& block) {
-    for (Stmt& stmt : block) {
-      if (auto* region = std::get_if<Device>(&stmt)) region->kernel = regions_++;
-      for (Block* inner : blocks_of(stmt)) number_regions(*inner);
-    }
-  }
-
-  static Block either(Expr condition, const std::function<Block()>& then,
-                      const std::function<Block()>& otherwise) {
-    if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
-    return {If{condition, then(), otherwise()}};
-  }
-
-  Block variants(const fuse::Kernel& kernel, size_t first, const Substitution& assumed) {
+  Block from(size_t first, const Substitution& assumed) const {
     const fuse::Variant& variant = kernel.variants[first];
     const auto region = [&] {
       return Block{
-          Device{RegionBuilder(kernel, variant.tiling, assumed, schedule_, tiles_, cpu_).build()}};
+          Device{RegionBuilder(kernel, variant.tiling, assumed, pointer_of, tiles, cpu).build()}};
     };
-    return either(variant.condition, region, [&] { return variants(kernel, first + 1, assumed); });
+    return either(variant.condition, region, [&] { return from(first + 1, assumed); });
   }
-
-  Schedule schedule_;
-  RegisterTiles tiles_;
-  const target::Cpu& cpu_;
-  int regions_ = 0;
 };
 
 }  // namespace
 
 Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
-  return Scheduler(*plan.graph.context, cpu).run(plan);
+  RegisterTiles tiles(*plan.graph.context, cpu);
+  const auto formulas = [&](const fuse::Kernel& kernel, const PointerOf& pointer_of) {
+    return Variants{kernel, pointer_of, tiles, cpu}.all();
+  };
+  const auto indexed = [&](const Operation& operation, const Exprs& operands,
+                           const Exprs& results) {
+    return schedule_indexed(operation, operands, results, cpu);
+  };
+  Schedule schedule = schedule_steps(plan, {formulas, indexed});
+  schedule.shared = tiles.functions();
+  return schedule;
 }
 
 }  // namespace plait::schedule

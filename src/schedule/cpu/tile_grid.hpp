@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fuse/kernel.hpp"
-#include "schedule/cpu/nest.hpp"
+#include "schedule/nest.hpp"
 
 namespace plait::schedule {
 

@@ -1,7 +1,8 @@
 // Vectorising is substituting: an axis becomes `first + lane`, and the index algebra does the rest.
 #pragma once
 
-#include "schedule/cpu/nest.hpp"
+#include "schedule/nest.hpp"
+#include "target/cpu.hpp"
 
 namespace plait::schedule {
 

@@ -1,36 +1,21 @@
-// Writes loop trees with state and branches in the order that they run, as one would write C.
+// Loop trees for a CPU: vectors, and tasks for its workers.
 #pragma once
 
 #include <functional>
 
 #include "schedule/cpu/vector.hpp"
+#include "schedule/writer.hpp"
 
 namespace plait::schedule {
 
 /// The elements that are worth waking a worker for, at a few cycles each.
 inline constexpr int64_t kTaskElements = 16 << 10;
 
-/// Each call appends to the innermost open block, which at first is host code.
-class Writer {
+class Writer : public BlockWriter {
  public:
-  using Code = std::function<void()>;
-  using IndexedCode = std::function<void(ir::Expr)>;
-
-  Writer(ir::Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
+  Writer(ir::Context& context, const target::Cpu& cpu) : BlockWriter(context), cpu_(cpu) {}
   const target::Cpu& cpu() const { return cpu_; }
-  ir::Block finish();
 
-  void add(ir::Stmt stmt) { open_.back().push_back(std::move(stmt)); }
-  /// Names the value that an expression has now.
-  ir::Expr let(const char* name, ir::Expr value);
-  /// A mutable variable. A scalar value is repeated across its lanes.
-  ir::Expr variable(const char* name, ir::Expr value, int lanes = 1);
-
-  void when(ir::Expr condition, const Code& then, const Code& otherwise = [] {});
-  /// Over [begin, end), and if `proceed` is defined, only while that holds after each iteration.
-  void loop(ir::Expr begin, ir::Expr end, const IndexedCode& body, ir::Expr proceed = {});
-  /// While the condition holds, which it must not do forever.
-  void loop_while(ir::Expr condition, const Code& body);
   /// Covers [begin, end) with vectors, at most `unroll` at a time, to access the given arrays.
   void vectors(ir::Expr begin, ir::Expr end, int unroll, const ir::Exprs& pointers,
                const std::function<void(const std::vector<Vector>&)>& body);
@@ -41,19 +26,12 @@ class Writer {
   void jobs(ir::Expr count, ir::Expr elements, const IndexedCode& body);
   /// Memory for the worker that runs the current task.
   ir::Expr scratch(const char* name, DType dtype, ir::Expr count);
-  /// Memory that regions share.
-  ir::Expr global(const char* name, DType dtype, ir::Expr count);
 
   /// The subscripts of a vector's lanes.
   ir::Expr lanes_of(const Vector& vector) const;
 
  private:
-  ir::Block block_of(const Code& code);
-
-  ir::Context& context_;
   const target::Cpu& cpu_;
-  std::vector<ir::Block> open_{1};
-  ir::Block globals_;
   ir::Block scratch_;
 };
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "ir/function.hpp"
-#include "target/cpu.hpp"
 
 namespace plait::schedule {
 

@@ -1,4 +1,4 @@
-#include "schedule/cpu/nest.hpp"
+#include "schedule/nest.hpp"
 
 #include <algorithm>
 
