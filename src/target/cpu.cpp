@@ -1,7 +1,12 @@
 // The named architectures, and what this machine says of itself.
 #include "target/cpu.hpp"
 
+#include <sys/auxv.h>
 #include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -48,8 +53,34 @@ Cpu neon() {
           .vector_bytes = 16,
           .registers = 32,
           .spare_registers = 6,
+          .dot = Dot::None,
           .masked_bytes = 0,
           .l1_bytes = 64 << 10};
+}
+
+bool has_byte_dots(const Cpu& cpu) {
+  return cpu.dot == Dot::MixedBytes || cpu.dot == Dot::SignedBytes;
+}
+
+Cpu with_byte_dots(Cpu cpu) {
+  const bool is_x86 = cpu.triple == kX86Triple;
+  cpu.name += "+dot";
+  cpu.description += is_x86 ? ", with VNNI" : ", with dot products";
+  cpu.features += !is_x86 ? ",+dotprod" : cpu.vector_bytes == 64 ? "+avx512vnni" : "+avxvnni";
+  cpu.dot = is_x86 ? Dot::MixedBytes : Dot::SignedBytes;
+  return cpu;
+}
+
+/// Whether this machine has dot products of bytes for the vectors of `cpu`, which it implements.
+bool host_has_byte_dots([[maybe_unused]] const Cpu& cpu) {
+#if defined(__x86_64__)
+  if (cpu.vector_bytes == 64) return __builtin_cpu_supports("avx512vnni");
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return cpu.vector_bytes == 32 && __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 &&
+         (a & bit_AVXVNNI) != 0;
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
 }
 
 /// The most capable architecture that this machine implements.
@@ -78,11 +109,13 @@ int64_t cache_bytes(int level, int64_t typical) {
 
 Cpu host() {
   Cpu cpu = host_architecture();
+  if (host_has_byte_dots(cpu)) cpu = with_byte_dots(cpu);
   cpu.name = "cpu";
   cpu.processor = "native";
   cpu.features = "";
   cpu.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, cpu.l1_bytes);
   cpu.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, cpu.l2_bytes);
+  cpu.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, cpu.l3_bytes);
   return cpu;
 }
 
@@ -94,6 +127,7 @@ Cpu find_cpu(std::string_view name) {
   const std::vector<Cpu> cpus = all_cpus();
   for (const Cpu& cpu : cpus) {
     if (cpu.name == name) return cpu;
+    if (cpu.processor != "native" && cpu.name + "+dot" == name) return with_byte_dots(cpu);
   }
   const std::string names = join(cpus, ", ", [](const Cpu& cpu) { return cpu.name; });
   constexpr std::string_view kAccelerators[] = {"cuda", "hip", "opencl", "nki"};
@@ -111,7 +145,7 @@ std::string why_cannot_run(const Cpu& cpu) {
     return fmt::format("this machine is {}", here.triple.substr(0, here.triple.find('-')));
   }
   // Within a family, each architecture includes those with narrower vectors.
-  if (cpu.vector_bytes > here.vector_bytes) {
+  if (cpu.vector_bytes > here.vector_bytes || (has_byte_dots(cpu) && !host_has_byte_dots(cpu))) {
     return fmt::format("this processor lacks {}", cpu.description);
   }
   return "";

@@ -11,6 +11,15 @@
 
 namespace plait::target {
 
+/// An instruction that multiplies neighbouring small integers, and adds the products exactly into
+/// the 32-bit lane that they share.
+enum class Dot : uint8_t {
+  None,
+  Pairs,        ///< Two i16 by two i16.
+  MixedBytes,   ///< Four u8 by four i8; and it has Pairs too.
+  SignedBytes,  ///< Four i8 by four i8.
+};
+
 struct Cpu {
   std::string name;         ///< As the user writes it: "cpu:x86-64-v3".
   std::string description;  ///< "AVX2 and FMA"
@@ -25,10 +34,12 @@ struct Cpu {
   int fma_latency = 4;
   int fma_ports = 2;
   bool has_fma = true;
+  Dot dot = Dot::Pairs;
   /// The narrowest element, in bytes, with masked loads and stores; 0 if there are none.
   int masked_bytes = 4;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
+  int64_t l3_bytes = 32 << 20;  ///< For all the cores together.
   /// The workers that schedules are balanced for. A program runs with any number.
   int threads = 1;
   Policy policy;
@@ -41,7 +52,8 @@ inline constexpr int kCacheLine = 64;
 
 /// "cpu" (this machine) and every named architecture.
 std::vector<Cpu> all_cpus();
-/// Throws an InputError that lists the targets, or an UnsupportedError, if there is no such CPU.
+/// One of those, or a named architecture with "+dot" for its dot products of bytes. Throws an
+/// InputError that lists the targets, or an UnsupportedError, if there is no such CPU.
 Cpu find_cpu(std::string_view name);
 /// Empty if this machine can run code for `cpu`.
 std::string why_cannot_run(const Cpu& cpu);
