@@ -29,7 +29,8 @@ void for_each_line(const ir::Lines& lines, const Environment& environment,
 }
 
 void run_scatter(const ir::Scatter& scatter, const std::vector<Array>& operands,
-                 const Array& result, const Environment& environment) {
+                 const std::vector<Array>& results, const Environment& environment) {
+  const Array& result = results[0];
   std::memcpy(result.data(), operands[0].data(), result.bytes());
   const int64_t width = value_of(scatter.width, environment);
   for (int64_t update = 0; update < operands[1].count(); ++update) {
@@ -39,8 +40,9 @@ void run_scatter(const ir::Scatter& scatter, const std::vector<Array>& operands,
     for (int64_t column = 0; column < width; ++column) {
       const Expr value = ir::literal_at(operands[2], update * width + column);
       const int64_t at = row * width + column;
-      ir::store_literal(
-          result, at, scatter.op ? apply(*scatter.op, {ir::literal_at(result, at), value}) : value);
+      const Expr held = ir::literal_at(result, at);
+      if (results.size() > 1) ir::store_literal(results[1], update * width + column, held);
+      ir::store_literal(result, at, scatter.op ? apply(*scatter.op, {held, value}) : value);
     }
   }
 }
@@ -89,7 +91,7 @@ std::vector<Array> carry_out(const ir::Operation& operation, const Environment& 
   std::vector<Array> results =
       mapped(operation.results, [&](ir::Tensor tensor) { return zeros_like(tensor, environment); });
   if (const auto* scatter = operation.as<ir::Scatter>())
-    run_scatter(*scatter, operands, results[0], environment);
+    run_scatter(*scatter, operands, results, environment);
   if (const auto* scan = operation.as<ir::Scan>()) run_scan(*scan, operands, results, environment);
   if (const auto* sort = operation.as<ir::Sort>())
     run_sort(*sort, operands[0], results[0], environment);

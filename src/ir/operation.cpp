@@ -14,6 +14,15 @@ Tensor only_result(Operation made, DType dtype, const Shape& shape) {
   return operation.results.emplace_back(result_of(operation, dtype, shape));
 }
 
+Operation& new_scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op) {
+  ensure(rows.dtype() == DType::I64 && values.dtype() == base.dtype(),
+         "bad operands for a scatter");
+  Operation& operation = base.context().adopt(
+      Operation{Scatter{product(rows.shape()), width, op}, {base, rows, values}});
+  operation.results.push_back(result_of(operation, base.dtype(), base.shape()));
+  return operation;
+}
+
 }  // namespace
 
 Lines lines_along(const Shape& shape, int axis) {
@@ -43,10 +52,13 @@ Tensors exposed_tensors(const Graph& graph) {
 }
 
 Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op) {
-  ensure(rows.dtype() == DType::I64 && values.dtype() == base.dtype(),
-         "bad operands for a scatter");
-  return only_result({Scatter{product(rows.shape()), width, op}, {base, rows, values}},
-                     base.dtype(), base.shape());
+  return new_scatter(base, rows, values, width, op).results[0];
+}
+
+Tensors scatter_with_previous(Tensor base, Tensor rows, Tensor values, Expr width, Op op) {
+  Operation& operation = new_scatter(base, rows, values, width, op);
+  operation.results.push_back(result_of(operation, values.dtype(), values.shape()));
+  return operation.results;
 }
 
 Tensors scan(const Tensors& components, int axis, const Exprs& identity, const Combiner& combiner) {

@@ -57,5 +57,20 @@ TEST(Indexed, AScatterSubtractsAndSkipsNegativeRows) {
   }
 }
 
+TEST(Indexed, AScatterYieldsThePreviousValuesInOrder) {
+  for (const int width : {1, 19}) {
+    GraphBuilder builder;
+    const Expr n = builder.symbol("n"), m = builder.symbol("m");
+    const Tensor rows =
+        define(builder.context(), {m}, [&](const Exprs& i) { return i[0] * 7919 % (n + 2) - 2; });
+    const Tensors results =
+        scatter_with_previous(builder.input({n, width}, DType::I32), rows,
+                              builder.input({m, width}, DType::I32), width, Op::Add);
+    EXPECT_TRUE(matches_evaluator(
+        builder.finish(results), with_threads(4),
+        {{{"n", 5}, {"m", 30}}, {{"n", 0}, {"m", 3}}, {{"n", 21}, {"m", 70'001 / width}}}));
+  }
+}
+
 }  // namespace
 }  // namespace plait::testing

@@ -14,10 +14,13 @@ Block schedule_indexed(const Operation& operation, const Exprs& operands, const 
   const Tensor result = operation.results[0];
   const Expr elements = product(result.shape());
   Writer writer(result.context(), cpu);
+  if (const auto* scatter = operation.as<Scatter>()) {
+    const Expr previous = results.size() > 1 ? results[1] : Expr();
+    write_scatter(writer, *scatter, {results[0], elements, operands[1], operands[2], previous});
+    return writer.finish();
+  }
   writer.when(elements > 0, [&] {
-    if (const auto* scatter = operation.as<Scatter>()) {
-      write_scatter(writer, *scatter, {results[0], elements, operands[1], operands[2]});
-    } else if (const auto* scan = operation.as<Scan>()) {
+    if (const auto* scan = operation.as<Scan>()) {
       write_scan(writer, *scan, operands, results);
     } else {
       ensure(operation.as<Sort>() != nullptr, "control flow has no kernels of its own");

@@ -5,6 +5,8 @@
 // - If rows are narrow, workers many, and the order of updates cannot show, they are atomic.
 // - Otherwise each task owns a block of the base, and picks the updates that fall in it. Every
 //   element then sees its updates in order, as replacing needs. One such task is a plain loop.
+//
+// Previous values show the order of updates, and rule out copies.
 #include "schedule/cpu/scatter.hpp"
 
 #include "ir/algebra.hpp"
@@ -37,7 +39,8 @@ class ScatterWriter {
     const Expr is_shared = scatter_.op ? (tasks_ > 1) & (width_ < tasks_ * kLeastColumns)  //
                                        : boolean(false);
     const Expr copied = memory_.base_elements * tasks_;
-    const Expr is_small = is_shared & (copied * kUpdatesPerCopy <= scatter_.updates * width_);
+    const Expr is_small = is_shared & boolean(!yields_previous()) &
+                          (copied * kUpdatesPerCopy <= scatter_.updates * width_);
     const Expr is_narrow = is_shared & (width_ * kAtomicCost <= tasks_);
     out_.when(
         is_small, [&] { by_copies(out_.global("copies", dtype_, select(is_small, copied, 0))); },
@@ -48,10 +51,13 @@ class ScatterWriter {
   }
 
  private:
+  bool yields_previous() const { return memory_.previous.defined(); }
+
   bool allows_atomics() const {
     if (!scatter_.op) return false;
     const Op op = *scatter_.op;
-    const bool order_shows = is_float(dtype_) && op != Op::Min && op != Op::Max;
+    const bool order_shows =
+        yields_previous() || (is_float(dtype_) && op != Op::Min && op != Op::Max);
     return !(order_shows && out_.cpu().policy.deterministic) &&
            target::atomic_method(target::Atomics::Cpu, info(op).name, dtype_) !=
                target::AtomicMethod::Unsupported;
@@ -65,8 +71,11 @@ class ScatterWriter {
     out_.tasks(across * down, [&](Expr task) {
       const Interval columns = part_of(out_, width_, across, task % across);
       const Interval owned = part_of(out_, height, down, task / across);
-      for_each_update({0, scatter_.updates}, owned,
-                      [&](Expr to, Expr from) { update_row(memory_.base, to, from, columns); });
+      for_each_update({0, scatter_.updates}, owned, [&](Expr to, Expr from) {
+        if (yields_previous())
+          combine(std::nullopt, memory_.previous, from, memory_.base, to, columns);
+        update_row(memory_.base, to, from, columns);
+      });
     });
   }
 
@@ -74,8 +83,10 @@ class ScatterWriter {
     out_.tasks(tasks_, [&](Expr task) {
       for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
         out_.loop(0, width_, [&](Expr column) {
-          out_.add(
-              Atomic{*scatter_.op, memory_.base, to + column, load(memory_.values, from + column)});
+          const Expr held = yields_previous() ? out_.context().local("held", dtype_) : Expr();
+          out_.add(Atomic{*scatter_.op, memory_.base, to + column,
+                          load(memory_.values, from + column), held});
+          if (yields_previous()) out_.add(Store{memory_.previous, from + column, held});
         });
       });
     });
@@ -140,10 +151,23 @@ class ScatterWriter {
   Expr tasks_;
 };
 
+void clear(Writer& out, Expr pointer, Expr count) {
+  const Expr tasks = clamp(count / kTaskElements, 1, out.cpu().threads);
+  out.tasks(tasks, [&](Expr task) {
+    const Interval part = part_of(out, count, tasks, task);
+    out.vectors(part.begin, part.end, 1, {pointer}, [&](const std::vector<Vector>& v) {
+      out.add(Store{pointer, out.lanes_of(v[0]), literal(pointer.dtype(), 0), v[0].active});
+    });
+  });
+}
+
 }  // namespace
 
 void write_scatter(Writer& writer, const Scatter& scatter, const ScatterMemory& memory) {
-  writer.when(scatter.updates > 0, [&] { ScatterWriter(writer, scatter, memory).write(); });
+  // For the updates that are skipped.
+  if (memory.previous.defined()) clear(writer, memory.previous, scatter.updates * scatter.width);
+  writer.when((scatter.updates > 0) & (memory.base_elements > 0),
+              [&] { ScatterWriter(writer, scatter, memory).write(); });
 }
 
 }  // namespace plait::schedule

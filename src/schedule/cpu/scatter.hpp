@@ -7,9 +7,10 @@ namespace plait::schedule {
 
 struct ScatterMemory {
   ir::Expr base;
-  ir::Expr base_elements;  ///< At least 1.
+  ir::Expr base_elements;
   ir::Expr rows;
   ir::Expr values;
+  ir::Expr previous;  ///< Undefined unless the scatter yields the previous values.
 };
 
 void write_scatter(Writer& writer, const ir::Scatter& scatter, const ScatterMemory& memory);
