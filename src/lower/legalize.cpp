@@ -1,10 +1,17 @@
-// Expands the f32 math functions in place. Those on f64, and any in host code, are left for the
-// code generator, which calls the C library. Casts of narrow types are expanded everywhere.
+// For a CPU, expands the f32 math functions in place. Those on f64, and any in host code, are left
+// for the code generator, which calls the C library; a GPU has its vendor's. Casts of narrow types
+// are expanded everywhere.
 #include "lower/legalize.hpp"
 
+#include <algorithm>
+
+#include "base/error.hpp"
 #include "ir/traverse.hpp"
+#include "lower/atomics.hpp"
+#include "lower/barriers.hpp"
 #include "lower/math.hpp"
 #include "lower/narrow.hpp"
+#include "lower/reach.hpp"
 
 namespace plait::lower {
 namespace {
@@ -26,12 +33,66 @@ Expr expand(Expr e) {
   }
 }
 
+ir::Atomic::Implementation atomics_of(target::Dialect dialect) {
+  using enum ir::Atomic::Implementation;
+  return dialect == target::Dialect::Cuda ? Cuda : dialect == target::Dialect::Hip ? Hip : OpenCl;
+}
+
+/// Where there are no asynchronous copies, each is done at once and there is nothing to wait for.
+void make_copies_synchronous(ir::Block& block) {
+  std::erase_if(block, [](const ir::Stmt& stmt) {
+    const auto* evaluate = std::get_if<ir::Evaluate>(&stmt);
+    return evaluate != nullptr && evaluate->call.name().ends_with("_copies");
+  });
+  for (ir::Stmt& stmt : block) {
+    if (auto* copy = std::get_if<ir::Copy>(&stmt)) copy->is_async = false;
+    for (ir::Block* inner : blocks_of(stmt)) make_copies_synchronous(*inner);
+  }
+}
+
+void require_features(const ir::Function& kernel, const target::Gpu& gpu) {
+  const auto has_f64 = [](Expr e) {
+    const auto is_f64 = [](Expr part) { return part.dtype() == DType::F64; };
+    return is_f64(e) || std::ranges::any_of(e.args(), is_f64);
+  };
+  ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+    const ir::Exprs uses = uses_of(stmt);
+    if (!gpu.has_f64 && (std::ranges::any_of(uses, has_f64) ||
+                         std::ranges::any_of(subexpressions(uses), has_f64))) {
+      fail<DeviceError>("the model computes in f64, which {} ({}) does not have", gpu.name,
+                        gpu.description);
+    }
+    const auto* atomic = std::get_if<ir::Atomic>(&stmt);
+    if (atomic != nullptr && !gpu.has_wide_atomics && size_of(atomic->pointer.dtype()) == 8) {
+      fail<DeviceError>("the model needs an atomic {} of {}, but {} ({}) has no 64-bit atomics",
+                        info(atomic->op).name, name_of(atomic->pointer.dtype()), gpu.name,
+                        gpu.description);
+    }
+  });
+}
+
 }  // namespace
 
+void legalize(ir::Module& module, const target::Gpu& gpu) {
+  const std::vector native{DType::F16, DType::BF16};
+  const auto rule = [&](Expr e) { return e.op() == Op::Cast ? expand_cast(e, native) : e; };
+  for (ir::Function& function : module.functions) {
+    if (function.kind != ir::Function::Kind::Device) continue;
+    ir::transform_exprs(function.body, [&](Expr e) { return ir::rewrite(e, rule); });
+    if (!gpu.has_async_copies) make_copies_synchronous(function.body);
+    require_features(function, gpu);
+    verify_cooperation(function, gpu);
+  }
+  retarget(module, atomics_of(gpu.dialect));
+  bound_reaches(module);
+}
+
 void legalize(ir::Module& module, const target::Cpu& cpu) {
+  // Every processor that has fused multiply-adds also converts between f16 and f32.
+  const std::vector<DType> native(cpu.has_fma ? 1 : 0, DType::F16);
   for (ir::Function& function : module.functions) {
     const auto rule = [&](Expr e) {
-      if (e.op() == Op::Cast) return expand_cast(e, cpu);
+      if (e.op() == Op::Cast) return expand_cast(e, native);
       return function.kind == ir::Function::Kind::Host ? e : expand(e);
     };
     ir::transform_exprs(function.body, [&](Expr e) { return ir::rewrite(e, rule); });

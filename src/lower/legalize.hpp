@@ -2,11 +2,16 @@
 
 #include "ir/function.hpp"
 #include "target/cpu.hpp"
+#include "target/gpu.hpp"
 
 namespace plait::lower {
 
 /// Replaces the operations that a CPU has no instruction for, f32 math functions above all, with
 /// ones that it has.
 void legalize(ir::Module& module, const target::Cpu& cpu);
+
+/// Readies the kernels of a split module for printing, and sets the reach of each launch. Throws a
+/// DeviceError if one needs what the GPU lacks. The host function is still to be legalized.
+void legalize(ir::Module& module, const target::Gpu& gpu);
 
 }  // namespace plait::lower

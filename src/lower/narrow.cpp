@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/narrow.hpp"
+#include "base/support.hpp"
 
 namespace plait::lower {
 namespace {
@@ -88,18 +89,18 @@ Expr encode_integer(DType dtype, Expr x) {
 
 }  // namespace
 
-Expr expand_cast(Expr cast, const target::Cpu& cpu) {
-  // Every processor that has fused multiply-adds also converts between f16 and f32.
-  const auto is_native = [&](DType dtype) {
-    return !is_narrow(dtype) || (dtype == DType::F16 && cpu.has_fma);
-  };
+Expr expand_cast(Expr cast, const std::vector<DType>& native) {
+  const auto is_native = [&](DType dtype) { return !is_narrow(dtype) || contains(native, dtype); };
   const DType to = cast.dtype();
   Expr x = cast.arg(0);
   if (!is_native(x.dtype())) x = x.type().is_float() ? decode_float(x) : decode_integer(x);
   if (!is_narrow(to)) return ir::cast(cast.type(), x);
   if (is_integer(to)) return encode_integer(to, x);
 
-  // Going by way of an f32 that is not exact would round twice.
+  // Going by way of an f32 that is not exact would round twice; but an integer that an f32 has to
+  // round is too large for a format with few exponents anyway.
+  if (is_integer(x.dtype()) && format_of(to).bias < kSingle.mantissa_bits)
+    x = ir::cast(DType::F32, x);
   const bool fits = x.dtype() == DType::F32 || size_of(x.dtype()) < size_of(DType::F32);
   if (fits && is_native(to)) return ir::cast(to, x);
   const Wide& wide = fits && format_of(to).has_sign ? kSingle : kDouble;

@@ -23,11 +23,14 @@ struct Description {
 const Description& description_of(Atomics implementation) {
   static const Types integers{I8, I16, I32, I64, U8, U16, U32, U64};
   static const Types words{I32, I64, U32, U64};
-  static const Types words_and_floats{I32, I64, U32, U64, F16, BF16, F32, F64};
+  static const Types words_and_floats{I32, I64, U32, U64, F32, F64};
+  static const Types with_f16{I32, I64, U32, U64, F16, F32, F64};
   static const std::array<Description, 4> table{{
       // Where a processor lacks one of these, as x86 does min and max, LLVM supplies the loop.
       {"cpu", integers, {}, integers, 1},
-      {"cuda", words_and_floats, {I32, U32}, words, 2},
+      // From sm_70 on. Adding bf16 takes sm_90.
+      {"cuda", with_f16, {I32, U32}, words, 2},
+      // Where a processor cannot add floats, or only unsafely, the compiler supplies the loop.
       {"hip", words_and_floats, {I32, U32}, words, 4},
       // With cl_khr_int64_base_atomics and cl_khr_int64_extended_atomics.
       {"opencl", words, words, words, 4},

@@ -3,7 +3,8 @@
 // All give the same results. An update is indivisible and orders no other access. Integers wrap,
 // and a float is rounded to its type at each update. Min and Max take -0 to be less than +0, and
 // give one particular NaN if either operand is any NaN, so that the order of updates never shows in
-// them.
+// them. The one exception is NVIDIA's addition of f32 in global memory, which takes subnormal
+// numbers to be 0.
 #pragma once
 
 #include <cstdint>
