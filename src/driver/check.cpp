@@ -156,10 +156,10 @@ void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Execut
 }  // namespace
 
 std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
-                                    const target::Cpu& cpu, double tolerance,
+                                    const target::Target& target, double tolerance,
                                     const Reporter& report) {
-  Compilation compilation = compile_graph(graph, cpu, report);
-  const Executable program(std::move(compilation.artifact), cpu.threads);
+  Compilation compilation = compile_graph(graph, target, report);
+  const Executable program(std::move(compilation.artifact), target.cpu.threads);
   const std::vector<Array> arrays = program.in_order(inputs);
   const Sizes sizes = sizes_in(graph, arrays);
   std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule, sizes);

@@ -63,9 +63,9 @@ TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape
           })};
 }
 
-Manifest describe(const Forms& forms, const target::Cpu& cpu) {
+Manifest describe(const Forms& forms, const target::Target& target) {
   const ir::Graph& graph = forms.plan.graph;
-  Manifest manifest{.target = cpu.name};
+  Manifest manifest{.target = target.name()};
   for (ir::Tensor input : graph.inputs)
     manifest.inputs.push_back(describe(input.label().name, input.dtype(), input.shape()));
   for (const ir::Output& output : graph.outputs) {

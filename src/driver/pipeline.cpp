@@ -3,11 +3,13 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
+#include "fuse/gpu/fuse.hpp"
 #include "ir/verify.hpp"
 #include "lower/atomics.hpp"
 #include "lower/legalize.hpp"
 #include "runtime/abi.h"
 #include "schedule/cpu/schedule.hpp"
+#include "schedule/gpu/schedule.hpp"
 
 namespace plait::driver {
 namespace {
@@ -39,14 +41,15 @@ target::Cpu cpu_for(const Options& options) {
   return cpu;
 }
 
-Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report) {
+Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
   Forms forms;
   ir::verify(graph);
   announce(report, {"fusing"});
-  forms.plan = fuse::fuse(graph, cpu);
+  forms.plan = target.gpu ? fuse::fuse_for_gpu(graph, *target.gpu) : fuse::fuse(graph, target.cpu);
   fuse::verify(forms.plan);
   announce(report, {"scheduling"});
-  forms.schedule = schedule::schedule_for_cpu(forms.plan, cpu);
+  forms.schedule = target.gpu ? schedule::schedule_for_gpu(forms.plan, *target.gpu)
+                              : schedule::schedule_for_cpu(forms.plan, target.cpu);
   forms.lowered = lower::make_mixed(forms.schedule);
   lower::plan_memory(forms.lowered.module.functions.front());
   lower::split_host_and_device(forms.lowered.module);
@@ -55,24 +58,25 @@ Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& 
   return forms;
 }
 
-Artifact generate(const Forms& forms, const target::Cpu& cpu,
+Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress) {
   ir::Module module = forms.lowered.module;
-  lower::legalize(module, cpu);
-  return {describe(forms, cpu),
-          codegen::emit_objects(module, cpu, plait_available_threads(), progress)};
+  lower::legalize(module, target.cpu);
+  return {describe(forms, target),
+          codegen::emit_objects(module, target.cpu, plait_available_threads(), progress)};
 }
 
-Compilation compile_graph(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report) {
+Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
+                          const Reporter& report) {
   ir::verify(graph);
   announce(report, {"optimizing"});
-  const optimize::Separated graphs = optimize::separate_weights(optimize::optimize(graph, cpu));
-  Compilation result{.forms = translate(graphs.main, cpu, report)};
-  result.artifact = generate(result.forms, cpu, [&](int done, int total) {
+  const optimize::Separated graphs = optimize::separate_weights(optimize::optimize(graph, target));
+  Compilation result{.forms = translate(graphs.main, target, report)};
+  result.artifact = generate(result.forms, target, [&](int done, int total) {
     announce(report, {"generating code", done, total});
   });
   announce(report, {"preparing weights"});
-  result.artifact.weights = prepare_weights(graphs, result.forms.lowered.weight_offsets, cpu);
+  result.artifact.weights = prepare_weights(graphs, result.forms.lowered.weight_offsets, target);
   return result;
 }
 

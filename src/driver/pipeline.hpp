@@ -27,31 +27,31 @@ struct Forms {
   ir::Schedule schedule;
   lower::Lowered lowered;  ///< Planned and split.
 };
-Forms translate(const ir::Graph& graph, const target::Cpu& cpu, const Reporter& report = {});
+Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report = {});
 
 /// The artifact for those forms, but for its weights.
-Artifact generate(const Forms& forms, const target::Cpu& cpu,
+Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress = {});
 
 struct Compilation {
   Forms forms;
   Artifact artifact;
 };
-Compilation compile_graph(const ir::Graph& graph, const target::Cpu& cpu,
+Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
                           const Reporter& report = {});
 
 /// The blob that a program expects its weights in.
 Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
-                      const target::Cpu& cpu);
+                      const target::Target& target);
 
-Manifest describe(const Forms& forms, const target::Cpu& cpu);
+Manifest describe(const Forms& forms, const target::Target& target);
 TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape);
 /// The launches of a host function, by their numbers.
 std::vector<ir::Launch> launches_of(const ir::Module& module);
 
 /// As the public `check`, for any graph.
 std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
-                                    const target::Cpu& cpu, double tolerance,
+                                    const target::Target& target, double tolerance,
                                     const Reporter& report = {});
 
 }  // namespace driver

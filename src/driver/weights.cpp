@@ -45,7 +45,7 @@ void compute(const optimize::Separated& graphs, const std::vector<void*>& destin
 }  // namespace
 
 Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
-                      const target::Cpu& cpu) {
+                      const target::Target& target) {
   Array blob = fresh_pages(offsets.back());
   std::vector<void*> computed;
   for (size_t weight = 0; weight < graphs.stored.size(); ++weight) {
@@ -57,7 +57,7 @@ Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64
       computed.push_back(place);
     }
   }
-  if (!computed.empty()) compute(graphs, computed, cpu.threads);
+  if (!computed.empty()) compute(graphs, computed, target.cpu.threads);
   return blob;
 }
 

@@ -103,7 +103,7 @@ bool is_cheap_to_repeat(Tensor tensor) {
   return large_operands(tensor).size() <= 1 && !multiplies && cost_of(tensor.body()) <= kCheap;
 }
 
-bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilogue) {
+bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilogue, Pads pads) {
   const Expr body = tensor.body();
   if (body.op() == Op::Reduce || !find_all(body, Op::Checked).empty()) return false;
   if (is_view(body)) return true;
@@ -115,6 +115,8 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
     if (is_contraction(host.tensor, host.body)) return false;
     if (subexpressions({host.body}).size() + size > kLargestFormula) return false;
     if (reads_nothing) continue;
+    if (pads == Pads::Kept && host.body == site.read && !guard_of(site.read).is_true())
+      return false;
     if (is_piecewise(body) && divides(site.read)) return false;
     if (repeats(site) || (tensor.is_constant() && !host.tensor.is_constant())) return false;
   }
@@ -123,7 +125,7 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
 
 class Inliner {
  public:
-  explicit Inliner(const Graph& graph) {
+  Inliner(const Graph& graph, Pads pads) : pads_(pads) {
     const Tensors exposed = exposed_tensors(graph);
     const std::vector<Tensor> tensors = graph.tensors();
     epilogues_ = epilogues_among(tensors);
@@ -170,7 +172,7 @@ class Inliner {
     }
     if (sites.empty() && !is_exposed) return;
     const bool inlines = (!is_exposed || is_view(tensor.body())) &&
-                         should_inline(tensor, sites, epilogues_.contains(tensor));
+                         should_inline(tensor, sites, epilogues_.contains(tensor), pads_);
     if (inlines) {
       for (Host* host : readers_[tensor]) inline_into(*host, tensor);
     }
@@ -192,6 +194,7 @@ class Inliner {
     for (Tensor operand : formula.operands()) add_unique(readers_[operand], &host);
   }
 
+  Pads pads_;
   std::unordered_set<Tensor> epilogues_;
   std::unordered_map<Tensor, Host> hosts_;
   std::unordered_map<Tensor, std::vector<Host*>> readers_;
@@ -199,6 +202,6 @@ class Inliner {
 
 }  // namespace
 
-Graph inline_maps(const Graph& graph) { return Inliner(graph).result(graph); }
+Graph inline_maps(const Graph& graph, Pads pads) { return Inliner(graph, pads).result(graph); }
 
 }  // namespace plait::optimize

@@ -5,17 +5,19 @@
 
 namespace plait::optimize {
 
-ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu) {
-  ir::Graph result = ir::widen(graph);
+ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
+  ir::Graph result = ir::widen(round_operands(graph, target));
   for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
   result = normalize(result);
-  result = normalize(inline_maps(use_winograd(result, cpu)));
-  result = split_axes(result);
-  result = choose_layouts(result);
-  result = pack_operands(result, cpu);
+  if (!target.gpu) result = use_winograd(result, target.cpu);
+  result = normalize(inline_maps(result, target.gpu ? Pads::Kept : Pads::Filled));
+  if (!target.policy().exact) result = divide_after_sums(result);
+  result = choose_layouts(split_axes(result));
+  result = target.gpu ? arrange_constants(read_through_operands(result))
+                      : pack_operands(result, target.cpu);
   result = fold_small_constants(result);
   const Rule keep = [](ir::Tensor, Draft&) { return ir::Tensor(); };
-  return rewrite_graph(result, keep, [&](const ir::Graph& body) { return optimize(body, cpu); });
+  return rewrite_graph(result, keep, [&](const ir::Graph& body) { return optimize(body, target); });
 }
 
 }  // namespace plait::optimize

@@ -4,12 +4,17 @@
 #include <vector>
 
 #include "ir/graph.hpp"
-#include "target/cpu.hpp"
+#include "target/target.hpp"
 
 namespace plait::optimize {
 
-/// All the passes below, in order; and then likewise in the bodies of branches and loops.
-ir::Graph optimize(const ir::Graph& graph, const target::Cpu& cpu);
+/// The passes below that suit the target, in order; and then likewise in the bodies of branches and
+/// loops.
+ir::Graph optimize(const ir::Graph& graph, const target::Target& target);
+
+/// Rounds the operands of sums of products to the policy's precision, or to their own 16-bit type
+/// if the target has matrix instructions for that. It comes before ir::widen.
+ir::Graph round_operands(const ir::Graph& graph, const target::Target& target);
 
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.
@@ -18,14 +23,22 @@ ir::Graph normalize(const ir::Graph& graph);
 /// the policy is exact. On finite data, each result tensor is within 1e-5 relative L2, unless its
 /// sums mostly cancel.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
+/// Whether a padded operand takes in the formula of what it pads, or stays a mere guarded read.
+enum class Pads : uint8_t { Filled, Kept };
 /// Substitutes formulas into their readers where that repeats little work.
-ir::Graph inline_maps(const ir::Graph& graph);
+ir::Graph inline_maps(const ir::Graph& graph, Pads pads = Pads::Filled);
+/// Where a softmax weights a sum, divides the sum rather than each weight.
+ir::Graph divide_after_sums(const ir::Graph& graph);
 /// Splits an axis that subscripts divide, so that they become linear.
 ir::Graph split_axes(const ir::Graph& graph);
 /// Orders each tensor's axes so that the last one is contiguous in what it reads.
 ir::Graph choose_layouts(const ir::Graph& graph);
 /// Rearranges the operands of contractions into panels, and other constants to suit their readers.
 ir::Graph pack_operands(const ir::Graph& graph, const target::Cpu& cpu);
+/// For a GPU: reductions read through pads, widening casts and scalings.
+ir::Graph read_through_operands(const ir::Graph& graph);
+/// For a GPU: rearranges the constants of reductions, so that neighbouring threads read neighbours.
+ir::Graph arrange_constants(const ir::Graph& graph);
 /// Evaluates the constant tensors that are too small to be worth a kernel.
 ir::Graph fold_small_constants(const ir::Graph& graph);
 

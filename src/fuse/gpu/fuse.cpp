@@ -1,0 +1,108 @@
+// In a nest no element is computed twice, so joining two kernels always saves a launch and a trip
+// through memory. They join whenever the equations have a solution that some schedule suits.
+#include "fuse/gpu/fuse.hpp"
+
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "fuse/gpu/attention.hpp"
+#include "fuse/gpu/structure.hpp"
+#include "ir/algebra.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+/// These bound a kernel's registers, and the time to compile it.
+constexpr size_t kMostStages = 24;
+/// Rows that take several passes cannot be split among groups, so a few long ones stay apart.
+constexpr int64_t kLongestLoneRow = 64 << 10;
+/// One thread can take a row this short, wherever its elements are.
+constexpr int64_t kShortRow = 16;
+
+bool has_check(Tensor tensor) { return !find_all(tensor.body(), Op::Checked).empty(); }
+
+bool is_product(Tensor tensor) {
+  return is_reduction(tensor) && match_product(reduction_of(tensor.body()), tensor.axes());
+}
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const target::Gpu& gpu) : groups_(graph), gpu_(gpu) {}
+
+  std::vector<Kernel> run() {
+    if (!gpu_.policy.exact) {
+      for (int id : groups_.ids()) gather_attention(id);
+    }
+    // Products take their epilogues before a later reduction can.
+    merge_where([&](int id) { return std::ranges::any_of(groups_.tensors(id), is_product); });
+    merge_where([](int) { return true; });
+    return groups_.kernels(
+        [](Stages stages) { return Kernel{std::move(stages), {{boolean(true), {}}}}; },
+        [&](const Graph& body) { return fuse_for_gpu(body, gpu_); });
+  }
+
+ private:
+  /// The parts, the weighted sum, the sum of the powers and whatever divides by it.
+  void gather_attention(int id) {
+    if (!groups_.contains(id) || groups_.tensors(id).size() != 1) return;
+    const Tensor sum = groups_.tensors(id)[0];
+    const auto attention = match_attention(sum);
+    if (!attention) return;
+    Tensors tensors = attention->parts;
+    tensors.push_back(sum);
+    for (Tensor total : groups_.readers(tensor_of(attention->power))) {
+      if (!is_reduction(total) || total == sum) continue;
+      tensors.push_back(total);
+      append(tensors, groups_.readers(total));
+    }
+    std::vector<int> ids;
+    for (Tensor tensor : tensors) add_unique(ids, groups_.home_of(tensor));
+    if (std::ranges::all_of(ids, [&](int other) { return groups_.contains(other); }))
+      try_merge(ids);
+  }
+
+  /// A group joins its first reader, and goes on from there when that one's turn comes.
+  template <class Eligible>
+  void merge_where(Eligible eligible) {
+    for (int id : groups_.ids()) {
+      if (!eligible(id)) continue;
+      if (const auto reader = groups_.first_reader(groups_.tensors(id))) try_merge({id, *reader});
+    }
+  }
+
+  void try_merge(const std::vector<int>& ids) {
+    const auto stages = groups_.joined(ids);
+    if (!stages || stages->size() > kMostStages) return;
+    if (std::ranges::any_of(*stages, has_check, &Stage::tensor)) return;
+    const auto nest = nest_of(*stages);
+    if (nest && has_schedule(*nest)) groups_.merge(ids);
+  }
+
+  bool has_schedule(const Nest& nest) const {
+    if (nest.is_attention)
+      return !nest.has_passes() && match_products(nest.folds[0].reduction, nest.axes, gpu_);
+    if (!nest.has_passes()) return true;
+    const auto is_tiled = [&](const Fold& fold) {
+      return match_product(fold.reduction, nest.axes).has_value();
+    };
+    if (std::ranges::any_of(nest.folds, is_tiled)) return false;
+    const int64_t length = hinted(volume(nest.inner));
+    if (length <= kShortRow && volume(nest.inner).is_literal()) return true;
+    const bool fills_device = length <= kLongestLoneRow || hinted(volume(nest.axes)) >= gpu_.units;
+    return fills_device && runs_along(nest.folds[0].reduction.values, nest.inner, nest.axes);
+  }
+
+  Groups groups_;
+  const target::Gpu& gpu_;
+};
+
+}  // namespace
+
+Plan fuse_for_gpu(const Graph& graph, const target::Gpu& gpu) {
+  return {graph, Fuser(graph, gpu).run()};
+}
+
+}  // namespace plait::fuse

@@ -1,0 +1,98 @@
+#include "fuse/gpu/structure.hpp"
+
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+/// With fewer rows or columns, or a shorter sum, most of a tile would be padding.
+constexpr int64_t kFewestForTile = 4;
+/// What the smallest tiles of attention take for each element of a query or a value.
+constexpr int64_t kAttentionBytes = 128;
+
+Exprs used_by(Expr e, const Exprs& axes) {
+  return filtered(axes, [&](Expr axis) { return depends_on(e, axis); });
+}
+
+/// The shortest step that one of `axes` makes from the origin.
+int64_t least_stride(Expr position, const Exprs& axes, const Exprs& all) {
+  int64_t least = INT64_MAX;
+  for (Expr axis : used_by(position, axes)) {
+    const Exprs unit = mapped(all, [&](Expr other) { return Expr(other == axis ? 1 : 0); });
+    const Expr step =
+        substitute(position, all, unit) - substitute(position, all, Exprs(all.size(), 0));
+    if (is_uniform(step)) least = std::min(least, std::max<int64_t>(std::abs(hinted(step)), 1));
+  }
+  return least;
+}
+
+bool is_few(const Exprs& axes) {
+  return volume(axes).integer().value_or(kFewestForTile) < kFewestForTile;
+}
+
+}  // namespace
+
+bool runs_along(const Exprs& values, const Exprs& axes, const Exprs& others) {
+  Exprs all = axes;
+  append(all, others);
+  const Exprs accesses = filtered(subexpressions(values),
+                                  [](Expr e) { return e.op() == Op::Read || e.op() == Op::Load; });
+  if (others.empty() || accesses.empty()) return true;
+  const Expr largest =
+      std::ranges::max(accesses, {}, [&](Expr e) { return hinted(volume(used_by(e, all))); });
+  const Expr position = largest.op() == Op::Read ? position_read(largest) : largest.arg(1);
+  return least_stride(position, axes, all) < least_stride(position, others, all);
+}
+
+std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
+  const Expr term = sum.values[0];
+  if (sum.simple_op() != Op::Add || term.op() != Op::Mul || term.type().is_index() || axes.empty())
+    return std::nullopt;
+  Product product{term.arg(0), term.arg(1)};
+  if (depends_on(product.a, axes.back())) std::swap(product.a, product.b);
+  if (depends_on(product.a, axes.back())) return std::nullopt;
+  for (Expr axis : axes) {
+    (!depends_on(product.b, axis)  ? product.rows
+     : depends_on(product.a, axis) ? product.batch
+                                   : product.columns)
+        .push_back(axis);
+  }
+  const bool is_thin = is_few(product.rows) || is_few(product.columns) || is_few(sum.axes);
+  return is_thin ? std::nullopt : std::optional(product);
+}
+
+std::optional<AttentionProducts> match_products(const Reduction& rescaled, const Exprs& axes,
+                                                const target::Gpu& gpu) {
+  const Expr score = rescaled.values.front();
+  const Expr value = rescaled.values.back();
+  const Exprs sums = find_all(score, Op::Reduce);
+  if (sums.size() != 1 || sums[0].type() != DType::F32) return std::nullopt;
+  const Reduction first = reduction_of(sums[0]);
+  if (first.values[0].op() != Op::Mul) return std::nullopt;
+
+  AttentionProducts found{sums[0], first.values[0].arg(0), first.values[0].arg(1)};
+  if (depends_on_any(found.query, rescaled.axes)) std::swap(found.query, found.key);
+  if (depends_on_any(found.query, rescaled.axes)) return std::nullopt;
+  for (Expr axis : axes) {
+    const bool is_shared = depends_on(found.key, axis) || depends_on(value, axis);
+    (!depends_on(score, axis) ? found.columns
+     : is_shared              ? found.batch
+                              : found.rows)
+        .push_back(axis);
+  }
+  const auto depth = volume(first.axes).integer();
+  const auto width = volume(found.columns).integer();
+  const bool fits =
+      depth && width &&
+      (round_up(*depth, 16) + round_up(*width, 16)) * kAttentionBytes <= gpu.shared_bytes;
+  return fits ? std::optional(found) : std::nullopt;
+}
+
+}  // namespace plait::fuse

@@ -1,0 +1,37 @@
+// What kind of work a fold is. Fusion and scheduling both go by these answers. The expressions may
+// hold Reads or Loads.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.hpp"
+#include "target/gpu.hpp"
+
+namespace plait::fuse {
+
+/// Whether the largest operand of `values` has its closest elements along one of `axes`, rather
+/// than one of `others`.
+bool runs_along(const ir::Exprs& values, const ir::Exprs& axes, const ir::Exprs& others);
+
+/// `sum(depth..., a * b)`, where each element of either is used many times.
+struct Product {
+  ir::Expr a;
+  ir::Expr b;
+  ir::Exprs batch;
+  ir::Exprs rows;     ///< The axes that `b` does not depend on.
+  ir::Exprs columns;  ///< Those that only `b` does. The last axis is among them.
+};
+std::optional<Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
+
+/// The two products in a `rescaled_sum`. Columns are those of the second.
+struct AttentionProducts {
+  ir::Expr scores;  ///< The first one, an Op::Reduce.
+  ir::Expr query;
+  ir::Expr key;
+  ir::Exprs batch, rows, columns;
+};
+/// Nothing unless a group's shared memory can hold whole queries and values.
+std::optional<AttentionProducts> match_products(const ir::Reduction& rescaled,
+                                                const ir::Exprs& axes, const target::Gpu& gpu);
+
+}  // namespace plait::fuse

@@ -1,0 +1,101 @@
+#include "fuse/groups.hpp"
+
+#include <algorithm>
+
+#include "base/support.hpp"
+
+namespace plait::fuse {
+
+using namespace ir;
+
+namespace {
+
+Stage whole(Tensor tensor, bool is_result) {
+  return {tensor, std::vector<Span>(tensor.rank()), is_result};
+}
+
+}  // namespace
+
+Groups::Groups(const Graph& graph) {
+  for (const Output& output : graph.outputs) outputs_.insert(output.tensor);
+  for (Tensor tensor : graph.tensors()) {
+    readers_.try_emplace(tensor);
+    for (Tensor operand : tensor.operands()) readers_[operand].push_back(tensor);
+    home_[tensor] = tensor.id();
+    if (tensor.kind() == TensorKind::Compute) groups_[tensor.id()] = {tensor};
+    const Operation* operation = operation_of(tensor);
+    if (operation != nullptr && tensor == operation->results[0])
+      operations_[tensor.id()] = operation;
+  }
+}
+
+std::vector<int> Groups::ids() const {
+  return mapped(groups_, [](const auto& entry) { return entry.first; });
+}
+
+std::optional<int> Groups::first_reader(const Tensors& tensors) const {
+  int first = INT32_MAX;
+  for (Tensor tensor : tensors) {
+    for (Tensor reader : readers(tensor)) {
+      if (home_of(reader) != home_of(tensor)) first = std::min(first, home_of(reader));
+    }
+  }
+  return contains(first) ? std::optional(first) : std::nullopt;
+}
+
+std::optional<Stages> Groups::joined(const std::vector<int>& ids) const {
+  const int last = std::ranges::max(ids);
+  Stages stages;
+  for (int id : ids) {
+    for (Tensor tensor : tensors(id)) {
+      Stage& stage = stages.emplace_back(whole(tensor, outputs_.contains(tensor)));
+      for (Tensor reader : readers(tensor)) {
+        if (plait::contains(ids, home_of(reader))) continue;
+        if (home_of(reader) < last) return std::nullopt;
+        stage.is_result = true;
+      }
+    }
+  }
+  std::ranges::sort(stages, {}, [](const Stage& stage) { return stage.tensor.id(); });
+  return stages;
+}
+
+void Groups::merge(const std::vector<int>& ids) {
+  Tensors all;
+  for (int id : ids) append(all, groups_.extract(id).mapped());
+  std::ranges::sort(all, {}, &Tensor::id);
+  for (Tensor tensor : all) home_[tensor] = all.back().id();
+  groups_[all.back().id()] = all;
+}
+
+bool Groups::may_overwrite_base(const Operation& scatter) const {
+  const Tensor base = scatter.operands[0];
+  const Operation* producer = operation_of(base);
+  const bool is_ours =
+      producer != nullptr ? !producer->is_control() : base.kind() == TensorKind::Compute;
+  return is_ours && !outputs_.contains(base) && readers(base).size() == scatter.results.size() &&
+         std::ranges::count(scatter.operands, base) == 1;
+}
+
+std::vector<Kernel> Groups::kernels(const std::function<Kernel(Stages)>& kernel_of,
+                                    const std::function<Plan(const Graph&)>& plan_of) const {
+  std::map<int, std::vector<Kernel>> by_id;
+  for (int id : ids()) by_id[id] = {kernel_of(*joined({id}))};
+  for (const auto& [id, operation] : operations_) {
+    Kernel kernel{.stages = mapped(operation->results, [](Tensor t) { return whole(t, true); }),
+                  .operands = operation->operands,
+                  .bodies = mapped(operation->bodies, plan_of)};
+    if (operation->as<Scatter>() != nullptr && !may_overwrite_base(*operation)) {
+      Tensor& base = kernel.operands[0];
+      base = define(base.context(), base.shape(), [&](const Exprs& i) { return base(i); });
+      base.label().origins = operation->results[0].label().origins;
+      by_id[id].push_back(kernel_of({whole(base, true)}));
+    }
+    by_id[id].push_back(std::move(kernel));
+  }
+  std::vector<Kernel> all;
+  for (const auto& [id, some] : by_id) append(all, some);
+  return all;
+}
+
+}  // namespace plait::fuse

@@ -1,0 +1,114 @@
+// On a GPU a reduction's operand is loaded once for a whole tile, so a test or a cast on the way
+// costs next to nothing, and less than a kernel that writes a copy.
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/rewrite.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+bool widens(Expr e) {
+  return e.op() == Op::Cast && !e.arg(0).type().is_index() &&
+         size_of(e.arg(0).dtype()) < size_of(e.dtype());
+}
+
+/// A pad, a scaling or the like, of something whose own kernel could not do that as well.
+bool is_light(Tensor tensor) {
+  constexpr int kMostOperations = 3;
+  const Expr body = tensor.body();
+  const Exprs reads = reads_in(body);
+  if (tensor.is_constant() || reads.size() != 1 || !find_all(body, Op::Checked).empty())
+    return false;
+  if (body == reads[0]) return true;
+  return !is_reduction(tensor_of(reads[0])) && cost_of(body) <= kMostOperations &&
+         size_of(reads[0].dtype()) <= size_of(body.dtype());
+}
+
+class OperandReader {
+ public:
+  Expr through(Expr e) {
+    if (e.op() != Op::Read) return e;
+    const Tensor tensor = tensor_of(e);
+    if (tensor.kind() != TensorKind::Compute || is_reduction(tensor)) return e;
+    if (widens(tensor.body()) && fill_of(e) == literal(e.type(), 0))
+      return cast(e.type(), through(read(narrow_form(tensor), indices_of(e), guard_of(e), 0)));
+    const bool is_view = tensor.body().op() == Op::Read && guard_of(tensor.body()).is_true() &&
+                         reads_in(tensor.body()).size() == 1;
+    if (!is_view && !is_light(tensor)) return e;
+    const Expr expanded = expand_read(e);
+    return expanded.op() == Op::Read ? through(expanded) : expanded;
+  }
+
+ private:
+  Tensor narrow_form(Tensor wide) {
+    Tensor& narrow = narrow_forms_[wide];
+    if (!narrow.defined()) {
+      narrow = define_over(wide.context(), wide.axes(), wide.body().arg(0),
+                           {.origins = wide.label().origins});
+    }
+    return narrow;
+  }
+
+  std::unordered_map<Tensor, Tensor> narrow_forms_;
+};
+
+/// The same read, of a copy in which the reduced axes are followed by the reader's last ones, if
+/// neighbouring threads would then read neighbouring elements of every operand.
+Expr rearranged(Expr constant, const Draft& reader) {
+  const Exprs others = filtered(reads_in(reader.body), [](Expr read) {
+    return !tensor_of(read).is_constant() && tensor_of(read).rank() > 0;
+  });
+  const auto is_shared = [&](Expr axis) {
+    return std::ranges::any_of(others, [&](Expr read) { return depends_on(read, axis); });
+  };
+  const Expr last = reader.axes.back();
+  const bool suits = std::ranges::all_of(others, [&](Expr read) {
+    return !depends_on(read, last) || depends_on(indices_of(read).back(), last);
+  });
+  if (!suits || !depends_on(constant, last) || !guard_of(constant).is_true()) return constant;
+
+  const auto comes_last = [&](Expr axis) { return axis == last || !is_shared(axis); };
+  Exprs order = filtered(reader.axes, std::not_fn(comes_last));
+  append(order, reduction_of(reader.body).axes);
+  append(order, filtered(reader.axes, comes_last));
+  std::erase_if(order, [&](Expr axis) { return !depends_on(constant, axis); });
+
+  const Tensor copy =
+      define_over(*last.context(), order, constant, {.origins = reader.label.origins});
+  const bool is_smaller = copy.is_constant() && product(copy.shape()).bits() <=
+                                                    product(tensor_of(constant).shape()).bits();
+  const bool moves = position_read(constant) != flatten(order, copy.shape());
+  return is_smaller && moves ? copy(order) : constant;
+}
+
+}  // namespace
+
+Graph read_through_operands(const Graph& graph) {
+  OperandReader reader;
+  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
+    if (draft.body.defined() && draft.body.op() == Op::Reduce)
+      draft.body = rewrite(draft.body, [&](Expr e) { return reader.through(e); });
+    return Tensor();
+  });
+}
+
+Graph arrange_constants(const Graph& graph) {
+  return rewrite_graph(graph, [](Tensor, Draft& draft) {
+    if (!draft.body.defined() || draft.body.op() != Op::Reduce || draft.axes.empty())
+      return Tensor();
+    draft.body = rewrite(draft.body, [&](Expr e) {
+      return e.op() == Op::Read && tensor_of(e).is_constant() ? rearranged(e, draft) : e;
+    });
+    return Tensor();
+  });
+}
+
+}  // namespace plait::optimize

@@ -1,0 +1,233 @@
+// A group keeps a block of queries in shared memory and goes along the keys a block at a time.
+// Scores never reach global memory: each block's are turned into powers in registers, and the sums
+// so far are rescaled when a row's maximum grows. With few queries, the keys are split among groups
+// too.
+#include "fuse/gpu/attention.hpp"
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "fuse/gpu/structure.hpp"
+#include "ir/algebra.hpp"
+#include "ir/builtin.hpp"
+#include "schedule/gpu/epilogue.hpp"
+#include "schedule/gpu/loader.hpp"
+
+namespace plait::schedule::gpu {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kSmallest = 16;
+constexpr int kLargest = 64;
+
+/// Queries by keys, and queries by columns. A thread has the same rows of both.
+struct Tiles {
+  Tile scores;
+  Tile sums;
+};
+
+class Attention {
+ public:
+  Attention(Writer& out, const Work& work)
+      : out_(out), work_(work), fold_(work.folds[0].reduction) {
+    const Exprs axes = filtered(work.axes, [&](Expr axis) { return axis != work.part; });
+    products_ = *fuse::match_products(fold_, axes, out.gpu());
+    if (work.part.defined()) products_.batch.insert(products_.batch.begin(), work.part);
+    const Exprs depth = reduction_of(products_.scores).axes;
+    queries_ = {products_.query, products_.rows, depth};
+    keys_ = {products_.key, work.inner, depth};
+    values_ = {fold_.values.back(), products_.columns, work.inner};
+  }
+
+  Expr rows() const { return volume(products_.rows); }
+  Expr groups(const Tiles& tiles) const {
+    return volume(products_.batch) * ceil_div(rows(), tiles.sums.rows);
+  }
+
+  /// The largest that fit, with at most `most` queries.
+  Tiles tiles(int most) const {
+    const target::MatrixInstruction* op = instruction_for(queries_, keys_, out_.gpu());
+    if (most == kSmallest || op != instruction_for(values_, values_, out_.gpu())) op = nullptr;
+    const auto padded = [](const Exprs& axes) {
+      return static_cast<int>(round_up(volume(axes).bits(), kSmallest));
+    };
+    for (int rows = most; rows >= kSmallest; rows /= 2) {
+      for (int keys = kLargest; keys >= kSmallest && 2 * keys >= rows; keys /= 2) {
+        const Grid grid = op != nullptr ? Grid{{1, rows / op->m, 1}} : Grid{{16, 16, 1}};
+        const Tiles tiles{{rows, keys, padded(keys_.depth), grid, op},
+                          {rows, padded(values_.side), keys, grid, op}};
+        if (shared_bytes(tiles) <= out_.gpu().shared_bytes) return tiles;
+      }
+    }
+    fail<InternalError>("internal error: no tile of attention fits in shared memory");
+  }
+
+  void write(const Tiles& tiles) {
+    out_.kernel(groups(tiles), tiles.sums.threads(out_.gpu()), [&] {
+      place_ = place_tile(out_, products_.batch, products_.rows, tiles.sums.rows, products_.columns,
+                          tiles.sums.columns);
+      const Multiplier second(out_, tiles.sums);
+      const State state{along_rows(Op::Max, second, "top"), along_rows(Op::Add, second, "total"),
+                        second.zeros(DType::F32, "acc")};
+      go_along_keys(tiles, second, state);
+      fold_across(out_, state.totals, second.row_team());
+      write_tile(out_, work_, place_, second, 0, second.row_slots(), [&](Expr row, Expr column) {
+        return Exprs{state.tops.at(row)[0], state.totals.at(row)[0],
+                     state.sums.at(second.position(row, column))[0]};
+      });
+    });
+  }
+
+ private:
+  /// Each thread's totals are of its own keys, until the end.
+  struct State {
+    Tuples tops;
+    Tuples totals;
+    Tuples sums;
+  };
+
+  std::array<Panel, 4> panels(const Tiles& tiles) const {
+    const auto& [scores, sums] = tiles;
+    const target::MatrixInstruction* op = scores.instruction;
+    return {panel_for(queries_, scores.rows, scores.depth, op),
+            panel_for(keys_, scores.columns, scores.depth, op),
+            panel_for(values_, sums.columns, sums.depth, op),
+            Panel{op != nullptr ? op->operands : DType::F32, sums.rows, sums.depth, op == nullptr}};
+  }
+
+  int shared_bytes(const Tiles& tiles) const {
+    // Without shuffles, each of two folds across threads posts a float for each row slot.
+    int bytes = out_.gpu().subgroup >= 16 ? 0 : 2 * tiles.sums.rows * 16 * 4;
+    for (const Panel& panel : panels(tiles)) bytes += panel.bytes();
+    return bytes;
+  }
+
+  Tuples along_rows(Op op, const Multiplier& multiplier, const char* name) const {
+    const Expr identity = op == Op::Max ? lowest(DType::F32) : literal(DType::F32, 0);
+    const Combiner combiner = [&](const Exprs& a, const Exprs& b) {
+      return Exprs{apply(op, {a[0], b[0]})};
+    };
+    return {out_, make_fold(out_.context(), {identity}, combiner), multiplier.row_slots(), name};
+  }
+
+  Loader loader(const Operand& operand, const Panel& panel) const {
+    return {out_, {substitute(operand.value, place_.batch), operand.side, operand.depth}, panel, 1};
+  }
+
+  /// Keys arrive during the second product, and values during the first.
+  void go_along_keys(const Tiles& tiles, const Multiplier& second, const State& state) const {
+    const std::array<Panel, 4> layouts = panels(tiles);
+    const Loader queries = loader(queries_, layouts[0]);
+    const Loader keys = loader(keys_, layouts[1]);
+    const Loader values = loader(values_, layouts[2]);
+    Panel powers = layouts[3];
+    powers.pointer = out_.shared("powers", powers.dtype, powers.size());
+    const auto arrive = [&](const Loader& loader) {
+      loader.finish(0);
+      if (queries.is_async() || loader.is_async()) {
+        out_.add(commit_copies(out_.context()));
+        out_.add(await_copies(out_.context(), 0));
+      }
+      out_.barrier();
+    };
+
+    const Multiplier first(out_, tiles.scores);
+    const Steps steps = steps_of(out_, work_, place_.batch, tiles.sums.depth);
+    const auto start_keys = [&](Expr wanted) {
+      out_.within("ahead", wanted, steps.count,
+                  [&](Expr step) { keys.start(steps.first + step, 0, 0); });
+    };
+    out_.when(steps.count > 0, [&] {
+      queries.start(place_.row_tile, 0, 0);
+      queries.finish(0);
+    });
+    start_keys(0);
+    out_.repeat(
+        steps.count,
+        [&](Expr step) {
+          arrive(keys);
+          values.start(0, steps.first + step, 0);
+          const Tuples scores = first.zeros(DType::F32, "scores");
+          first.multiply(scores, queries.panel(), keys.panel());
+          const Tuples tops = apply_formula(first, scores, (steps.first + step) * tiles.sums.depth);
+          take_powers(first, second, scores, tops, state, powers);
+          arrive(values);
+          start_keys(step + 1);
+          second.multiply(state.sums, powers, values.panel());
+        },
+        "step");
+  }
+
+  /// Turns products into scores, with -inf beyond the last key. Returns each row's maximum.
+  Tuples apply_formula(const Multiplier& first, const Tuples& scores, Expr first_key) const {
+    const Expr length = volume(work_.inner);
+    Tuples tops = along_rows(Op::Max, first, "block_top");
+    out_.unrolled(
+        first.row_slots(),
+        [&](Expr i) {
+          const Expr row =
+              out_.index("row", min(place_.first_row + first.row(i), rows() - 1), rows());
+          out_.unrolled(first.column_slots(), [&](Expr j) {
+            const Expr key = first_key + first.column(j);
+            Substitution point =
+                place_.batch + point_at(products_.rows, row) +
+                point_at(work_.inner, out_.index("key", min(key, length - 1), length));
+            point[products_.scores] = scores.at(first.position(i, j))[0];
+            scores.set(
+                first.position(i, j),
+                {select(key < length, substitute(fold_.values[0], point), lowest(DType::F32))});
+            tops.add(i, scores.at(first.position(i, j)));
+          });
+        },
+        "i");
+    fold_across(out_, tops, first.row_team());
+    return tops;
+  }
+
+  void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
+                   const Tuples& block_tops, const State& state, const Panel& powers) const {
+    out_.unrolled(
+        first.row_slots(),
+        [&](Expr i) {
+          const Expr before = out_.let("before", state.tops.at(i)[0]);
+          state.tops.add(i, block_tops.at(i));
+          const Expr shift = out_.let("shift", fuse::shift_for(state.tops.at(i)[0]));
+          const Expr factor = out_.let("factor", exp(before - shift));
+          state.totals.set(i, {state.totals.at(i)[0] * factor});
+          out_.unrolled(second.column_slots(), [&](Expr j) {
+            state.sums.set(second.position(i, j),
+                           {state.sums.at(second.position(i, j))[0] * factor});
+          });
+          out_.unrolled(first.column_slots(), [&](Expr j) {
+            const Expr power = out_.let("power", exp(scores.at(first.position(i, j))[0] - shift));
+            state.totals.add(i, {power});
+            out_.store(powers.pointer, powers.index(0, first.row(i), first.column(j)), power);
+          });
+        },
+        "i");
+  }
+
+  Writer& out_;
+  const Work& work_;
+  const Reduction& fold_;
+  fuse::AttentionProducts products_;
+  Operand queries_, keys_, values_;
+  TilePlace place_;
+};
+
+}  // namespace
+
+void schedule_attention(Writer& out, const Work& work) {
+  constexpr int kLeastPart = 128;
+  Attention attention(out, work);
+  const auto few_queries = [&] {
+    const Tiles tiles = attention.tiles(kSmallest);
+    in_parts(out, work, parts_to_fill(out, work, attention.groups(tiles), kLeastPart),
+             [&](const Work& some) { Attention(out, some).write(tiles); });
+  };
+  out.when(attention.rows() <= kSmallest, few_queries,
+           [&] { attention.write(attention.tiles(kLargest)); });
+}
+
+}  // namespace plait::schedule::gpu

@@ -1,0 +1,221 @@
+#include "schedule/gpu/tile.hpp"
+
+#include <numeric>
+
+#include "base/support.hpp"
+#include "ir/builtin.hpp"
+
+namespace plait::schedule::gpu {
+
+using namespace ir;
+using target::Coordinate;
+using target::Digit;
+
+namespace {
+
+enum GridAxis : uint8_t { kColumns, kRows, kDepth };
+
+Expr value_of(const Coordinate& coordinate, Expr lane, Expr slot) {
+  Expr value = 0;
+  for (const Digit& digit : coordinate)
+    value = value +
+            (digit.of == Digit::Of::Lane ? lane : slot) / digit.divisor % digit.count * digit.step;
+  return value;
+}
+
+/// The values that a coordinate takes over the lanes, or over one lane's slots.
+int count_of(const Coordinate& coordinate, Digit::Of of) {
+  int count = 1;
+  for (const Digit& digit : coordinate) count *= digit.of == of ? digit.count : 1;
+  return count;
+}
+
+/// What a coordinate's n-th value in a lane adds to the number of a slot.
+Expr slot_for(const Coordinate& coordinate, Expr n) {
+  Expr slot = 0;
+  for (const Digit& digit : coordinate) {
+    if (digit.of != Digit::Of::Slot) continue;
+    slot = slot + n % digit.count * digit.divisor;
+    n = n / digit.count;
+  }
+  return slot;
+}
+
+/// How many of a coordinate's first values in a lane are neighbours.
+int run_of(const Coordinate& coordinate) {
+  const auto first = std::ranges::find(coordinate, Digit::Of::Slot, &Digit::of);
+  return first != coordinate.end() && first->step == 1 ? first->count : 1;
+}
+
+}  // namespace
+
+int Panel::pitch() const {
+  return (is_depth_major ? side : depth) + target::kWidestAccess / size_of(dtype);
+}
+
+Expr Panel::index(Expr buffer, Expr along_side, Expr along_depth) const {
+  return buffer * size() +
+         (is_depth_major ? along_depth * pitch() + along_side : along_side * pitch() + along_depth);
+}
+
+Multiplier::Multiplier(Writer& out, const Tile& tile)
+    : out_(out),
+      tile_(tile),
+      row_slots_(tile.rows / tile.grid.extents[kRows]),
+      column_slots_(tile.columns / tile.grid.extents[kColumns]),
+      row_run_(std::gcd(row_slots_, 4)),
+      column_run_(std::gcd(column_slots_, 4)) {
+  if (const target::MatrixInstruction* op = tile.instruction) {
+    row_slots_ = row_slots_ / op->m * count_of(op->c.row, Digit::Of::Slot);
+    column_slots_ = column_slots_ / op->n * count_of(op->c.column, Digit::Of::Slot);
+    column_run_ = run_of(op->c.column);
+  }
+}
+
+int Multiplier::row_team() const {
+  return tile_.instruction != nullptr ? count_of(tile_.instruction->c.column, Digit::Of::Lane)
+                                      : tile_.grid.extents[kColumns];
+}
+
+Expr Multiplier::coordinate(int axis) const {
+  const int members = tile_.instruction != nullptr ? out_.gpu().subgroup : 1;
+  return tile_.grid.coordinate(out_.thread() / members, axis);
+}
+
+// Without an instruction, the threads' runs alternate, so that they read shared memory side by
+// side.
+
+Expr Multiplier::row(Expr slot) const {
+  const int sharers = tile_.grid.extents[kRows];
+  const target::MatrixInstruction* op = tile_.instruction;
+  if (op == nullptr)
+    return (slot / row_run_ * sharers + coordinate(kRows)) * row_run_ + slot % row_run_;
+  const int each = count_of(op->c.row, Digit::Of::Slot);
+  return coordinate(kRows) * (tile_.rows / sharers) + slot / each * op->m +
+         value_of(op->c.row, lane(), slot_for(op->c.row, slot % each));
+}
+
+Expr Multiplier::column(Expr slot) const {
+  const int sharers = tile_.grid.extents[kColumns];
+  const target::MatrixInstruction* op = tile_.instruction;
+  if (op == nullptr)
+    return (slot / column_run_ * sharers + coordinate(kColumns)) * column_run_ + slot % column_run_;
+  const int each = count_of(op->c.column, Digit::Of::Slot);
+  return coordinate(kColumns) * (tile_.columns / sharers) + slot / each * op->n +
+         value_of(op->c.column, lane(), slot_for(op->c.column, slot % each));
+}
+
+Expr Multiplier::position(Expr row_slot, Expr column_slot) const {
+  const target::MatrixInstruction* op = tile_.instruction;
+  if (op == nullptr) return row_slot * column_slots_ + column_slot;
+  const int rows = count_of(op->c.row, Digit::Of::Slot);
+  const int columns = count_of(op->c.column, Digit::Of::Slot);
+  const Expr fragment = row_slot / rows * (column_slots_ / columns) + column_slot / columns;
+  return fragment * op->c.slots + slot_for(op->c.row, row_slot % rows) +
+         slot_for(op->c.column, column_slot % columns);
+}
+
+Tuples Multiplier::zeros(DType dtype, const char* name) const {
+  const Combiner add = [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0]}; };
+  return {out_, make_fold(out_.context(), {literal(dtype, 0)}, add), row_slots_ * column_slots_,
+          name};
+}
+
+void Multiplier::multiply(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {
+  if (tile_.instruction != nullptr) {
+    by_instruction(sums, a, b, buffer);
+  } else {
+    by_threads(sums, a, b, buffer);
+  }
+}
+
+void Multiplier::by_threads(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {
+  const auto step = [&](Expr depth) {
+    const auto fetch = [&](const char* name, const Panel& panel, int slots, int run, auto place) {
+      const Expr values = out_.registers(name, panel.dtype, slots);
+      out_.unrolled(slots / run, [&](Expr first) {
+        const Lanes lanes(out_, run);
+        const Expr slot = first * run + lanes.slot();
+        const Expr element = load(panel.pointer, panel.index(buffer, (this->*place)(slot), depth));
+        lanes.write({{values, slot, element}});
+      });
+      return values;
+    };
+    const Expr left = fetch("a", a, row_slots_, row_run_, &Multiplier::row);
+    const Expr right = fetch("b", b, column_slots_, column_run_, &Multiplier::column);
+    out_.unrolled(
+        row_slots_,
+        [&](Expr i) {
+          out_.unrolled(column_slots_, [&](Expr j) {
+            sums.add(position(i, j), {load(left, i) * load(right, j)});
+          });
+        },
+        "i");
+  };
+  // Unrolling further only adds to the time that the vendor's compiler takes.
+  const int own = tile_.depth / tile_.grid.extents[kDepth];
+  const int unrolled = std::gcd(own, 8);
+  out_.repeat(own / unrolled, [&](Expr block) {
+    out_.unrolled(
+        unrolled, [&](Expr k) { step(coordinate(kDepth) * own + block * unrolled + k); }, "k");
+  });
+}
+
+/// The subgroup's fragments of one operand, one after another, for the step that starts at `depth`.
+Expr Multiplier::fragments(const Panel& panel, bool is_a, Expr buffer, Expr depth) const {
+  const target::MatrixInstruction& op = *tile_.instruction;
+  const target::Fragment& fragment = is_a ? op.a : op.b;
+  const int side = panel.side / tile_.grid.extents[is_a ? kRows : kColumns];
+  const int each = is_a ? op.m : op.n;
+  const int slots = side / each * fragment.slots;
+  const auto index = [&](Expr lane, Expr slot, Expr further_side, Expr further_depth) {
+    const Expr own = slot % fragment.slots;
+    const Expr along_side = coordinate(is_a ? kRows : kColumns) * side +
+                            slot / fragment.slots * each +
+                            value_of(is_a ? fragment.row : fragment.column, lane, own);
+    const Expr along_depth = depth + value_of(is_a ? fragment.column : fragment.row, lane, own);
+    return panel.index(buffer, along_side + further_side, along_depth + further_depth);
+  };
+
+  const Expr values = out_.registers(is_a ? "a" : "b", panel.dtype, slots);
+  constexpr int kLoaded = 8;
+  if (!out_.gpu().has_matrix_loads || size_of(panel.dtype) != 2 || slots % kLoaded != 0) {
+    out_.unrolled(slots, [&](Expr slot) {
+      out_.store(values, slot, load(panel.pointer, index(lane(), slot, 0, 0)));
+    });
+    return values;
+  }
+  // Each pair of slots is one 8 x 8 matrix, whose corner is what lane 0 has in the first.
+  out_.unrolled(slots / kLoaded, [&](Expr group) {
+    const Expr corner = group * kLoaded + lane() / 8 * 2;
+    const Expr line = lane() % 8;
+    const Expr start = panel.is_depth_major ? index(0, corner, 0, line) : index(0, corner, line, 0);
+    out_.add(load_matrices(address(values, group * kLoaded), address(panel.pointer, start),
+                           panel.is_depth_major));
+  });
+  return values;
+}
+
+void Multiplier::by_instruction(const Tuples& sums, const Panel& a, const Panel& b,
+                                Expr buffer) const {
+  const target::MatrixInstruction& op = *tile_.instruction;
+  const int down = tile_.rows / tile_.grid.extents[kRows] / op.m;
+  const int across = tile_.columns / tile_.grid.extents[kColumns] / op.n;
+  const auto step = [&](Expr k) {
+    const Expr left = fragments(a, true, buffer, k * op.k);
+    const Expr right = fragments(b, false, buffer, k * op.k);
+    out_.unrolled(
+        down,
+        [&](Expr i) {
+          out_.unrolled(across, [&](Expr j) {
+            out_.add(
+                multiply_matrices(op.name, address(sums.array(), (i * across + j) * op.c.slots),
+                                  address(left, i * op.a.slots), address(right, j * op.b.slots)));
+          });
+        },
+        "i");
+  };
+  out_.unrolled(tile_.depth / op.k, step, "k");
+}
+
+}  // namespace plait::schedule::gpu
