@@ -46,7 +46,7 @@ Array random_array(DType dtype, const std::vector<int64_t>& shape, uint64_t seed
 }
 
 /// The first position at which they differ by more than rounding, or -1.
-int64_t first_difference(const Array& found, const Array& expected) {
+int64_t first_difference(const Array& found, const Array& expected, double tolerance) {
   double scale = 1;
   for (int64_t i = 0; i < expected.count(); ++i) {
     if (std::isfinite(expected.real_at(i))) scale = std::max(scale, std::abs(expected.real_at(i)));
@@ -55,7 +55,7 @@ int64_t first_difference(const Array& found, const Array& expected) {
     const double a = found.real_at(i);
     const double b = expected.real_at(i);
     const bool same = is_float(found.dtype()) ? a == b || (std::isnan(a) && std::isnan(b)) ||
-                                                    std::abs(a - b) <= 1e-4 * scale
+                                                    std::abs(a - b) <= tolerance * scale
                                               : found.integer_at(i) == expected.integer_at(i);
     if (!same) return i;
   }
@@ -92,10 +92,10 @@ target::Cpu host_like(std::string_view target) {
   return cpu;
 }
 
-::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Cpu& cpu,
-                                             const std::vector<Sizes>& sizes) {
-  driver::Compilation compiled = driver::compile_graph(graph, cpu);
-  const driver::Executable program(std::move(compiled.artifact), cpu.threads);
+::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Target& target,
+                                             const std::vector<Sizes>& sizes, double tolerance) {
+  driver::Compilation compiled = driver::compile_graph(graph, target);
+  const driver::Executable program(std::move(compiled.artifact), target.cpu.threads);
   for (const Sizes& size : sizes) {
     const std::vector<Array> inputs = mapped(graph.inputs, [&](ir::Tensor input) {
       const auto shape = mapped(input.shape(), [&](ir::Expr dim) {
@@ -111,8 +111,9 @@ target::Cpu host_like(std::string_view target) {
                 }});
     const std::vector<Array> expected = interpret::evaluate(graph, inputs);
     for (size_t i = 0; i < found.size(); ++i) {
-      const int64_t at =
-          found[i].shape() == expected[i].shape() ? first_difference(found[i], expected[i]) : 0;
+      const int64_t at = found[i].shape() == expected[i].shape()
+                             ? first_difference(found[i], expected[i], tolerance)
+                             : 0;
       if (at < 0) continue;
       auto failure = ::testing::AssertionFailure()
                      << "output " << i << " of shape " << shape_text(found[i].shape()) << " at "

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "ir/graph.hpp"
-#include "target/cpu.hpp"
+#include "target/target.hpp"
 
 namespace plait::testing {
 
@@ -32,7 +32,8 @@ class GraphBuilder {
 target::Cpu host_like(std::string_view target = "cpu");
 
 /// Compiles once, and runs at each of the sizes, with inputs and outputs against guard pages.
-::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Cpu& cpu,
-                                             const std::vector<Sizes>& sizes = {{}});
+::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Target& target,
+                                             const std::vector<Sizes>& sizes = {{}},
+                                             double tolerance = 1e-4);
 
 }  // namespace plait::testing
