@@ -11,6 +11,7 @@ constexpr Definition kDefinitions[] = {
     {"b32", "typedef uint b32 __attribute__((may_alias));"},
     {"b64", "typedef uint2 b64 __attribute__((may_alias));"},
     {"b128", "typedef uint4 b128 __attribute__((may_alias));"},
+    {"zero_b<n>", "$function b$n $name(void) { return (b$n)(0u); }"},
     {"bits_of_f32", "$function u32 $name(float x) { return as_uint(x); }"},
     {"bits_of_f64", "$function u64 $name(double x) { return as_ulong(x); }"},
     {"<float>_from_bits", "$function $T $name($U bits) { return as_$T(bits); }"},
