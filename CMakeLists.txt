@@ -13,6 +13,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+# Its headers alone: the loader, like every GPU library, is opened at run time.
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries
   orcjit passes x86codegen x86asmparser aarch64codegen aarch64asmparser)
@@ -22,8 +24,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/cli/")
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC include src)
-target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${llvm_libraries})
+target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS})
+target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")

@@ -9,7 +9,7 @@ VENV := .venv/bin
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-dev python3-venv \
 	llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
-	libgtest-dev libgmock-dev librapidcheck-dev
+	libgtest-dev libgmock-dev librapidcheck-dev opencl-c-headers
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CPP_FILES = $(shell find include src tests python -name '*.[ch]pp' -o -name '*.h')

@@ -10,6 +10,7 @@ extern "C" {
 typedef struct plait_pool plait_pool;     /* Threads that run kernels. */
 typedef struct plait_arena plait_arena;   /* Memory for temporaries, kept from run to run. */
 typedef struct plait_worker plait_worker; /* One thread's part in one launch. */
+typedef struct plait_lane plait_lane;     /* One run's share of a GPU. */
 
 typedef struct plait_argument {
   const void* data; /* Row-major. */
@@ -23,6 +24,7 @@ typedef enum plait_status {
   PLAIT_CHECK_FAILED = 1,
   PLAIT_OUT_OF_MEMORY = 2,
   PLAIT_CANCELLED = 3,
+  PLAIT_DEVICE_FAILED = 4,
 } plait_status;
 
 /* One run of a program. The caller zeroes it, then fills in everything above `status`. */
@@ -38,6 +40,10 @@ typedef struct plait_call {
   void* user;
   /* Optional. Once it is not zero, the run stops at its next launch. */
   const int32_t* cancel;
+  /* For a GPU, in place of the pool and the arena. All tensors are then in its memory. */
+  plait_lane* lane;
+  /* Optional, for a GPU. The time that each launch takes is added to its entry. */
+  double* seconds;
 
   int32_t status; /* A plait_status. The first failure stands. */
   int64_t check;  /* Which check failed, and the two values that it reported. */
@@ -56,19 +62,27 @@ int64_t plait_rt_input_rank(plait_call* call, int64_t input);
 int64_t plait_rt_input_size(plait_call* call, int64_t input, int64_t axis);
 const void* plait_rt_input(plait_call* call, int64_t input);
 const void* plait_rt_weights(plait_call* call);
+/* For a program whose tensors are all apart, `weights` is a table of their addresses. */
+const void* plait_rt_weight(plait_call* call, int64_t weight);
 /* One more than the highest worker index. */
 int64_t plait_rt_workers(plait_call* call);
-/* Memory, aligned to 64 bytes, that stays in place until the run ends. Sets the status if none. */
+/* Memory, aligned to 64 bytes (on a GPU, 256), that stays in place until the run ends. Sets the
+   status if there is none. */
 void* plait_rt_reserve(plait_call* call, int64_t bytes);
 /* Sets the status if there is no memory. */
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
 int64_t plait_rt_status(plait_call* call);
-/* An element that a kernel has written. */
+/* An element that a kernel has written. It waits for a GPU, and gives 0 if a kernel has failed. */
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);
 /* Runs `function` on as many workers as `tasks` can use, waits for them, and returns the status.
    With no tasks, nothing runs. */
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,
                         const int64_t* args, int64_t tasks);
+/* Queues a launch for the GPU, and returns the status so far. With no groups, nothing runs. */
+int64_t plait_rt_enqueue(plait_call* call, int64_t kernel, const int64_t* args, int64_t groups,
+                         int64_t reach);
+/* Queues a copy within the GPU's memory. */
+void plait_rt_copy(plait_call* call, void* to, const void* from, int64_t bytes);
 /* Reports a failed check. */
 void plait_rt_fail(plait_call* call, int64_t check, int64_t found, int64_t limit);
 

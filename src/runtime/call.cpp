@@ -1,6 +1,7 @@
 // What a host function asks of the runtime in the course of one call.
 #include "runtime/abi.h"
 #include "runtime/arena.hpp"
+#include "runtime/lane.hpp"
 #include "runtime/pool.hpp"
 
 namespace {
@@ -17,6 +18,12 @@ void fail(plait_call* call, plait_status status, int64_t check, int64_t found, i
   call->limit = limit;
 }
 
+void poll_cancel(plait_call* call) {
+  if (call->cancel != nullptr && __atomic_load_n(call->cancel, __ATOMIC_RELAXED) != 0) {
+    fail(call, PLAIT_CANCELLED, 0, 0, 0);
+  }
+}
+
 }  // namespace
 
 int64_t plait_rt_input_dtype(plait_call* call, int64_t input) { return call->inputs[input].dtype; }
@@ -31,9 +38,14 @@ const void* plait_rt_input(plait_call* call, int64_t input) { return call->input
 
 const void* plait_rt_weights(plait_call* call) { return call->weights; }
 
+const void* plait_rt_weight(plait_call* call, int64_t weight) {
+  return static_cast<const void* const*>(call->weights)[weight];
+}
+
 int64_t plait_rt_workers(plait_call* call) { return plait::runtime::thread_count(call->pool); }
 
 void* plait_rt_reserve(plait_call* call, int64_t bytes) {
+  if (call->lane != nullptr) return call->lane->reserve(*call, bytes);
   void* memory = plait::runtime::reserve(*call->arena, bytes);
   if (memory == nullptr) fail(call, PLAIT_OUT_OF_MEMORY, 0, bytes, 0);
   return memory;
@@ -47,7 +59,8 @@ void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, in
 
 int64_t plait_rt_status(plait_call* call) { return call->status; }
 
-int64_t plait_rt_read(plait_call*, const int64_t* elements, int64_t position) {
+int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position) {
+  if (call->lane != nullptr) return call->lane->read(*call, elements + position);
   int64_t value = 0;
   __builtin_memcpy(&value, elements + position, sizeof(value));  // An input may be unaligned.
   return value;
@@ -55,14 +68,23 @@ int64_t plait_rt_read(plait_call*, const int64_t* elements, int64_t position) {
 
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,
                         const int64_t* args, int64_t tasks) {
-  if (call->cancel != nullptr && __atomic_load_n(call->cancel, __ATOMIC_RELAXED) != 0) {
-    fail(call, PLAIT_CANCELLED, 0, 0, 0);
-  }
+  poll_cancel(call);
   if (call->status == PLAIT_OK && tasks > 0) plait::runtime::run_tasks(call, function, args, tasks);
   if (call->status == PLAIT_OK && call->after_launch != nullptr) {
     call->after_launch(call->user, kernel, args);
   }
   return call->status;
+}
+
+int64_t plait_rt_enqueue(plait_call* call, int64_t kernel, const int64_t* args, int64_t groups,
+                         int64_t reach) {
+  poll_cancel(call);
+  if (call->status == PLAIT_OK) call->lane->launch(*call, kernel, args, groups, reach);
+  return call->status;
+}
+
+void plait_rt_copy(plait_call* call, void* to, const void* from, int64_t bytes) {
+  call->lane->copy(*call, to, from, bytes);
 }
 
 void plait_rt_fail(plait_call* call, int64_t check, int64_t found, int64_t limit) {

@@ -214,11 +214,23 @@ class Body {
       if (narrow) LLVMBuildStore(builder_, builder_.index(0), slot);
       LLVMBuildStore(builder_, value, slot);
     }
-    Value status = builder_.call(
+    Value status = launch.reach.defined() ? enqueue(launch) : run(launch);
+    return_unless(LLVMBuildIsNull(builder_, status, ""));
+  }
+
+  Value run(const ir::Launch& launch) {
+    return builder_.call(
         "plait_rt_launch", builder_.type(ir::kIndex),
         {caller_.call, builder_.index(launch.kernel), declare_kernel(builder_, launch.function),
          launch_slots_, expressions_.value(ir::product(launch.extents))});
-    return_unless(LLVMBuildIsNull(builder_, status, ""));
+  }
+
+  /// For a GPU.
+  Value enqueue(const ir::Launch& launch) {
+    return builder_.call(
+        "plait_rt_enqueue", builder_.type(ir::kIndex),
+        {caller_.call, builder_.index(launch.kernel), launch_slots_,
+         expressions_.value(launch.extents.front()), expressions_.value(launch.reach)});
   }
 
   static void emit(const ir::Device& region) {

@@ -1,0 +1,50 @@
+// A program's kernels, as one device has compiled them.
+#pragma once
+
+#include "runtime/device.hpp"
+
+namespace plait::runtime {
+
+/// All that these point to must outlive the DeviceCode.
+struct KernelSet {
+  const char* prelude;
+  std::span<const Kernel> kernels;
+  std::span<const char* const> options;
+  std::span<const int> kernel_of_launch;
+};
+
+class DeviceCode {
+ public:
+  DeviceCode(Device& device, const KernelSet& set) : device_(device), set_(set) {}
+  ~DeviceCode();
+
+  Device& device() const { return device_; }
+
+  /// Compiles some of the kernels together, for indices of 32 bits. Threads may do so for different
+  /// kernels at once, and every kernel must have been compiled before any is asked for.
+  bool build(int64_t first, int64_t count) { return build(first, count, false); }
+
+  const Kernel& kernel_of(int64_t launch) const {
+    return set_.kernels[set_.kernel_of_launch[launch]];
+  }
+  /// Its form with indices of 64 bits is compiled when a reach first calls for it.
+  Function* function_of(int64_t launch, int64_t reach);
+
+ private:
+  struct Forms {
+    Function* narrow;
+    Function* wide;
+  };
+
+  bool build(int64_t first, int64_t count, bool is_wide);
+  bool keep(Module* module, int64_t first, int64_t count, bool is_wide);
+
+  Device& device_;
+  KernelSet set_;
+  Mutex mutex_;
+  Mutex widening_;
+  List<Module*> modules_;
+  List<Forms> forms_;  ///< By kernel.
+};
+
+}  // namespace plait::runtime
