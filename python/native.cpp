@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <array>
 
+#include "dlpack.hpp"
+#include "plait/device.hpp"
 #include "plait/plait.hpp"
 
 namespace nb = nanobind;
@@ -90,6 +92,7 @@ nb::object values_function(const char* name) {
 }
 
 Array borrow_array(nb::handle object) {
+  if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
   using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
   auto dense = std::make_shared<Dense>();
   DType dtype{};
@@ -132,10 +135,16 @@ nb::object to_numpy(const Array& array) {
   return values_function("from_bits")(name_of(array.dtype()), result);
 }
 
+nb::object to_python(const Array& array) {
+  if (array.location().kind == Location::Kind::Host) return to_numpy(array);
+  return nb::module_::import_("plait._device")
+      .attr("DeviceArray")(nb::cast(array, nb::rv_policy::copy));
+}
+
 nb::object to_object(const Value& value) {
   if (value.form == Value::Form::Absent) return nb::none();
-  if (value.form == Value::Form::Sequence) return to_list(value.arrays, to_numpy);
-  return to_numpy(value.arrays.front());
+  if (value.form == Value::Form::Sequence) return to_list(value.arrays, to_python);
+  return to_python(value.arrays.front());
 }
 
 // Descriptions
@@ -190,7 +199,8 @@ Options to_options(nb::handle from) {
                   .exact = nb::cast<bool>(from.attr("exact")),
                   .seed = nb::cast<uint64_t>(from.attr("seed")),
                   .deterministic = nb::cast<bool>(from.attr("deterministic")),
-                  .progress = to_callback(from.attr("progress"))};
+                  .progress = to_callback(from.attr("progress")),
+                  .precision = encode(from.attr("precision"))};
   for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
     options.dims[encode(name)] = nb::cast<int64_t>(size);
   }
@@ -301,12 +311,43 @@ void bind_model(nb::module_& module) {
       });
 }
 
+void bind_devices(nb::module_& module) {
+  nb::class_<Array>(module, "DeviceMemory")
+      .def("dtype", [](const Array& self) { return name_of(self.dtype()); })
+      .def("shape", &Array::shape)
+      .def("device",
+           [](const Array& self) {
+             return nb::make_tuple(self.location().kind == Location::Kind::Hip,
+                                   self.location().device);
+           })
+      .def("to_host",
+           [](const Array& self) { return to_numpy(without_gil([&] { return to_host(self); })); })
+      .def("copy",
+           [](const Array& self) { return without_gil([&] { return copy_on_device(self); }); })
+      .def("lend_to_other_streams", lend_to_other_streams)
+      .def("to_capsule", [](const Array& self, bool is_versioned, bool is_copy) {
+        return owned<nb::object>(to_capsule(self, is_versioned, is_copy));
+      });
+  module.def("from_capsule", [](nb::handle capsule) {
+    const Imported given = from_capsule(capsule.ptr());
+    if (!given.strides) return given.array;
+    return without_gil([&] { return gather_strided(given.array, *given.strides); });
+  });
+  module.def("to_device", [](nb::handle object, bool is_hip, int ordinal) {
+    const Array array = borrow_array(object);
+    const Location location{is_hip ? Location::Kind::Hip : Location::Kind::Cuda, ordinal};
+    return without_gil([&] { return to_device(array, location); });
+  });
+  module.def("add_package_folder", [](nb::handle folder) { add_package_folder(encode(folder)); });
+}
+
 void bind(nb::module_& module) {
   // A program that a daemon thread still holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
   bind_errors();
   bind_program(module);
   bind_model(module);
+  bind_devices(module);
   module.def("version", version);
   module.def("targets", [] { return to_list(targets(), describe_target); });
   module.def("operators", [] { return to_list(operators(), describe_operator); });

@@ -22,7 +22,7 @@ PLAIT_API std::string_view version();
 
 struct KernelInfo {
   std::string name;                  ///< Launches of identical kernels share one.
-  std::string source;                ///< The kernel's loops, as text.
+  std::string source;                ///< The kernel's loops; for a GPU, in its language.
   std::vector<std::string> origins;  ///< The names of the model's nodes that it computes.
 };
 
@@ -111,6 +111,17 @@ PLAIT_API std::string explain(const Model& model, Stage stage, const Options& op
 /// Likewise, for the variant that serves these inputs.
 PLAIT_API std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
                               const Options& options = {});
+
+struct SourceFile {
+  std::string name;
+  std::string text;
+};
+
+/// The generated code, as files that LLVM's or the GPU vendor's own tools accept.
+PLAIT_API std::vector<SourceFile> emit(const Model& model, const Options& options = {});
+/// Likewise, for the variant that serves these inputs.
+PLAIT_API std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,
+                                       const Options& options = {});
 
 /// One tensor of a compiled program, beside the reference evaluator's value for it.
 struct Comparison {

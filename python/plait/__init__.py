@@ -18,6 +18,7 @@ from plait._compiler import (
     operators,
     targets,
 )
+from plait._device import DeviceArray, to_device
 from plait._program import KernelInfo, Program
 from plait._tensors import TensorInfo
 from plait.errors import (
@@ -33,6 +34,7 @@ __version__ = _native.version()
 
 __all__ = [
     "Comparison",
+    "DeviceArray",
     "DeviceError",
     "Error",
     "InputError",
@@ -50,6 +52,7 @@ __all__ = [
     "explain",
     "operators",
     "targets",
+    "to_device",
 ]
 
 

@@ -81,6 +81,7 @@ def compile(
     exact: bool = False,
     seed: int = 0,
     deterministic: bool = True,
+    precision: str = "f32",
     progress: ProgressCallback | None = None,
 ) -> Program:
     """Compiles an ONNX model once, for every value of its named sizes.
@@ -95,10 +96,14 @@ def compile(
         exact: Forbids the rewrites that approximate.
         seed: For random operators that have none of their own.
         deterministic: If false, threads may update floats in any order.
+        precision: What an f32 model's contractions round their operands to on a GPU: "f32", "tf32",
+            "f16" or "bf16".
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """
-    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+    with compiling(
+        target, threads, dims, exact, seed, deterministic, progress, precision
+    ) as options:
         return Program(_load(model).compile(options), progress)
 
 
@@ -113,6 +118,7 @@ def explain(
     exact: bool = False,
     seed: int = 0,
     deterministic: bool = True,
+    precision: str = "f32",
     progress: ProgressCallback | None = None,
 ) -> str:
     """The model as text after a stage of compiling. The options are those of `compile`.
@@ -123,7 +129,9 @@ def explain(
     stages = _native.Stage.__members__
     if stage not in stages:
         raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
-    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+    with compiling(
+        target, threads, dims, exact, seed, deterministic, progress, precision
+    ) as options:
         loaded = _load(model)
         if inputs is None:
             return loaded.explain(stages[stage], options)
@@ -141,6 +149,7 @@ def check(
     exact: bool = False,
     seed: int = 0,
     deterministic: bool = True,
+    precision: str = "f32",
     progress: ProgressCallback | None = None,
 ) -> list[Comparison]:
     """Compares what each kernel writes with the reference evaluator's value, in launch order.
@@ -149,7 +158,9 @@ def check(
     """
     loaded = _load(model)
     values = _values_for(loaded, inputs)
-    with compiling(target, threads, dims, exact, seed, deterministic, progress) as options:
+    with compiling(
+        target, threads, dims, exact, seed, deterministic, progress, precision
+    ) as options:
         return [Comparison(*result) for result in loaded.check(values, options, tolerance)]
 
 

@@ -23,6 +23,7 @@ class Options:
     seed: int
     deterministic: bool
     progress: ProgressCallback
+    precision: str
 
 
 def _count(value: object, what: str, bits: int) -> int:
@@ -46,6 +47,7 @@ def compiling(
     seed: int,
     deterministic: bool,
     progress: ProgressCallback | None,
+    precision: str = "f32",
 ) -> Iterator[Options]:
     """The options for one compile, which is watched until the block ends."""
     if not isinstance(dims, Mapping | None):
@@ -57,8 +59,11 @@ def compiling(
     target = _text(target, "target")
     threads = 0 if threads is None else _count(threads, "threads", bits=31)
     seed = _count(seed, "seed", bits=64)
+    precision = _text(precision, "precision")
     with watching(progress) as advance:
-        yield Options(target, threads, sizes, bool(exact), seed, bool(deterministic), advance)
+        yield Options(
+            target, threads, sizes, bool(exact), seed, bool(deterministic), advance, precision
+        )
 
 
 @contextmanager

@@ -26,7 +26,8 @@ class Program:
     """What `plait.compile` returns. Any number of threads may run it at once.
 
     Inputs are NumPy arrays, or anything with `__dlpack__`. A sequence is a list of those, and an
-    absent optional is None. Outputs own their memory.
+    absent optional is None. Outputs own their memory. They are NumPy's arrays, unless an input is
+    on the program's GPU, and then each is a `DeviceArray`.
 
     A call that changes the graph's structure compiles a variant, which later calls reuse.
     """

@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait import _native
+from plait._dlpack import device_memory
 from plait.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+Dense: TypeAlias = Array | _native.DeviceMemory
 
 _NARROW_TYPES: dict[str, type[np.generic]] = {
     "bf16": ml_dtypes.bfloat16,
@@ -67,8 +69,8 @@ def list_names(tensors: Sequence[TensorInfo]) -> str:
     return ", ".join(quote(tensor.name) for tensor in tensors) or "none"
 
 
-def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> dict[str, Array]:
-    """Each value as a row-major, aligned NumPy array: the value itself where it already is one."""
+def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> dict[str, Dense]:
+    """Each value as a row-major, aligned array: the value itself where it already is one."""
     try:
         items = given.items()
     except AttributeError:
@@ -76,7 +78,7 @@ def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> d
             f"expected a dict of arrays by input name, found {type(given).__name__}; "
             f"the model's inputs are {list_names(inputs)}"
         ) from None
-    arrays = {}
+    arrays: dict[str, Dense] = {}
     for name, value in items:
         if type(value) is np.ndarray and type(name) is str and value.dtype in TYPE_NAMES:
             flags = value.flags
@@ -96,20 +98,26 @@ def _find(inputs: Sequence[TensorInfo], name: str) -> TensorInfo:
     )
 
 
-def _convert(value: Any, expected: TensorInfo) -> Array:
-    demand = f"input {quote(expected.name)} must be an array of {TYPE_NAMES[expected.dtype]}"
+def _demand(expected: TensorInfo) -> str:
+    return f"input {quote(expected.name)} must be an array of {TYPE_NAMES[expected.dtype]}"
+
+
+def _convert(value: Any, expected: TensorInfo) -> Dense:
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
     elif hasattr(value, "__dlpack__"):
         try:
+            if (memory := device_memory(value)) is not None:
+                return memory
             array = np.from_dlpack(value)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"{demand} in host memory, but cannot be read: {error}") from error
+        except (BufferError, InputError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{_demand(expected)}, but cannot be read: {error}") from error
     else:
         raise InputError(
-            f"{demand} (NumPy's, or any with __dlpack__), but is a {type(value).__name__}"
+            f"{_demand(expected)} (NumPy's, or any with __dlpack__), "
+            f"but is a {type(value).__name__}"
         )
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if dtype not in TYPE_NAMES:
-        raise InputError(f"{demand}, but holds {array.dtype}")
+        raise InputError(f"{_demand(expected)}, but holds {array.dtype}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from plait._tensors import TYPE_NAMES, Array, TensorInfo, dense_inputs, numpy_type, quote
+from plait._tensors import TYPE_NAMES, Array, Dense, TensorInfo, dense_inputs, numpy_type, quote
 from plait.errors import InputError
 
-Value: TypeAlias = Array | list[Array] | None
+Value: TypeAlias = Dense | list[Dense] | None
 
 
 def takes_only_tensors(inputs: Sequence[TensorInfo]) -> bool:
@@ -32,7 +32,7 @@ def dense_values(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> M
     return values | dense_inputs(tensors, inputs)
 
 
-def _dense_sequence(value: object, expected: TensorInfo) -> list[Array]:
+def _dense_sequence(value: object, expected: TensorInfo) -> list[Dense]:
     name = expected.name
     if not isinstance(value, list | tuple):
         raise InputError(

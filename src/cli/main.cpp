@@ -80,6 +80,10 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
              [&](const std::string& text) { request.options.threads = parse_integer(text, 0); });
   add_entries(command, "--dim", "NAME=SIZE", dim_help, request.dims,
               [](const std::string& text) { return parse_integer<int64_t>(text, 0); });
+  command
+      ->add_option("--precision", request.options.precision,
+                   "What an f32 model's contractions round to: f32 (default), tf32, f16 or bf16")
+      ->type_name("TYPE");
   command->add_flag("--exact", request.options.exact, "Forbid the rewrites that approximate");
   add_option(
       command, "--seed", "N", "For random operators without one of their own (default: 0)",
@@ -121,6 +125,14 @@ void add_commands(CLI::App& app, Request& request) {
              [&](const std::string& text) { request.stage = parse_stage(text); });
   add_inputs(explain, "An input, to print the variant that serves it", request);
   explain->callback([&] { explain_command(request); });
+
+  CLI::App* compile = add_model_command(app, "compile", "Write a model's generated code",
+                                        "A named size to pin", request);
+  compile->add_option("--emit", request.emit_folder, "The folder for its source")
+      ->type_name("DIR")
+      ->required();
+  add_inputs(compile, "An input, to write the variant that serves it", request);
+  compile->callback([&] { compile_command(request); });
 
   app.add_subcommand("targets", "List what can be compiled for and run here")
       ->callback(targets_command);

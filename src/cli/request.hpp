@@ -13,10 +13,11 @@ using Sizes = std::map<std::string, int64_t>;
 
 struct Request {
   std::string model;
-  Options options;  ///< Without sizes: only `explain` pins them.
+  Options options;  ///< Without sizes: only `explain` and `compile` pin them.
   Sizes dims;
   std::map<std::string, std::string> input_files;  ///< By the input's name.
   std::string output_file;
+  std::string emit_folder;
   Stage stage = Stage::Fused;
   int runs = 0;  ///< 0: as many as fit in the time for measuring.
   bool profile = false;
@@ -28,6 +29,7 @@ void run_command(const Request& request);
 void bench_command(const Request& request);
 void check_command(const Request& request);
 void explain_command(const Request& request);
+void compile_command(const Request& request);
 void targets_command();
 
 }  // namespace plait::cli

@@ -1,10 +1,10 @@
 // The public interface.
-#include <chrono>
-
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
 #include "base/support.hpp"
+#include "driver/device.hpp"
 #include "driver/program.hpp"
+#include "driver/sources.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
@@ -13,11 +13,12 @@
 namespace plait {
 namespace {
 
-target::Cpu runnable_cpu(const Options& options) {
-  target::Cpu cpu = driver::cpu_for(options);
-  if (const std::string reason = target::why_cannot_run(cpu); !reason.empty())
-    fail<DeviceError>("{} cannot run here: {}", cpu.name, reason);
-  return cpu;
+/// A program for a named GPU is of use for its kernels alone, so it fails only when it is run.
+target::Target runnable_target(const Options& options) {
+  target::Target target = driver::target_for(options);
+  if (const std::string reason = target::why_cannot_run(target.cpu); !reason.empty())
+    fail<DeviceError>("{} cannot run here: {}", target.name(), reason);
+  return target;
 }
 
 /// The graph that serves a call, and the arrays for its inputs.
@@ -62,43 +63,46 @@ std::vector<Array> tensors_of(std::vector<Value> values, const std::vector<Tenso
 
 std::vector<double> time_kernels(const Program::Impl& program, const driver::Call& call,
                                  const ProgressCallback& progress) {
-  using Clock = std::chrono::steady_clock;
   std::vector<double> seconds;
   program.run(call, progress, [&](const driver::Executable& variant, const auto& inputs) {
-    seconds.assign(variant.manifest().kernels.size(), 0);
-    Clock::time_point last = Clock::now();
-    return variant.run(inputs, {.after_launch = [&](int launch, const int64_t*) {
-                         const Clock::time_point now = Clock::now();
-                         seconds[variant.manifest().kernel_of_launch[launch]] +=
-                             std::chrono::duration<double>(now - last).count();
-                         last = now;
-                       }});
+    return variant.profile(inputs, seconds);
   });
   return seconds;
 }
 
-std::string text_at(Stage stage, const ir::Graph& graph, const target::Cpu& cpu,
+std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& target,
                     const Options& options) {
   if (stage == Stage::Graph) return ir::to_string(graph);
-  const ir::Graph optimized = optimize::optimize(graph, cpu);
+  const ir::Graph optimized = optimize::optimize(graph, target);
   if (stage == Stage::Optimized) return ir::to_string(optimized);
   driver::Forms forms =
-      driver::translate(optimize::separate_weights(optimized).main, cpu, options.progress);
+      driver::translate(optimize::separate_weights(optimized).main, target, options.progress);
   if (stage == Stage::Fused) return fuse::to_string(forms.plan);
-  if (stage == Stage::Scheduled) return ir::to_string(lower::make_mixed(forms.schedule).module);
+  if (stage == Stage::Scheduled)
+    return ir::to_string(lower::make_mixed(forms.schedule, forms.lowered.placement).module);
   ir::Module& module = forms.lowered.module;
   if (stage == Stage::Lowered) return ir::to_string(module);
-  lower::legalize(module, cpu);
-  return stage == Stage::Source ? codegen::emit_llvm_ir(module, cpu)
-                                : codegen::emit_assembly(module, cpu);
+  if (stage == Stage::Source) return driver::source_files(forms, target).front().text;
+  if (target.gpu) {
+    fail<UnsupportedError>("only a CPU has the stage assembly; for {}, the last stage is source",
+                           target.name());
+  }
+  lower::legalize(module, target.cpu);
+  return codegen::emit_assembly(module, target.cpu);
+}
+
+std::vector<SourceFile> files_for(const ir::Graph& graph, const target::Target& target,
+                                  const Options& options) {
+  const ir::Graph main = optimize::separate_weights(optimize::optimize(graph, target)).main;
+  return driver::source_files(driver::translate(main, target, options.progress), target);
 }
 
 template <class Inputs>
 std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, const Options& options,
                                    double tolerance) {
-  const target::Cpu cpu = runnable_cpu(options);
+  const target::Target target = runnable_target(options);
   const auto [graph, arrays] = specialise(model, inputs, options);
-  return driver::check_graph(graph, arrays, cpu, tolerance, options.progress);
+  return driver::check_graph(graph, arrays, target, tolerance, options.progress);
 }
 
 }  // namespace
@@ -145,24 +149,37 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 }
 
 Program compile(const Model& model, const Options& options) {
-  const target::Cpu cpu = runnable_cpu(options);
+  const target::Target target = runnable_target(options);
   const onnx::Source& source = model.impl().source;
   if (options.progress) options.progress({"reading"});
-  return Program(std::make_shared<Program::Impl>(source, options, cpu,
+  return Program(std::make_shared<Program::Impl>(source, options, target,
                                                  driver::import_general(source, options)));
 }
 
 std::string explain(const Model& model, Stage stage, const Options& options) {
-  const target::Cpu cpu = driver::cpu_for(options);
+  const target::Target target = driver::target_for(options);
   if (options.progress) options.progress({"reading"});
   const onnx::ImportOptions general{options.dims, options.seed};
-  return text_at(stage, onnx::import_variant(model.impl().source, general).graph, cpu, options);
+  return text_at(stage, onnx::import_variant(model.impl().source, general).graph, target, options);
 }
 
 std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
                     const Options& options) {
-  const target::Cpu cpu = driver::cpu_for(options);
-  return text_at(stage, specialise(model, inputs, options).graph, cpu, options);
+  const target::Target target = driver::target_for(options);
+  return text_at(stage, specialise(model, inputs, options).graph, target, options);
+}
+
+std::vector<SourceFile> emit(const Model& model, const Options& options) {
+  const target::Target target = driver::target_for(options);
+  if (options.progress) options.progress({"reading"});
+  const onnx::ImportOptions general{options.dims, options.seed};
+  return files_for(onnx::import_variant(model.impl().source, general).graph, target, options);
+}
+
+std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,
+                             const Options& options) {
+  const target::Target target = driver::target_for(options);
+  return files_for(specialise(model, inputs, options).graph, target, options);
 }
 
 std::vector<Comparison> check(const Model& model, const NamedArrays& inputs, const Options& options,
@@ -190,10 +207,12 @@ std::vector<OperatorInfo> operators() {
 }
 
 std::vector<TargetInfo> targets() {
-  return mapped(target::all_cpus(), [](const target::Cpu& cpu) {
+  std::vector<TargetInfo> all = mapped(target::all_cpus(), [](const target::Cpu& cpu) {
     const std::string reason = target::why_cannot_run(cpu);
     return TargetInfo{cpu.name, cpu.description, true, reason.empty(), reason};
   });
+  append(all, driver::gpu_targets());
+  return all;
 }
 
 }  // namespace plait

@@ -1,9 +1,11 @@
 // A compiled model: all that running it takes, and nothing of the compiler.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "codegen/c_family/source.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::driver {
@@ -25,12 +27,24 @@ struct Manifest {
   std::vector<CheckInfo> checks;
 };
 
+/// Kernels as source, which the vendor's compiler takes when the artifact is loaded.
+struct DeviceKernels {
+  target::Gpu gpu;
+  codegen::Sources sources;
+  std::vector<std::string> options;
+  std::vector<int> source_of_launch;
+  /// Whether it was lowered with Placement::Apart; and then, each weight's offset and size.
+  bool is_apart = false;
+  std::vector<std::pair<int64_t, int64_t>> weight_spans;
+};
+
 struct Artifact {
   Manifest manifest;
-  /// Position-independent object files.
+  /// Position-independent object files. For a GPU, they hold only the host function.
   std::vector<std::string> objects;
   /// Bytes.
   Array weights;
+  std::optional<DeviceKernels> device;
 };
 
 }  // namespace plait::driver

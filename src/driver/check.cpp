@@ -1,7 +1,6 @@
 // The program is the one that `compile` makes. Each result is copied out as its kernel finishes,
 // and compared with what the unoptimized graph gives for the same elements.
 #include <cmath>
-#include <cstring>
 #include <unordered_map>
 
 #include "base/narrow.hpp"
@@ -13,6 +12,7 @@
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
+#include "plait/device.hpp"
 
 namespace plait::driver {
 namespace {
@@ -140,8 +140,7 @@ void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Execut
       boundary.found =
           Array(result.dtype(), {ir::value_of(product(result.shape()),
                                               [&](ir::Expr symbol) { return sizes.at(symbol); })});
-      std::memcpy(boundary.found.data(), reinterpret_cast<const void*>(args[arg]),
-                  boundary.found.bytes());
+      program.read(boundary.found, args[arg]);
       boundary.was_seen = true;
     }
   };
@@ -159,8 +158,8 @@ std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& i
                                     const target::Target& target, double tolerance,
                                     const Reporter& report) {
   Compilation compilation = compile_graph(graph, target, report);
-  const Executable program(std::move(compilation.artifact), target.cpu.threads);
-  const std::vector<Array> arrays = program.in_order(inputs);
+  const Executable program(std::move(compilation.artifact), target.cpu.threads, report);
+  const std::vector<Array> arrays = mapped(program.in_order(inputs), to_host);
   const Sizes sizes = sizes_in(graph, arrays);
   std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule, sizes);
   capture(boundaries, compilation.forms, program, arrays, sizes);

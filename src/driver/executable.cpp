@@ -1,5 +1,7 @@
 #include "driver/executable.hpp"
 
+#include <chrono>
+#include <cstring>
 #include <exception>
 #include <map>
 #include <mutex>
@@ -7,6 +9,9 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/buffers.hpp"
+#include "driver/device.hpp"
+#include "driver/device_arrays.hpp"
+#include "driver/device_program.hpp"
 #include "ir/context.hpp"
 #include "lower/lower.hpp"
 
@@ -70,6 +75,7 @@ struct Run {
   std::vector<Array> outputs;
   std::exception_ptr error;
   int32_t cancel = 0;
+  DeviceProgram::Run* on_device = nullptr;
 
   template <class F>
   void guarded(F&& action) noexcept {
@@ -81,16 +87,21 @@ struct Run {
     }
   }
 
+  Array new_output(int output, std::span<const int64_t> sizes) const {
+    const DType dtype = manifest.outputs[output].dtype;
+    std::vector<int64_t> shape(sizes.begin(), sizes.end());
+    if (hooks.allocate) return {dtype, std::move(shape), hooks.allocate(output, sizes), nullptr};
+    if (on_device != nullptr) return on_device->new_output(dtype, std::move(shape));
+    return output_array(dtype, std::move(shape));
+  }
+
   static void* allocate(void* user, int64_t output, const int64_t* shape, int64_t rank) {
     Run& run = *static_cast<Run*>(user);
     void* memory = nullptr;
     run.guarded([&] {
-      if (run.hooks.allocate) {
-        memory = run.hooks.allocate(static_cast<int>(output), {shape, shape + rank});
-        return;
-      }
-      run.outputs[output] = output_array(run.manifest.outputs[output].dtype, {shape, shape + rank});
-      memory = run.outputs[output].data();
+      const Array& array = run.outputs[output] =
+          run.new_output(static_cast<int>(output), {shape, shape + rank});
+      memory = run.on_device != nullptr ? run.on_device->output(array) : array.data();
     });
     return memory;
   }
@@ -103,13 +114,19 @@ struct Run {
 
 }  // namespace
 
-Executable::Executable(Artifact artifact, int threads)
+Executable::Executable(Artifact artifact, int threads, const ProgressCallback& progress)
     : manifest_(std::move(artifact.manifest)),
       weights_(std::move(artifact.weights)),
       code_(artifact.objects),
       entry_(reinterpret_cast<plait_host_function>(code_.address_of(lower::kEntry))),
       threads_(threads),
-      pool_(pool_of(threads)) {}
+      pool_(artifact.device ? nullptr : pool_of(threads)) {
+  if (!artifact.device) return;
+  const Array blob = std::exchange(weights_, {});
+  why_it_cannot_run_ = why_cannot_run(artifact.device->gpu);
+  if (why_it_cannot_run_.empty())
+    device_ = std::make_unique<DeviceProgram>(std::move(*artifact.device), blob, progress);
+}
 
 Executable::~Executable() {
   for (plait_arena* arena : arenas_) {
@@ -149,10 +166,34 @@ std::vector<Array> Executable::in_order(const NamedArrays& inputs) const {
   });
 }
 
+bool Executable::are_on_device(const std::vector<Array>& inputs) const {
+  bool found = false;
+  for (size_t n = 0; n < inputs.size(); ++n) {
+    const Location location = inputs[n].location();
+    if (location.kind == Location::Kind::Host) continue;
+    if (!device_ || location != device_->location()) {
+      fail<InputError>(
+          "input {} is on {}, but the program is for {}; move it to the host, or compile for {}",
+          quote(manifest_.inputs[n].name), target_name(location), manifest_.target,
+          target_name(location));
+    }
+    found = true;
+  }
+  return found;
+}
+
 std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHooks& hooks) const {
+  return run(inputs, hooks, nullptr);
+}
+
+std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHooks& hooks,
+                                   double* launch_seconds) const {
+  if (!why_it_cannot_run_.empty())
+    fail<DeviceError>("{} cannot run here: {}", manifest_.target, why_it_cannot_run_);
   if (inputs.size() != manifest_.inputs.size())
     fail<InputError>("{} inputs were given, but {}", inputs.size(), input_names(manifest_));
-  const std::vector<plait_argument> arguments = mapped(inputs, [](const Array& array) {
+  const bool keeps_outputs = are_on_device(inputs);
+  std::vector<plait_argument> arguments = mapped(inputs, [](const Array& array) {
     return plait_argument{array.data(), array.shape().data(),
                           static_cast<int32_t>(array.shape().size()),
                           static_cast<int32_t>(array.dtype())};
@@ -161,16 +202,53 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
   plait_call call{.inputs = arguments.data(),
                   .weights = weights_.data(),
                   .pool = pool_.get(),
-                  .arena = take_arena(),
                   .allocate_output = Run::allocate,
                   .after_launch = hooks.after_launch ? Run::after_launch : nullptr,
                   .user = &run,
-                  .cancel = &run.cancel};
-  entry_(&call);
-  keep_arena(call.arena);
+                  .cancel = &run.cancel,
+                  .seconds = launch_seconds};
+  if (device_) {
+    DeviceProgram::Run on_device(*device_, call, keeps_outputs);
+    run.on_device = &on_device;
+    for (size_t n = 0; n < inputs.size(); ++n) arguments[n].data = on_device.input(inputs[n]);
+    if (call.status == PLAIT_OK) entry_(&call);
+    on_device.finish();
+    // A failed check may be why an output was too large.
+    if (call.status == PLAIT_CHECK_FAILED) run.error = nullptr;
+  } else {
+    call.arena = take_arena();
+    entry_(&call);
+    keep_arena(call.arena);
+  }
   if (run.error) std::rethrow_exception(run.error);
   if (call.status != PLAIT_OK) report(call, manifest_, inputs);
   return std::move(run.outputs);
+}
+
+std::vector<Array> Executable::profile(const std::vector<Array>& inputs,
+                                       std::vector<double>& seconds) const {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> by_launch(manifest_.kernel_of_launch.size());
+  Clock::time_point last = Clock::now();
+  const auto lap = [&](int launch, const int64_t*) {
+    const Clock::time_point now = Clock::now();
+    by_launch[launch] += std::chrono::duration<double>(now - std::exchange(last, now)).count();
+  };
+  std::vector<Array> outputs =
+      device_ ? run(inputs, {}, by_launch.data()) : run(inputs, {.after_launch = lap});
+  seconds.assign(manifest_.kernels.size(), 0);
+  for (size_t launch = 0; launch < by_launch.size(); ++launch)
+    seconds[manifest_.kernel_of_launch[launch]] += by_launch[launch];
+  return outputs;
+}
+
+void Executable::read(const Array& into, int64_t address) const {
+  const auto* from = reinterpret_cast<const void*>(address);
+  if (device_) {
+    download(device_->device(), into.data(), from, static_cast<int64_t>(into.bytes()));
+  } else {
+    std::memcpy(into.data(), from, into.bytes());
+  }
 }
 
 }  // namespace plait::driver

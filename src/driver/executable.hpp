@@ -13,9 +13,12 @@
 
 namespace plait::driver {
 
+class DeviceProgram;
+
 struct RunHooks {
-  /// Memory for an output. Without this, `run` allocates the outputs and returns them.
+  /// The host's memory for an output. Without this, `run` allocates the outputs and returns them.
   std::function<void*(int output, std::span<const int64_t> shape)> allocate;
+  /// The addresses in `args` are for Executable::read.
   std::function<void(int launch, const int64_t* args)> after_launch;
 };
 
@@ -27,7 +30,8 @@ struct FailedCheck : InputError {
 
 class Executable {
  public:
-  Executable(Artifact artifact, int threads);
+  /// If the artifact's device is missing, it is `run` that throws.
+  Executable(Artifact artifact, int threads, const ProgressCallback& progress = {});
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
@@ -38,8 +42,16 @@ class Executable {
   /// The named arrays in the order of the inputs. Throws if one is missing or not expected.
   std::vector<Array> in_order(const NamedArrays& inputs) const;
   std::vector<Array> run(const std::vector<Array>& inputs, const RunHooks& hooks = {}) const;
+  /// Runs, and gives the time that each of the manifest's kernels took.
+  std::vector<Array> profile(const std::vector<Array>& inputs, std::vector<double>& seconds) const;
+  /// Fills the array from an address that a launch was given.
+  void read(const Array& into, int64_t address) const;
 
  private:
+  std::vector<Array> run(const std::vector<Array>& inputs, const RunHooks& hooks,
+                         double* launch_seconds) const;
+  /// Whether any is on the device. One that is on another is an InputError.
+  bool are_on_device(const std::vector<Array>& inputs) const;
   plait_arena* take_arena() const;
   void keep_arena(plait_arena* arena) const;
 
@@ -49,6 +61,8 @@ class Executable {
   plait_host_function entry_;
   int threads_;
   std::shared_ptr<plait_pool> pool_;
+  std::unique_ptr<const DeviceProgram> device_;
+  std::string why_it_cannot_run_;
   /// Those that no run is using.
   mutable std::array<std::atomic<plait_arena*>, 16> arenas_{};
 };

@@ -19,12 +19,13 @@ std::vector<std::string> origins_of(const fuse::Kernel& kernel) {
                 [&](int number) { return kernel.root().context().origins()[number].name; });
 }
 
-void describe_kernels(const Forms& forms, Manifest& manifest) {
+void describe_kernels(const Forms& forms, const codegen::Sources& spelled, Manifest& manifest) {
   const ir::Module& module = forms.lowered.module;
   const std::vector<ir::Launch> launches = launches_of(module);
   std::map<std::string, std::string> sources;
+  for (const codegen::KernelSource& kernel : spelled.kernels) sources[kernel.name] = kernel.text;
   for (const ir::Function& function : module.functions) {
-    if (function.kind == ir::Function::Kind::Device)
+    if (function.kind == ir::Function::Kind::Device && !sources.contains(function.name))
       sources[function.name] = ir::to_string(function);
   }
   manifest.kernel_of_launch.resize(launches.size());
@@ -63,7 +64,8 @@ TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape
           })};
 }
 
-Manifest describe(const Forms& forms, const target::Target& target) {
+Manifest describe(const Forms& forms, const target::Target& target,
+                  const codegen::Sources& sources) {
   const ir::Graph& graph = forms.plan.graph;
   Manifest manifest{.target = target.name()};
   for (ir::Tensor input : graph.inputs)
@@ -72,7 +74,7 @@ Manifest describe(const Forms& forms, const target::Target& target) {
     manifest.outputs.push_back(
         describe(output.name, output.tensor.dtype(), mapped(output.shape, ir::simplify)));
   }
-  describe_kernels(forms, manifest);
+  describe_kernels(forms, sources, manifest);
 
   manifest.checks = mapped(graph.context->checks(),
                            [](const std::string& message) { return CheckInfo{message}; });

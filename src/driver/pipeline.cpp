@@ -1,8 +1,12 @@
 #include "driver/pipeline.hpp"
 
+#include <cstdlib>
+
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
+#include "driver/device.hpp"
+#include "driver/sources.hpp"
 #include "fuse/gpu/fuse.hpp"
 #include "ir/verify.hpp"
 #include "lower/atomics.hpp"
@@ -28,6 +32,13 @@ target::Precision precision_named(const std::string& name) {
   return static_cast<target::Precision>(position);
 }
 
+lower::Placement placement_for(const target::Target& target) {
+  if (!target.gpu) return lower::Placement::Host;
+  const char* setting = std::getenv("PLAIT_SEPARATE_BUFFERS");
+  const bool is_set = setting != nullptr && *setting != '\0' && *setting != '0';
+  return is_set ? lower::Placement::Apart : lower::Placement::Device;
+}
+
 }  // namespace
 
 target::Cpu cpu_for(const Options& options) {
@@ -41,6 +52,17 @@ target::Cpu cpu_for(const Options& options) {
   return cpu;
 }
 
+target::Target target_for(const Options& options) {
+  if (!target::names_gpu(std::string_view(options.target).substr(0, options.target.find('@'))))
+    return cpu_for(options);
+  Options for_host = options;
+  for_host.target = "cpu";
+  target::Target target(cpu_for(for_host));
+  target.gpu = gpu_named(options.target);
+  target.gpu->policy = target.cpu.policy;
+  return target;
+}
+
 Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
   Forms forms;
   ir::verify(graph);
@@ -50,8 +72,8 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   announce(report, {"scheduling"});
   forms.schedule = target.gpu ? schedule::schedule_for_gpu(forms.plan, *target.gpu)
                               : schedule::schedule_for_cpu(forms.plan, target.cpu);
-  forms.lowered = lower::make_mixed(forms.schedule);
-  lower::plan_memory(forms.lowered.module.functions.front());
+  forms.lowered = lower::make_mixed(forms.schedule, placement_for(target));
+  lower::plan_memory(forms.lowered.module.functions.front(), forms.lowered.placement);
   lower::split_host_and_device(forms.lowered.module);
   ir::verify(forms.lowered.module);
   lower::verify_atomics(forms.lowered.module);
@@ -60,10 +82,18 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
 
 Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress) {
-  ir::Module module = forms.lowered.module;
-  lower::legalize(module, target.cpu);
-  return {describe(forms, target),
-          codegen::emit_objects(module, target.cpu, plait_available_threads(), progress)};
+  Artifact artifact;
+  ir::Module module;
+  if (target.gpu) {
+    artifact.device = device_kernels(forms, *target.gpu, module);
+    artifact.manifest = describe(forms, target, artifact.device->sources);
+  } else {
+    module = forms.lowered.module;
+    lower::legalize(module, target.cpu);
+    artifact.manifest = describe(forms, target);
+  }
+  artifact.objects = codegen::emit_objects(module, target.cpu, plait_available_threads(), progress);
+  return artifact;
 }
 
 Compilation compile_graph(const ir::Graph& graph, const target::Target& target,

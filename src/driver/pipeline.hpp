@@ -20,6 +20,8 @@ using Reporter = std::function<void(const Progress&)>;
 
 /// The processor that the options name, with their number of threads.
 target::Cpu cpu_for(const Options& options);
+/// Likewise for a GPU too, whose host is this machine.
+target::Target target_for(const Options& options);
 
 /// A graph without constants, in each of its later forms.
 struct Forms {
@@ -44,7 +46,9 @@ Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
 Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
                       const target::Target& target);
 
-Manifest describe(const Forms& forms, const target::Target& target);
+/// The kernels' sources are their loops, unless `sources` has them.
+Manifest describe(const Forms& forms, const target::Target& target,
+                  const codegen::Sources& sources = {});
 TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape);
 /// The launches of a host function, by their numbers.
 std::vector<ir::Launch> launches_of(const ir::Module& module);

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "plait/device.hpp"
 
 namespace plait {
 namespace driver {
@@ -20,7 +21,8 @@ std::optional<onnx::Imported> import_general(const onnx::Source& source, const O
 
 onnx::Imported import_for_call(const onnx::Source& source, const Options& options,
                                const Parameters& parameters, const Call& call) {
-  const NamedValues values = parameters.named(call);
+  NamedValues values = parameters.named(call);
+  for (auto& [name, value] : values) value.arrays = mapped(value.arrays, to_host);
   return onnx::import_variant(source, {options.dims, options.seed, &values});
 }
 
@@ -56,11 +58,11 @@ std::string absolute(const std::string& path) {
 
 }  // namespace
 
-Program::Impl::Impl(onnx::Source source, Options options, target::Cpu cpu,
+Program::Impl::Impl(onnx::Source source, Options options, target::Target target,
                     const std::optional<onnx::Imported>& general)
     : source_(std::move(source)),
       options_(std::move(options)),
-      cpu_(std::move(cpu)),
+      target_(std::move(target)),
       signature_(onnx::signature_of(source_, options_.dims)),
       parameters_(signature_),
       stamp_(absolute(source_.path)) {
@@ -93,7 +95,7 @@ Program::Impl::Variant Program::Impl::compile(const onnx::Imported& imported,
                                               const ProgressCallback& progress) const {
   Variant variant = std::make_shared<const driver::Variant>(
       driver::Binding(imported, parameters_, call),
-      driver::compile_graph(imported.graph, cpu_, progress).artifact, cpu_.threads);
+      driver::compile_graph(imported.graph, target_, progress).artifact, threads(), progress);
   ++compilations_;
   return variant;
 }

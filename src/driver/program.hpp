@@ -43,12 +43,12 @@ struct Program::Impl {
   using Runner =
       std::function<std::vector<Array>(const driver::Executable&, const std::vector<Array>&)>;
 
-  Impl(onnx::Source source, Options options, target::Cpu cpu,
+  Impl(onnx::Source source, Options options, target::Target target,
        const std::optional<onnx::Imported>& general);
 
   const onnx::Signature& signature() const { return signature_; }
   const driver::Parameters& parameters() const { return parameters_; }
-  int threads() const { return cpu_.threads; }
+  int threads() const { return target_.cpu.threads; }
   int compilations() const { return compilations_; }
   /// The variant that ran last, or else the general one, or else none.
   Variant latest() const;
@@ -72,7 +72,7 @@ struct Program::Impl {
 
   onnx::Source source_;
   Options options_;
-  target::Cpu cpu_;
+  target::Target target_;
   onnx::Signature signature_;
   driver::Parameters parameters_;
   driver::FileStamp stamp_;

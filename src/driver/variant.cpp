@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "plait/device.hpp"
 
 namespace plait::driver {
 namespace {
@@ -29,7 +30,7 @@ std::vector<Array> unpacked(const Array& elements, const Array& shapes) {
   for (int64_t n = 0; n < shapes.shape()[0]; ++n) {
     const std::span<int64_t> shape = shapes.elements<int64_t>().subspan(n * rank, rank);
     parts.emplace_back(elements.dtype(), std::vector(shape.begin(), shape.end()),
-                       elements.data() + offset, elements.owner());
+                       elements.data() + offset, elements.owner(), elements.location());
     offset += parts.back().bytes();
   }
   ensure(offset <= elements.bytes(), "a sequence's shapes need {} bytes of its {}", offset,
@@ -89,7 +90,7 @@ bool Binding::serves(const Call& call) const {
   const auto is_fixed = [&](const auto& entry) { return size_at(entry.first) == entry.second; };
   const auto are_equal = [&](const auto& two) { return size_at(two.first) == size_at(two.second); };
   const auto is_as_assumed = [&](const auto& entry) {
-    return same_elements(call[entry.first].arrays.front(), entry.second);
+    return same_elements(to_host(call[entry.first].arrays.front()), entry.second);
   };
   return std::ranges::equal(call, layouts_, has_layout) &&
          std::ranges::all_of(fixed_sizes_, is_fixed) &&
@@ -113,7 +114,7 @@ std::vector<Value> Binding::outputs(std::vector<Array> arrays) const {
   return mapped(outputs_, [&](const onnx::Imported::Output& output) {
     Value value{output.form, {next, next + output.tensors}};
     next += output.tensors;
-    if (output.is_packed) value.arrays = unpacked(value.arrays.at(0), value.arrays.at(1));
+    if (output.is_packed) value.arrays = unpacked(value.arrays.at(0), to_host(value.arrays.at(1)));
     return value;
   });
 }

@@ -45,8 +45,8 @@ class Binding {
 };
 
 struct Variant {
-  Variant(Binding binding, Artifact artifact, int threads)
-      : binding(std::move(binding)), executable(std::move(artifact), threads) {}
+  Variant(Binding binding, Artifact artifact, int threads, const ProgressCallback& progress)
+      : binding(std::move(binding)), executable(std::move(artifact), threads, progress) {}
 
   Binding binding;
   Executable executable;

@@ -13,8 +13,20 @@ namespace plait::lower {
 /// The name of the mixed function, and later of the host function.
 inline constexpr const char* kEntry = "plait_main";
 
+/// Where tensors are kept.
+enum class Placement : uint8_t {
+  Host,
+  Device,
+  /// On a device, each in a buffer of its own of just its size, so that a tool can see an overrun.
+  Apart,
+};
+
+/// In bytes, of each weight and each temporary.
+constexpr int alignment_of(Placement placement) { return placement == Placement::Host ? 64 : 256; }
+
 struct Lowered {
   ir::Module module;
+  Placement placement = Placement::Host;
   /// Where each of the graph's weights is expected in the blob, and then the blob's size.
   std::vector<int64_t> weight_offsets;
   /// The input that each check of an argument is about.
@@ -23,10 +35,10 @@ struct Lowered {
 
 /// One mixed function, which checks its arguments, binds the sizes, checks the facts, obtains the
 /// outputs' memory, and holds every kernel in order; followed by the shared functions.
-Lowered make_mixed(const ir::Schedule& schedule);
+Lowered make_mixed(const ir::Schedule& schedule, Placement placement = Placement::Host);
 
 /// Replaces a mixed function's Global and Worker allocations with places in one reservation.
-void plan_memory(ir::Function& mixed);
+void plan_memory(ir::Function& mixed, Placement placement = Placement::Host);
 
 /// Makes each Device region a function named `<name>_kernel<k>`, and launches it in the region's
 /// place. Regions that come out identical share a function.

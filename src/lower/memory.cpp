@@ -23,9 +23,13 @@ namespace {
 
 constexpr Type kBytes = pointer_to(DType::U8);
 
-/// A line more than it needs, so that buffers of one size do not all fall in the same cache sets.
-Expr lines_of(const Allocate& allocation) {
-  return ceil_div(allocation.count * size_of(allocation.pointer.dtype()), target::kCacheLine) + 1;
+Expr bytes_of(const Allocate& allocation) {
+  return allocation.count * size_of(allocation.pointer.dtype());
+}
+
+/// A little more than it needs, so that buffers of one size do not all fall in the same cache sets.
+Expr lines_of(const Allocate& allocation, int alignment = target::kCacheLine) {
+  return (ceil_div(bytes_of(allocation), alignment) + 1) * (alignment / target::kCacheLine);
 }
 
 const Allocate* allocation_in(const Stmt& stmt, Allocate::Memory memory) {
@@ -220,7 +224,7 @@ class Stretch {
   Exprs scratch_lines_;  ///< What each kernel needs per worker.
 };
 
-void plan(Block& block, Reservations& reservations, bool in_loop) {
+void plan(Block& block, Reservations& reservations, int alignment, bool in_loop) {
   Context& context = *reservations.runtime().call.context();
   std::unordered_map<Expr, size_t> last_use = last_uses(block);
   Block planned;
@@ -240,14 +244,14 @@ void plan(Block& block, Reservations& reservations, bool in_loop) {
     if (!stretch->needs_memory()) start = planned.size();
     if (const Allocate* buffer = allocation_in(stmt, Allocate::Memory::Global)) {
       planned.emplace_back(
-          Let{buffer->pointer, stretch->place_buffer(lines_of(*buffer), time,
+          Let{buffer->pointer, stretch->place_buffer(lines_of(*buffer, alignment), time,
                                                      std::max(last_use[buffer->pointer], time))});
     } else if (const Allocate* state = allocation_in(stmt, Allocate::Memory::Carried)) {
-      const Expr memory = reservations.alternate(planned, lines_of(*state));
+      const Expr memory = reservations.alternate(planned, lines_of(*state, alignment));
       planned.emplace_back(Let{state->pointer, memory});
     } else if (has_own_plan(stmt)) {
       for (Block* inner : blocks_of(stmt))
-        plan(*inner, reservations, in_loop || std::holds_alternative<For>(stmt));
+        plan(*inner, reservations, alignment, in_loop || std::holds_alternative<For>(stmt));
       planned.push_back(std::move(stmt));
     } else {
       stretch->place_temporaries(planned, std::move(stmt));
@@ -257,11 +261,29 @@ void plan(Block& block, Reservations& reservations, bool in_loop) {
   block = std::move(planned);
 }
 
+void reserve_each(Block& block, const RuntimeCalls& runtime) {
+  for (Stmt& stmt : std::exchange(block, {})) {
+    const Allocate* buffer = allocation_in(stmt, Allocate::Memory::Global);
+    if (buffer == nullptr) buffer = allocation_in(stmt, Allocate::Memory::Carried);
+    if (buffer == nullptr) {
+      for (Block* inner : blocks_of(stmt)) reserve_each(*inner, runtime);
+      block.push_back(std::move(stmt));
+      continue;
+    }
+    block.emplace_back(Let{buffer->pointer, runtime(kBytes, "reserve", {bytes_of(*buffer)})});
+    block.emplace_back(runtime.succeeded());
+  }
+}
+
 }  // namespace
 
-void plan_memory(Function& mixed) {
+void plan_memory(Function& mixed, Placement placement) {
   Reservations reservations(mixed.params[0]);
-  plan(mixed.body, reservations, false);
+  if (placement == Placement::Apart) {
+    reserve_each(mixed.body, reservations.runtime());
+    return;
+  }
+  plan(mixed.body, reservations, alignment_of(placement), false);
   mixed.body.insert(mixed.body.begin(), reservations.declarations().begin(),
                     reservations.declarations().end());
 }

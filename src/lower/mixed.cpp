@@ -8,7 +8,7 @@
 #include "ir/traverse.hpp"
 #include "lower/lower.hpp"
 #include "lower/runtime_calls.hpp"
-#include "target/cpu.hpp"
+#include "target/gpu.hpp"
 
 namespace plait::lower {
 
@@ -19,13 +19,16 @@ namespace {
 /// Defines the pointer of a region's output, just before the first kernel that writes there.
 using PlaceOutput = std::function<void(Block&, int position, Expr pointer)>;
 
+Expr bytes_of(Tensor tensor) { return product(tensor.shape()) * size_of(tensor.dtype()); }
+
 class MixedBuilder {
  public:
-  explicit MixedBuilder(const Schedule& schedule)
+  MixedBuilder(const Schedule& schedule, Placement placement)
       : schedule_(schedule),
         graph_(schedule.main.graph),
         context_(*graph_.context),
-        runtime_{context_.local("call", pointer_to(DType::U8))} {}
+        runtime_{context_.local("call", pointer_to(DType::U8))},
+        result_{.placement = placement} {}
 
   Lowered build() {
     Block body;
@@ -97,10 +100,12 @@ class MixedBuilder {
     block.emplace_back(Let{blob, runtime_(blob.type(), "weights")});
     int64_t offset = 0;
     for (Tensor weight : graph_.weights) {
+      bind_pointer(block, weight,
+                   result_.placement == Placement::Apart
+                       ? runtime_(blob.type(), "weight", {result_.weight_offsets.size()})
+                       : address(blob, offset));
       result_.weight_offsets.push_back(offset);
-      bind_pointer(block, weight, address(blob, offset));
-      offset +=
-          round_up(product(weight.shape()).bits() * size_of(weight.dtype()), target::kCacheLine);
+      offset += round_up(bytes_of(weight).bits(), alignment_of(result_.placement));
     }
     result_.weight_offsets.push_back(offset);
   }
@@ -237,6 +242,11 @@ class MixedBuilder {
     bind_exits(block, exits, operation.results);
   }
 
+  /// Whether kernels can write straight into slices of that size.
+  bool keeps_alignment(Expr bytes) const {
+    return result_.placement == Placement::Host || proves(eq(bytes % target::kWidestAccess, 0));
+  }
+
   void run_loop(Block& block, const Step& step, const Loop& loop) {
     const Operation& operation = *step.control;
     const Graph& graph = step.regions[0].graph;
@@ -253,17 +263,23 @@ class MixedBuilder {
     bound_.insert(loop.iteration);
     bind_exits(iterations.body, exits, graph.inputs);
     bind_captures(iterations.body, operation, graph, loop.carried);
+    Block copies;
     emit(iterations.body, step.regions[0], [&](Block& place, int position, Expr pointer) {
       const Expr count = product(graph.outputs[position].shape);
       if (position >= loop.carried && !loop.may_stop) {
-        place.emplace_back(
-            Let{pointer, address(pointer_of(operation.results[position]), loop.iteration * count)});
-      } else {
-        place.emplace_back(Allocate{
-            pointer, count,
-            position < loop.carried ? Allocate::Memory::Carried : Allocate::Memory::Global});
+        const Expr slice = address(pointer_of(operation.results[position]), loop.iteration * count);
+        const Expr bytes = count * size_of(pointer.dtype());
+        if (keeps_alignment(bytes)) {
+          place.emplace_back(Let{pointer, slice});
+          return;
+        }
+        copies.emplace_back(Evaluate{runtime_(kIndex, "copy", {slice, pointer, bytes})});
       }
+      place.emplace_back(
+          Allocate{pointer, count,
+                   position < loop.carried ? Allocate::Memory::Carried : Allocate::Memory::Global});
     });
+    append(iterations.body, copies);
     assign_exits(iterations.body, exits, graph);
     if (loop.may_stop)
       iterations.body.emplace_back(
@@ -283,6 +299,8 @@ class MixedBuilder {
 
 }  // namespace
 
-Lowered make_mixed(const Schedule& schedule) { return MixedBuilder(schedule).build(); }
+Lowered make_mixed(const Schedule& schedule, Placement placement) {
+  return MixedBuilder(schedule, placement).build();
+}
 
 }  // namespace plait::lower

@@ -1,0 +1,175 @@
+#include "dlpack.hpp"
+
+#include <algorithm>
+#include <string>
+#include <type_traits>
+
+#include "plait/error.hpp"
+
+namespace plait::python {
+namespace {
+
+// The structures of DLPack 1.1. Debian's header is older than the versioned one.
+
+constexpr int32_t kCuda = 2;
+constexpr int32_t kRocm = 10;
+constexpr int32_t kCudaManaged = 13;
+constexpr uint64_t kIsCopied = 2;
+
+struct Tensor {
+  void* data;
+  int32_t device_type;
+  int32_t device_id;
+  int32_t rank;
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+  int64_t* shape;
+  int64_t* strides;
+  uint64_t byte_offset;
+};
+
+struct Managed {
+  static constexpr const char* kName = "dltensor";
+  static constexpr const char* kUsedName = "used_dltensor";
+  Tensor tensor;
+  void* context;
+  void (*deleter)(Managed*);
+};
+
+struct Versioned {
+  static constexpr const char* kName = "dltensor_versioned";
+  static constexpr const char* kUsedName = "used_dltensor_versioned";
+  uint32_t major = 1;
+  uint32_t minor = 1;
+  void* context;
+  void (*deleter)(Versioned*);
+  uint64_t flags;
+  Tensor tensor;
+};
+
+/// -1 for the types of less than a byte, which DLPack packs and plait does not.
+int code_of(DType dtype) {
+  using enum DType;
+  switch (dtype) {
+    case BF16: return 4;
+    case Bool: return 6;
+    case F8E4M3FN: return 10;
+    case F8E4M3FNUZ: return 11;
+    case F8E5M2: return 12;
+    case F8E5M2FNUZ: return 13;
+    case F8E8M0: return 14;
+    case F4E2M1:
+    case I4:
+    case U4:
+    case I2:
+    case U2: return -1;
+    default: return is_float(dtype) ? 2 : is_signed(dtype) ? 0 : 1;
+  }
+}
+
+DType dtype_of(const Tensor& tensor) {
+  for (const DType dtype : all_dtypes()) {
+    if (code_of(dtype) == tensor.code && 8 * size_of(dtype) == tensor.bits && tensor.lanes == 1)
+      return dtype;
+  }
+  throw InputError("plait has no element type for DLPack's code " + std::to_string(tensor.code) +
+                   " with " + std::to_string(tensor.bits * tensor.lanes) + " bits");
+}
+
+Location location_of(const Tensor& tensor) {
+  if (tensor.device_type == kRocm) return {Location::Kind::Hip, tensor.device_id};
+  if (tensor.device_type == kCuda || tensor.device_type == kCudaManaged)
+    return {Location::Kind::Cuda, tensor.device_id};
+  throw InputError("it is on a device of DLPack's type " + std::to_string(tensor.device_type) +
+                   ", and plait takes arrays on CUDA and ROCm devices");
+}
+
+std::vector<int64_t> row_major_strides(const std::vector<int64_t>& shape) {
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis)
+    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+/// The stride of an axis of size 1 means nothing, and producers differ on it.
+bool is_row_major(const Array& array, const int64_t* strides) {
+  if (strides == nullptr || array.count() == 0) return true;
+  const std::vector<int64_t> wanted = row_major_strides(array.shape());
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (array.shape()[axis] != 1 && strides[axis] != wanted[axis]) return false;
+  }
+  return true;
+}
+
+template <class Kind>
+Imported take(PyObject* capsule) {
+  auto* managed = static_cast<Kind*>(PyCapsule_GetPointer(capsule, Kind::kName));
+  PyCapsule_SetName(capsule, Kind::kUsedName);
+  const std::shared_ptr<Kind> owner(managed, [](Kind* done) {
+    if (done->deleter != nullptr) done->deleter(done);
+  });
+  if constexpr (std::is_same_v<Kind, Versioned>) {
+    if (managed->major != 1)
+      throw InputError("it is of DLPack " + std::to_string(managed->major) + ", and plait reads 1");
+  }
+  const Tensor& tensor = managed->tensor;
+  if (tensor.rank < 0) throw InputError("its rank is " + std::to_string(tensor.rank));
+  Imported result{{dtype_of(tensor),
+                   {tensor.shape, tensor.shape + tensor.rank},
+                   static_cast<char*>(tensor.data) + tensor.byte_offset,
+                   owner,
+                   location_of(tensor)}};
+  if (!is_row_major(result.array, tensor.strides))
+    result.strides.emplace(tensor.strides, tensor.strides + tensor.rank);
+  return result;
+}
+
+template <class Kind>
+PyObject* give(const Array& array, Kind managed) {
+  struct Loan {
+    Kind managed;
+    Array array;
+    std::vector<int64_t> strides;
+  };
+  auto* loan = new Loan{managed, array, row_major_strides(array.shape())};
+  loan->managed.context = loan;
+  loan->managed.deleter = [](Kind* done) { delete static_cast<Loan*>(done->context); };
+  loan->managed.tensor = {
+      .data = array.data(),
+      .device_type = array.location().kind == Location::Kind::Hip ? kRocm : kCuda,
+      .device_id = array.location().device,
+      .rank = static_cast<int32_t>(array.shape().size()),
+      .code = static_cast<uint8_t>(code_of(array.dtype())),
+      .bits = static_cast<uint8_t>(8 * size_of(array.dtype())),
+      .lanes = 1,
+      .shape = const_cast<int64_t*>(loan->array.shape().data()),
+      .strides = loan->strides.data()};
+  // A consumer renames the capsule when it takes the tensor over.
+  PyObject* capsule = PyCapsule_New(&loan->managed, Kind::kName, [](PyObject* dropped) {
+    if (PyCapsule_IsValid(dropped, Kind::kName) == 0) return;
+    auto* unused = static_cast<Kind*>(PyCapsule_GetPointer(dropped, Kind::kName));
+    unused->deleter(unused);
+  });
+  if (capsule == nullptr) delete loan;
+  return capsule;
+}
+
+}  // namespace
+
+PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy) {
+  if (code_of(array.dtype()) < 0) {
+    return PyErr_Format(PyExc_BufferError, "DLPack cannot carry %s at a byte for each element",
+                        std::string(name_of(array.dtype())).c_str());
+  }
+  return is_versioned ? give(array, Versioned{.flags = is_copy ? kIsCopied : 0})
+                      : give(array, Managed{});
+}
+
+Imported from_capsule(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, Versioned::kName) != 0) return take<Versioned>(capsule);
+  if (PyCapsule_IsValid(capsule, Managed::kName) != 0) return take<Managed>(capsule);
+  throw InputError("its __dlpack__ does not give an unused DLPack capsule");
+}
+
+}  // namespace plait::python

@@ -1,0 +1,23 @@
+// Arrays on a device, as DLPack's capsules. The caller holds the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include <optional>
+
+#include "plait/array.hpp"
+
+namespace plait::python {
+
+/// A new reference, or null with Python's error set. Only a versioned capsule says `is_copy`.
+PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy);
+
+struct Imported {
+  Array array;
+  std::optional<std::vector<int64_t>> strides;  ///< None if it is row-major.
+};
+
+/// Takes over the capsule's tensor. What plait cannot use is an InputError.
+Imported from_capsule(PyObject* capsule);
+
+}  // namespace plait::python

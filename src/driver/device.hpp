@@ -1,0 +1,36 @@
+// From the name of a target to a device that is present, and to the compiler's description of it.
+//
+// A name is `cuda`, `hip` or `opencl`; then `:ARCHITECTURE`, if it is not to be the device's own;
+// and then `@N`, if the device is not the first.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plait/plait.hpp"
+#include "runtime/device.hpp"
+#include "target/gpu.hpp"
+
+namespace plait::driver {
+
+/// Without an architecture, a missing device is a DeviceError.
+target::Gpu gpu_named(const std::string& name);
+
+/// Empty if the device that `gpu` is named for is present, and has all that `gpu` describes.
+std::string why_cannot_run(const target::Gpu& gpu);
+/// That device, or a DeviceError with the reason.
+runtime::Device& device_for(const target::Gpu& gpu);
+runtime::Device& device_at(Location location);
+/// Where arrays on that device are. OpenCL's cannot be passed in or out, so for it this is the
+/// host.
+Location location_of(const target::Gpu& gpu);
+/// "cuda@1"
+std::string target_name(Location location);
+
+/// Each device that is present, or why there is none, and every named architecture.
+std::vector<TargetInfo> gpu_targets();
+
+/// Throws the runtime's last fault as a DeviceError.
+[[noreturn]] void throw_fault();
+
+}  // namespace plait::driver

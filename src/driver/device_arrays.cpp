@@ -1,0 +1,77 @@
+#include "driver/device_arrays.hpp"
+
+#include <atomic>
+
+#include "driver/buffers.hpp"
+#include "driver/device.hpp"
+
+namespace plait {
+namespace driver {
+namespace {
+
+struct GiveBack {
+  runtime::Device* device;
+  int64_t bytes;
+  bool is_lent = false;
+
+  void operator()(void* memory) const { device->pool().give_back({memory, bytes, is_lent}); }
+};
+
+/// A transfer that fails may have begun, so the queue is waited for either way.
+void await(runtime::Device& device, bool has_begun) {
+  if (!device.finish(device.common_queue()) || !has_begun) throw_fault();
+}
+
+}  // namespace
+
+Array device_array(runtime::Device& device, Location location, DType dtype,
+                   std::vector<int64_t> shape) {
+  const auto bytes = static_cast<int64_t>(Array(dtype, shape, nullptr, nullptr).bytes());
+  const runtime::Block block = device.pool().take(bytes);
+  if (block.memory == nullptr) throw_fault();
+  return {dtype, std::move(shape), block.memory,
+          std::shared_ptr<void>(block.memory, GiveBack{&device, block.bytes}), location};
+}
+
+void upload(runtime::Device& device, void* to, const void* from, int64_t bytes) {
+  if (bytes > 0) await(device, device.write(device.common_queue(), to, from, bytes));
+}
+
+void download(runtime::Device& device, void* to, const void* from, int64_t bytes) {
+  if (bytes > 0) await(device, device.read(device.common_queue(), to, from, bytes));
+}
+
+}  // namespace driver
+
+Array to_host(const Array& array) {
+  if (array.location().kind == Location::Kind::Host) return array;
+  Array copy = driver::output_array(array.dtype(), array.shape());
+  driver::download(driver::device_at(array.location()), copy.data(), array.data(),
+                   static_cast<int64_t>(array.bytes()));
+  return copy;
+}
+
+Array to_device(const Array& array, Location location) {
+  if (array.location() == location) return array;
+  Array source = to_host(array);
+  if (location.kind == Location::Kind::Host) return source;
+  runtime::Device& device = driver::device_at(location);
+  Array copy = driver::device_array(device, location, array.dtype(), array.shape());
+  driver::upload(device, copy.data(), source.data(), static_cast<int64_t>(array.bytes()));
+  return copy;
+}
+
+Array copy_on_device(const Array& array) {
+  runtime::Device& device = driver::device_at(array.location());
+  Array copy = driver::device_array(device, array.location(), array.dtype(), array.shape());
+  if (const auto bytes = static_cast<int64_t>(array.bytes()); bytes > 0)
+    driver::await(device, device.copy(device.common_queue(), copy.data(), array.data(), bytes));
+  return copy;
+}
+
+void lend_to_other_streams(const Array& array) {
+  if (auto* deleter = std::get_deleter<driver::GiveBack>(array.owner()))
+    std::atomic_ref(deleter->is_lent).store(true, std::memory_order_relaxed);
+}
+
+}  // namespace plait

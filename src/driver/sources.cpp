@@ -1,0 +1,59 @@
+#include "driver/sources.hpp"
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "codegen/llvm/codegen.hpp"
+#include "lower/legalize.hpp"
+
+namespace plait::driver {
+namespace {
+
+std::string_view extension_of(target::Dialect dialect) {
+  switch (dialect) {
+    case target::Dialect::Cuda: return "cu";
+    case target::Dialect::Hip: return "hip";
+    case target::Dialect::OpenCl: break;
+  }
+  return "cl";
+}
+
+std::vector<std::pair<int64_t, int64_t>> weight_spans(const Forms& forms) {
+  std::vector<std::pair<int64_t, int64_t>> spans;
+  for (ir::Tensor weight : forms.schedule.main.graph.weights) {
+    spans.emplace_back(forms.lowered.weight_offsets[spans.size()],
+                       product(weight.shape()).bits() * size_of(weight.dtype()));
+  }
+  return spans;
+}
+
+}  // namespace
+
+DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Module& host) {
+  host = forms.lowered.module;
+  lower::legalize(host, gpu);
+  DeviceKernels kernels{gpu, codegen::emit_sources(host, gpu), codegen::compiler_options(gpu)};
+  host.functions.resize(1);
+  const auto names = mapped(kernels.sources.kernels, std::mem_fn(&codegen::KernelSource::name));
+  kernels.source_of_launch = mapped(launches_of(host), [&](const ir::Launch& launch) {
+    return position_of(names, launch.function);
+  });
+  kernels.is_apart = forms.lowered.placement == lower::Placement::Apart;
+  if (kernels.is_apart) kernels.weight_spans = weight_spans(forms);
+  return kernels;
+}
+
+std::vector<SourceFile> source_files(const Forms& forms, const target::Target& target) {
+  ir::Module module;
+  if (!target.gpu) {
+    module = forms.lowered.module;
+    lower::legalize(module, target.cpu);
+    return {{"model.ll", codegen::emit_llvm_ir(module, target.cpu)}};
+  }
+  const codegen::Sources sources = device_kernels(forms, *target.gpu, module).sources;
+  std::string text = sources.prelude;
+  for (const codegen::KernelSource& kernel : sources.kernels) text += '\n' + kernel.text;
+  return {{fmt::format("model.{}", extension_of(target.gpu->dialect)), std::move(text)},
+          {"host.ll", codegen::emit_llvm_ir(module, target.cpu)}};
+}
+
+}  // namespace plait::driver
