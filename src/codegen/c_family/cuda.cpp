@@ -12,6 +12,7 @@ constexpr Definition kAlsoInHip[] = {
     {"f32_from_bits", "$function float $name(u32 bits) { return __uint_as_float(bits); }"},
     {"f64_from_bits", "$function double $name(u64 bits) { return __longlong_as_double(bits); }"},
 
+    {"zero_b<n>", "$function b$n $name() { return b$n{}; }"},
     // Copying bytes, rather than elements, lets two narrow ones stay in one register.
     {"pack_<n>_<any>", R"(
 $function b$chunk $name(const $T* from) {

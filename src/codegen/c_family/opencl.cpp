@@ -22,6 +22,7 @@ $function f16 $name(float x) {
   vstore_half_rte(x, 0, (half*)&narrow);
   return narrow;
 })"},
+    {"zero_b<n>", "$function b$n $name(void) { return (b$n)0; }"},
     {"pack_<n>_<any>", R"(
 $function b$chunk $name(const $T* from) {
   union { b$chunk whole; $T parts[$n]; } both;

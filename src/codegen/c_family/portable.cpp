@@ -82,13 +82,6 @@ $function bf16 $name(float x) {
     {"bits_of_<any>", "$function $U $name($T x) { return ($U)x; }"},
     {"<any>_from_bits", "$function $T $name($U bits) { return ($T)bits; }"},
 
-    // Wide accesses. The dialect has their types.
-    {"zero_b<n>", R"(
-$function b$n $name(void) {
-  const b$n zero = {0};
-  return zero;
-})"},
-
     // Shuffles. The dialect has those of u32.
     {"shuffle_xor_<wide>", R"(
 $function $T $name($T x, int mask) {
