@@ -151,7 +151,8 @@ class Attention {
           const Tuples scores = first.zeros(DType::F32, "scores");
           first.multiply(scores, queries.panel(), keys.panel());
           const Tuples tops = apply_formula(first, scores, (steps.first + step) * tiles.sums.depth);
-          take_powers(first, second, scores, tops, state, powers);
+          take_powers(first, second, scores, tops, state);
+ first.store(scores, powers);
           arrive(values);
           start_keys(step + 1);
           second.multiply(state.sums, powers, values.panel());
@@ -185,8 +186,9 @@ class Attention {
     return tops;
   }
 
-  void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
-                   const Tuples& block_tops, const State& state, const Panel& powers) const {
+  /// Turns scores into powers, and brings the state to the new maximum.
+ void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
+                   const Tuples& block_tops, const State& state) const {
     out_.unrolled(
         first.row_slots(),
         [&](Expr i) {
@@ -202,7 +204,7 @@ class Attention {
           out_.unrolled(first.column_slots(), [&](Expr j) {
             const Expr power = out_.let("power", exp(scores.at(first.position(i, j))[0] - shift));
             state.totals.add(i, {power});
-            out_.store(powers.pointer, powers.index(0, first.row(i), first.column(j)), power);
+            scores.set(first.position(i, j), {power});
           });
         },
         "i");
@@ -223,7 +225,7 @@ void schedule_attention(Writer& out, const Work& work) {
   Attention attention(out, work);
   const auto few_queries = [&] {
     const Tiles tiles = attention.tiles(kSmallest);
-    in_parts(out, work, parts_to_fill(out, work, attention.groups(tiles), kLeastPart),
+    in_parts(out, work, parts_to_fill(out, work, attention.groups(tiles), 2, kLeastPart),
              [&](const Work& some) { Attention(out, some).write(tiles); });
   };
   out.when(attention.rows() <= kSmallest, few_queries,

@@ -14,7 +14,7 @@ struct TilePlace {
   ir::Expr first_row, first_column;
 };
 
-/// The tile of the kernel's own group. Groups that run together share their operands' tiles.
+/// The tile of the kernel's own group.
 TilePlace place_tile(Writer& out, const ir::Exprs& batch, const ir::Exprs& rows, int tile_rows,
                      const ir::Exprs& columns, int tile_columns);
 

@@ -40,8 +40,11 @@ class Lanes {
             bool is_async = false) const;
 
  private:
-  Writer& out_;
-  int width_;
+  bool is_in_memory(ir::Expr e) const;
+/// Whether the assignment was just a copy between registers and memory.
+bool move(const Assignment& assignment) const;
+
+Writer& out_; int width_;
   ir::Expr slot_;
 };
 

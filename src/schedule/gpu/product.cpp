@@ -46,9 +46,8 @@ class Products {
     };
     Tile tile{cut(product_.rows), cut(product_.columns), 16, {{16, 16, 1}}, instruction_};
     if (instruction_ != nullptr) {
-      const bool has_eight = tile.columns == kLarge && 8 * out_.gpu().subgroup <= kGroupThreads;
-      tile.grid = {{has_eight ? 4 : 2, 2, 1}};
-      tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
+      tile.grid = {{2, 2, 1}};
+tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
     } else if (side == kSmall) {
       tile.grid = {{8, 8, 4}};
       tile.depth = 32;
@@ -108,7 +107,7 @@ class Products {
     const bool is_deep =
         Loader::can_be_async(out_, a, a_panel) && Loader::can_be_async(out_, b, b_panel);
     const int buffers =
-        is_deep ? std::clamp(out_.free_shared_bytes() / 2 / buffer_bytes(tile), 2, kMostBuffers)
+        is_deep ? std::clamp(out_.free_shared_bytes() / buffer_bytes(tile), 2, kMostBuffers)
                 : 2;
     const Loader left(out_, a, a_panel, buffers);
     const Loader right(out_, b, b_panel, buffers);
@@ -148,7 +147,7 @@ class Products {
 }  // namespace
 
 void schedule_product(Writer& out, const Work& work) {
-  constexpr int kLeastPart = 256;
+  
   const Products products(out, work);
   const auto if_it_fills = [&](int side) {
     const Tile tile = products.tile(side);
@@ -158,7 +157,9 @@ void schedule_product(Writer& out, const Work& work) {
   };
   const auto small = [&] {
     const Tile tile = products.tile(kSmall);
-    in_parts(out, work, parts_to_fill(out, work, products.groups(tile), kLeastPart),
+    // A part must take longer than the launch that merging costs.
+const int least = tile.instruction != nullptr ? 1024 : 256;
+in_parts(out, work, parts_to_fill(out, work, products.groups(tile), 2, least),
              [&](const Work& some) { Products(out, some).write(tile); });
   };
   out.choose({{products.rows() <= kMostPlainRows, [&] { schedule_reduction(out, work); }},

@@ -22,7 +22,9 @@ constexpr int kShort = 16;
 constexpr int kLongestUnrolled = 32;
 /// No thread adds more than this many values in a row, which bounds the rounding error of a sum.
 constexpr int kLongestRun = 2048;
-constexpr int kResidentThreads = 1024;
+/// What a unit must be running to keep enough loads in flight.
+constexpr int kResidentGroups = 4;
+constexpr int kResidentThreads = kResidentGroups * kGroupThreads;
 
 int lanes_for(const Work& work) {
   return work.axes.empty() ? 1 : lanes_dividing(extent_of(work.axes.back()), 4);
@@ -68,13 +70,11 @@ void by_columns(Writer& out, const Work& work, int sharers) {
   });
 }
 
-/// Enough to read 128 bytes at a time, unless there are fewer results than that.
+/// The threads for each result, when 16 go side by side, or as many as there are results for.
 int sharers_for(const Work& work) {
-  constexpr int64_t kWidestRow = 32;
-  const int width = lanes_for(work);
-  const int64_t runs = (volume(work.axes) / width).integer().value_or(kWidestRow);
-  const auto across =
-      std::bit_ceil(uint64_t(std::clamp<int64_t>(runs, 1, kWidestRow / (width == 4 ? 2 : 1))));
+  constexpr int64_t kMostAcross = 16;
+  const int64_t runs = (volume(work.axes) / lanes_for(work)).integer().value_or(kMostAcross);
+  const auto across = std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(runs, 1, kMostAcross)));
   return std::min(kGroupThreads / static_cast<int>(across), Work::kGranule);
 }
 
@@ -94,7 +94,7 @@ void schedule_reduction(Writer& out, const Work& work) {
 
   if (fuse::runs_along(work.folds[0].reduction.values, work.inner, work.axes)) {
     constexpr int kLeastPart = 16 * kGroupThreads;
-    const Expr parts = max(parts_to_fill(out, work, volume(work.axes), kLeastPart),
+    const Expr parts = max(parts_to_fill(out, work, volume(work.axes), kResidentGroups, kLeastPart),
                            length / (kLongestRun * kGroupThreads));
     return in_parts(out, work, parts, [&](const Work& some) { schedule_rows(out, some); });
   }
@@ -102,7 +102,7 @@ void schedule_reduction(Writer& out, const Work& work) {
   const Expr runs = volume(work.axes) / lanes_for(work);
   const Expr groups = ceil_div(runs, kGroupThreads / sharers);
   const Expr parts =
-      max(parts_to_fill(out, work, groups, 8 * sharers), length / (kLongestRun * sharers));
+      max(parts_to_fill(out, work, groups, kResidentGroups, 8 * sharers), length / (kLongestRun * sharers));
   const Expr fills_device = runs >= out.gpu().units * kResidentThreads;
   out.when((length <= 4 * kShort) | (fills_device & (length <= kLongestRun)),
            [&] { by_columns(out, work, 1); },

@@ -49,8 +49,8 @@ class Rows {
 
   void write() {
     const Expr rows = volume(work_.axes);
-    const int teams = kGroupThreads / team_;
-    out_.kernel(ceil_div(rows, teams), kGroupThreads, [&] {
+    const int teams = std::max(kGroupThreads / 2 / team_, 1);
+ out_.kernel(ceil_div(rows, teams), teams * team_, [&] {
       // Teams beyond the last row repeat it, since they have barriers to reach.
       const Expr own = out_.group() * teams + out_.thread() / team_;
       exists_ = own < rows;
@@ -169,7 +169,7 @@ void schedule_rows(Writer& out, const Work& work) {
   };
   const Expr runs = ceil_div(work.span(), width);
   if (runs.is_literal()) {
-    constexpr int64_t kRunsPerThread = 2;
+    constexpr int64_t kRunsPerThread = 4;
     const auto wanted =
         std::clamp<int64_t>(ceil_div(runs.bits(), kRunsPerThread), 1, kGroupThreads);
     const auto team = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(wanted)));

@@ -58,9 +58,8 @@ void in_parts(Writer& out, const Work& work, Expr parts,
   out.when(parts > 1, split, [&] { schedule(work); });
 }
 
-Expr parts_to_fill(const Writer& out, const Work& work, Expr groups, int least) {
-  constexpr int kGroupsPerUnit = 2;
-  return max(min(kGroupsPerUnit * out.gpu().units / max(groups, 1), volume(work.inner) / least), 1);
+Expr parts_to_fill(const Writer& out, const Work& work, Expr groups, int per_unit, int least) {
+ return max(min(per_unit * out.gpu().units / max(groups, 1), volume(work.inner) / least), 1);
 }
 
 }  // namespace plait::schedule::gpu

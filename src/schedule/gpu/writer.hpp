@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <unordered_set>
 
 #include "schedule/writer.hpp"
 #include "target/gpu.hpp"
@@ -42,7 +43,8 @@ class Writer : public BlockWriter {
 
   /// An array that is private to each thread.
   ir::Expr registers(const char* name, DType dtype, int count);
-  /// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
+  bool is_registers(ir::Expr pointer) const { return registers_.contains(pointer); }
+/// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
   ir::Expr shared(const char* name, DType dtype, int count);
   int free_shared_bytes() const { return gpu_.shared_bytes - shared_bytes_; }
 
@@ -58,7 +60,8 @@ class Writer : public BlockWriter {
   ir::Expr group_;
   ir::Expr thread_;
   int threads_ = 0;
-  ir::Block shared_;
+  std::unordered_set<ir::Expr> registers_;
+ ir::Block shared_;
   int shared_bytes_ = 0;
 };
 
