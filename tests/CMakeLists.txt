@@ -1,9 +1,10 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(gpu/emulation)
+add_subdirectory(gpu/doubles)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/gpu/emulation/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/gpu/(doubles|emulation)/")
 add_executable(plait_tests ${test_sources})
 target_include_directories(plait_tests PRIVATE .)
 target_compile_options(plait_tests PRIVATE -O0)
