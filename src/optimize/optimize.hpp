@@ -29,7 +29,7 @@ enum class Pads : uint8_t { Filled, Kept };
 ir::Graph inline_maps(const ir::Graph& graph, Pads pads = Pads::Filled);
 /// Where a softmax weights a sum, divides the sum rather than each weight.
 ir::Graph divide_after_sums(const ir::Graph& graph);
-/// Splits an axis that subscripts divide, so that they become linear.
+/// Splits an axis that subscripts divide, so that they become linear, and drops any that a formula ignores.
 ir::Graph split_axes(const ir::Graph& graph);
 /// Orders each tensor's axes so that the last one is contiguous in what it reads.
 ir::Graph choose_layouts(const ir::Graph& graph);

@@ -22,7 +22,7 @@ struct Draft {
 
   /// As `split_axis`.
   void split(int position, ir::Expr inner_extent);
-  /// Keeps these axes, in this order. Any other must have extent 1.
+  /// Keeps these axes, in this order. The formula must be the same all along any other.
   void arrange(const ir::Exprs& order);
 
  private:

@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -62,12 +63,23 @@ bool split_own_axis(Draft& draft) {
   return true;
 }
 
+/// Along an axis that its formula ignores, as in keys repeated for a group of heads, a tensor need
+/// be computed only once.
+void drop_repeats(Draft& draft) {
+  draft.arrange(filtered(draft.axes, [&](Expr axis) {
+    return depends_on(draft.body, axis) || !proves(extent_of(axis) > 0);
+  }));
+}
+
 }  // namespace
 
 Graph split_axes(const Graph& graph) {
-  return rewrite_graph(graph, [](Tensor, Draft& draft) {
-    while (draft.body.defined() && (split_own_axis(draft) || split_reduced_axis(draft.body))) {
+  const Tensors exposed = exposed_tensors(graph);
+return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+    if (!draft.body.defined()) return Tensor();
+    while (split_own_axis(draft) || split_reduced_axis(draft.body)) {
     }
+    if (!contains(exposed, original)) drop_repeats(draft);
     return Tensor();
   });
 }

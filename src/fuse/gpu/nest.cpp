@@ -76,14 +76,16 @@ class Solver {
   /// The scores, their powers and their totals cease to be stages.
   bool absorb_attention(Tensor anchor) {
     const auto is_part = [&](const Stage& stage) {
-      return contains(attention_->parts, stage.tensor) ||
-             (is_reduction(stage.tensor) && stage.tensor != anchor);
-    };
+      const bool folds_powers = is_reduction(stage.tensor) && stage.tensor != anchor &&
+ contains(stage.tensor.operands(), tensor_of(attention_->power));
+ return folds_powers || contains(attention_->parts, stage.tensor);
+};
     if (std::ranges::any_of(filtered(stages_, is_part), &Stage::is_result)) return false;
     std::erase_if(stages_, is_part);
     attention_ = attention_->at(places_[anchor].axes);
     nest_.is_attention = true;
-    return true;
+ return is_closed(attention_->score) && is_closed(attention_->value) &&
+ std::ranges::count_if(stages_, is_reduction, &Stage::tensor) == 1;
   }
 
   void follow_reads(Tensor reader) {
@@ -152,12 +154,14 @@ class Solver {
   Expr instance(Expr e, Tensor tensor) const {
     e = substitute(substitute(e, places_.at(tensor).axes), values_);
     if (attention_) e = with_totals(e, *attention_, nest_.folds.at(0));
-    const bool is_closed = std::ranges::none_of(
-        reads_in(e), [&](Expr read) { return contains(members_, tensor_of(read)); });
-    return is_closed ? e : Expr();
-  }
+    return is_closed(e) ? e : Expr();
+}
 
-  bool express(const Stage& stage) {
+bool is_closed(Expr e) const {
+  return std::ranges::none_of(reads_in(e), [&](Expr read) { return contains(members_, tensor_of(read)); });
+}
+
+bool express(const Stage& stage) {
     const Tensor tensor = stage.tensor;
     const Expr value = is_reduction(tensor) ? add_fold(tensor) : instance(tensor.body(), tensor);
     if (!value.defined()) return false;
