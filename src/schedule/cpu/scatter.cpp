@@ -94,9 +94,10 @@ class ScatterWriter {
 
   void by_copies(Expr copies) {
     const Expr size = memory_.base_elements;
+    const Expr blank = blank_for(*scatter_.op, dtype_);
     out_.tasks(tasks_, [&](Expr task) {
       out_.vectors(0, size, 1, {copies}, [&](const std::vector<Vector>& v) {
-        out_.add(Store{copies, task * size + out_.lanes_of(v[0]), identity(), v[0].active});
+        out_.add(Store{copies, task * size + out_.lanes_of(v[0]), blank, v[0].active});
       });
       for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
         update_row(copies, task * size + to, from, {0, width_});
@@ -110,12 +111,6 @@ class ScatterWriter {
       out_.loop(0, tasks_,
                 [&](Expr copy) { combine(merge, memory_.base, 0, copies, copy * size, part); });
     });
-  }
-
-  Expr identity() const {
-    if (scatter_.op == Op::Min) return highest(dtype_);
-    if (scatter_.op == Op::Max) return lowest(dtype_);
-    return literal(dtype_, scatter_.op == Op::Mul ? 1.0 : -0.0);
   }
 
   /// Gives `body` where each update's row starts in the base and in the values. It skips rows that

@@ -10,6 +10,8 @@
 
 #include <bit>
 
+#include "schedule/indexed.hpp"
+
 namespace plait::schedule {
 
 using namespace ir;
@@ -18,18 +20,6 @@ namespace {
 
 /// Room in the buffer beyond twice the entries kept, so that a short one is not sorted too often.
 constexpr int64_t kSpareEntries = 16;
-
-Expr rank_of(Expr key, bool descending) {
-  const bool is_wide = size_of(key.dtype()) == 8;
-  Expr rank = size_of(key.dtype()) < 4 ? cast(DType::I32, key) : key;
-  if (key.type().is_float()) {
-    const DType integer = is_wide ? DType::I64 : DType::I32;
-    const Expr real = cast(is_wide ? DType::F64 : DType::F32, key);
-    const Expr magnitude = bitcast(integer, real) & highest(integer);
-    rank = select(is_nan(real), highest(integer), select(real < 0, -magnitude, magnitude));
-  }
-  return descending ? !rank : rank;
-}
 
 /// Two halves, which passes read and write by turns. Each ends in an entry that a merge may load
 /// but never uses.
