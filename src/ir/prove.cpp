@@ -125,10 +125,12 @@ class Prover {
       return not_negative(slope * (Polynomial(end) - one) + rest);
     };
     switch (atom.op()) {
-      case Op::Var:
-        if (lower && atom.node().begin.defined()) return at(atom.node().begin);
-        if (!lower && atom.node().end.defined()) return below(atom.node().end);
+      case Op::Var: {
+        // A literal is left to the range, which guards against large ones.
+        const Expr limit = lower ? atom.node().begin : atom.node().end;
+        if (limit.defined() && !limit.is_literal()) return lower ? at(limit) : below(limit);
         break;
+      }
       case Op::Min:
       case Op::Max:
         if (lower == (atom.op() == Op::Min)) return at(atom.arg(0)) && at(atom.arg(1));

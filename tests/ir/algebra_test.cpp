@@ -27,6 +27,12 @@ TEST_F(Algebra, LikeTermsCancel) {
   EXPECT_EQ(exact_quotient(batch * 3 + 1, batch), std::nullopt);
 }
 
+TEST_F(Algebra, HugeBoundsDoNotOverflowIntoAProof) {
+  const Expr a = context.local("a", kIndex, 1, kLargestSize);
+  const Expr b = context.local("b", kIndex, 1, kLargestSize);
+  EXPECT_FALSE((a * b <= length).is_literal());
+}
+
 TEST_F(Algebra, AReshapeAndItsInverseVanish) {
   const Shape shape{batch, length, 12, 32};
   const Exprs axes{context.axis(batch), context.axis(length), context.axis(12), context.axis(32)};
