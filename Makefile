@@ -1,15 +1,20 @@
 # The way in on Debian 12. Each target installs what it lacks; docs/development.md has the details.
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
+.PHONY: test-packages vendors
 .NOTPARALLEL:
 
 PYTHON ?= python3
 BUILD := build/default
 VENV := .venv/bin
+CONDA_HIP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plait-dev/hip
+ROCM_PATH ?= $(CONDA_HIP)
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-dev python3-venv \
 	llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
 	libgtest-dev libgmock-dev librapidcheck-dev opencl-c-headers
+# An OpenCL device, its race detector, ocloc and hiprtc.
+TEST_PACKAGES := ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-opencl-icd libamdhip64-5
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CPP_FILES = $(shell find include src tests python -name '*.[ch]pp' -o -name '*.h')
@@ -22,7 +27,7 @@ demo: configure
 	$(VENV)/python examples/digits.py build/demo
 	$(BUILD)/plait run build/demo/digits.onnx --input images=build/demo/images.npy
 
-test: build
+test: build test-packages
 	$(BUILD)/tests/plait_tests --gtest_brief=1
 	$(VENV)/python -m pytest -q
 
@@ -48,6 +53,14 @@ bench: build .venv/installed-bench
 parity: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.parity $(ARGS)
 
+vendors: export ROCM_PATH := $(ROCM_PATH)
+vendors: build test-packages .venv/installed-bench $(ROCM_PATH)/lib/libhiprtc.so
+	$(BUILD)/tests/plait_tests --gtest_also_run_disabled_tests --gtest_filter='*WithEachCompiler*'
+	PLAIT_REAL_MODELS=1 $(VENV)/python -m pytest -q tests/python/test_vendor_compilers.py
+
+$(CONDA_HIP)/lib/libhiprtc.so:
+	micromamba create --quiet --yes --prefix $(CONDA_HIP) -c conda-forge hip-runtime-amd=6.3
+
 clean:
 	rm -rf build
 
@@ -56,6 +69,9 @@ configure: .venv/installed
 
 build-packages:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
+
+test-packages:
+	@tools/install_packages.sh $(TEST_PACKAGES)
 
 lint-packages:
 	@tools/install_packages.sh $(LINT_PACKAGES)

@@ -7,11 +7,9 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
-#include <random>
 #include <thread>
-#include <unordered_map>
 
-#include "base/narrow.hpp"
+#include "codegen/edge_cases.hpp"
 #include "codegen/harness.hpp"
 #include "plait/error.hpp"
 
@@ -19,6 +17,7 @@ namespace plait {
 namespace {
 
 using namespace ir;
+using namespace harness;
 using enum DType;
 using target::AtomicMethod;
 using target::Atomics;
@@ -45,70 +44,10 @@ Module updater(DType dtype, const std::vector<Op>& ops) {
         lower::make_atomic(Implementation::Cpu, ops[n], cell, 0, load(values, i), held));
     body.emplace_back(Store{previous, i, held});
   }
-  Module module = harness::kernel_module(context, {cell, values, previous, begin, end},
-                                         {For{turn, begin / ops.size(), end / ops.size(), body}});
+  Module module = kernel_module(context, {cell, values, previous, begin, end},
+                                {For{turn, begin / ops.size(), end / ops.size(), body}});
   module.functions[0].no_alias = false;
   return module;
-}
-
-Array array_of(DType dtype, const std::vector<double>& numbers) {
-  const Array array(dtype, {std::ssize(numbers)});
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    const double number = numbers[i];
-    const uint64_t code = is_narrow(dtype) ? encode(dtype, number)
-                          : dtype == F32   ? std::bit_cast<uint32_t>(static_cast<float>(number))
-                          : dtype == F64   ? std::bit_cast<uint64_t>(number)
-                                           : static_cast<int64_t>(number);
-    std::memcpy(array.data() + i * size_of(dtype), &code, size_of(dtype));
-  }
-  return array;
-}
-
-/// Small enough that floats stay finite, and odd so that integer products never stick at 0.
-Array random_operands(DType dtype, int64_t count) {
-  std::mt19937 random(1);
-  std::vector<double> numbers(count);
-  for (double& number : numbers) {
-    number = 2 * std::uniform_int_distribution(-60, 60)(random) + 1;
-    if (is_float(dtype)) number /= 97;
-  }
-  return array_of(dtype, numbers);
-}
-
-Expr combined(Op op, Expr a, Expr b) {
-  if (!a.type().is_float()) return apply(op, {a, b});
-  const double exact = apply(op, {a.real(), b.real()}).real();
-  const DType dtype = a.dtype();
-  return literal(dtype, is_narrow(dtype) ? decode(dtype, encode(dtype, exact)) : exact);
-}
-
-/// An update takes the cell from one value to another, and a serial order is a path that uses each
-/// of those steps once. This follows Hierholzer's algorithm.
-bool is_one_path(int64_t first, int64_t last, const std::vector<int64_t>& from,
-                 const std::vector<int64_t>& to) {
-  std::unordered_map<int64_t, std::vector<int64_t>> steps;
-  std::unordered_map<int64_t, int> balance;
-  ++balance[first];
-  --balance[last];
-  for (size_t i = 0; i < from.size(); ++i) {
-    steps[from[i]].push_back(to[i]);
-    --balance[from[i]];
-    ++balance[to[i]];
-  }
-  if (std::ranges::any_of(balance, [](const auto& entry) { return entry.second != 0; }))
-    return false;
-  size_t taken = 0;
-  for (std::vector<int64_t> trail{first}; !trail.empty();) {
-    std::vector<int64_t>& onward = steps[trail.back()];
-    if (onward.empty()) {
-      trail.pop_back();
-      continue;
-    }
-    trail.push_back(onward.back());
-    onward.pop_back();
-    ++taken;
-  }
-  return taken == from.size();
 }
 
 /// Whether the threads did overlap, as far as the system lets them.
@@ -146,7 +85,7 @@ TEST_P(Contention, PreviousValuesFormASerialOrder) {
   const auto [dtype, op] = GetParam();
   const int threads = std::clamp(plait_available_threads(), 2, 4);
   const std::vector<Op> ops{op, Op::Add};
-  const harness::Kernel kernel(updater(dtype, ops), target::find_cpu("cpu"));
+  const Kernel kernel(updater(dtype, ops), target::find_cpu("cpu"));
   const Array values = random_operands(dtype, threads * kEach);
   const Array previous(dtype, values.shape());
 
@@ -185,7 +124,7 @@ INSTANTIATE_TEST_SUITE_P(Atomics, Contention,
 TEST(Atomics, TheOrderOfMinAndMaxNeverShows) {
   for (const DType dtype : {F16, BF16, F32, F64}) {
     for (const Op op : {Op::Min, Op::Max}) {
-      const harness::Kernel kernel(updater(dtype, {op}), target::find_cpu("cpu"));
+      const Kernel kernel(updater(dtype, {op}), target::find_cpu("cpu"));
       const auto either_way = [&](double a, double b) {
         const Array one = array_of(dtype, {a}), other = array_of(dtype, {b}), held(dtype, {1});
         kernel(one.data(), array_of(dtype, {b}).data(), held.data(), int64_t{0}, int64_t{1});

@@ -162,7 +162,7 @@ std::span<const Definition> cuda_and_hip_definitions() { return kAlsoInHip; }
 
 const Dialect& cuda() {
   static const Dialect dialect{
-      .preamble = "// CUDA. Compile with --fmad=false.\n",
+      .name = "CUDA",
       .options = {"--fmad=false"},
       .kernel = "extern \"C\" __global__ void __launch_bounds__({})",
       .function = "static __device__ __forceinline__",

@@ -31,7 +31,8 @@ struct Definition {
 };
 
 struct Dialect {
-  /// The first lines of every file.
+  std::string_view name;
+  /// What every file has before its definitions.
   std::string_view preamble;
   std::vector<std::string_view> options;
   /// Precedes a kernel's name. It is given the number of threads.

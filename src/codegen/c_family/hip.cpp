@@ -51,9 +51,8 @@ $function void $name(float* c, const bf16* a, const bf16* b) {
 const Dialect& hip() {
   static const Dialect dialect = [] {
     Dialect like_cuda = cuda();
-    like_cuda.preamble =
-        "// HIP. Compile with -fno-strict-aliasing.\n"
-        "#pragma clang fp contract(off)\n";
+    like_cuda.name = "HIP";
+    like_cuda.preamble = "#pragma clang fp contract(off)\n";
     like_cuda.options = {"-O3", "-ffp-contract=off", "-fno-strict-aliasing"};
     like_cuda.aligned = "__attribute__((aligned(16)))";
     like_cuda.most_declared_bytes = INT64_MAX;

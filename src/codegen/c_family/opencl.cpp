@@ -22,7 +22,6 @@ $function f16 $name(float x) {
   vstore_half_rte(x, 0, (half*)&narrow);
   return narrow;
 })"},
-    {"zero_b<n>", "$function b$n $name(void) { return (b$n)0; }"},
     {"pack_<n>_<any>", R"(
 $function b$chunk $name(const $T* from) {
   union { b$chunk whole; $T parts[$n]; } both;
@@ -74,7 +73,8 @@ $function void $name($T* to, b$chunk whole) {
 
 const Dialect& opencl() {
   static const Dialect dialect{
-      .preamble = "// OpenCL C 1.2.\n#pragma OPENCL FP_CONTRACT OFF\n",
+      .name = "OpenCL C",
+      .preamble = "#pragma OPENCL FP_CONTRACT OFF\n",
       .options = {"-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt", "-w"},
       .kernel = "__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void",
       .subgroup_size = "SUBGROUP_SIZE({}) ",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -146,7 +147,9 @@ void Prelude::define(const std::string& identifier) {
 }
 
 std::string Prelude::text() const {
-  return std::string(dialect_.preamble) + "\n" + declarations_ + functions_;
+  return fmt::format("// {}. Compile with: {}\n{}\n{}{}", dialect_.name,
+                     join(dialect_.options, " ", std::identity()), dialect_.preamble, declarations_,
+                     functions_);
 }
 
 }  // namespace plait::codegen::c_family

@@ -71,7 +71,7 @@ class KernelPrinter {
     });
     parameters_.push_back(fmt::format("{}i64* status", dialect_.qualifiers.front()));
     source_.text = fmt::format(
-        "\n{}{}\n{}(\n    {}) {}",
+        "{}{}\n{}(\n    {}) {}",
         has_shuffles_ ? fmt::format(fmt::runtime(dialect_.subgroup_size), gpu_.subgroup) : "",
         fmt::format(fmt::runtime(dialect_.kernel), source_.threads), kernel_.name,
         join(parameters_, ",\n    ", std::identity()), body);
