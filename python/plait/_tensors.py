@@ -5,6 +5,7 @@ Only the layout of an input is ever changed, never its element type.
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -102,9 +103,25 @@ def _demand(expected: TensorInfo) -> str:
     return f"input {quote(expected.name)} must be an array of {TYPE_NAMES[expected.dtype]}"
 
 
+def _scalar(value: float, expected: TensorInfo) -> Array:
+    """One of Python's numbers. It may be rounded to a float type, but an integer must be exact."""
+    type_name = TYPE_NAMES[expected.dtype]
+    is_float = type_name.startswith(("f", "bf"))
+    if is_float or not isinstance(value, float):
+        with suppress(OverflowError, TypeError):
+            array = np.array(value, expected.dtype)
+            if is_float or int(array) == value:
+                return array
+    raise InputError(
+        f"input {quote(expected.name)} is of type {type_name}, which cannot hold {value!r}"
+    )
+
+
 def _convert(value: Any, expected: TensorInfo) -> Dense:
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
+    elif expected.shape == () and isinstance(value, bool | int | float):
+        array = _scalar(value, expected)
     elif hasattr(value, "__dlpack__"):
         try:
             if (memory := device_memory(value)) is not None:
