@@ -19,6 +19,7 @@ import importlib
 import multiprocessing
 import os
 import shutil
+import signal
 import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +34,7 @@ import plait
 BUILD = Path(plait.__file__).parents[2]
 DOUBLES = BUILD / "tests/gpu/doubles"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait-dev"
+MOST_SECONDS = 900  # For one call, so that a kernel that hangs fails its test.
 
 
 @dataclass(frozen=True)
@@ -129,13 +131,20 @@ class Worker:
     def call(self, function, *args, **kwargs):
         """Runs `function(target, ...)`, which must be at the top level of its module."""
         if self.pool is None:
-            context = multiprocessing.get_context("spawn")
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(
+                ["ml_dtypes", "onnx", "pytest"]
+            )  # They are slow to import.
             self.pool = ProcessPoolExecutor(
                 1, context, _start, (self.platform.settings, self.log.name)
             )
+            self.process = self.pool.submit(os.getpid).result()
         call = (self.platform, function.__module__, function.__name__, args, kwargs)
         try:
-            result, trouble = self.pool.submit(_serve, *call).result()
+            result, trouble = self.pool.submit(_serve, *call).result(MOST_SECONDS)
+        except TimeoutError:
+            os.kill(self.process, signal.SIGKILL)
+            self.pool, result, trouble = None, None, f"It took over {MOST_SECONDS} seconds.\n"
         except BrokenProcessPool:
             self.pool, result, trouble = None, None, "The process died.\n"
         written = self.log.read()
@@ -158,6 +167,7 @@ def on(*names):
     """Runs a test on those of the platforms that are in use. Its first parameter is the target."""
 
     def decorate(test):
+        @pytest.mark.device
         @pytest.mark.parametrize("target", [name for name in names if name in chosen()])
         @functools.wraps(test)
         def remote(target, **parameters):

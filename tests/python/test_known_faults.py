@@ -1,19 +1,18 @@
 """Each graph of known_faults.py, with all of its runs on one program."""
 
-import numpy as np
 import pytest
 
-import plait
-from known_faults import ATOL, CASES, RTOL
+from device_cases import check_known_fault
+from known_faults import CASES
+from platforms import POCL, REAL, on
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_known_fault(name):
-    model, runs, results = CASES[name]()
-    program = plait.compile(model)
-    for feeds, expected in zip(runs, results, strict=True):
-        for found, wanted in zip(program.run(feeds).values(), expected, strict=True):
-            if wanted.dtype.kind == "f":
-                np.testing.assert_allclose(found, wanted, RTOL, ATOL, strict=True)
-            else:
-                np.testing.assert_array_equal(found, wanted, strict=True)
+    check_known_fault("cpu", name)
+
+
+@pytest.mark.parametrize("name", CASES)
+@on(*POCL, *REAL)
+def test_known_fault_on_a_device(target, name):
+    check_known_fault(target, name)
