@@ -69,7 +69,8 @@ class Solver {
     if (is_reduction(anchor)) nest_.inner = copies_of(reduction_of(anchor.body()).axes);
     Exprs all = nest_.axes;
     append(all, nest_.inner);
-    for (size_t i = 0; i < all.size(); ++i) places_[anchor].axes[loop_axes(anchor)[i]] = all[i];
+    Place& place = places_[anchor];
+    for (size_t i = 0; i < all.size(); ++i) place.axes[loop_axes(anchor)[i]] = all[i];
     return !attention_ || absorb_attention(anchor);
   }
 
