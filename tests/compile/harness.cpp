@@ -94,8 +94,14 @@ target::Cpu host_like(std::string_view target) {
 
 ::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Target& target,
                                              const std::vector<Sizes>& sizes, double tolerance) {
-  driver::Compilation compiled = driver::compile_graph(graph, target);
-  const driver::Executable program(std::move(compiled.artifact), target.cpu.threads);
+  return matches_evaluator(graph, driver::compile_graph(graph, target), target, sizes, tolerance);
+}
+
+::testing::AssertionResult matches_evaluator(const ir::Graph& graph,
+                                             const driver::Compilation& compiled,
+                                             const target::Target& target,
+                                             const std::vector<Sizes>& sizes, double tolerance) {
+  const driver::Executable program(compiled.artifact, target.cpu.threads);
   for (const Sizes& size : sizes) {
     const std::vector<Array> inputs = mapped(graph.inputs, [&](ir::Tensor input) {
       const auto shape = mapped(input.shape(), [&](ir::Expr dim) {
@@ -125,6 +131,30 @@ target::Cpu host_like(std::string_view target) {
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+void for_each_seed(uint64_t count, ir::Graph (*generate)(uint64_t),
+                   const std::function<target::Target(uint64_t)>& target_for) {
+  const std::vector<Sizes> sizes = {{{"m", 1}, {"n", 1}},
+                                    {{"m", 19}, {"n", 6}},
+                                    {{"m", 0}, {"n", 9}},
+                                    {{"m", 8}, {"n", 37}},
+                                    {{"m", 3}, {"n", 0}}};
+
+  uint64_t first = 0;
+  if (const char* seeds = std::getenv("PLAIT_SEEDS")) {
+    char* comma = nullptr;
+    first = std::strtoull(seeds, &comma, 10);
+    count = *comma == ',' ? std::strtoull(comma + 1, nullptr, 10) : 1;
+  }
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const ir::Graph graph = generate(seed);
+    try {
+      EXPECT_TRUE(matches_evaluator(graph, target_for(seed), sizes)) << "seed " << seed;
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << "seed " << seed << ": " << error.what() << "\n" << ir::to_string(graph);
+    }
+  }
 }
 
 }  // namespace plait::testing

@@ -9,6 +9,10 @@
 #include "ir/graph.hpp"
 #include "target/target.hpp"
 
+namespace plait::driver {
+struct Compilation;
+}
+
 namespace plait::testing {
 
 using Sizes = std::map<std::string, int64_t>;
@@ -35,5 +39,17 @@ target::Cpu host_like(std::string_view target = "cpu");
 ::testing::AssertionResult matches_evaluator(const ir::Graph& graph, const target::Target& target,
                                              const std::vector<Sizes>& sizes = {{}},
                                              double tolerance = 1e-4);
+
+/// Likewise, for a compilation of that graph.
+::testing::AssertionResult matches_evaluator(const ir::Graph& graph,
+                                             const driver::Compilation& compiled,
+                                             const target::Target& target,
+                                             const std::vector<Sizes>& sizes = {{}},
+                                             double tolerance = 1e-4);
+
+/// Expects that of the graphs with the first seeds, whose sizes are `m` and `n`.
+/// PLAIT_SEEDS=first,count runs other seeds.
+void for_each_seed(uint64_t count, ir::Graph (*generate)(uint64_t),
+                   const std::function<target::Target(uint64_t)>& target_for);
 
 }  // namespace plait::testing

@@ -1,0 +1,105 @@
+#include <gmock/gmock.h>
+
+#include "compile/harness.hpp"
+#include "gpu/on_device/device.hpp"
+#include "schedule/gpu/tuples.hpp"
+#include "schedule/steps.hpp"
+
+namespace plait::testing {
+namespace {
+
+using namespace ir;
+using schedule::gpu::Grid;
+using schedule::gpu::Tuples;
+using schedule::gpu::Writer;
+
+/// Each thread has a tile of values. For each, the largest across one axis and its coordinate
+/// there.
+class ReduceScatter : public ::testing::TestWithParam<std::tuple<int, int>>, public GraphBuilder {
+ protected:
+  const int axis = std::get<0>(GetParam());
+  const int tile = std::get<1>(GetParam());
+  const Grid grid{{4, 3, 2}};
+  const int threads = 24;
+  const Tensor x = input({threads, tile});
+  const Exprs identity{lowest(DType::F32), literal(DType::I32, 9)};
+
+  static Exprs first_largest(const Exprs& a, const Exprs& b) {
+    const Expr keeps = (a[0] > b[0]) | (eq(a[0], b[0]) & (a[1] < b[1]));
+    return {select(keeps, a[0], b[0]), select(keeps, a[1], b[1])};
+  }
+  static Expr both(const Exprs& tuple) { return tuple[0] * 100.0 + cast(DType::F32, tuple[1]); }
+
+  /// The number of the threads that differ only along the axis.
+  Expr team_of(Expr thread) const {
+    const int stride = grid.stride(axis);
+    return thread / (stride * grid.extents[axis]) * stride + thread % stride;
+  }
+
+  Tensor expected() const {
+    const int stride = grid.stride(axis);
+    const int sharers = grid.extents[axis];
+    return define(context(), {threads / sharers, tile}, [&](const Exprs& i) {
+      return both(reduce_tuple(context(), {sharers}, identity, first_largest, [&](const Exprs& k) {
+        const Expr thread = (i[0] / stride * sharers + k[0]) * stride + i[0] % stride;
+        return Exprs{x({thread, i[1]}), cast(DType::I32, k[0])};
+      }));
+    });
+  }
+
+  void write_kernel(Writer& out, Expr from, Expr to) const {
+    out.kernel(1, threads, [&] {
+      const Tuples own(out, make_fold(context(), identity, first_largest), tile);
+      out.unrolled(tile, [&](Expr i) {
+        own.set(i, {load(from, out.thread() * tile + i), grid.coordinate(out.thread(), axis)});
+      });
+      const schedule::gpu::Slice slice = reduce_scatter(out, own, grid, axis);
+      out.unrolled(slice.tuples.count(), [&](Expr i) {
+        out.within("place", slice.first + i, tile, [&](Expr place) {
+          out.store(to, team_of(out.thread()) * tile + place, both(slice.tuples.at(i)));
+        });
+      });
+    });
+  }
+};
+
+TEST_P(ReduceScatter, GivesEachThreadItsSliceOfTheFold) {
+  const target::Target target = device_target(1);
+  const Tensor y = expected();
+  const Graph graph = finish({y});
+  driver::Compilation compiled{.forms{.plan{graph, {{.stages{{y, {}, true}}}}}}};
+  const auto formulas = [&](const fuse::Kernel&, const schedule::PointerOf& pointer_of) {
+    Writer out(context(), *target.gpu);
+    write_kernel(out, pointer_of(x), pointer_of(y));
+    return out.finish();
+  };
+  compiled.forms.schedule = schedule::schedule_steps(compiled.forms.plan, {formulas});
+  lower::Lowered& lowered = compiled.forms.lowered;
+  lowered = lower::make_mixed(compiled.forms.schedule, lower::Placement::Apart);
+  lower::split_host_and_device(lowered.module);
+  compiled.artifact = driver::generate(compiled.forms, target);
+  EXPECT_TRUE(matches_evaluator(graph, compiled, target, {{}}, 0));
+}
+
+// Even cuts, uneven ones, and fewer elements than threads.
+INSTANTIATE_TEST_SUITE_P(, ReduceScatter,
+                         ::testing::Values(std::tuple(0, 8), std::tuple(0, 5), std::tuple(1, 2),
+                                           std::tuple(2, 7)));
+
+TEST(ReduceScatterScratch, MustFitInSharedMemory) {
+  Context context;
+  const target::Gpu gpu = target::find_gpu("cuda:sm_75");
+  Writer out(context, gpu);
+  const auto kernel = [&] {
+    const Reduction sum =
+        make_fold(context, {literal(DType::F32, 0)},
+                  [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0]}; });
+    reduce_scatter(out, Tuples(out, sum, 64), {{32, 8, 1}}, 1);
+  };
+  EXPECT_THAT([&] { out.kernel(1, 256, kernel); },
+              ::testing::ThrowsMessage<DeviceError>(
+                  ::testing::HasSubstr("needs 65536 bytes of shared memory")));
+}
+
+}  // namespace
+}  // namespace plait::testing
