@@ -3,7 +3,7 @@
 //
 // A group sorts a tile of a line in shared memory, or several lines if they are short. The tiles of
 // a longer line are then merged in pairs, with a launch for each doubling. No run holds more
-// entries than are to be kept, so picking a few of many costs about one reading of the keys.
+// entries than are to be kept, so once runs are that long, each round costs half the last.
 #include "schedule/gpu/sort.hpp"
 
 #include "ir/algebra.hpp"
