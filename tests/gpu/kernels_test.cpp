@@ -137,6 +137,16 @@ TEST(GpuKernels, WhatADeviceLacksIsADeviceError) {
               ThrowsMessage<DeviceError>(AllOf(HasSubstr("f64"), HasSubstr("dg2"))));
 }
 
+TEST(GpuKernels, WideAtomicsThatADeviceLacksAreADeviceError) {
+  target::Gpu gpu = gpu_named("opencl:pvc");
+  gpu.has_wide_atomics = false;
+  Trial trial(gpu);
+  trial.add_kernel(1, 1, [&](Expr, Expr) {
+    return Block{Atomic{Op::Max, trial.pointer(counting(U64, 1)), 0, literal(U64, 1)}};
+  });
+  EXPECT_THAT([&] { trial.text(); }, ThrowsMessage<DeviceError>(HasSubstr("atomic max of u64")));
+}
+
 // Indices.
 
 TEST(GpuIndices, AreExactOnEitherSideOf32Bits) {
@@ -333,8 +343,12 @@ TEST(GpuGroups, MatrixInstructionsMultiplyAsTheTargetDescribes) {
         };
         const auto gather = [&](Expr from, const target::Fragment& fragment, int columns) {
           const Expr own = trial.allocate(block, from.dtype(), fragment.slots, Stack);
-          for (int slot = 0; slot < fragment.slots; ++slot)
-            block.emplace_back(Store{own, slot, load(from, at(fragment, columns, slot))});
+          // Rounding to tf32 undoes this, and cutting the low bits off would not.
+          const bool is_tf32 = from.dtype() == F32 && from != pointers[2];
+          for (int slot = 0; slot < fragment.slots; ++slot) {
+            const Expr value = load(from, at(fragment, columns, slot));
+            block.emplace_back(Store{own, slot, is_tf32 ? value * (1 - 0x1p-13) : value});
+          }
           return own;
         };
         const Exprs own{gather(pointers[0], mma.a, mma.k), gather(pointers[1], mma.b, mma.n),

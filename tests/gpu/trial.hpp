@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "codegen/c_family/source.hpp"
@@ -21,7 +22,8 @@ class Trial {
  public:
   using Body = std::function<ir::Block(ir::Expr group, ir::Expr thread)>;
 
-  explicit Trial(const std::string& gpu) : gpu_(gpu_named(gpu)) {}
+  explicit Trial(target::Gpu gpu) : gpu_(std::move(gpu)) {}
+  explicit Trial(const std::string& gpu) : Trial(gpu_named(gpu)) {}
   const target::Gpu& gpu() const { return gpu_; }
   ir::Context& context() const { return *context_; }
 

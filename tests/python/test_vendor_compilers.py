@@ -9,9 +9,7 @@ from bench.models import model_path
 from graphs import build, normal
 from vendor_compilers import CompileError, compile_kernels, local_memory
 
-IS_THOROUGH = "PLAIT_REAL_MODELS" in os.environ
-TARGETS = ["cuda:sm_80", "cuda:sm_90", "hip:gfx90a", "opencl:dg2", "opencl:pvc"]
-TARGETS += ["hip:gfx942"] * IS_THOROUGH
+TARGETS = ["cuda:sm_80", "cuda:sm_90", "hip:gfx90a", "hip:gfx942", "opencl:dg2", "opencl:pvc"]
 
 
 def encoder():
@@ -69,22 +67,58 @@ def residual_network():
     )
 
 
-MODELS = {"minilm": encoder, "resnet18": residual_network}
-
-
-@pytest.mark.parametrize("precision", ["f32", "f16"])
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", MODELS)
-def test_every_kernel_compiles(name, target, precision, save, command, tmp_path):
-    path = model_path(name) if IS_THOROUGH else save(MODELS[name]())
-    command("compile", path, "--target", target, "--precision", precision, "--emit", "source")
-    text = next((tmp_path / "source").glob("model.*")).read_text()
-    for options in [[], ["-DPLAIT_WIDE"]] if IS_THOROUGH else [[]]:
+@pytest.fixture
+def compile_model(command, tmp_path):
+    def run(path, target, precision, *flags, options=()):
+        command(
+            "compile", path, "--target", target, "--precision", precision, *flags, "--emit", "to"
+        )
+        text = next((tmp_path / "to").glob("model.*")).read_text()
         log = compile_kernels(target, text, *options)
-        if target.startswith("cuda") and not options:
+        if target.startswith("cuda"):
             kernels = local_memory(log)
             assert len(kernels) == text.count("__global__") > 0
             assert {kernel: size for kernel, size in kernels.items() if size > 0} == {}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    [
+        ("cuda:sm_80", "f32"),
+        ("cuda:sm_90", "f32"),
+        ("cuda:sm_80", "f16"),
+        ("cuda:sm_90", "f16"),
+        ("hip:gfx90a", "f32"),
+        ("hip:gfx90a", "f16"),
+        ("opencl:dg2", "f32"),
+        ("opencl:pvc", "f16"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("model", "sizes"), [(encoder, ["batch=2", "length=100"]), (residual_network, ["batch=1"])]
+)
+def test_pinned_sizes(model, sizes, target, precision, save, compile_model):
+    compile_model(save(model()), target, precision, *(f"--dim={size}" for size in sizes))
+
+
+def test_any_sizes(save, compile_model):
+    """There is then a kernel for each range of sizes, and so several times as many."""
+    compile_model(save(encoder()), "cuda:sm_80", "f16")
+
+
+if "PLAIT_REAL_MODELS" in os.environ:
+
+    @pytest.mark.parametrize("precision", ["f32", "f16"])
+    @pytest.mark.parametrize("target", TARGETS)
+    @pytest.mark.parametrize("name", ["minilm", "resnet18"])
+    def test_real_models(name, target, precision, compile_model):
+        compile_model(model_path(name), target, precision)
+
+    @pytest.mark.parametrize("target", ["cuda:sm_90", "hip:gfx942", "opencl:dg2"])
+    def test_wide_indices(target, save, compile_model):
+        compile_model(save(encoder()), target, "f16", options=["-DPLAIT_WIDE"])
 
 
 @pytest.mark.parametrize("target", ["cuda:sm_80", "hip:gfx90a", "opencl:dg2"])

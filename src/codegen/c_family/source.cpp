@@ -204,7 +204,8 @@ class KernelPrinter {
     const std::string counter = out_.define(loop.var);
     const std::string body = out_.block([&] {
       print(loop.body);
-      if (loop.proceed.defined()) line("if ({}) break;", out_.evaluate({!loop.proceed})[0].text);
+      if (loop.proceed.defined())
+        line("if ({}) break;", prefix("!", out_.evaluate({loop.proceed})[0]).text);
     });
     if (loop.kind == Unrolled) line("#pragma unroll");
     line("for ({} {} = {}; {}; ++{}) {}", out_.type_of(loop.var), counter, bounds[0].text,
