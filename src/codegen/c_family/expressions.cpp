@@ -16,11 +16,17 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
+/// It never gets a name, so that a sum can subtract it.
+bool is_index_product(Expr e) { return e.op() == Op::Mul && e.type().is_index(); }
+
 std::unordered_map<Expr, int> count_uses(const Exprs& roots) {
   std::unordered_map<Expr, int> uses;
   for (const Expr root : roots) ++uses[root];
-  for (const Expr e : ir::subexpressions(roots)) {
-    for (const Expr arg : e.args()) ++uses[arg];
+  Exprs users_first = ir::subexpressions(roots);
+  std::ranges::reverse(users_first);
+  for (const Expr e : users_first) {
+    const int times = is_index_product(e) ? uses[e] : 1;
+    for (const Expr arg : e.args()) uses[arg] += times;
   }
   return uses;
 }
@@ -116,7 +122,7 @@ bool Expressions::deserves_name(Expr e, const Code& code, int uses) const {
   constexpr size_t kLong = 72;
   // These have effects, and so must be evaluated once, whichever way a choice goes.
   if (e.op() == Op::Checked || e.op() == Op::Call) return true;
-  if (e.type().is_index() && e.op() == Op::Mul) return false;
+  if (is_index_product(e)) return false;
   const bool is_simple = e.type().is_index() && e.op() == Op::Add && code.text.size() <= kShort;
   return (uses > 1 && !is_simple) || code.text.size() > kLong;
 }
