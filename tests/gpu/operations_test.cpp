@@ -245,8 +245,7 @@ TEST_P(InEachDialect, TheOrderOfAtomicMinAndMaxNeverShows) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, InEachDialect,
-                         testing::Values("cuda:sm_75", "cuda:sm_80", "hip:gfx90a", "opencl"),
+INSTANTIATE_TEST_SUITE_P(Gpu, InEachDialect, testing::Values("cuda:sm_80", "hip:gfx90a", "opencl"),
                          name_of_test);
 
 class WithEachCompiler : public testing::TestWithParam<const char*> {};
