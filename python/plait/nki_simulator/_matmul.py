@@ -20,6 +20,21 @@ from plait.nki_simulator._tensor import Tensor
 
 _FULL_WIDTH = frozenset({DType.FLOAT32, DType.TFLOAT32})
 _KEEP = 255  # In a shuffle's mask: leave this partition as it is.
+_BLAS_BLOCK = 2**18  # The most multiply-adds for which OpenBLAS wakes no other thread.
+_BLAS_ROWS = 64
+
+
+def _product(left: Array, right: Array) -> Array:
+    """In blocks: on a busy machine, waiting for BLAS's threads made a tile 8 times slower."""
+    (depth, m), n = left.shape, right.shape[1]
+    width = _BLAS_BLOCK // (depth * min(m, _BLAS_ROWS))
+    product = np.empty((m, n), np.float32)
+    for row in range(0, m, _BLAS_ROWS):
+        rows = slice(row, row + _BLAS_ROWS)
+        for column in range(0, n, width):
+            columns = slice(column, column + width)
+            np.matmul(left[:, rows].T, right[:, columns], out=product[rows, columns])
+    return product
 
 
 def _earlier_sums(core: Core, dst: Tensor, accumulate: bool | None) -> Array | None:
@@ -85,7 +100,7 @@ def nc_matmul(
     for promised, values in ((is_stationary_onezero, left), (is_moving_onezero, right)):
         if promised and not np.isin(values, (0, 1)).all():
             core.refuse(Rule.RANGE, "an operand that is declared onezero holds other values")
-    product = (left.T @ right).reshape(dst.shape)
+    product = _product(left, right).reshape(dst.shape)
     if (earlier := _earlier_sums(core, dst, accumulate)) is not None:
         product += earlier
     core.write(dst, product)
