@@ -96,9 +96,13 @@ Array borrow_array(nb::handle object) {
   using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
   auto dense = std::make_shared<Dense>();
   DType dtype{};
-  if (nb::try_cast(object, *dense, /*convert=*/false)) {
-    dtype =
-        find_dtype([&](DType d) { return to_dlpack(d) == dense->dtype() && !crosses_as_bits(d); });
+  const auto is_its_own = [&](DType d) {
+    return to_dlpack(d) == dense->dtype() && !crosses_as_bits(d);
+  };
+  // From NumPy 2.5, the cast succeeds for some types of ml_dtypes too.
+  if (nb::try_cast(object, *dense, /*convert=*/false) &&
+      std::ranges::any_of(all_dtypes(), is_its_own)) {
+    dtype = find_dtype(is_its_own);
   } else {
     const nb::object name_and_bits = values_function("to_bits")(object);
     const std::string name = encode(name_and_bits[0]);
