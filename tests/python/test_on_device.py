@@ -4,7 +4,8 @@ import os
 import subprocess
 
 import pytest
-from platforms import BUILD, PLATFORMS, chosen
+
+from platforms import BUILD, PLATFORMS, REAL, chosen
 
 TESTS = BUILD / "tests/plait_device_tests"
 # PoCL takes seconds over each of these kernels, and checks less than Oclgrind does.
@@ -25,8 +26,17 @@ def run(name, selection, *flags):
     )
 
 
-@pytest.mark.parametrize("name", PLATFORMS_TO_RUN)
-def test_every_schedule(name):
+# In parts, which pytest-xdist can run side by side where there is hardware.
+PARTS = {name: 8 if name in REAL else 1 for name in PLATFORMS_TO_RUN}
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(
+    ("name", "part"), [(name, n) for name in PARTS for n in range(PARTS[name])]
+)
+def test_every_schedule(name, part, monkeypatch):
+    monkeypatch.setenv("GTEST_TOTAL_SHARDS", str(PARTS[name]))
+    monkeypatch.setenv("GTEST_SHARD_INDEX", str(part))
     # Without matrix instructions, rounded operands take the same schedules as any others.
     done = run(name, "-Rounded/*" if PLATFORMS[name].target == "opencl" else "*")
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[:4000]

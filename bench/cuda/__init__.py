@@ -1,0 +1,1 @@
+"""The CUDA tests, and benchmarks against PyTorch. Nothing is downloaded."""
