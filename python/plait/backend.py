@@ -48,15 +48,19 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        return _target_for(device) is not None
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
-        if not cls.supports_device(device):
-            raise DeviceError(f'there is no device {device!r}; the backend runs on "CPU"')
+        target = _target_for(device)
+        if target is None:
+            raise DeviceError(
+                f'there is no device {device!r}; the backend runs on "CPU", and on "CUDA:N" '
+                "where `plait targets` lists that device"
+            )
         # ONNX's test runner hands a case's tolerances to the backend along with its options.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-        return PreparedModel(plait.compile(model, **options))
+        return PreparedModel(plait.compile(model, **{"target": target, **options}))
 
     @classmethod
     def run_node(
@@ -80,6 +84,14 @@ class Backend(base.Backend):
         opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
         model = helper.make_model(graph, opset_imports=opsets)
         return cls.prepare(model, device, **kwargs).run(feeds)
+
+
+def _target_for(device: str) -> str | None:
+    kind, _, number = device.partition(":")
+    if kind != "CUDA":
+        return "cpu" if kind == "CPU" else None
+    name = "cuda" if number in ("", "0") else f"cuda@{number}"
+    return name if any(info.name == name and info.runs for info in plait.targets()) else None
 
 
 def _declaration(name: str, array: Any) -> onnx.ValueInfoProto:

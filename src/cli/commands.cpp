@@ -58,8 +58,9 @@ void run_command(const Request& request) {
                                 ? "compiled and ran in " + seconds_text(compile_time + run_time)
                                 : fmt::format("compiled in {}, ran in {}",
                                               seconds_text(compile_time), seconds_text(run_time));
+  const std::string& target = request.options.target;
   fmt::print("{}, {} on {}\n", count_text(program.kernels().size(), "kernel"), times,
-             count_text(program.threads(), "thread"));
+             target.starts_with("cpu") ? count_text(program.threads(), "thread") : target);
 }
 
 void bench_command(const Request& request) {

@@ -48,7 +48,7 @@ int count() {
   constexpr const char* kNames[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"};
   void* library = open_library(kNames, kPlaces);
   if (library == nullptr) {
-    fault("AMD's HIP runtime is not installed (%s)", last_fault());
+    fault("AMD's HIP runtime, of ROCm 6 or later, is not installed (%s)", last_fault());
     return 0;
   }
   return bind(library, driver) && bind(library, amd) ? StreamDevice::count(driver, "AMD") : 0;

@@ -6,7 +6,7 @@ namespace {
 
 constexpr int64_t kClearStatus[4] = {};
 /// A long loop waits now and then, so that it neither fills memory nor runs on after a failure.
-constexpr int64_t kLargestBatch = 4096;
+constexpr int64_t kMostLaunchesAhead = 4096;
 
 bool require(plait_call& call, bool succeeded) {
   if (!succeeded) call.status = PLAIT_DEVICE_FAILED;
@@ -60,7 +60,7 @@ void plait_lane::launch(plait_call& call, int64_t launch, const int64_t* args, i
   }
   if (call.after_launch != nullptr || call.seconds != nullptr) {
     run_now(call, launch, args);
-  } else if (batch_.size() == kLargestBatch) {
+  } else if (++launches_ahead_ == kMostLaunchesAhead) {
     synchronize(call);
   }
 }
@@ -111,6 +111,7 @@ void plait_lane::synchronize(plait_call& call, std::span<const Transfer> wanted)
       (!may_have_failed_ || fetch({status_copy_, status_.memory, sizeof(status_copy_)})) &&
       device_.finish(queue_);
   batch_.clear();
+  launches_ahead_ = 0;
   if (!require(call, finished) || !may_have_failed_) return;
   may_have_failed_ = false;
   if (status_copy_[0] == 0) return;

@@ -50,6 +50,7 @@ struct plait_lane {
   plait::runtime::DeviceArena arena_;
   plait::runtime::Batch batch_;
   plait::runtime::Submitter submitter_;
+  int64_t launches_ahead_ = 0;  ///< Since the host last waited.
   plait::runtime::List<Transfer> uploads_;
   plait::runtime::List<Transfer> downloads_;
 

@@ -84,6 +84,9 @@ void* open_library(std::span<const char* const> names, const Places& places) {
     if (void* library = search.open_on_path(name)) return library;
   }
   for (const char* name : names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD)) return library;
+  }
+  for (const char* name : names) {
     if (void* library = search.open(name)) return library;
     if (void* library = search.open_in(places, name)) return library;
   }

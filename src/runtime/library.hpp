@@ -12,8 +12,9 @@ struct Places {
   std::span<const char* const> in_packages;  ///< Under each folder of Python's packages.
 };
 
-/// Opens the first of `names` in the folders of PLAIT_LIBRARY_PATH; or else the first that the
-/// system's loader finds, or that is in one of the places. It is never closed.
+/// Opens the first of `names` in the folders of PLAIT_LIBRARY_PATH; or else one that the process
+/// has loaded, so as to share its streams; or else the first that the system's loader finds, or
+/// that is in one of the places. It is never closed.
 void* open_library(std::span<const char* const> names, const Places& places = {});
 
 /// Adds a folder of Python's packages to those that `open_library` tries.

@@ -135,7 +135,8 @@ Cpu find_cpu(std::string_view name) {
     fail<UnsupportedError>("there is no back end for the target {}; the targets are {}",
                            quote(name), names);
   }
-  fail<InputError>("unknown target {}; the targets are {}", quote(name), names);
+  fail<InputError>("unknown target {}; the CPUs are {}, and `plait targets` lists the rest",
+                   quote(name), names);
 }
 
 std::string why_cannot_run(const Cpu& cpu) {

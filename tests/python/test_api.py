@@ -309,3 +309,14 @@ def test_the_library_exports_only_its_own_interface():
     names = [line.split(maxsplit=2)[2] for line in table.splitlines()]
     assert any(name.startswith("plait::compile(") for name in names)
     assert [name for name in names if not name.split(" for ")[-1].startswith("plait::")] == []
+
+
+def test_a_scalar_input_takes_pythons_numbers():
+    program = plait.compile(
+        models.parse("g (float a, int8 b) => (float x, int8 y) { x = Neg(a) y = Neg(b) }")
+    )
+    assert program(0.5, 3) == (-0.5, -3)
+    assert program(2, True) == (-2, -1)
+    for wrong in (3.0, 128, 2**70):
+        with pytest.raises(plait.InputError, match='"b" is of type i8'):
+            program(0.5, wrong)

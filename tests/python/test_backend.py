@@ -36,9 +36,9 @@ def test_a_node_runs_at_the_opset_that_is_asked_for():
 
 def test_other_devices_are_refused():
     assert backend.supports_device("CPU")
-    assert not backend.supports_device("CUDA:0")
+    assert not backend.supports_device("CUDA:99")
     with pytest.raises(plait.DeviceError, match="CUDA"):
-        backend.prepare(build("float[3] x", "y = Neg(x)"), "CUDA")
+        backend.prepare(build("float[3] x", "y = Neg(x)"), "CUDA:99")
 
 
 def test_onnx_is_imported_only_for_the_backend(python_stderr):

@@ -111,7 +111,7 @@ def test_each_device_is_used_by_its_number(target):
         assert y.device == name
         np.testing.assert_array_equal(y.numpy(), -normal(5))
     assert double["contexts"] == contexts
-    with pytest.raises(plait.DeviceError, match="there is no .* device 7"):
+    with pytest.raises(plait.DeviceError, match=r"there is no .* device 7"):
         plait.compile(chain_model(), f"{target}@7")
     named, found = ("cuda:sm_80@1", "sm_75") if target == "cuda" else ("hip:gfx942", "gfx90a")
     with pytest.raises(plait.DeviceError, match=f"is {found}"):
@@ -120,7 +120,8 @@ def test_each_device_is_used_by_its_number(target):
 
 FALLIBLE = {
     "cuda": """compile cuModuleLoadData cuModuleGetFunction cuMemAlloc_v2 cuStreamCreate
-        cuMemcpyHtoDAsync_v2 cuLaunchKernel cuGraphLaunch cuMemcpyDtoHAsync_v2 cuStreamSynchronize""",
+        cuMemcpyHtoDAsync_v2 cuLaunchKernel cuGraphLaunch cuMemcpyDtoHAsync_v2
+        cuStreamSynchronize""",
     "hip": """compile hipModuleLoadData hipMalloc hipStreamCreateWithFlags hipMemcpyHtoDAsync
         hipModuleLaunchKernel hipMemcpyDtoHAsync""",
 }

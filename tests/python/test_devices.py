@@ -1,6 +1,7 @@
 """Programs on every kind of device: what they compute, and how they fail."""
 
 import functools
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import plait
 from graphs import assert_results, build, normal
-from platforms import EMULATED, POCL, REAL, on
+from platforms import BUILD, EMULATED, POCL, REAL, on
 
 EVERYWHERE = (*POCL, "oclgrind", *EMULATED, *REAL)
 W = normal(8, 5)
@@ -118,6 +119,21 @@ def test_a_loop_stacks_slices_of_any_size(target):
         x = normal(n)
         sums = np.arange(2, trips + 2)[:, None] * x
         assert_results(program, {"trips": np.int64(trips), "x": x}, sums[-1], sums**2)
+
+
+@on("emulated-cuda", "cuda")
+def test_the_onnx_backend_has_the_device(target):
+    prepared = plait.backend.prepare(build("float[n] x", "y = Neg(x)"), "CUDA:0")
+    assert "__global__" in prepared.program.kernels[0].source
+    np.testing.assert_array_equal(prepared.run([normal(5)])[0], -normal(5))
+
+
+def test_the_runtime_needs_no_cpp_library(tmp_path):
+    objects = list(BUILD.glob("CMakeFiles/plait_objects.dir/src/runtime/*.o"))
+    assert objects
+    subprocess.run(
+        ["cc", "-shared", "-Wl,--no-undefined", *objects, "-o", tmp_path / "r.so"], check=True
+    )
 
 
 def test_a_named_architecture_compiles_without_its_device():
