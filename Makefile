@@ -1,13 +1,14 @@
 # The way in on Debian 12. Each target installs what it lacks; docs/development.md has the details.
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
-.PHONY: test-packages vendors
+.PHONY: test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
 .NOTPARALLEL:
 
 PYTHON ?= python3
 BUILD := build/default
 VENV := .venv/bin
 CONDA_HIP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plait-dev/hip
+CONDA_POCL := $(dir $(CONDA_HIP))pocl
 ROCM_PATH ?= $(CONDA_HIP)
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-dev python3-venv \
@@ -60,6 +61,24 @@ vendors: build test-packages .venv/installed-bench $(ROCM_PATH)/lib/libhiprtc.so
 
 $(CONDA_HIP)/lib/libhiprtc.so:
 	micromamba create --quiet --yes --prefix $(CONDA_HIP) -c conda-forge hip-runtime-amd=6.3
+
+DEVICE_SUITE = PYTHONPATH=$(BUILD)/python:. $(VENV)/python tests/python/device_suite.py
+
+test-opencl: build test-packages .venv/installed-bench
+	$(DEVICE_SUITE) pocl $(ARGS)
+
+test-newer-pocl: build test-packages .venv/installed-bench $(CONDA_POCL)/lib/libpocl.so
+	PLAIT_TEST_PLATFORMS=newer-pocl $(VENV)/python -m pytest -q -m device
+	$(DEVICE_SUITE) newer-pocl -k '^model/' $(ARGS)
+
+$(CONDA_POCL)/lib/libpocl.so:
+	micromamba create --quiet --yes --prefix $(CONDA_POCL) -c conda-forge pocl-cpu=7.1
+
+bench-cuda: build
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.cuda $(ARGS)
+
+pack-cuda: build
+	$(VENV)/python tools/pack_cuda.py
 
 clean:
 	rm -rf build
