@@ -68,7 +68,8 @@ struct Plan {
 };
 
 /// The tensor as a contraction, if it has the form that this processor's register tiles take.
-inline std::optional<ir::Contraction> as_contraction(ir::Tensor tensor, const target::Cpu& cpu) {
+inline std::optional<ir::PackedContraction> as_contraction(ir::Tensor tensor,
+                                                           const target::Cpu& cpu) {
   return ir::match_packed(tensor, cpu.lanes(tensor.dtype()), target::kMostTileVectors);
 }
 

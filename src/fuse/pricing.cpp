@@ -42,6 +42,8 @@ int cost_of_one_piece(Expr body) {
   return std::max(cost_of_one_piece(body.arg(1)), cost_of_one_piece(body.arg(2)));
 }
 
+int steps_at_once(const PackedContraction& c) { return c.is_dot() ? c.group : 1; }
+
 double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
@@ -61,7 +63,8 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   }
   const Reduction reduction = reduction_of(tensor.body());
   const auto steps = double(at_scale(volume(reduction.axes), scale));
-  if (as_contraction(tensor, cpu)) return (steps + 8) / cpu.lanes(tensor.dtype()) / cpu.fma_ports;
+  if (const auto c = as_contraction(tensor, cpu))
+    return (steps / steps_at_once(*c) + 8) / cpu.lanes(tensor.dtype()) / cpu.fma_ports;
   int per_step = 0;
   for (Expr value : reduction.values) per_step += cost_of(value) + 1;
   return (2 + steps * 0.2 * per_step) / lanes;
@@ -143,7 +146,7 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
         .element_bytes = size_of(stage.tensor.dtype()),
         .cycles = cycles_per_element(stage.tensor, scale, cpu)};
     if (const auto c = as_contraction(stage.tensor, cpu)) {
-      footprint.depth = at_scale(volume(c->depth), scale);
+      footprint.depth = ceil_div(at_scale(volume(c->depth), scale), steps_at_once(*c));
       footprint.grain = c->panel_width();
       footprint.rows =
           mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });

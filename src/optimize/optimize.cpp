@@ -1,6 +1,7 @@
 #include "optimize/optimize.hpp"
 
 #include "ir/widen.hpp"
+#include "optimize/integers.hpp"
 #include "optimize/rewrite.hpp"
 
 namespace plait::optimize {
@@ -9,7 +10,7 @@ ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
   ir::Graph result = ir::widen(round_operands(graph, target));
   for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
   result = normalize(result);
-  if (!target.gpu) result = use_winograd(result, target.cpu);
+  if (!target.gpu) result = use_winograd(use_integers(result, target.cpu), target.cpu);
   result = normalize(inline_maps(result, target.gpu ? Pads::Kept : Pads::Filled));
   if (!target.policy().exact) result = divide_after_sums(result);
   result = choose_layouts(split_axes(result));

@@ -1,13 +1,17 @@
 // Packing is more tensors: a constant one is computed once, when the model is compiled, and any
 // other is a producer like the rest, which fusion places in a tile loop.
 #include <algorithm>
+#include <unordered_map>
 
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/encoding.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
+#include "optimize/values.hpp"
 #include "target/tiles.hpp"
 
 namespace plait::optimize {
@@ -28,6 +32,88 @@ bool is_worth_repeating(Tensor tensor) {
          find_all(tensor.body(), Op::Checked).empty();
 }
 
+Expr guarded(Expr value, Expr guard) {
+  if (guard.is_true()) return value;
+  return rewrite(value, [&](Expr e) {
+    return e.op() == Op::Read ? read(tensor_of(e), indices_of(e), guard_of(e) & guard, fill_of(e))
+                              : e;
+  });
+}
+
+/// The last `count` axes of a sum, taken as one and cut into groups.
+class Grouping {
+ public:
+  Grouping(const Exprs& depth, size_t count, int size)
+      : old_(depth.end() - static_cast<ptrdiff_t>(count), depth.end()),
+        outer_(depth.begin(), depth.end() - static_cast<ptrdiff_t>(count)),
+        member_(depth[0].context()->axis(size)) {
+    const Expr groups = ceil_div(volume(old_), size);
+    if (groups == Expr(1)) return;
+    outer_.push_back(depth[0].context()->axis(groups));
+    first_ = outer_.back() * size;
+  }
+
+  /// The sum's axes are now these, and then `member`.
+  const Exprs& outer() const { return outer_; }
+  Expr member() const { return member_; }
+  Exprs depth() const {
+    Exprs all = outer_;
+    all.push_back(member_);
+    return all;
+  }
+
+  /// A formula over the old axes, at one member of each group.
+  Expr at(Expr formula, Expr member) const {
+    const Expr step = first_ + member;
+    return substitute(formula, old_,
+                      old_.size() == 1 ? Exprs{step} : unflatten(step, mapped(old_, extent_of)));
+  }
+
+  /// A group's values side by side, `bits` each. Members beyond the end of the sum are 0.
+  Expr word(Expr value, int bits) const {
+    const auto size = static_cast<int>(extent_of(member_).bits());
+    Expr word;
+    for (int member = 0; member < size; ++member) {
+      const Expr exists = first_ + member < volume(old_);
+      const Expr code = select(exists, cast(DType::U32, guarded(at(value, member), exists)), 0);
+      const Expr field = (code & ((1 << bits) - 1)) << member * bits;
+      word = member == 0 ? field : word | field;
+    }
+    return cast(size * bits == bit_width(DType::U16) ? DType::U16 : DType::U32, word);
+  }
+
+ private:
+  Exprs old_;
+  Exprs outer_;
+  Expr member_;
+  Expr first_ = 0;
+};
+
+/// The type that a dot product takes `a` in, and the one that `b` is stored in.
+struct DotTypes {
+  DType a;
+  DType b;
+};
+
+std::optional<DotTypes> dot_types(const Contraction& c, target::Dot dot) {
+  if (c.a.dtype() != DType::I32 || dot == target::Dot::None) return std::nullopt;
+  const Range a = value_range(c.a);
+  const Range b = value_range(c.b);
+  const DType byte = dot == target::Dot::MixedBytes ? DType::U8 : DType::I8;
+  if (dot != target::Dot::Pairs && fits(a, byte) && fits(b, DType::I8)) return {{byte, DType::I8}};
+  if (dot == target::Dot::SignedBytes || !fits(a, DType::I16) || !fits(b, DType::I16))
+    return std::nullopt;
+  const bool stays_in_bytes = tensor_of(c.b).is_constant() && fits(b, DType::I8);
+  return {{DType::I16, stays_in_bytes ? DType::I8 : DType::I16}};
+}
+
+/// `sum(depth..., a * weight)`, in the form of `match_packed`.
+struct Factors {
+  Expr a;
+  Expr weight;
+  Exprs depth;
+};
+
 class Packer {
  public:
   Packer(Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
@@ -37,8 +123,10 @@ class Packer {
     if (draft.axes.empty()) return;
     const auto c = best_contraction(draft.body, draft.axes);
     if (c && c->column == draft.axes.back()) {
+      const Factors factors = factors_of(*c, draft.axes);
       Reduction sum = reduction_of(draft.body);
-      sum.values = {with_fixed_strides(*c, draft.axes) * in_panels(*c)};
+      sum.axes = factors.depth;
+      sum.values = {factors.a * factors.weight};
       draft.body = reduce(sum);
       return;
     }
@@ -50,47 +138,127 @@ class Packer {
 
  private:
   /// Equal packings, as of weights that two nodes share, are made once.
-  Tensor packed(const Exprs& axes, Expr body) {
-    const Tensor made = define_over(context_, axes, body, label_);
-    const auto twin = std::ranges::find_if(made_, [&](Tensor other) {
-      return other.body() == made.body() && other.shape() == made.shape();
-    });
-    return twin != made_.end() ? *twin : made_.emplace_back(made);
+  Tensor packed(const Exprs& axes, Expr body) { return packed(axes, body, label_); }
+  Tensor packed(const Exprs& axes, Expr body, const Label& label) {
+    const Tensor made = define_over(context_, axes, body, label);
+    std::vector<Tensor>& twins = made_[made.body()];
+    const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
+    return twin != twins.end() ? *twin : twins.emplace_back(made);
   }
 
-  Expr with_fixed_strides(const Contraction& c, const Exprs& axes) {
-    if (has_fixed_strides(c.a, c.depth)) return c.a;
+  Factors factors_of(Contraction c, const Exprs& axes) {
+    if (!has_fixed_strides(c.a, c.depth)) c.a = in_rows(c, axes);
+    if (const auto types = dot_types(c, cpu_.dot)) return for_dot_products(c, axes, *types);
+    if (tensor_of(c.b).is_constant() && volume(c.depth).is_literal()) {
+      if (const auto encoding = find_encoding(c.b, c.depth.back())) {
+        if (const auto factors = encoded(c, *encoding)) return *factors;
+      }
+    }
+    return {c.a, in_panels(c, c.depth, source_of(c)), c.depth};
+  }
+
+  static Expr source_of(const Contraction& c) {
+    return is_worth_repeating(tensor_of(c.b)) ? expand_read(c.b) : c.b;
+  }
+
+  /// A read of a copy of `a`, in which each sum's elements are consecutive.
+  Expr in_rows(const Contraction& c, const Exprs& axes) {
     Exprs used = filtered(axes, [&](Expr axis) { return depends_on(c.a, axis); });
     append(used, c.depth);
     return packed(used, c.a)(used);
   }
 
-  /// See `match_packed`. The last panel is filled out with values that no result depends on.
-  Expr in_panels(const Contraction& c) {
+  /// A read of `value`, laid out over those depth axes. The last panel is filled out with values
+  /// that no result depends on.
+  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value) {
     const Expr columns = extent_of(c.column);
     const DType dtype = c.b.dtype();
     const int width =
         cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns.integer().value_or(0));
     const Expr panel = context_.axis(ceil_div(columns, width));
     const Expr lane = context_.axis(width);
-    const Expr source = is_worth_repeating(tensor_of(c.b)) ? expand_read(c.b) : c.b;
+    const Expr source = source_of(c);
     const auto arranged = [&](Expr outer, Expr inner) {
       Exprs indices = filtered(c.batch, [&](Expr axis) { return depends_on(source, axis); });
       indices.push_back(outer);
-      append(indices, c.depth);
+      append(indices, depth);
       indices.push_back(inner);
       return indices;
     };
     const Expr column = panel * width + lane;
-    const Expr element = guarded(substitute(source, {{c.column, column}}), column < columns);
+    const Expr element = guarded(substitute(value, {{c.column, column}}), column < columns);
     return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
   }
 
-  static Expr guarded(Expr value, Expr guard) {
-    return rewrite(value, [&](Expr e) {
-      return e.op() == Op::Read ? read(tensor_of(e), indices_of(e), guard_of(e) & guard, fill_of(e))
-                                : e;
-    });
+  Factors for_dot_products(const Contraction& c, const Exprs& axes, DotTypes types) {
+    const int size = size_of(DType::I32) / size_of(types.a);
+    const Expr last = c.depth.back();
+    const Exprs indices = indices_of(c.a);
+    const auto moves = [&](Expr index) { return depends_on(index, last); };
+    const bool is_contiguous = !indices.empty() && !moves(indices.back() - last) &&
+                               std::none_of(indices.begin(), indices.end() - 1, moves);
+    const Expr a = is_contiguous ? c.a : in_rows(c, axes);
+
+    const Grouping groups(c.depth, 1, size);
+    const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
+    const Tensor narrow = narrowed(tensor_of(a), types.a, excess);
+    const Exprs grouped =
+        mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
+    const int bits = bit_width(types.b);
+    const Expr words = in_panels(c, groups.outer(), groups.word(source_of(c), bits));
+    return {cast(DType::I32, narrow(grouped)), field_of(words, groups.member(), bits, true),
+            groups.depth()};
+  }
+
+  /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
+  Tensor narrowed(Tensor tensor, DType dtype, Expr excess) {
+    Exprs axes = tensor.axes();
+    if (excess != Expr(0)) axes.back() = context_.axis(tensor.shape().back() + excess);
+    const Expr element = read(tensor, axes, axes.back() < tensor.shape().back(), 0);
+    return packed(axes, cast(dtype, is_expandable(element) ? expand_read(element) : element),
+                  {.origins = tensor.label().origins});
+  }
+
+  /// Nothing if the parameters change too often, or not in step with `a`.
+  std::optional<Factors> encoded(const Contraction& c, const Encoding& encoding) {
+    constexpr int64_t kShortestBlock = 8;
+    const auto varies = [&](Expr axis) {
+      return std::ranges::any_of(encoding.parameters,
+                                 [&](const Part& part) { return depends_on(part.value, axis); });
+    };
+    const auto start = std::find_if(c.depth.rbegin(), c.depth.rend(), varies).base();
+    const Exprs blocks(c.depth.begin(), start);
+    const Exprs block(start, c.depth.end());
+    const size_t contiguous = std::min(contiguous_axes(c.a, c.depth), block.size());
+    const int64_t length = volume(block).bits();
+    if (!blocks.empty() && (contiguous < block.size() || length < kShortestBlock ||
+                            length > PackedContraction::kLongestBlock)) {
+      return std::nullopt;
+    }
+
+    Factors factors = with_codes(c, encoding, contiguous);
+    Substitution stored{{encoding.codes.var, cast(encoding.codes.var.type(), factors.weight)}};
+    for (const Part& part : encoding.parameters)
+      stored[part.var] = in_panels(c, blocks, part.value);
+    factors.weight = substitute(encoding.formula, stored);
+    return factors;
+  }
+
+  /// With the codes as the weight. Those of 4 bits fill words, if the last `most_axes` allow that.
+  Factors with_codes(const Contraction& c, const Encoding& encoding, size_t most_axes) {
+    const int bits = bit_width(encoding.dtype);
+    const int size = bit_width(DType::U32) / bits;
+    for (size_t count = 1; bits < 8 && count <= most_axes; ++count) {
+      if (volume({c.depth.end() - static_cast<ptrdiff_t>(count), c.depth.end()}).bits() % size != 0)
+        continue;
+      const Grouping groups(c.depth, count, size);
+      const Expr a = groups.at(c.a, groups.member());
+      if (!has_fixed_strides(a, groups.depth())) break;
+      const Expr words = in_panels(c, groups.outer(), groups.word(encoding.codes.value, bits));
+      return {a, field_of(words, groups.member(), bits, is_signed(encoding.dtype)), groups.depth()};
+    }
+    const DType dtype = bits < 8 ? DType::I8 : encoding.dtype;
+    return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value)), c.depth};
   }
 
   /// The same read, of a copy of the constant in which the reader's last axis is the last
@@ -116,7 +284,7 @@ class Packer {
   Context& context_;
   const target::Cpu& cpu_;
   Label label_;
-  std::vector<Tensor> made_;
+  std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
 };
 
 }  // namespace

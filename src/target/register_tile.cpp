@@ -11,9 +11,15 @@ constexpr int kMostRows = 8;
 
 }  // namespace
 
-int tile_rows(const Cpu& cpu, int vectors) {
+int tile_rows(const Cpu& cpu, int vectors, int temporaries) {
   // Beside the accumulators live one row of the panel and the broadcast elements.
-  return std::min((cpu.registers - vectors - cpu.spare_registers) / vectors, kMostRows);
+  const int left = cpu.registers - vectors - cpu.spare_registers - temporaries;
+  return std::clamp(left / vectors, 1, kMostRows);
+}
+
+int decoding_rows(const Cpu& cpu, int vectors) {
+  // Each vector also keeps its codes and a scale.
+  return std::min(tile_rows(cpu, vectors, 2 * vectors), 4);
 }
 
 int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns) {

@@ -15,10 +15,13 @@ inline constexpr int kMostTileVectors = 4;
 
 /// The vectors across a contraction's register tile, for that many columns; 0 if they are unknown.
 int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns);
-/// The rows of a register tile that is that many vectors across.
-int tile_rows(const Cpu& cpu, int vectors);
+/// The rows of a register tile that is that many vectors across, beside some temporaries.
+int tile_rows(const Cpu& cpu, int vectors, int temporaries = 0);
 /// The steps of a sum that one pass takes, so that its piece of a panel stays in the first cache.
 int64_t depth_block(const Cpu& cpu, int vectors);
+
+/// Up to this many rows, a tile decodes its weights in registers. More share a decoded copy.
+int decoding_rows(const Cpu& cpu, int vectors);
 
 /// `products` contractions of [rows, channels] by constant [channels, columns].
 struct ConvolutionWork {

@@ -6,9 +6,11 @@
 
 #include "base/narrow.hpp"
 #include "base/support.hpp"
+#include "codegen/llvm/dot.hpp"
 #include "codegen/llvm/operations.hpp"
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
+#include "ir/dot.hpp"
 #include "ir/fold.hpp"
 
 namespace plait::codegen {
@@ -119,7 +121,9 @@ Value Expressions::evaluate(Expr e) {
       return element_address(builder_, e.dtype(), args[0], args[1]);
     }
     case Op::Shuffle: return shuffle(e);
-    case Op::Call: return builder_.call(e.name(), builder_.type(type), values(e.args()));
+    case Op::Call:
+      if (e.name() == ir::kAddDots) return add_dots(builder_, e, values(e.args()));
+      return builder_.call(e.name(), builder_.type(type), values(e.args()));
     case Op::Operand:
     case Op::Read:
     case Op::Reduce:

@@ -168,9 +168,25 @@ Value on_integers(Builder& builder, Op op, Type type, const Values& operands) {
   }
 }
 
+/// For integers whose bounds a float holds exactly.
+Value clamp_and_convert(Builder& builder, Value value, Type from, Type to) {
+  const auto keep_if = [&](LLVMRealPredicate predicate, double bound) {
+    Value limit = builder.real(from, bound);
+    value = builder.select(builder.compare(predicate, value, limit), value, limit);
+  };
+  // A NaN fails the first of these tests, and so becomes 0.
+  if (is_signed(to.element)) keep_if(LLVMRealORD, 0);
+  keep_if(LLVMRealOGT, ir::lowest(to.element).real());
+  keep_if(LLVMRealOLT, ir::highest(to.element).real());
+  Value wide =
+      LLVMBuildFPToSI(builder, value, builder.type(Type(DType::I32).with_lanes(to.lanes)), "");
+  return LLVMBuildTrunc(builder, wide, builder.type(to), "");
+}
+
 /// LLVM has saturating conversions too, but on x86 it does those a lane at a time.
 Value saturate(Builder& builder, Value value, Type from, Type to) {
   const bool has_sign = is_signed(to.element);
+  if (bits_of(to) < bits_of(DType::I32)) return clamp_and_convert(builder, value, from, to);
   const double limit = std::ldexp(1.0, has_sign ? bits_of(to) - 1 : bits_of(to));
   Value result =
       LLVMBuildCast(builder, has_sign ? LLVMFPToSI : LLVMFPToUI, value, builder.type(to), "");

@@ -240,9 +240,7 @@ Operators microsoft_quantized_operators() {
       {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
       {"MatMulIntegerToFloat", matmul_integer_to_float},
       {"QGemm", gemm},
-      {"MatMulNBits", matmul_nbits,
-       "2, 4 or 8 bits, not prepacked or empty. The weights are dequantized once, and take the "
-       "memory of floats."},
+      {"MatMulNBits", matmul_nbits, "2, 4 or 8 bits, not prepacked or empty."},
       {"GatherBlockQuantized", gather_block_quantized,
        "Codes packed into bytes must be quantized along the last axis."},
   };

@@ -4,6 +4,9 @@
 //   for each block of the sum, small enough for a piece of panel to stay in the first cache
 //     for each panel
 //       one pass of all the rows, in register tiles
+//
+// An encoded panel is decoded in registers if the rows are few. Otherwise each piece is decoded
+// into the first cache, just before its pass.
 #include "schedule/cpu/contraction.hpp"
 
 #include "base/support.hpp"
@@ -17,12 +20,14 @@ using namespace ir;
 
 namespace {
 
-/// The sum's loops, with neighbours that are contiguous in `a` joined.
+/// The sum's loops, with neighbours that are contiguous in `a` joined. A block that has
+/// parameters of its own stays the innermost loop.
 std::vector<DepthLoop> depth_loops(const PackedSum& sum) {
   std::vector<DepthLoop> loops;
   for (Expr axis : sum.axes.depth) {
     const DepthLoop loop{extent_of(axis), stride_along(sum.a.arg(1), axis)};
-    if (!loops.empty() && loops.back().stride == loop.count * loop.stride) {
+    if (!loops.empty() && axis != sum.axes.block[0] &&
+        loops.back().stride == loop.count * loop.stride) {
       loops.back() = {loops.back().count * loop.count, loop.stride};
     } else {
       loops.push_back(loop);
@@ -40,7 +45,7 @@ struct Blocking {
   int64_t inner_steps = 1;
 };
 
-Blocking block_depth(std::vector<DepthLoop> loops, int64_t steps) {
+Blocking block_depth(std::vector<DepthLoop> loops, int64_t steps, int group) {
   // A sum that is only a little too long is not worth cutting.
   const int64_t limit = steps * 3 / 2;
   Blocking blocking;
@@ -54,30 +59,33 @@ Blocking block_depth(std::vector<DepthLoop> loops, int64_t steps) {
   loops.pop_back();
   blocking.outer = std::move(loops);
 
-  const int64_t most = std::max<int64_t>(steps / blocking.inner_steps, 1);
+  const int64_t multiple = blocking.inner.empty() ? 4 * group : 1;
+  const int64_t most = round_up(std::max<int64_t>(steps / blocking.inner_steps, 1), multiple);
   const auto count = blocking.chunked.count.integer();
   if (!count) {
     blocking.chunk = most;
   } else if (*count * blocking.inner_steps <= limit) {
     blocking.chunk = *count;
   } else {
-    blocking.chunk =
-        round_up(ceil_div(*count, ceil_div(*count, most)), blocking.inner.empty() ? 4 : 1);
+    blocking.chunk = round_up(ceil_div(*count, ceil_div(*count, most)), multiple);
   }
   return blocking;
 }
 
 class ContractionScheduler {
  public:
-  ContractionScheduler(const PackedSum& sum, RegisterTiles& tiles, const target::Cpu& cpu)
+  ContractionScheduler(const PackedSum& sum, const Scratch& scratch, RegisterTiles& tiles,
+                       const target::Cpu& cpu)
       : sum_(sum),
+        scratch_(scratch),
         tiles_(tiles),
+        cpu_(cpu),
         context_(*sum.axes.column.context()),
-        width_(sum.axes.panel_width()),
+        format_(PanelFormat::of(sum.axes)),
+        vectors_(format_.width / cpu.lanes(sum.target.pointer.dtype())),
         columns_(sum.target.loops.back()),
-        depth_(volume(sum.axes.depth)),
-        blocking_(block_depth(depth_loops(sum),
-                              target::depth_block(cpu, width_ / cpu.lanes(sum.a.dtype())))) {}
+        a_rows_(scratch("a_rows", DType::I64, sum.most_rows)),
+        c_rows_(scratch("c_rows", DType::I64, sum.most_rows)) {}
 
   void run(Block& block) {
     // Where the first step of the sum finds its operands, and where its first column goes.
@@ -85,16 +93,17 @@ class ContractionScheduler {
     Exprs first(at.size(), 0);
     at.push_back(columns_.axis);
     first.push_back(columns_.begin);
-    const Exprs starts = mapped(Exprs{sum_.a.arg(1), sum_.b.arg(1), sum_.target.index},
-                                [&](Expr index) { return substitute(index, at, first); });
+    Exprs starts{sum_.a.arg(1), sum_.target.index};
+    for (Expr load : sum_.b) starts.push_back(load.arg(1));
+    starts = mapped(starts, [&](Expr index) { return substitute(index, at, first); });
 
     Expr rows = 1;
     for (const Loop& loop : loops_of(sum_.axes.rows)) rows = rows * max(loop.length(), 0);
     If any{.condition = rows > 0};
     nest(any.then, loops_of(sum_.axes.batch), sum_.axes.rows, starts,
          [&](Block& body, const Exprs& indices) {
-           fill_row_tables(body, indices[0], indices[2]);
-           passes(body, indices[1], rows);
+           fill_row_tables(body, indices[0], indices[1]);
+           all_rows(body, {indices.begin() + 2, indices.end()}, rows);
          });
     block.emplace_back(std::move(any));
   }
@@ -109,82 +118,144 @@ class ContractionScheduler {
     Expr row = 0;
     for (const Loop& loop : rows) row = row * loop.length() + (loop.axis - loop.begin);
     nest(block, rows, {}, {row, in_a, in_c}, [&](Block& body, const Exprs& at) {
-      body.emplace_back(Store{sum_.a_rows, at[0], cast(DType::I64, at[1])});
-      body.emplace_back(Store{sum_.c_rows, at[0], cast(DType::I64, at[2])});
+      body.emplace_back(Store{a_rows_, at[0], cast(DType::I64, at[1])});
+      body.emplace_back(Store{c_rows_, at[0], cast(DType::I64, at[2])});
     });
   }
 
-  void passes(Block& block, Expr in_b, Expr rows) {
-    const Expr chunks = ceil_div(blocking_.chunked.count, blocking_.chunk);
-    Shape counts = mapped(blocking_.outer, [](const DepthLoop& loop) { return loop.count; });
-    counts.push_back(chunks);
+  /// In passes of about `steps` steps.
+  Blocking blocking(int64_t steps) const {
+    const int64_t block = format_.has_blocks ? volume(sum_.axes.block).bits() : 0;
+    return block_depth(depth_loops(sum_), std::max(steps * format_.packing, block),
+                       format_.group());
+  }
+
+  void all_rows(Block& block, const Exprs& in_b, Expr rows) {
+    const auto multiply = [&](Block& body, const Pass& pass) {
+      body.emplace_back(Evaluate{tiles_.call(pass)});
+    };
+    const Blocking cached = blocking(target::depth_block(cpu_, vectors_));
+    if (!format_.is_encoded()) {
+      passes(block, cached, in_b, rows, multiply);
+      return;
+    }
+    // One tile reads each panel once, so long passes keep those reads in order.
+    constexpr int64_t kLongestPass = 2048;
+    If few{.condition = rows <= target::decoding_rows(cpu_, vectors_)};
+    if (!few.condition.is_false()) passes(few.then, blocking(kLongestPass), in_b, rows, multiply);
+    if (!few.condition.is_true()) {
+      const Expr decoded = scratch_("decoded", format_.weights[0].dtype(),
+                                    cached.chunk * cached.inner_steps * format_.width);
+      passes(few.otherwise, cached, in_b, rows, [&](Block& body, Pass pass) {
+        body.emplace_back(Evaluate{tiles_.decode(pass, decoded)});
+        pass.b = {decoded};
+        pass.next_bytes = ceil_div(pass.next_bytes, format_.updates());
+        pass.format = format_.decoded();
+        multiply(body, pass);
+      });
+    }
+    block.emplace_back(std::move(few));
+  }
+
+  /// The same address, as one of other elements.
+  Expr retyped(Block& block, Expr pointer, DType dtype) const {
+    if (pointer.dtype() == dtype) return pointer;
+    const Expr var = context_.local("b", pointer_to(dtype));
+    block.emplace_back(Let{var, pointer});
+    return var;
+  }
+
+  /// The parameters of a panel, from some term of the sum on.
+  Exprs parameters(const Exprs& in_b, Expr panel, Expr term) const {
+    const Expr block = volume(sum_.axes.block);
+    const Expr blocks_before =
+        format_.has_blocks ? panel * (volume(sum_.axes.depth) / block) + term / block : panel;
+    Exprs pointers;
+    for (size_t i = 1; i < in_b.size(); ++i)
+      pointers.push_back(address(sum_.b[i].arg(0), in_b[i] + blocks_before * format_.width));
+    return pointers;
+  }
+
+  void passes(Block& block, const Blocking& blocking, const Exprs& in_b, Expr rows,
+              const std::function<void(Block&, const Pass&)>& take) {
+    const Expr panels_at = sum_.b[0].arg(0);
+    const int width = format_.width;
+    const auto elements = [&](Expr terms) { return terms / format_.group() * width; };
+    Shape counts = mapped(blocking.outer, [](const DepthLoop& loop) { return loop.count; });
+    counts.push_back(ceil_div(blocking.chunked.count, blocking.chunk));
     const Expr blocks = product(counts);
-    const Expr panels = ceil_div(columns_.length(), width_);
-    const Expr panel_size = depth_ * width_;
+    const Expr panels = ceil_div(columns_.length(), width);
+    const Expr panel_size = elements(volume(sum_.axes.depth));
     Expr onwards = panels * panel_size;
     for (const Loop& loop : loops_of(sum_.axes.batch)) {
-      const Expr stride = stride_along(sum_.b.arg(1), loop.axis);
+      const Expr stride = stride_along(sum_.b[0].arg(1), loop.axis);
       if (stride.defined() && loop.length() != Expr(1)) onwards = stride;
     }
 
     repeat(block, context_, blocks, [&](Block& per_block, Expr number) {
       Exprs position = unflatten(number, counts);
-      const Expr start = position.back() * blocking_.chunk;
+      const Expr start = position.back() * blocking.chunk;
       position.pop_back();
-      Expr in_a = start * blocking_.chunked.stride;
+      Expr in_a = start * blocking.chunked.stride;
       for (size_t i = 0; i < position.size(); ++i)
-        in_a = in_a + position[i] * blocking_.outer[i].stride;
-      const Expr steps_before =
-          (flatten(position, {counts.begin(), counts.end() - 1}) * blocking_.chunked.count +
-           start) *
-          blocking_.inner_steps;
+        in_a = in_a + position[i] * blocking.outer[i].stride;
+      const Expr terms_before =
+          (flatten(position, {counts.begin(), counts.end() - 1}) * blocking.chunked.count + start) *
+          blocking.inner_steps;
 
-      std::vector<DepthLoop> depth = blocking_.inner;
-      const Expr count = min(blocking_.chunk, blocking_.chunked.count - start);
+      std::vector<DepthLoop> depth = blocking.inner;
+      const Expr count = min(blocking.chunk, blocking.chunked.count - start);
       if (count != Expr(1) || depth.empty())
-        depth.insert(depth.begin(), {count, blocking_.chunked.stride});
+        depth.insert(depth.begin(), {count, blocking.chunked.stride});
 
       repeat(per_block, context_, panels, [&](Block& body, Expr panel) {
-        const Expr first_panel = in_b + steps_before * width_;
+        const Expr first_panel = in_b[0] + elements(terms_before);
         const Expr here = first_panel + panel * panel_size;
         // After the last panel comes the next block, and after the last block the next batch or
         // tile.
         const Expr after =
-            select(number + 1 < blocks, first_panel + count * blocking_.inner_steps * width_,
-                   in_b + onwards);
-        body.emplace_back(Evaluate{tiles_.call(
-            {.a = address(sum_.a.arg(0), in_a),
-             .a_rows = sum_.a_rows,
-             .b = address(sum_.b.arg(0), here),
-             .c = address(sum_.target.pointer, panel * width_),
-             .c_rows = sum_.c_rows,
-             .rows = rows,
-             .depth = depth,
-             .accumulates = number > 0,
-             .next_b = address(sum_.b.arg(0), select(panel + 1 < panels, here + panel_size, after)),
-             .width = width_})});
+            select(number + 1 < blocks, first_panel + elements(count * blocking.inner_steps),
+                   in_b[0] + onwards);
+        const Expr next = address(panels_at, select(panel + 1 < panels, here + panel_size, after));
+        Exprs b{retyped(body, address(panels_at, here), format_.stored[0].dtype())};
+        append(b, parameters(in_b, panel, terms_before));
+        take(body, {.a = address(sum_.a.arg(0), in_a),
+                    .a_rows = a_rows_,
+                    .b = b,
+                    .c = address(sum_.target.pointer, panel * width),
+                    .c_rows = c_rows_,
+                    .rows = rows,
+                    .depth = depth,
+                    .accumulates = number > 0,
+                    .next_b = retyped(body, next, DType::U8),
+                    .next_bytes = width * size_of(panels_at.dtype()),
+                    .format = format_});
       });
     });
   }
 
   const PackedSum& sum_;
+  const Scratch& scratch_;
   RegisterTiles& tiles_;
+  const target::Cpu& cpu_;
   Context& context_;
-  int width_;
+  PanelFormat format_;
+  int vectors_;
   Loop columns_;
-  Expr depth_;
-  Blocking blocking_;
+  Expr a_rows_;
+  Expr c_rows_;
 };
 
 }  // namespace
 
-void schedule_contraction(Block& block, const PackedSum& sum, RegisterTiles& tiles,
-                          const target::Cpu& cpu) {
+void schedule_contraction(Block& block, const PackedSum& sum, const Scratch& scratch,
+                          RegisterTiles& tiles, const target::Cpu& cpu) {
   If empty{.condition = eq(volume(sum.axes.depth), 0)};
-  ContractionScheduler(sum, tiles, cpu).run(empty.condition.is_false() ? block : empty.otherwise);
+  ContractionScheduler(sum, scratch, tiles, cpu)
+      .run(empty.condition.is_false() ? block : empty.otherwise);
   if (empty.condition.is_false()) return;
   Assignment zeros = sum.target;
-  zeros.value = literal(sum.a.dtype(), 0);
+  zeros.value = literal(sum.target.pointer.dtype(), 0);
   schedule_map(empty.then, zeros, cpu);
   block.emplace_back(std::move(empty));
 }

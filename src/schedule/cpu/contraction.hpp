@@ -11,15 +11,18 @@ struct PackedSum {
   /// Its loops are the tensor's axes. The columns start at a panel's edge, and the destination has
   /// room for the whole of the last panel. The value is not used.
   Assignment target;
-  ir::Contraction axes;
+  ir::PackedContraction axes;
   ir::Expr a;
-  ir::Expr b;
-  /// Tables of i64, with room for one entry per row.
-  ir::Expr a_rows;
-  ir::Expr c_rows;
+  /// The panels, then their parameters.
+  ir::Exprs b;
+  /// The most rows that the loops ever have.
+  ir::Expr most_rows;
 };
 
-void schedule_contraction(ir::Block& block, const PackedSum& sum, RegisterTiles& tiles,
-                          const target::Cpu& cpu);
+/// Gives memory of the worker's own.
+using Scratch = std::function<ir::Expr(const char* name, DType dtype, ir::Expr count)>;
+
+void schedule_contraction(ir::Block& block, const PackedSum& sum, const Scratch& scratch,
+                          RegisterTiles& tiles, const target::Cpu& cpu);
 
 }  // namespace plait::schedule

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/dot.hpp"
 #include "schedule/nest.hpp"
 #include "target/tiles.hpp"
 
@@ -17,20 +18,29 @@ constexpr int kUnroll = 4;
 constexpr int64_t kLongestUnrolled = 12;
 constexpr int kStepsPerPrefetch = 2;
 
-bool is_unrolled(const DepthLoop& loop) {
-  return loop.count.is_literal() && loop.count.bits() <= kLongestUnrolled;
+bool is_unrolled(const DepthLoop& loop, const PanelFormat& format) {
+  return loop.count.is_literal() && loop.count.bits() * format.updates() <= kLongestUnrolled;
+}
+
+int tallest_tile(const target::Cpu& cpu, const PanelFormat& format, int vectors) {
+  if (format.is_encoded()) return target::decoding_rows(cpu, vectors);
+  // Pairs are multiplied by one instruction and added by another, so products need registers too.
+  return target::tile_rows(cpu, vectors, format.packing == 2 ? 2 : 0);
 }
 
 class PassBuilder {
  public:
-  /// `pass` is in terms of the function's parameters.
+  /// `pass` is in terms of the function's parameters, and its innermost loop counts steps.
   PassBuilder(Context& context, const target::Cpu& cpu, Pass pass)
       : context_(context),
         pass_(std::move(pass)),
         dtype_(pass_.c.dtype()),
         lanes_(cpu.lanes(dtype_)),
-        vectors_(pass_.width / lanes_),
-        tallest_(target::tile_rows(cpu, vectors_)) {}
+        vectors_(pass_.format.width / lanes_),
+        tallest_(tallest_tile(cpu, pass_.format, vectors_)),
+        busy_sums_(cpu.fma_latency * cpu.fma_ports),
+        unroll_(std::max(kUnroll / pass_.format.updates(), 1)),
+        steps_per_prefetch_(std::min(kStepsPerPrefetch, unroll_)) {}
 
   /// The rows are shared evenly among the fewest tiles, so that no tile is left nearly empty.
   Block build() {
@@ -40,9 +50,9 @@ class PassBuilder {
     const Expr taller = let(block, "taller", pass_.rows - height * tiles);
     // The tiles share the prefetching of the next piece of `b`, which is as long as this one.
     ahead_ = variable(block, "ahead", 0);
-    const int line = target::kCacheLine / size_of(dtype_);
     ahead_step_ =
-        let(block, "ahead_step", min(ceil_div(kStepsPerPrefetch * pass_.width, tiles), line));
+        let(block, "ahead_step",
+            min(ceil_div(steps_per_prefetch_ * pass_.next_bytes, tiles), target::kCacheLine));
 
     const Expr first = variable(block, "first", 0);
     for (int rows = tallest_; rows >= 1; --rows) {
@@ -72,10 +82,16 @@ class PassBuilder {
   void tile(Block& block, Expr first, int rows) {
     a_.clear();
     sums_.clear();
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < rows; ++row)
       a_.push_back(row_start(block, pass_.a, pass_.a_rows, first + row));
-      for (int vector = 0; vector < vectors_; ++vector)
-        sums_.push_back(variable(block, "sum", 0, Type(dtype_).with_lanes(lanes_)));
+    // Small codes arrive faster than a short tile's few sums could take them, so it keeps several
+    // sets of sums, which take turns.
+    const int size = rows * vectors_;
+    const bool takes_turns = pass_.format.is_encoded() && is_float(dtype_);
+    sums_.resize(takes_turns ? std::clamp(busy_sums_ / size, 1, kUnroll) : 1);
+    for (Exprs& set : sums_) {
+      for (int i = 0; i < size; ++i)
+        set.push_back(variable(block, "sum", 0, Type(dtype_).with_lanes(lanes_)));
     }
     depth_loops(block, 0, 0, 0);
 
@@ -83,7 +99,9 @@ class PassBuilder {
     for (int row = 0; row < rows; ++row) {
       const Expr c = row_start(block, pass_.c, pass_.c_rows, first + row);
       for (int vector = 0; vector < vectors_; ++vector) {
-        const Expr sum = sums_[row * vectors_ + vector];
+        Expr sum = sums_[0][row * vectors_ + vector];
+        for (const Exprs& set : std::span(sums_).subspan(1))
+          sum = sum + set[row * vectors_ + vector];
         finish.then.emplace_back(
             Store{c, vector_at(0, vector), sum + load(c, vector_at(0, vector))});
         finish.otherwise.emplace_back(Store{c, vector_at(0, vector), sum});
@@ -101,21 +119,29 @@ class PassBuilder {
       });
       return;
     }
-    const Expr b = let(block, "b", address(pass_.b, outer_step * loop.count * pass_.width));
+    const PanelFormat& format = pass_.format;
+    Exprs b = pass_.b;
+    b[0] = let(block, "b", address(b[0], outer_step * loop.count * format.step_elements()));
     const auto steps = [&](Block& body, Expr from, int64_t count) {
       for (int i = 0; i < count; ++i) {
-        if (i % kStepsPerPrefetch == 1) prefetch(body);
-        step(body, in_a + (from + i) * loop.stride, b, (from + i) * pass_.width);
+        if ((i + 1) % steps_per_prefetch_ == 0) prefetch(body);
+        for (int part = 0; part < format.updates(); ++part) {
+          const Expr term = (from + i) * format.group() + part;
+          update(body, sums_[(i * format.updates() + part) % sums_.size()],
+                 in_a + term * loop.stride, [&](int vector) {
+                   return format.load(b, outer_step, from + i, part, vector * lanes_, lanes_);
+                 });
+        }
       }
     };
-    if (is_unrolled(loop)) {
+    if (is_unrolled(loop, format)) {
       steps(block, 0, loop.count.bits());
       return;
     }
-    repeat(block, context_, loop.count / kUnroll,
-           [&](Block& body, Expr i) { steps(body, i * kUnroll, kUnroll); });
-    repeat(block, context_, loop.count % kUnroll,
-           [&](Block& body, Expr i) { steps(body, loop.count / kUnroll * kUnroll + i, 1); });
+    repeat(block, context_, loop.count / unroll_,
+           [&](Block& body, Expr i) { steps(body, i * unroll_, unroll_); });
+    repeat(block, context_, loop.count % unroll_,
+           [&](Block& body, Expr i) { steps(body, loop.count / unroll_ * unroll_ + i, 1); });
   }
 
   void prefetch(Block& block) {
@@ -123,17 +149,21 @@ class PassBuilder {
     block.emplace_back(Assign{{ahead_}, {ahead_ + ahead_step_}});
   }
 
-  void step(Block& block, Expr in_a, Expr b, Expr in_b) {
-    Assign update{.vars = sums_};
+  void update(Block& block, const Exprs& sums, Expr in_a,
+              const std::function<Expr(int vector)>& weights) {
+    const int packing = pass_.format.packing;
+    Assign all{.vars = sums};
     for (Expr row : a_) {
+      const Expr x = load(row, packing > 1 ? in_a + context_.lane(packing) : in_a);
       for (int vector = 0; vector < vectors_; ++vector) {
-        const Expr x = load(row, in_a);
-        const Expr y = load(b, vector_at(in_b, vector));
-        const Expr sum = sums_[update.values.size()];
-        update.values.push_back(is_float(dtype_) ? fma(x, y, sum) : x * y + sum);
+        const Expr y = weights(vector);
+        const Expr sum = sums[all.values.size()];
+        all.values.push_back(packing > 1        ? add_dots(sum, x, y)
+                             : is_float(dtype_) ? fma(x, y, sum)
+                                                : x * y + sum);
       }
     }
-    block.emplace_back(std::move(update));
+    block.emplace_back(std::move(all));
   }
 
   Context& context_;
@@ -142,8 +172,13 @@ class PassBuilder {
   int lanes_;
   int vectors_;
   int tallest_;
+  int busy_sums_;  ///< As many as keep the multiply-add units busy.
+  int unroll_;
+  int steps_per_prefetch_;
   Expr ahead_, ahead_step_;
-  Exprs a_, sums_;  ///< Of the tile being built.
+  // Of the tile being built.
+  Exprs a_;
+  std::vector<Exprs> sums_;
 };
 
 }  // namespace
@@ -151,23 +186,60 @@ class PassBuilder {
 Expr RegisterTiles::call(const Pass& pass) {
   // A function is specialised on the innermost loop's small constants. All else is a parameter.
   Pass inside = pass;
-  const DepthLoop& innermost = pass.depth.back();
+  DepthLoop& innermost = inside.depth.back();
+  innermost.count = innermost.count / pass.format.group();
   const bool is_dense = innermost.stride == Expr(1);
-  std::vector<std::pair<const char*, Expr*>> params{
-      {"a", &inside.a},       {"a_rows", &inside.a_rows},          {"b", &inside.b},
-      {"c", &inside.c},       {"c_rows", &inside.c_rows},          {"next_b", &inside.next_b},
-      {"rows", &inside.rows}, {"accumulates", &inside.accumulates}};
+  const bool is_short = is_unrolled(innermost, pass.format);
+  Params params{{"a", &inside.a},           {"a_rows", &inside.a_rows},
+                {"c", &inside.c},           {"c_rows", &inside.c_rows},
+                {"next_b", &inside.next_b}, {"next_bytes", &inside.next_bytes},
+                {"rows", &inside.rows},     {"accumulates", &inside.accumulates}};
+  for (Expr& pointer : inside.b) params.emplace_back("b", &pointer);
   for (DepthLoop& loop : inside.depth) {
-    const bool is_innermost = &loop == &inside.depth.back();
-    if (!is_innermost || !is_unrolled(loop)) params.emplace_back("count", &loop.count);
-    if (!is_innermost || !is_dense) params.emplace_back("stride", &loop.stride);
+    if (&loop != &innermost || !is_short) params.emplace_back("count", &loop.count);
+    if (&loop != &innermost || !is_dense) params.emplace_back("stride", &loop.stride);
   }
-  const Exprs args = mapped(params, [](const auto& param) { return *param.second; });
-  const std::string name =
-      fmt::format("tile_{}x{}_depth{}{}{}", name_of(pass.c.dtype()), pass.width, pass.depth.size(),
-                  is_unrolled(innermost) ? fmt::format("_by{}", innermost.count.bits()) : "",
-                  is_dense ? "" : "_strided");
+  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}", plait::name_of(pass.a.dtype()),
+                                       pass.format.width, name_of(pass.format), pass.depth.size(),
+                                       is_short ? fmt::format("_by{}", innermost.count.bits()) : "",
+                                       is_dense ? "" : "_strided");
+  return call(name, params, [&] { return PassBuilder(context_, cpu_, inside).build(); });
+}
 
+Expr RegisterTiles::decode(const Pass& pass, Expr to) {
+  const PanelFormat& format = pass.format;
+  Exprs from = pass.b;
+  Expr steps = pass.depth.back().count / format.group();
+  Expr blocks = 1;
+  for (const DepthLoop& loop : std::span(pass.depth).first(pass.depth.size() - 1))
+    blocks = blocks * loop.count;
+  Params params{{"to", &to}, {"blocks", &blocks}, {"steps", &steps}};
+  for (Expr& pointer : from) params.emplace_back("b", &pointer);
+
+  const int lanes = cpu_.lanes(pass.c.dtype());
+  const auto decode_step = [&](Block& body, Expr block, Expr step) {
+    for (int part = 0; part < format.updates(); ++part) {
+      const Expr first = (step * format.updates() + part) * format.step_elements();
+      for (int column = 0; column < format.width; column += lanes) {
+        body.emplace_back(
+            Store{to, first + column * format.packing + context_.lane(lanes * format.packing),
+                  format.load(from, block, step, part, column, lanes)});
+      }
+    }
+  };
+  return call("decode" + name_of(format), params, [&] {
+    Block body;
+    repeat(body, context_, blocks, [&](Block& per_block, Expr block) {
+      repeat(per_block, context_, steps,
+             [&](Block& per_step, Expr i) { decode_step(per_step, block, block * steps + i); });
+    });
+    return body;
+  });
+}
+
+Expr RegisterTiles::call(const std::string& name, const Params& params,
+                         const std::function<Block()>& body) {
+  const Exprs args = mapped(params, [](const auto& param) { return *param.second; });
   if (!functions_.contains(name)) {
     Function function{.name = name, .kind = Function::Kind::Shared};
     for (const auto& [param, value] : params) {
@@ -176,10 +248,16 @@ Expr RegisterTiles::call(const Pass& pass) {
                               is_count ? Expr(INT32_MAX) : Expr());
       function.params.push_back(*value);
     }
-    function.body = PassBuilder(context_, cpu_, inside).build();
+    function.body = body();
     functions_[name] = std::move(function);
   }
   return ir::call(context_, kIndex, name, args);
+}
+
+std::string RegisterTiles::name_of(const PanelFormat& format) {
+  if (!format.is_encoded()) return "";
+  add_unique(encodings_, format);
+  return fmt::format("_format{}", position_of(encodings_, format));
 }
 
 std::vector<Function> RegisterTiles::functions() const {

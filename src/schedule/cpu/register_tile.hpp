@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "ir/function.hpp"
+#include "schedule/cpu/panel.hpp"
 #include "target/cpu.hpp"
 
 namespace plait::schedule {
 
-/// One loop of a sum: its steps, and how far each moves through `a`. Through `b` they are dense.
+/// One loop of a sum: its terms, and how far each moves through `a`. Through `b` they are dense.
 struct DepthLoop {
   ir::Expr count;
   ir::Expr stride;
@@ -20,28 +21,40 @@ struct DepthLoop {
 struct Pass {
   ir::Expr a;  ///< Row r starts `a_rows[r]` elements from here.
   ir::Expr a_rows;
-  ir::Expr b;  ///< One panel's steps, one after another.
-  ir::Expr c;  ///< Likewise with `c_rows`. A whole panel's width is written.
+  ir::Exprs b;  ///< One panel's steps, one after another; then its parameters.
+  ir::Expr c;   ///< Likewise with `c_rows`. A whole panel's width is written.
   ir::Expr c_rows;
   ir::Expr rows;                 ///< At least 1.
-  std::vector<DepthLoop> depth;  ///< Outermost first.
+  std::vector<DepthLoop> depth;  ///< Outermost first. The last is a whole number of steps.
   ir::Expr accumulates;          ///< Whether to add to `c`, or else to replace it.
   ir::Expr next_b;               ///< What the next pass will read, to be prefetched meanwhile.
-  int width;
+  ir::Expr next_bytes;           ///< Of that, for each step of this pass.
+  PanelFormat format;
 };
 
 class RegisterTiles {
  public:
   RegisterTiles(ir::Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
 
+  /// If the panel is encoded, the rows are at most `target::decoding_rows`.
   ir::Expr call(const Pass& pass);
-  /// Those that `call` has referred to.
+  /// A call that leaves the weights of a pass at `to`, in their decoded format.
+  ir::Expr decode(const Pass& pass, ir::Expr to);
+  /// Those that the calls have referred to.
   std::vector<ir::Function> functions() const;
 
  private:
+  /// Names, with the values that the function's body refers to.
+  using Params = std::vector<std::pair<const char*, ir::Expr*>>;
+  /// If the function is new, the values are replaced by its parameters, and `body` is called.
+  ir::Expr call(const std::string& name, const Params& params,
+                const std::function<ir::Block()>& body);
+  std::string name_of(const PanelFormat& format);
+
   ir::Context& context_;
   const target::Cpu& cpu_;
   std::map<std::string, ir::Function> functions_;
+  std::vector<PanelFormat> encodings_;
 };
 
 }  // namespace plait::schedule

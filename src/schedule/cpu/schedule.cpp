@@ -107,11 +107,10 @@ class RegionBuilder {
       Expr rows = 1;
       for (Expr row : c->rows) rows = rows * windows[position_of(tensor.axes(), row)].capacity;
       const Buffer sums = temporary(tensor, windows, c->panel_width());
-      const Expr a_rows = scratch("a_rows", DType::I64, rows);
-      const Expr c_rows = scratch("c_rows", DType::I64, rows);
-      schedule_contraction(block,
-                           {into(sums, {}), *c, with_loads(c->a), with_loads(c->b), a_rows, c_rows},
-                           tiles_, cpu_);
+      Exprs b{with_loads(c->b)};
+      for (Expr parameter : c->parameters) b.push_back(with_loads(parameter));
+      schedule_contraction(block, {into(sums, {}), *c, with_loads(c->a), b, rows},
+                           std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
       if (stage.is_result)
         schedule_map(block, into(in_memory(tensor), with_loads(tensor(tensor.axes()))), cpu_);
       return;

@@ -1,0 +1,85 @@
+#include "optimize/values.hpp"
+
+#include <algorithm>
+
+#include "ir/traverse.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+/// The formulas of real quantizers are far shallower, and this bounds the search.
+constexpr int kMostVisits = 200;
+/// Zero points are worth looking at, and weights are not.
+constexpr int64_t kLargestScanned = 1 << 18;
+
+template <class Byte>
+Range range_of_elements(const Array& array) {
+  const auto [low, high] = std::ranges::minmax(array.elements<Byte>());
+  return {low, high};
+}
+
+class Analysis {
+ public:
+  Range of(Expr e) {
+    if (e.type().is_index() || !is_integer(e.dtype())) return {};
+    const Range room = range_of_type(e.dtype());
+    if (size_of(e.dtype()) > size_of(DType::I32) || ++visits_ > kMostVisits) return room;
+    // What does not fit wraps.
+    const Range exact = unwrapped(e);
+    return fits(exact, e.dtype()) ? exact : room;
+  }
+
+ private:
+  Range unwrapped(Expr e) {
+    switch (e.op()) {
+      case Op::Literal: return {e.bits(), e.bits()};
+      case Op::Cast: return of(e.arg(0));
+      case Op::Select: return hull(of(e.arg(1)), of(e.arg(2)));
+      case Op::And: return e.arg(1).integer() >= 0 ? Range{0, e.arg(1).bits()} : Range{};
+      case Op::Add:
+      case Op::Sub: {
+        const Range a = of(e.arg(0));
+        const Range b = of(e.arg(1));
+        return e.op() == Op::Add ? Range{a.low + b.low, a.high + b.high}
+                                 : Range{a.low - b.high, a.high - b.low};
+      }
+      case Op::Read:
+        return guard_of(e).is_true() ? of(tensor_of(e)) : hull(of(tensor_of(e)), of(fill_of(e)));
+      default: return {};
+    }
+  }
+
+  Range of(Tensor tensor) {
+    if (tensor.kind() == TensorKind::Compute) return of(tensor.body());
+    if (tensor.kind() != TensorKind::Constant) return {};
+    const Array& data = tensor.data();
+    if (data.count() == 0 || data.count() > kLargestScanned) return {};
+    if (data.dtype() == DType::U8) return range_of_elements<uint8_t>(data);
+    return data.dtype() == DType::I8 ? range_of_elements<int8_t>(data) : Range{};
+  }
+
+  int visits_ = 0;
+};
+
+}  // namespace
+
+Range value_range(Expr value) { return Analysis().of(value); }
+
+Range range_of_type(DType dtype) {
+  if (size_of(dtype) > size_of(DType::I32)) return {};
+  return {lowest(dtype).bits(), highest(dtype).bits()};
+}
+
+Range hull(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+bool is_expandable(Expr value) {
+  if (value.op() != Op::Read) return false;
+  const Tensor tensor = tensor_of(value);
+  return tensor.kind() == TensorKind::Compute && !is_reduction(tensor) &&
+         find_all(tensor.body(), Op::Checked).empty();
+}
+
+}  // namespace plait::optimize

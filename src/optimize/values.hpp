@@ -1,0 +1,22 @@
+// What is known of the integers that a formula gives, so that they can be stored in fewer bits.
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace plait::optimize {
+
+/// Inclusive bounds on an integer value. They follow reads into a few formulas and small constants.
+ir::Range value_range(ir::Expr value);
+/// The bounds of an integer type.
+ir::Range range_of_type(DType dtype);
+
+inline bool fits(ir::Range range, DType dtype) {
+  const ir::Range room = range_of_type(dtype);
+  return room.low <= range.low && range.high <= room.high;
+}
+ir::Range hull(ir::Range a, ir::Range b);
+
+/// Whether it reads a formula that may be evaluated in its place.
+bool is_expandable(ir::Expr value);
+
+}  // namespace plait::optimize
