@@ -1,38 +1,92 @@
-"""Checks plait against ONNX Runtime on real models, times both, and prints a Markdown table."""
+"""Checks plait against ONNX Runtime, times it against its peers, and prints Markdown tables."""
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
+from statistics import geometric_mean, median
 
-from bench import report
-from bench.measure import Result, measure
+from bench import chart, overheads, report
+from bench.measure import Plan, Result, measure, peak_megabytes
 from bench.models import model_path
-from bench.workloads import WORKLOADS
+from bench.peers import PEERS, REFERENCE
+from bench.workloads import GROUPS, WORKLOADS
+
+_CHOICES = {**GROUPS, "all": [*WORKLOADS, "overheads"]}
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parse(arguments)
-    paths = {name: model_path(WORKLOADS[name].model) for name in options.workloads}
+    names = dict.fromkeys(name for one in options.workloads for name in _CHOICES.get(one, [one]))
+    paths = {name: model_path(WORKLOADS[name].model) for name in names if name in WORKLOADS}
     if options.export_only:
         print(*dict.fromkeys(paths.values()), sep="\n")
         return 0
-    rounds = 0 if options.check_only else options.rounds
-    results = (
-        (name, _measure_apart(name, path, options.threads, rounds)) for name, path in paths.items()
-    )
-    return report.print_table(results, options.threads, is_timed=rounds > 0)
+    status = 0
+    for threads in options.threads:
+        plan = Plan(threads, 0 if options.check_only else options.rounds, tuple(options.peers))
+        if paths:
+            status |= _run(paths, plan, options)
+        if "overheads" in names and plan.rounds:
+            rows = overheads.table(threads)
+            for row in [[f"With threads={threads}", "Measured"], ["---"] * 2, *rows]:
+                report.print_row(row)
+            print()
+    return status
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = report.command_line("python -m bench", __doc__, WORKLOADS)
+    choices = [*_CHOICES, "overheads", *WORKLOADS]
+    parser = report.command_line("python -m bench", __doc__, choices, default=["models"])
+    parser.add_argument(
+        "--peers", nargs="+", choices=[*PEERS, "all"], default=[REFERENCE], help=f"({REFERENCE})"
+    )
+    parser.add_argument("--memory", action="store_true", help="also measure peak memory")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--check-only", action="store_true", help="compare outputs, but time nothing")
     only.add_argument("--export-only", action="store_true", help="prepare and list the model files")
-    return report.parse(parser, arguments, WORKLOADS)
+    options = report.parse(parser, arguments, choices)
+    options.peers = list(PEERS if "all" in options.peers else dict.fromkeys(options.peers))
+    return options
 
 
-def _measure_apart(name: str, path: Path, threads: int, rounds: int) -> Result:
-    return report.apart(measure, WORKLOADS[name], path, threads, rounds)
+def _run(paths: dict[str, Path], plan: Plan, options: argparse.Namespace) -> int:
+    results: dict[str, Result] = {}
+
+    def result_of(name: str) -> Result:
+        result = _measure_apart(name, paths[name], plan)
+        if options.memory and not result.failure:
+            task = WORKLOADS[name], paths[name], plan.threads
+            sizes = [report.in_fresh_process(peak_megabytes, ours, *task) for ours in (True, False)]
+            result = replace(result, megabytes=sizes)
+        return results.setdefault(name, result)
+
+    layout = report.Layout(
+        plan.peers if plan.rounds else (), options.memory, plan.peers != (REFERENCE,)
+    )
+    status = report.print_table(((name, result_of(name)) for name in paths), plan.threads, layout)
+    _print_means(results, layout.peers)
+    if options.chart and layout.peers:
+        chart.write(results, layout.peers, report.heading(plan.threads), options.chart)
+    return status
+
+
+def _measure_apart(name: str, path: Path, plan: Plan) -> Result:
+    return report.apart(measure, WORKLOADS[name], path, plan)
+
+
+def _print_means(results: dict[str, Result], peers: tuple[str, ...]) -> None:
+    """For each group that ran whole."""
+    for group, names in GROUPS.items():
+        for peer in peers if set(names) <= set(results) else ():
+            ratios = [median(some) for name in names if (some := results[name].speed_ups(peer))]
+            if ratios:
+                mean = geometric_mean(ratios)
+                print(
+                    f"- Geometric mean against {peer} over {len(ratios)} of `{group}`: {mean:.2f}"
+                )
+    print()
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 from torch.export import Dim
 
+from bench.kernels import KERNELS
+from bench.workloads import KERNEL_INPUTS
+
 OPSET = 20  # The first with Gelu.
 TRACED_OPSET = 17
 
@@ -28,9 +31,13 @@ class Export:
     is_traced: bool = False  # By the TorchScript exporter, and not through torch.export.
 
 
-def write(name: str, path: Path) -> None:
+def create(name: str) -> Export:
     torch.manual_seed(0)
-    export = _EXPORTS[name]()
+    return EXPORTS[name]()
+
+
+def write(name: str, path: Path) -> None:
+    export = create(name)
     with torch.no_grad():
         (_trace if export.is_traced else _capture)(export, path)
 
@@ -134,10 +141,10 @@ def _selected(
     )
 
 
-def _cnn(name: str) -> Export:
+def _cnn(name: str, batch: int = 1) -> Export:
     create = partial(timm.create_model, name, exportable=True)
     model = _pretrained_or_seeded(name, partial(create, pretrained=True), create)
-    return Export(model, (torch.randn(1, 3, 224, 224),), ["image"], ["logits"])
+    return Export(model, (torch.randn(batch, 3, 224, 224),), ["image"], ["logits"])
 
 
 def _vit() -> Export:
@@ -146,8 +153,8 @@ def _vit() -> Export:
     return _selected(model, {"pixel_values": torch.randn(1, 3, 224, 224)}, "logits")
 
 
-def _bert() -> Export:
-    model = _transformer(transformers.BertModel, "google-bert/bert-base-uncased")
+def _bert(name: str, **config: Any) -> Export:
+    model = _transformer(transformers.BertModel, name, **config)
     names = ["input_ids", "attention_mask", "token_type_ids"]
     example = {name: torch.ones(2, 16, dtype=torch.int64) for name in names}
     sizes = {0: Dim("batch"), 1: Dim("length", max=model.config.max_position_embeddings)}
@@ -232,14 +239,33 @@ def _with_cache(model: Any, heads: int, head_size: int) -> Export:
     )
 
 
-_EXPORTS: dict[str, Callable[[], Export]] = {
+def _kernel(name: str) -> Export:
+    shapes = KERNEL_INPUTS[name]
+    example = [torch.randn(shape) for shape in shapes.values()]
+    return Export(KERNELS[name](), (example,), list(shapes), ["y"])
+
+
+EXPORTS: dict[str, Callable[[], Export]] = {
+    **{name: partial(_kernel, name) for name in KERNELS},
     "resnet18": partial(_cnn, "resnet18.a1_in1k"),
     "resnet50": partial(_cnn, "resnet50.a1_in1k"),
     "mobilenetv2": partial(_cnn, "mobilenetv2_100.ra_in1k"),
     "efficientnet-b0": partial(_cnn, "efficientnet_b0.ra_in1k"),
     "convnext-t": partial(_cnn, "convnext_tiny.fb_in1k"),
     "vit": _vit,
-    "bert": _bert,
+    "resnet50-batch8": partial(_cnn, "resnet50.a1_in1k", batch=8),
+    "regnety-800mf": partial(_cnn, "regnety_008.pycls_in1k"),
+    "densenet121": partial(_cnn, "densenet121.ra_in1k"),
+    "swin-t": partial(_cnn, "swin_tiny_patch4_window7_224.ms_in1k"),
+    "bert": partial(_bert, "google-bert/bert-base-uncased"),
+    # Only torch.compile runs this one. The others take the published file.
+    "minilm": partial(
+        _bert,
+        "sentence-transformers/all-MiniLM-L6-v2",
+        hidden_size=384,
+        intermediate_size=1536,
+        num_hidden_layers=6,
+    ),
     "smollm2": _smollm2,
     "gpt2": _gpt2,
     "whisper-encoder": _whisper_encoder,

@@ -1,25 +1,35 @@
-"""Checks one workload against ONNX Runtime, then times the two in turns.
+"""Checks one workload against ONNX Runtime, then times plait and its peers in turns.
 
 A shared machine's speed drifts by more than the differences of interest, so the result is the ratio
 of neighbouring turns, never a ratio of times taken minutes apart.
 """
 
+import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from bench.workloads import Feeds, Workload
+from bench.models import model_path
+from bench.peers import PEERS, REFERENCE, open_session
+from bench.workloads import TOLERANCE, Feeds, Run, Workload
 
-TOLERANCE = 1e-4
 MOST_ERROR_RATIO = 1.1  # Of a quantized model, to the peer's.
-TURN_SECONDS = 0.5
+PEERS_TOLERANCE = 1e-3
+TURN_SECONDS = 0.25
 FEWEST_RUNS_IN_A_TURN = 3
-PAUSE_SECONDS = 0.3  # For the other side's threads to stop spinning.
+PAUSE_SECONDS = 0.25  # For the other side's threads to stop spinning.
+
+
+@dataclass(frozen=True)
+class Plan:
+    threads: int
+    rounds: int
+    peers: tuple[str, ...] = (REFERENCE,)
 
 
 @dataclass
@@ -29,45 +39,96 @@ class Result:
     kernels: int | None = None
     error: float | None = None  # The largest, over all outputs and inputs.
     remark: str = ""
-    rounds: list[tuple[float, float]] = field(default_factory=list)  # Seconds: plait's, the peer's.
+    seconds: dict[str, list[float]] = field(default_factory=dict)  # By side, in each round.
+    megabytes: list[float] = field(default_factory=list)  # plait's, and ONNX Runtime's.
+
+    def speed_ups(self, peer: str) -> list[float]:
+        """One for each round; none if the peer did not run."""
+        pairs = zip(self.seconds.get("plait", []), self.seconds.get(peer, []), strict=False)
+        return [theirs / ours for ours, theirs in pairs]
 
 
-def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3  # Errors.
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-
-
-def measure(workload: Workload, path: Path, threads: int, rounds: int) -> Result:
+def measure(workload: Workload, path: Path, plan: Plan) -> Result:
     import plait  # Here, so that models can be exported before plait is built.
 
-    session = open_session(path, threads)
-    names = [output.name for output in session.get_outputs()]
-
+    reference = open_session(path, plan.threads)
     result = Result()
     try:
         start = time.perf_counter()
-        program = plait.compile(path, threads=threads)
+        program = plait.compile(path, threads=plan.threads)
         result.compile_seconds = time.perf_counter() - start
-        result.kernels = len(program.kernels)
 
         for case, inputs in {"the timed inputs": workload.inputs, **workload.also_checked}.items():
             feeds = inputs(np.random.default_rng(0))
-            expected = dict(zip(names, session.run(names, feeds), strict=True))
-            error, fault = compare(program.run(feeds), expected)
+            error, fault = _check(workload, feeds, program.run, reference)
             result.error = max(error, result.error or 0.0)
             if fault:
                 result.failure = f"wrong at {case}: {fault}"
                 return result
+        result.kernels = len(program.kernels)
 
-        feeds = workload.inputs(np.random.default_rng(0))
-        result.rounds = interleave(
-            lambda: program.run(feeds), lambda: session.run(names, feeds), rounds
-        )
+        if plan.rounds:
+            feeds = workload.inputs(np.random.default_rng(0))
+            peers, result.remark = _open_peers(workload, path, plan, feeds, reference)
+            sides = {"plait": program.run, **peers}
+            times = interleave(
+                [partial(workload.perform, run, feeds) for run in sides.values()], plan.rounds
+            )
+            for side, seconds in zip(sides, times, strict=True):
+                result.seconds[side] = [total / workload.steps for total in seconds]
     except plait.Error as refusal:
         result.failure = f"refused with {type(refusal).__name__}: {refusal}"
     return result
+
+
+def _check(workload: Workload, feeds: Feeds, ours: Run, reference: Run) -> tuple[float, str | None]:
+    found, expected = workload.perform(ours, feeds), workload.perform(reference, feeds)
+    if workload.original is None:
+        return compare(found, expected, workload.tolerance)
+    original = workload.perform(open_session(model_path(workload.original), 1), feeds)
+    error, _, fault = compare_quantized(found, expected, original)
+    return error, fault
+
+
+def _open_peers(
+    workload: Workload, path: Path, plan: Plan, feeds: Feeds, reference: Run
+) -> tuple[dict[str, Run], str]:
+    """Those that can run the workload, and what there is to say of them."""
+    peers = {REFERENCE: reference} if REFERENCE in plan.peers else {}
+    remarks = []
+    for name in (name for name in plan.peers if name != REFERENCE):
+        try:
+            run = PEERS[name](workload, path, plan.threads, feeds)
+            if run is None:
+                continue
+            found = workload.perform(run, feeds)
+        except Exception as error:  # Whatever stops a peer is no fault of plait's.
+            first_line = str(error).strip().partition("\n")[0].replace("|", "/")
+            remarks.append(f"{name} failed: {first_line[:100]}")
+            continue
+        peers[name] = run
+        _, fault = compare(found, workload.perform(reference, feeds), PEERS_TOLERANCE)
+        if fault and workload.original is None:
+            remarks.append(f"{name} differs from {REFERENCE}")
+    return peers, "; ".join(remarks)
+
+
+def peak_megabytes(is_plait: bool, workload: Workload, path: Path, threads: int) -> float:
+    """The most resident memory while plait or ONNX Runtime runs, above that before it loads."""
+    import plait
+
+    def status(entry: str) -> float:
+        found = re.search(rf"{entry}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+        assert found is not None
+        return int(found[1]) * 1024 / 1e6
+
+    feeds = workload.inputs(np.random.default_rng(0))
+    before = status("VmRSS")
+    run = plait.compile(path, threads=threads).run if is_plait else open_session(path, threads)
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    for _ in range(FEWEST_RUNS_IN_A_TURN):
+        workload.perform(run, feeds)
+    return status("VmHWM") - before
 
 
 def compare(actual: Feeds, expected: Feeds, limit: float = TOLERANCE) -> tuple[float, str | None]:
@@ -111,15 +172,13 @@ def compare_quantized(
     return error, peers_error, fault
 
 
-def interleave(
-    ours: Callable[[], object], theirs: Callable[[], object], rounds: int
-) -> list[tuple[float, float]]:
-    """The seconds that each side takes, in each round. They take turns to go first."""
-    times = []
+def interleave(sides: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
+    """For each side, the seconds that it takes in each round. They take turns to go first."""
+    times: list[list[float]] = [[] for _ in sides]
     for number in range(rounds):
-        order = (ours, theirs) if number % 2 == 0 else (theirs, ours)
-        seconds = {side: _turn(side) for side in order}
-        times.append((seconds[ours], seconds[theirs]))
+        for turn in range(len(sides)):
+            side = (number + turn) % len(sides)
+            times[side].append(_turn(sides[side]))
     return times
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 MATMUL_SIZE = 1024
@@ -89,9 +90,14 @@ def _fetch(requirement: str, path: Path) -> None:
     next(path.parent.glob("*.whl")).replace(path)
 
 
-def _matmul() -> onnx.ModelProto:
+def matmul_weight() -> NDArray[np.float32]:
     shape = (MATMUL_SIZE, MATMUL_SIZE)
-    weight = np.random.default_rng(0).normal(0, MATMUL_SIZE**-0.5, shape).astype(np.float32)
+    return np.random.default_rng(0).normal(0, MATMUL_SIZE**-0.5, shape).astype(np.float32)
+
+
+def _matmul() -> onnx.ModelProto:
+    weight = matmul_weight()
+    shape = weight.shape
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["x", "weight"], ["y"], name="matmul")],
         "matmul",

@@ -8,12 +8,12 @@ model as it is under ONNX Runtime. No model may be compiled more than once for a
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 from bench import exactness, report
-from bench.measure import Result, compare, compare_quantized, interleave, open_session
+from bench.measure import Result, compare, compare_quantized, interleave
 from bench.models import model_path
-from bench.tasks import FLOAT_TASKS, QUANTIZED_TASKS, Run, Task
+from bench.peers import REFERENCE, open_session
+from bench.tasks import FLOAT_TASKS, QUANTIZED_TASKS, Task
 from bench.workloads import Feeds
 
 TASKS = FLOAT_TASKS | QUANTIZED_TASKS
@@ -21,22 +21,26 @@ TASKS = FLOAT_TASKS | QUANTIZED_TASKS
 
 def main(arguments: list[str] | None = None) -> int:
     parser = report.command_line("python -m bench.parity", __doc__, TASKS)
-    parser.add_argument("--time", action="store_true", help="also time the f32 tasks, in turns")
+    parser.add_argument("--time", action="store_true", help="also time the tasks, in turns")
     options = report.parse(parser, arguments, TASKS)
     for name in options.workloads:
         model_path(name)
     rounds = options.rounds if options.time else 0
-    results = (
-        (name, report.apart(measure, name, options.threads, rounds)) for name in options.workloads
-    )
-    return report.print_table(results, options.threads, options.time, has_remarks=True)
+    layout = report.Layout((REFERENCE,) if rounds else (), has_remarks=True)
+    status = 0
+    for threads in options.threads:
+        results = (
+            (name, report.apart(measure, name, threads, rounds)) for name in options.workloads
+        )
+        status |= report.print_table(results, threads, layout)
+    return status
 
 
 def measure(name: str, threads: int, rounds: int) -> Result:
     import plait  # Here, so that a missing plait is reported in words.
 
     task, path = TASKS[name](), model_path(name)
-    peer = _peer(path, threads)
+    peer = open_session(path, threads)
     result = Result()
     try:
         start = time.perf_counter()
@@ -47,7 +51,7 @@ def measure(name: str, threads: int, rounds: int) -> Result:
         found, expected = task.perform(program.run), task.perform(peer)
         result.kernels = len(program.kernels)
         if name in QUANTIZED_TASKS:
-            original = task.perform(_peer(model_path(name.partition("+")[0]), threads))
+            original = task.perform(open_session(model_path(name.partition("+")[0]), threads))
             count, inexact = exactness.check(path, _first_call(task), threads)
             result.error, peers_error, fault = compare_quantized(found, expected, original)
             fault = inexact or fault
@@ -61,18 +65,12 @@ def measure(name: str, threads: int, rounds: int) -> Result:
             result.failure = f"wrong result: {fault}"
         elif program.compilations > 1:
             result.failure = f"recompiled {program.compilations - 1} times"
-        elif name in FLOAT_TASKS:
+        elif rounds:
             sides = partial(task.perform, program.run), partial(task.perform, peer)
-            result.rounds = interleave(*sides, rounds)
+            result.seconds["plait"], result.seconds[REFERENCE] = interleave(sides, rounds)
     except plait.Error as refusal:
         result.failure = f"refused with {type(refusal).__name__}: {refusal}"
     return result
-
-
-def _peer(path: Path, threads: int) -> Run:
-    session = open_session(path, threads)
-    names = [output.name for output in session.get_outputs()]
-    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
 
 def _first_call(task: Task) -> Feeds:

@@ -9,26 +9,45 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import onnxruntime
 
 from bench.measure import Result
 
-CHECK_COLUMNS = ["Workload", "Result", "Relative L2", "Kernels", "Compile s"]
-TIME_COLUMNS = ["plait ms", "ORT ms", "Speed-up", "Range over rounds"]
+_Answer = TypeVar("_Answer")
 
 
-def command_line(name: str, about: str, workloads: Collection[str]) -> argparse.ArgumentParser:
+@dataclass(frozen=True)
+class Layout:
+    """The columns beyond those of the check."""
+
+    peers: tuple[str, ...] = ()
+    has_memory: bool = False
+    has_remarks: bool = False
+
+
+def command_line(
+    name: str, about: str, workloads: Collection[str], default: list[str] | None = None
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=name, description=about)
     parser.add_argument(
-        "workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(workloads)} (all)"
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        default=default or list(workloads),
+        help=f"any of {', '.join(workloads)} ({' '.join(default or ['all'])})",
     )
     cpus = len(os.sched_getaffinity(0))
-    parser.add_argument("--threads", type=int, default=cpus, help=f"for each side ({cpus})")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each side (7)")
+    parser.add_argument(
+        "--threads", type=int, nargs="+", default=[cpus], help=f"a table for each ({cpus})"
+    )
+    parser.add_argument("--rounds", type=int, default=15, help="turns for each side (15)")
     return parser
 
 
@@ -38,54 +57,80 @@ def parse(
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.workloads if name not in workloads]:
         parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(workloads)}")
-    if min(options.threads, options.rounds) < 1:
+    if min(*options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
-    options.workloads = options.workloads or list(workloads)
     return options
 
 
+def in_fresh_process(work: Callable[..., _Answer], *arguments: object) -> _Answer:
+    """So that no workload inherits another's threads, memory, crash or compiled programs."""
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        TemporaryDirectory() as empty,
+        ProcessPoolExecutor(1, spawn, os.putenv, ("PLAIT_CACHE_DIR", empty)) as process,
+    ):
+        return process.submit(work, *arguments).result()
+
+
 def apart(measure: Callable[..., Result], *arguments: object) -> Result:
-    """In a fresh process, so that no workload inherits another's threads, memory or crash."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        try:
-            return process.submit(measure, *arguments).result()
-        except BrokenProcessPool:
-            return Result(failure="crashed")
+    try:
+        return in_fresh_process(measure, *arguments)
+    except BrokenProcessPool:
+        return Result(failure="crashed")
 
 
-def print_table(
-    results: Iterable[tuple[str, Result]], threads: int, is_timed: bool, has_remarks: bool = False
-) -> int:
+def heading(threads: int) -> str:
+    return f"{_processor()}; threads: {threads}; ONNX Runtime {onnxruntime.__version__}"
+
+
+def print_table(results: Iterable[tuple[str, Result]], threads: int, layout: Layout) -> int:
     """Prints each result as it comes, then the failures, and returns the exit status."""
     if find_spec("plait") is None:
         print("plait is not installed: run `pip install .`, or use `make`", file=sys.stderr)
         return 1
-    columns = CHECK_COLUMNS + TIME_COLUMNS * is_timed
-    print(f"{_processor()}; threads: {threads}; ONNX Runtime {onnxruntime.__version__}\n")
-    _print_row(columns + ["Remark"] * has_remarks)
-    _print_row(["---"] * (len(columns) + has_remarks))
+    columns = ["Workload", *(title for title, _ in _cells(Result(), layout))]
+    print(f"{heading(threads)}\n")
+    print_row(columns)
+    print_row(["---"] * len(columns))
     failures = []
     for name, result in results:
-        _print_row([name, *_cells(result)][: len(columns)] + [result.remark] * has_remarks)
+        print_row([name, *(text for _, text in _cells(result, layout))])
         if result.failure:
             failures.append(f"{name}: {result.failure}")
+    print()
     for failure in failures:
         print(failure, file=sys.stderr)
     return 1 if failures else 0
 
 
-def _cells(result: Result) -> list[str]:
-    verdict = f"**{result.failure.split()[0]}**" if result.failure else "ok"
-    figures = [(result.error, ".1e"), (result.kernels, "d"), (result.compile_seconds, ".2f")]
-    cells = [verdict, *("" if value is None else format(value, spec) for value, spec in figures)]
-    if not result.rounds:
-        return cells + [""] * len(TIME_COLUMNS)
-    ratios = [theirs / ours for ours, theirs in result.rounds]
-    times = [f"{1000 * median(side):.2f}" for side in zip(*result.rounds, strict=True)]
-    return [*cells, *times, f"{median(ratios):.2f}", f"{min(ratios):.2f}-{max(ratios):.2f}"]
+def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
+    """Each column's title, and its text for this result."""
+
+    def figure(value: float | None, spec: str) -> str:
+        return "" if value is None else format(value, spec)
+
+    def milliseconds(side: str) -> tuple[str, str]:
+        seconds = result.seconds.get(side)
+        return f"{side} ms", figure(1000 * median(seconds) if seconds else None, ".2f")
+
+    cells = [
+        ("Result", f"**{result.failure.split()[0]}**" if result.failure else "ok"),
+        ("Relative L2", figure(result.error, ".1e")),
+        ("Kernels", figure(result.kernels, "d")),
+        ("Compile s", figure(result.compile_seconds, ".2f")),
+        *([milliseconds("plait")] if layout.peers else []),
+    ]
+    for peer in layout.peers:
+        ratios = result.speed_ups(peer)
+        text = f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})" if ratios else ""
+        cells += [milliseconds(peer), ("Speed-up (range)", text)]
+    if layout.has_memory:
+        sizes = [f"{size:.0f}" for size in result.megabytes] or ["", ""]
+        cells += zip(["plait MB", "onnxruntime MB"], sizes, strict=True)
+    return [*cells, ("Remark", result.remark)] if layout.has_remarks else cells
 
 
-def _print_row(cells: list[str]) -> None:
+def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 

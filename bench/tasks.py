@@ -9,12 +9,9 @@ import numpy as np
 import onnxruntime
 
 from bench import samples
-from bench.measure import TOLERANCE
 from bench.models import model_path
-from bench.workloads import Feeds
+from bench.workloads import AUDIO_TOLERANCE, TOLERANCE, Feeds, Run
 
-Run = Callable[[Feeds], Feeds]
-AUDIO_TOLERANCE = 1e-3
 NEW_TOKENS = 32
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 

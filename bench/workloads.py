@@ -12,6 +12,11 @@ from bench.models import MATMUL_SIZE
 
 Feeds = dict[str, NDArray[Any]]
 Inputs = Callable[[np.random.Generator], Feeds]
+Run = Callable[[Feeds], Feeds]
+
+TOLERANCE = 1e-4
+AUDIO_TOLERANCE = 1e-3
+NEW_TOKENS = 8
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,42 @@ class Workload:
     inputs: Inputs
     # Further inputs, by description, that the same compiled program must get right.
     also_checked: dict[str, Inputs] = field(default_factory=dict)
+    tolerance: float = TOLERANCE
+    # The f32 model of one that rounds its activations, and so cannot match another run closely.
+    original: str | None = None
+    # If more than 1, it generates that many tokens, and its times are for one.
+    steps: int = 1
+
+    def perform(self, run: Run, feeds: Feeds) -> Feeds:
+        outputs = run(feeds)
+        for _ in range(self.steps - 1):
+            feeds = {
+                "input_ids": outputs.pop("logits")[:, -1:].argmax(-1),
+                "attention_mask": np.ones((1, feeds["attention_mask"].shape[1] + 1), np.int64),
+                **{name.replace("present", "past_key_values"): x for name, x in outputs.items()},
+            }
+            outputs = run(feeds)
+        return outputs
 
 
 def _normal(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Feeds:
     return {name: rng.standard_normal(shape, np.float32)}
+
+
+def _normals(shapes: dict[str, tuple[int, ...]], rng: np.random.Generator) -> Feeds:
+    return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+
+def _utterance(_: np.random.Generator) -> Feeds:
+    from bench import samples
+
+    return samples.utterance()
+
+
+def _picture(_: np.random.Generator) -> Feeds:
+    from bench import samples
+
+    return samples.picture(0)
 
 
 def _sentences(batch: int, length: int, rng: np.random.Generator, padded: bool = False) -> Feeds:
@@ -49,22 +86,72 @@ def _smollm2_step(length: int, past: int, rng: np.random.Generator) -> Feeds:
 
 
 _IMAGE = (1, 3, 224, 224)
-_CNNS = ["resnet18", "resnet50", "mobilenetv2", "efficientnet-b0", "convnext-t"]
 _PADDED: dict[str, Inputs] = {
     f"batch {batch}, length {length}": partial(_sentences, batch, length, padded=True)
     for batch, length in [(1, 1), (1, 16), (4, 37), (2, 512)]
 }
 
-WORKLOADS = {
-    **{name: Workload(name, partial(_normal, "image", _IMAGE)) for name in _CNNS},
-    "vit": Workload("vit", partial(_normal, "pixel_values", _IMAGE)),
-    "minilm-16": Workload("minilm", partial(_sentences, 1, 16)),
-    "minilm-128": Workload("minilm", partial(_sentences, 1, 128), _PADDED),
-    "bert-128": Workload("bert", partial(_sentences, 1, 128)),
-    "smollm2-prefill": Workload("smollm2", partial(_smollm2_step, 128, 0)),
-    "smollm2-decode": Workload("smollm2", partial(_smollm2_step, 1, 128)),
-    "whisper-encoder": Workload(
-        "whisper-encoder", partial(_normal, "input_features", (1, 80, 3000))
-    ),
-    "matmul": Workload("matmul", partial(_normal, "x", (MATMUL_SIZE, MATMUL_SIZE))),
+KERNEL_INPUTS: dict[str, dict[str, tuple[int, ...]]] = {
+    "matmul": {"x": (MATMUL_SIZE, MATMUL_SIZE)},
+    "matmul-128": {"x": (128, 768)},
+    "matmul-16": {"x": (16, 384)},
+    "residual-layernorm": dict.fromkeys(["x", "skip"], (8192, 768)),
+    "bias-gelu": {"x": (4096, 3072)},
+    "softmax": {"x": (8192, 1024)},
+    "rmsnorm": {"x": (4096, 2048)},
+    "column-sum": {"x": (4096, 4096)},
+    "transpose": {"x": (4096, 4096)},
+    **{f"conv-{64 << n}": {"x": (1, 64 << n, 56 >> n, 56 >> n)} for n in range(4)},
+    "bottleneck-24": {"x": (1, 24, 56, 56)},
+    "bottleneck-64": {"x": (1, 64, 14, 14)},
+    "attention-512": dict.fromkeys("qkv", (1, 12, 512, 64)),
+    "attention-1500": dict.fromkeys("qkv", (1, 6, 1500, 64)),
 }
+
+
+def _classifiers(*names: str) -> dict[str, Workload]:
+    return {name: Workload(name, partial(_normal, "image", _IMAGE)) for name in names}
+
+
+def _generation(model: str, past: int) -> Workload:
+    return Workload(model, partial(_smollm2_step, 1, past), steps=NEW_TOKENS)
+
+
+_BY_GROUP: dict[str, dict[str, Workload]] = {
+    "models": {
+        **_classifiers("resnet18", "resnet50", "mobilenetv2", "efficientnet-b0", "convnext-t"),
+        "vit": Workload("vit", partial(_normal, "pixel_values", _IMAGE)),
+        "minilm-16": Workload("minilm", partial(_sentences, 1, 16)),
+        "minilm-128": Workload("minilm", partial(_sentences, 1, 128), _PADDED),
+        "bert-128": Workload("bert", partial(_sentences, 1, 128)),
+        "smollm2-prefill": Workload("smollm2", partial(_smollm2_step, 128, 0)),
+        "smollm2-decode": _generation("smollm2", 128),
+        "whisper-encoder": Workload(
+            "whisper-encoder", partial(_normal, "input_features", (1, 80, 3000))
+        ),
+    },
+    "kernels": {
+        name: Workload(name, partial(_normals, shapes)) for name, shapes in KERNEL_INPUTS.items()
+    },
+    "larger": {
+        "resnet50-batch8": Workload("resnet50-batch8", partial(_normal, "image", (8, *_IMAGE[1:]))),
+        "minilm-batch8": Workload("minilm", partial(_sentences, 8, 128)),
+        "smollm2-decode-2048": _generation("smollm2", 2048),
+        "piper": Workload("piper", _utterance, tolerance=AUDIO_TOLERANCE),
+    },
+    "quantized": {
+        **{
+            f"minilm-int8-{length}": Workload(
+                "minilm+dynamic", partial(_sentences, 1, length), original="minilm"
+            )
+            for length in (16, 128)
+        },
+        "resnet50-qdq": Workload("resnet50+qdq", _picture, original="resnet50"),
+        "resnet50-qoperator": Workload("resnet50+qoperator", _picture, original="resnet50"),
+        "smollm2-4bit-decode": _generation("smollm2+4bit", 128),
+    },
+    # Architectures that no schedule or cost was tuned on.
+    "unseen": _classifiers("regnety-800mf", "densenet121", "swin-t"),
+}
+GROUPS = {group: list(members) for group, members in _BY_GROUP.items()}
+WORKLOADS = {name: one for members in _BY_GROUP.values() for name, one in members.items()}

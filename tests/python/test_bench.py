@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from bench import __main__ as command
-from bench import exactness, measure, models
+from bench import exactness, measure, models, peers, workloads
 from graphs import build
 
 
@@ -34,14 +34,14 @@ def in_this_process(monkeypatch):
 )
 def test_comparison_names_the_fault(actual, fault):
     error, found = measure.compare(actual, {"y": np.float32([3, 4])})
-    assert error > measure.TOLERANCE
+    assert error > workloads.TOLERANCE
     assert fault in found
 
 
 def test_sides_take_turns_to_go_first(monkeypatch):
-    clock = iter(range(4))
+    clock = iter(range(6))
     monkeypatch.setattr(measure, "_turn", lambda side: next(clock))
-    assert measure.interleave(lambda: None, lambda: None, 2) == [(0, 1), (3, 2)]
+    assert measure.interleave([print] * 3, 2) == [[0, 5], [1, 3], [2, 4]]
 
 
 def test_an_interrupted_export_leaves_nothing(monkeypatch):
@@ -79,10 +79,37 @@ def test_a_refused_workload_fails(in_this_process, monkeypatch, capsys):
 
 
 def test_the_speed_up_is_the_median_of_each_rounds_ratio(in_this_process, monkeypatch, capsys):
-    rounds = [(0.001, 0.003), (0.002, 0.002), (0.004, 0.008)]
+    rounds = [[0.001, 0.002, 0.004], [0.003, 0.002, 0.008]]
     monkeypatch.setattr(measure, "interleave", lambda *_: rounds)
     assert command.main(["matmul"]) == 0
-    assert capsys.readouterr().out.endswith("| 2.00 | 3.00 | 2.00 | 1.00-3.00 |\n")
+    assert "| 2.00 | 3.00 | 2.00 (1.00-3.00) |\n" in capsys.readouterr().out
+
+
+def test_a_peer_that_fails_or_differs_is_remarked_on(in_this_process, monkeypatch, capsys):
+    def missing(*_):
+        raise ImportError("not installed")
+
+    monkeypatch.setitem(peers.PEERS, "openvino", missing)
+    monkeypatch.setitem(peers.PEERS, "torch", lambda *_: lambda feeds: {"y": feeds["x"]})
+    monkeypatch.setattr(measure, "_turn", lambda side: 0.001)
+    assert command.main(["matmul", "--peers", "all", "--rounds", "1"]) == 0
+    timed, absent = "1.00 | 1.00 (1.00-1.00) | ", " |  | "
+    remark = "openvino failed: not installed; torch differs from onnxruntime"
+    assert f"| 1.00 | {timed}{absent}{timed}{absent}{remark} |" in capsys.readouterr().out
+
+
+def test_generation_feeds_its_own_tokens_and_cache_back():
+    calls = []
+
+    def step(feeds):
+        calls.append(feeds)
+        cache = np.append(feeds["past_key_values.0.key"], feeds["input_ids"])
+        return {"logits": np.eye(9)[None, [len(cache)]], "present.0.key": cache}
+
+    first = {"input_ids": 7, "attention_mask": np.ones((1, 1)), "past_key_values.0.key": []}
+    outputs = workloads.Workload("", None, steps=3).perform(step, first)
+    assert outputs["present.0.key"].tolist() == [7, 1, 2]
+    assert [call["attention_mask"].shape[1] for call in calls] == [1, 2, 3]
 
 
 def test_different_tokens_are_a_fault_however_close():

@@ -1,0 +1,101 @@
+"""What plait is timed against, each with its best settings for latency."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from bench.workloads import Feeds, Run, Workload
+
+# Gives nothing if the peer has no form of that workload.
+Open = Callable[[Workload, Path, int, Feeds], Run | None]
+
+
+def open_session(path: Path, threads: int) -> Run:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # Errors.
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def _onnxruntime(_: Workload, path: Path, threads: int, __: Feeds) -> Run:
+    return open_session(path, threads)
+
+
+def _openvino(workload: Workload, path: Path, threads: int, _: Feeds) -> Run:
+    # Importing OpenVINO reports the fact to its makers, unless this package is missing.
+    modules: dict[str, Any] = sys.modules
+    modules["openvino_telemetry"] = None
+    import onnx
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # It would pin the thread that runs the other sides too.
+    }
+    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    names = [output.name for output in onnx.load(path, load_external_data=False).graph.output]
+    # Outputs that become the next call's inputs cannot stay in the request's own buffers.
+    sharing = {"share_inputs": True, "share_outputs": workload.steps == 1}
+    return lambda feeds: dict(zip(names, request.infer(feeds, **sharing).to_tuple(), strict=True))
+
+
+def _torch(workload: Workload, _: Path, threads: int, __: Feeds) -> Run | None:
+    import torch
+    from torch._inductor import config, cpu_vec_isa
+    from torch.utils import _pytree as pytree
+
+    from bench import export
+
+    if workload.model not in export.EXPORTS:
+        return None
+    if not cpu_vec_isa.pick_vec_isa():
+        raise RuntimeError("Inductor would not emit vector code with this C++ compiler")
+    torch.set_num_threads(threads)
+    config.freezing = True
+    source = export.create(workload.model)
+    compiled = torch.compile(source.module.eval())
+    nesting = pytree.tree_structure(source.example)
+
+    def run(feeds: Feeds) -> Feeds:
+        tensors = [torch.from_numpy(feeds[name]) for name in source.inputs]
+        with torch.no_grad():
+            results = pytree.tree_leaves(compiled(*pytree.tree_unflatten(tensors, nesting)))
+        return {name: y.numpy() for name, y in zip(source.outputs, results, strict=True)}
+
+    return run
+
+
+def _pinned(workload: Workload, path: Path, threads: int, feeds: Feeds) -> Run | None:
+    """plait itself, compiled for just the sizes that are timed."""
+    import onnx
+
+    import plait
+
+    dims = {
+        dim.dim_param: size
+        for tensor in onnx.load(path, load_external_data=False).graph.input
+        if tensor.name in feeds
+        for dim, size in zip(
+            tensor.type.tensor_type.shape.dim, feeds[tensor.name].shape, strict=True
+        )
+        if dim.dim_param
+    }
+    if not dims or workload.steps > 1:
+        return None
+    return plait.compile(path, threads=threads, dims=dims).run
+
+
+REFERENCE = "onnxruntime"
+PEERS: dict[str, Open] = {
+    REFERENCE: _onnxruntime,
+    "openvino": _openvino,
+    "torch": _torch,
+    "pinned": _pinned,
+}
