@@ -61,10 +61,11 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
     stage.spans.clear();
     by_tensor[stage.tensor] = &stage;
   }
-  for (int axis = 0; axis < stages.back().tensor.rank(); ++axis)
-    stages.back().spans.push_back({axis});
 
   for (Stage& reader : std::views::reverse(stages)) {
+    // What no later stage reads is the root, or a sibling with its shape.
+    for (auto axis = std::ssize(reader.spans); axis < reader.tensor.rank(); ++axis)
+      reader.spans.push_back({static_cast<int>(axis)});
     // A contraction's columns start at a panel's edge.
     if (as_contraction(reader.tensor, cpu) && !reader.spans.back().is_exact())
       reader.spans.back() = {};

@@ -3,12 +3,13 @@
 // neighbours first, since a choice once made stands.
 #include <algorithm>
 #include <cmath>
-
+#include <map>
 #include <unordered_map>
 
 #include "base/support.hpp"
 #include "fuse/bounds.hpp"
 #include "fuse/groups.hpp"
+#include "fuse/likeness.hpp"
 #include "fuse/pricing.hpp"
 
 namespace plait::fuse {
@@ -57,6 +58,7 @@ class Fuser {
       return from.contractions == 0 || into.contractions == 0;
     });
     merge_where(kForwards, [](const Priced&, const Priced&) { return true; });
+    merge_siblings();
 
     return groups_.kernels([&](const Stages& stages) { return kernel_of(stages); },
                            [&](const Graph& body) { return fuse(body, cpu_); });
@@ -94,14 +96,40 @@ class Fuser {
     }
   }
 
+  /// Kernels of one shape that read the same tensor, as Q, K and V do, share tiles and a launch.
+  void merge_siblings() {
+    for (int id : groups_.ids()) {
+      if (const auto sibling = next_sibling(id)) try_merge(id, *sibling, 1);
+    }
+  }
+
+  std::optional<int> next_sibling(int id) const {
+    constexpr size_t kMostReaders = 8;
+    const Priced& group = priced_.at(id);
+    for (const Stage& stage : group.stages) {
+      for (Tensor operand : stage.tensor.operands()) {
+        const Tensors& readers = groups_.readers(operand);
+        if (readers.size() > kMostReaders) continue;
+        for (Tensor reader : readers) {
+          const int other = groups_.home_of(reader);
+          if (other > id && groups_.contains(other) &&
+              priced_.at(other).root().shape() == group.root().shape()) {
+            return other;
+          }
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
   void try_merge(int from_id, int into_id, double allowance) {
     const Priced& from = priced_.at(from_id);
     Priced& into = priced_.at(into_id);
     if (from.stages.size() + into.stages.size() > kMostStages) return;
     if (from.contractions + into.contractions > kMostContractions) return;
 
-    std::optional<Stages> stages = groups_.joined({from_id, into_id});
-    std::optional<Priced> merged = stages ? price(std::move(*stages)) : std::nullopt;
+    const std::optional<Stages> stages = groups_.joined({from_id, into_id});
+    std::optional<Priced> merged = stages ? price(*stages) : std::nullopt;
     if (!merged || relative_cost(*merged, from, into) >= allowance) return;
 
     groups_.merge({from_id, into_id});
@@ -123,8 +151,16 @@ class Fuser {
   }
 
   /// Nothing if the stages cannot share a kernel.
-  std::optional<Priced> price(Stages stages) {
-    Priced group{.stages = std::move(stages)};
+  std::optional<Priced> price(const Stages& stages) {
+    const auto [known, is_new] = by_form_.try_emplace(likeness_.form_of(stages).key);
+    if (is_new) known->second = price_afresh(stages);
+    std::optional<Priced> group = known->second;
+    for (size_t i = 0; group && i < stages.size(); ++i) group->stages[i].tensor = stages[i].tensor;
+    return group;
+  }
+
+  std::optional<Priced> price_afresh(const Stages& stages) {
+    Priced group{.stages = stages};
     for (const Stage& stage : group.stages)
       group.contractions += as_contraction(stage.tensor, cpu_) ? 1 : 0;
     infer_spans(group.stages, cpu_);
@@ -140,6 +176,8 @@ class Fuser {
   Pricer pricer_;
   Groups groups_;
   std::unordered_map<int, Priced> priced_;
+  Likeness likeness_;
+  std::map<std::vector<int>, std::optional<Priced>> by_form_;
 };
 
 }  // namespace

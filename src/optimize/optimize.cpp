@@ -2,6 +2,7 @@
 
 #include "ir/widen.hpp"
 #include "optimize/integers.hpp"
+#include "optimize/partials.hpp"
 #include "optimize/rewrite.hpp"
 
 namespace plait::optimize {
@@ -15,7 +16,7 @@ ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
   if (!target.policy().exact) result = divide_after_sums(result);
   result = choose_layouts(split_axes(result));
   result = target.gpu ? arrange_constants(read_through_operands(result))
-                      : pack_operands(result, target.cpu);
+                      : pack_operands(split_reductions(result, target.cpu), target.cpu);
   result = fold_small_constants(result);
   const Rule keep = [](ir::Tensor, Draft&) { return ir::Tensor(); };
   return rewrite_graph(result, keep, [&](const ir::Graph& body) { return optimize(body, target); });

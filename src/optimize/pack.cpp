@@ -32,14 +32,6 @@ bool is_worth_repeating(Tensor tensor) {
          find_all(tensor.body(), Op::Checked).empty();
 }
 
-Expr guarded(Expr value, Expr guard) {
-  if (guard.is_true()) return value;
-  return rewrite(value, [&](Expr e) {
-    return e.op() == Op::Read ? read(tensor_of(e), indices_of(e), guard_of(e) & guard, fill_of(e))
-                              : e;
-  });
-}
-
 /// The last `count` axes of a sum, taken as one and cut into groups.
 class Grouping {
  public:
@@ -75,7 +67,7 @@ class Grouping {
     Expr word;
     for (int member = 0; member < size; ++member) {
       const Expr exists = first_ + member < volume(old_);
-      const Expr code = select(exists, cast(DType::U32, guarded(at(value, member), exists)), 0);
+      const Expr code = select(exists, cast(DType::U32, guard_reads(at(value, member), exists)), 0);
       const Expr field = (code & ((1 << bits) - 1)) << member * bits;
       word = member == 0 ? field : word | field;
     }
@@ -186,7 +178,7 @@ class Packer {
       return indices;
     };
     const Expr column = panel * width + lane;
-    const Expr element = guarded(substitute(value, {{c.column, column}}), column < columns);
+    const Expr element = guard_reads(substitute(value, {{c.column, column}}), column < columns);
     return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
   }
 

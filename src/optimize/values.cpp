@@ -82,4 +82,12 @@ bool is_expandable(Expr value) {
          find_all(tensor.body(), Op::Checked).empty();
 }
 
+Expr guard_reads(Expr value, Expr guard) {
+  if (guard.is_true()) return value;
+  return rewrite(value, [&](Expr e) {
+    return e.op() == Op::Read ? read(tensor_of(e), indices_of(e), guard_of(e) & guard, fill_of(e))
+                              : e;
+  });
+}
+
 }  // namespace plait::optimize

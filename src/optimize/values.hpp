@@ -1,4 +1,4 @@
-// What is known of the integers that a formula gives, so that they can be stored in fewer bits.
+// Looking into formulas: above all, at the integers that they give, to store those in fewer bits.
 #pragma once
 
 #include "ir/graph.hpp"
@@ -18,5 +18,7 @@ ir::Range hull(ir::Range a, ir::Range b);
 
 /// Whether it reads a formula that may be evaluated in its place.
 bool is_expandable(ir::Expr value);
+/// `value`, reading nothing where `guard` is false. There it may be anything.
+ir::Expr guard_reads(ir::Expr value, ir::Expr guard);
 
 }  // namespace plait::optimize

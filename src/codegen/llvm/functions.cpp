@@ -42,6 +42,7 @@ class Body {
     emit(function.body);
     LLVMBuildBr(builder_, exit_);
     builder_.enter(exit_);
+    if (has_streams_) finish_streams(builder_);
     LLVMBuildRetVoid(builder_);
   }
 
@@ -85,7 +86,8 @@ class Body {
         std::max({store.index.type().lanes, store.value.type().lanes, store.guard.type().lanes});
     Value value = expressions_.value(store.value, lanes);
     const Access target = expressions_.access(store.pointer, store.index, store.guard, lanes);
-    codegen::store(builder_, target, value);
+    (store.streams ? stream : codegen::store)(builder_, target, value);
+    has_streams_ |= store.streams;
   }
 
   void emit(const ir::For& loop) {
@@ -251,6 +253,7 @@ class Body {
   Expressions expressions_;
   Value launch_slots_ = nullptr;
   LLVMBasicBlockRef exit_ = nullptr;
+  bool has_streams_ = false;
 };
 
 void mark(Builder& builder, Value function, std::string_view attribute) {

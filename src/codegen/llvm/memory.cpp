@@ -92,6 +92,46 @@ Value load(Builder& builder, const Access& access, Value fill) {
                            [&](int i) { return load_at(builder, type.scalar(), addresses[i]); });
 }
 
+void stream(Builder& builder, const Access& access, Value value) {
+  const int bytes = access.type.lanes * size_of(access.type.element);
+  if (access.guard != nullptr || needs_intrinsic(access) || !is_dense(access) ||
+      bytes != builder.cpu().vector_bytes) {
+    store(builder, access, value);
+    return;
+  }
+  Value stored = to_stored(builder, value, access.type);
+  Value address = valid_address(builder, access, access.pointer, access.index);
+  Value excess =
+      LLVMBuildAnd(builder, LLVMBuildPtrToInt(builder, address, builder.type(ir::kIndex), ""),
+                   builder.index(bytes - 1), "");
+  LLVMBasicBlockRef aligned = builder.new_block("aligned");
+  LLVMBasicBlockRef unaligned = builder.new_block("unaligned");
+  LLVMBasicBlockRef after = builder.new_block("stored");
+  builder.expect(LLVMBuildIsNull(builder, excess, ""), aligned, unaligned);
+
+  builder.enter(aligned);
+  Value streaming = LLVMBuildStore(builder, stored, address);
+  LLVMSetAlignment(streaming, bytes);
+  // LLVM merges two plain stores that end the arms of a branch, and drops the hint.
+  LLVMSetVolatile(streaming, 1);
+  LLVMContextRef context = LLVMGetTypeContext(builder.void_type());
+  LLVMMetadataRef one = LLVMValueAsMetadata(builder.integer(DType::I32, 1));
+  constexpr std::string_view kHint = "nontemporal";
+  LLVMSetMetadata(streaming, LLVMGetMDKindIDInContext(context, kHint.data(), kHint.size()),
+                  LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &one, 1)));
+  LLVMBuildBr(builder, after);
+
+  builder.enter(unaligned);
+  store_at(builder, stored, address);
+  LLVMBuildBr(builder, after);
+  builder.enter(after);
+}
+
+void finish_streams(Builder& builder) {
+  // Elsewhere they are ordered like any other stores.
+  if (builder.cpu().triple.starts_with("x86")) builder.intrinsic("llvm.x86.sse.sfence", {}, {});
+}
+
 void store(Builder& builder, const Access& access, Value value) {
   if (access.guard != nullptr && !is_masked(access)) {
     builder.only_if(access.guard, [&] { store(builder, unguarded(access), value); });

@@ -21,5 +21,9 @@ Value element_address(Builder& builder, DType element, Value pointer, Value inde
 /// `fill` stands in where the guard is false.
 Value load(Builder& builder, const Access& access, Value fill);
 void store(Builder& builder, const Access& access, Value value);
+/// As `store`, but past the caches if it is a whole, aligned vector.
+void stream(Builder& builder, const Access& access, Value value);
+/// Must follow those, before another thread is told of them.
+void finish_streams(Builder& builder);
 
 }  // namespace plait::codegen

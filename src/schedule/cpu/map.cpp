@@ -47,8 +47,8 @@ Exprs crosswise_loads(const Exprs& exprs, Expr across, Expr last) {
 
 class MapScheduler {
  public:
-  MapScheduler(Expr pointer, const target::Cpu& cpu)
-      : pointer_(pointer), context_(*pointer.context()), cpu_(cpu) {}
+  MapScheduler(Expr pointer, Expr streams, const target::Cpu& cpu)
+      : pointer_(pointer), streams_(streams), context_(*pointer.context()), cpu_(cpu) {}
 
   /// `exprs` are the index to store at, and the value.
   void run(Block& block, Loops loops, const Exprs& exprs) const {
@@ -80,7 +80,14 @@ class MapScheduler {
 
  private:
   void store(Block& block, const Exprs& exprs, Expr active) const {
-    block.emplace_back(Store{pointer_, exprs[0], exprs[1], active});
+    if (streams_.is_literal() || !active.is_true() || !exprs[0].type().is_vector()) {
+      block.emplace_back(Store{pointer_, exprs[0], exprs[1], active, streams_.is_true()});
+      return;
+    }
+    const Expr value = let(block, "value", exprs[1]);
+    block.emplace_back(If{streams_,
+                          {Store{pointer_, exprs[0], value, active, true}},
+                          {Store{pointer_, exprs[0], value, active, false}}});
   }
 
   /// Runs `body` for each vector of a row, with the axis and the expressions of the piece it is in.
@@ -146,6 +153,7 @@ class MapScheduler {
   }
 
   Expr pointer_;
+  Expr streams_;
   Context& context_;
   const target::Cpu& cpu_;
 };
@@ -155,7 +163,8 @@ class MapScheduler {
 void schedule_map(Block& block, Assignment assignment, const target::Cpu& cpu) {
   Exprs exprs{assignment.index, assignment.value};
   merge_loops(assignment.loops, exprs);
-  MapScheduler(assignment.pointer, cpu).run(block, std::move(assignment.loops), exprs);
+  MapScheduler(assignment.pointer, assignment.streams, cpu)
+      .run(block, std::move(assignment.loops), exprs);
 }
 
 }  // namespace plait::schedule

@@ -22,6 +22,8 @@ constexpr int kChains = 4;
 constexpr int64_t kMostUnrolled = 9;
 /// A float sum starts afresh after this many steps, which keeps its rounding error in bounds.
 constexpr int64_t kSumBlock = 256;
+/// The rows that are read side by side, each a stream for the processor to prefetch.
+constexpr int kBand = 8;
 
 /// Some independent tuples being folded, each in variables of its own.
 class Accumulators {
@@ -120,8 +122,15 @@ class ReductionScheduler {
     if (kept_.empty() || suitability(reduced_.back()) > suitability(kept_.back())) {
       nest(block, kept_, reduced_axes_, exprs_,
            [&](Block& point, const Exprs& exprs) { along_row(point, exprs); });
+      return;
+    }
+    If bands{.condition = has_bands()};
+    if (!bands.condition.is_false()) in_bands(bands.then);
+    if (!bands.condition.is_true()) along_columns(bands.otherwise);
+    if (bands.condition.is_literal()) {
+      append(block, bands.condition.is_true() ? bands.then : bands.otherwise);
     } else {
-      along_columns(block);
+      block.emplace_back(std::move(bands));
     }
   }
 
@@ -200,6 +209,46 @@ class ReductionScheduler {
         tuples.push_back(select(filled, tuple[i], reduction_.identity[i]));
     }
     return tuples;
+  }
+
+  /// Whether the rows are so far apart that a walk down a column would miss the caches at each.
+  Expr has_bands() const {
+    constexpr int64_t kFarBytes = 1024;
+    constexpr int kMostOperations = 4;
+    const Loop& rows = reduced_[0];
+    const auto is_far = [&](Expr load) {
+      const Expr stride = stride_along(load.arg(1), rows.axis);
+      return stride.defined() && stride_along(load.arg(1), kept_.back().axis) == Expr(1) &&
+             (!stride.is_literal() || stride.bits() * size_of(load.dtype()) >= kFarBytes);
+    };
+    const bool suits = reduced_.size() == 1 && reduction_.simple_op() &&
+                       exprs_[1].type().scalar() == pointer_.dtype() &&
+                       cost_of(exprs_[1]) <= kMostOperations &&
+                       std::ranges::any_of(find_all(exprs_[1], Op::Load), is_far);
+    // Beyond that, the bands would be too many to add one after another.
+    return suits ? (rows.end >= 8 * kBand) & (rows.end <= 4 * kSumBlock * kBand) : boolean(false);
+  }
+
+  /// The results gather in memory, a few whole rows at a time.
+  void in_bands(Block& block) const {
+    const Loop& rows = reduced_[0];
+    const auto assign = [&](Block& body, Expr value) {
+      schedule_map(body, {pointer_, exprs_[0], value, kept_}, cpu_);
+    };
+    const auto add_rows = [&](Block& body, Expr first, int count) {
+      Exprs terms;
+      for (int i = 0; i < count; ++i)
+        terms.push_back(substitute(exprs_[1], {{rows.axis, first + i}}));
+      for (size_t i = 0; i + 1 < terms.size(); i += 2)
+        terms.push_back(reduction_.combine({terms[i]}, {terms[i + 1]})[0]);
+      assign(body, reduction_.combine({load(pointer_, exprs_[0])}, {terms.back()})[0]);
+    };
+    Context& context = *pointer_.context();
+    assign(block, reduction_.identity[0]);
+    repeat(block, context, rows.end / kBand,
+           [&](Block& body, Expr band) { add_rows(body, band * kBand, kBand); });
+    repeat(block, context, rows.end % kBand,
+           [&](Block& body, Expr i) { add_rows(body, rows.end / kBand * kBand + i, 1); });
   }
 
   void along_columns(Block& block) {

@@ -1,8 +1,11 @@
 #include "schedule/cpu/schedule.hpp"
 
+#include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/support.hpp"
+#include "fuse/likeness.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
@@ -31,19 +34,40 @@ struct Buffer {
   }
 };
 
+/// Whether a result is too large for the caches to keep until it is read, and is written in whole
+/// lines. Of results with symbolic sizes, only outputs are worth a test at each store.
+Expr should_stream(Tensor result, bool is_output, const target::Cpu& cpu) {
+  // A large last cache is divided, among groups of cores or among virtual machines.
+  constexpr int64_t kMostCached = 32 << 20;
+  const int bytes = size_of(result.dtype());
+  if (result.rank() == 0 || bytes != size_of(DType::F32)) return boolean(false);
+  const Expr streams = (product(result.shape()) * bytes > std::min(cpu.l3_bytes, kMostCached) / 2) &
+                       eq(result.shape().back() * bytes % target::kCacheLine, 0);
+  return streams.is_literal() || is_output ? streams : boolean(false);
+}
+
+/// A kernel to schedule, and what all its variants share.
+struct Job {
+  const fuse::Kernel& kernel;
+  const PointerOf& pointer_of;
+  /// Whether the root's stores bypass the caches.
+  Expr streams;
+  RegisterTiles& tiles;
+  const target::Cpu& cpu;
+};
+
 /// Builds one Device region: a kernel under one tiling, with some subscripts assumed simpler.
 class RegionBuilder {
  public:
-  RegionBuilder(const fuse::Kernel& kernel, const target::Tiling& tiling,
-                const Substitution& assumed, const PointerOf& pointer_of, RegisterTiles& tiles,
-                const target::Cpu& cpu)
-      : kernel_(kernel),
-        grid_(kernel.root(), tiling),
+  RegionBuilder(const Job& job, const target::Tiling& tiling, const Substitution& assumed)
+      : kernel_(job.kernel),
+        grid_(kernel_.root(), tiling),
         assumed_(assumed),
-        pointer_of_(pointer_of),
-        context_(kernel.root().context()),
-        tiles_(tiles),
-        cpu_(cpu) {}
+        pointer_of_(job.pointer_of),
+        streams_(job.streams),
+        context_(kernel_.root().context()),
+        tiles_(job.tiles),
+        cpu_(job.cpu) {}
 
   Block build() {
     For tasks = grid_.task_loop();
@@ -100,7 +124,8 @@ class RegionBuilder {
       windows.push_back(grid_.window(stage.spans[dim], tensor.axes()[dim]));
     const Loops loops = mapped(windows, [](const Window& w) { return w.loop; });
     const auto into = [&](const Buffer& buffer, Expr value) {
-      return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value, loops};
+      return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value, loops,
+                        tensor == kernel_.root() ? streams_ : boolean(false)};
     };
 
     if (const auto c = fuse::as_contraction(tensor, cpu_)) {
@@ -129,6 +154,7 @@ class RegionBuilder {
   TileGrid grid_;
   const Substitution& assumed_;
   const PointerOf& pointer_of_;
+  Expr streams_;
   Context& context_;
   RegisterTiles& tiles_;
   const target::Cpu& cpu_;
@@ -167,12 +193,7 @@ Block either(Expr condition, const std::function<Block()>& then,
 }
 
 /// A kernel's tree of size conditions.
-struct Variants {
-  const fuse::Kernel& kernel;
-  const PointerOf& pointer_of;
-  RegisterTiles& tiles;
-  const target::Cpu& cpu;
-
+struct Variants : Job {
   Block all() const {
     const NoBroadcast fast = no_broadcast(kernel);
     return either(
@@ -183,25 +204,63 @@ struct Variants {
   Block from(size_t first, const Substitution& assumed) const {
     const fuse::Variant& variant = kernel.variants[first];
     const auto region = [&] {
-      return Block{
-          Device{RegionBuilder(kernel, variant.tiling, assumed, pointer_of, tiles, cpu).build()}};
+      return Block{Device{RegionBuilder(*this, variant.tiling, assumed).build()}};
     };
     return either(variant.condition, region, [&] { return from(first + 1, assumed); });
   }
+};
+
+/// Schedules each form of kernel once, and gives those like it a copy with their own pointers.
+class Formulas {
+ public:
+  Formulas(const Graph& graph, RegisterTiles& tiles, const target::Cpu& cpu)
+      : outputs_(mapped(graph.outputs, [](const Output& output) { return output.tensor; })),
+        tiles_(tiles),
+        cpu_(cpu) {}
+
+  Block operator()(const fuse::Kernel& kernel, const PointerOf& pointer_of) {
+    fuse::Form form = likeness_.form_of(kernel.stages);
+    const bool is_output = contains(outputs_, kernel.root());
+    form.key.push_back(is_output ? 1 : 0);
+    const auto [entry, is_new] = by_form_.try_emplace(form.key);
+    Scheduled& first = entry->second;
+    if (is_new) {
+      const PointerOf noting = [&](Tensor tensor) {
+        return first.pointers[position_of(form.tensors, tensor)] = pointer_of(tensor);
+      };
+      const Expr streams = should_stream(kernel.root(), is_output, cpu_);
+      return first.body = Variants{{kernel, noting, streams, tiles_, cpu_}}.all();
+    }
+    Substitution renamed;
+    for (const auto& [position, pointer] : first.pointers)
+      renamed[pointer] = pointer_of(form.tensors[position]);
+    Block body = first.body;
+    transform_exprs(body, [&](Expr e) { return substitute(e, renamed); });
+    return body;
+  }
+
+ private:
+  struct Scheduled {
+    Block body;
+    std::map<int, Expr> pointers;  ///< By position in the form.
+  };
+
+  Tensors outputs_;
+  RegisterTiles& tiles_;
+  const target::Cpu& cpu_;
+  fuse::Likeness likeness_;
+  std::map<std::vector<int>, Scheduled> by_form_;
 };
 
 }  // namespace
 
 Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
   RegisterTiles tiles(*plan.graph.context, cpu);
-  const auto formulas = [&](const fuse::Kernel& kernel, const PointerOf& pointer_of) {
-    return Variants{kernel, pointer_of, tiles, cpu}.all();
-  };
   const auto indexed = [&](const Operation& operation, const Exprs& operands,
                            const Exprs& results) {
     return schedule_indexed(operation, operands, results, cpu);
   };
-  Schedule schedule = schedule_steps(plan, {formulas, indexed});
+  Schedule schedule = schedule_steps(plan, {Formulas(plan.graph, tiles, cpu), indexed});
   schedule.shared = tiles.functions();
   return schedule;
 }

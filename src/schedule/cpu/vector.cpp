@@ -11,9 +11,12 @@ namespace plait::schedule {
 using namespace ir;
 
 int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
-  const bool checks =
-      std::ranges::any_of(subexpressions(exprs), [](Expr e) { return e.op() == Op::Checked; });
-  return checks ? 1 : cpu.lanes(DType::F32);
+  // No processor divides vectors of integers.
+  const auto is_scalar = [](Expr e) {
+    const bool divides = e.op() == Op::FloorDiv || e.op() == Op::FloorMod;
+    return e.op() == Op::Checked || (divides && e.arg(0).node().reads && !e.arg(1).is_literal());
+  };
+  return std::ranges::any_of(subexpressions(exprs), is_scalar) ? 1 : cpu.lanes(DType::F32);
 }
 
 Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
@@ -52,7 +55,9 @@ void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs,
   if (left == Expr(0)) return;
   const bool has_masks =
       cpu.has_masks(stored) && std::ranges::all_of(subexpressions(exprs), [&](Expr e) {
-        return e.op() != Op::Load || cpu.has_masks(e.dtype()) || !depends_on(e, loop.axis);
+        if (e.op() != Op::Load || !depends_on(e, loop.axis)) return true;
+        // A masked gather is a branch for each lane.
+        return cpu.has_masks(e.dtype()) && stride_along(e.arg(1), loop.axis) == Expr(1);
       });
   if (!has_masks || left == Expr(1)) {
     steps_of(1, 1);

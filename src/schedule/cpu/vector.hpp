@@ -12,6 +12,8 @@ struct Assignment {
   ir::Expr index;
   ir::Expr value;
   Loops loops;
+  /// A condition on sizes, under which a map's stores bypass the caches.
+  ir::Expr streams = ir::boolean(false);
 };
 
 /// `width` consecutive values of an axis, of which those with `active` set exist.
