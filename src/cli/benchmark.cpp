@@ -38,16 +38,42 @@ std::string origins_text(const std::vector<std::string>& origins) {
   return join(names);
 }
 
-void print_profile(const std::vector<KernelInfo>& kernels, const std::vector<double>& times) {
+std::vector<double> time_kernels(const Program& program, const NamedValues& inputs, int runs) {
+  std::vector<std::vector<double>> samples(program.kernels().size());
+  repeat(effort_for(runs), [&] {
+    std::vector<double> times = program.profile(inputs);
+    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(times[i]);
+  });
+  std::vector<double> medians;
+  for (std::vector<double>& times : samples) {
+    std::ranges::sort(times);
+    medians.push_back(quantile(times, 0.5));
+  }
+  return medians;
+}
+
+void print_profile(const Benchmark& benchmark) {
+  const std::vector<KernelInfo> kernels = benchmark.program.kernels();
+  const std::vector<double>& times = benchmark.kernel_times;
+  const bool has_limits = !benchmark.work.empty();
   const double total = std::accumulate(times.begin(), times.end(), 0.0);
-  Table rows = {{"kernel", "time", "share", "computes"}};
+  Table rows = {{"kernel", "time", "share"}};
+  if (has_limits) rows.back().emplace_back("of its limit");
+  rows.back().emplace_back("computes");
   for (size_t i = 0; i < kernels.size(); ++i) {
     rows.push_back({name_text(kernels[i].name), seconds_text(times[i]),
-                    fmt::format("{:4.1f}%", total > 0 ? 100 * times[i] / total : 0),
-                    origins_text(kernels[i].origins)});
+                    fmt::format("{:4.1f}%", total > 0 ? 100 * times[i] / total : 0)});
+    if (has_limits) {
+      const Bound bound = bound_of(benchmark, i);
+      rows.back().push_back(fmt::format("{:3.0f}% {}", 100 * bound.share, bound.limit));
+    }
+    rows.back().push_back(origins_text(kernels[i].origins));
   }
   print_table(rows);
   fmt::print("\n");
+  if (!has_limits) return;
+  fmt::print("measured limits: {:.0f} GFLOP/s of compute, {:.1f} GB/s from memory\n",
+             benchmark.limits.operations_per_second / 1e9, benchmark.limits.bytes_per_second / 1e9);
 }
 
 }  // namespace
@@ -68,24 +94,28 @@ std::vector<double> time_runs(const Program& program, const NamedValues& inputs,
   return times;
 }
 
-std::vector<double> time_kernels(const Program& program, const NamedValues& inputs, int runs) {
-  std::vector<std::vector<double>> samples(program.kernels().size());
-  repeat(effort_for(runs), [&] {
-    std::vector<double> times = program.profile(inputs);
-    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(times[i]);
-  });
-  std::vector<double> medians;
-  for (std::vector<double>& times : samples) {
-    std::ranges::sort(times);
-    medians.push_back(quantile(times, 0.5));
-  }
-  return medians;
+void add_profile(Benchmark& benchmark, const Request& request) {
+  benchmark.kernel_times = time_kernels(benchmark.program, benchmark.inputs, request.runs);
+  if (!request.options.target.starts_with("cpu")) return;
+  benchmark.work = work_of_kernels(Model::load(request.model), benchmark.inputs, request.options);
+  // A program that serves every call may have other kernels than one made for this call.
+  if (benchmark.work.size() != benchmark.kernel_times.size()) benchmark.work.clear();
+  if (!benchmark.work.empty()) benchmark.limits = measure_limits(benchmark.program.threads());
+}
+
+Bound bound_of(const Benchmark& benchmark, size_t kernel) {
+  const KernelWork& work = benchmark.work[kernel];
+  const double computing = work.operations / benchmark.limits.operations_per_second;
+  const double moving = work.bytes / benchmark.limits.bytes_per_second;
+  const double seconds = benchmark.kernel_times[kernel];
+  return {computing > moving ? "compute" : "memory",
+          seconds > 0 ? std::max(computing, moving) / seconds : 0};
 }
 
 void print_benchmark(const Benchmark& benchmark) {
   const Program& program = benchmark.program;
   const std::vector<double>& times = benchmark.run_times;
-  if (!benchmark.kernel_times.empty()) print_profile(program.kernels(), benchmark.kernel_times);
+  if (!benchmark.kernel_times.empty()) print_profile(benchmark);
   fmt::print("{}, compiled in {}\n", count_text(program.kernels().size(), "kernel"),
              seconds_text(benchmark.compile_time));
   fmt::print("median {}, fastest {}, 90th percentile {} ({} on {})\n",

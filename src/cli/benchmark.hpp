@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/request.hpp"
+#include "plait/limits.hpp"
 
 namespace plait::cli {
 
@@ -12,6 +13,8 @@ struct Benchmark {
   double compile_time = 0;
   std::vector<double> run_times;     ///< Ascending.
   std::vector<double> kernel_times;  ///< The median for each launch, if they were profiled.
+  std::vector<KernelWork> work;      ///< For each of those, on a CPU.
+  Limits limits;
 };
 
 /// The value that `fraction` of the ascending `values` do not exceed.
@@ -19,7 +22,15 @@ double quantile(const std::vector<double>& values, double fraction);
 
 /// `runs` of 0 chooses their number.
 std::vector<double> time_runs(const Program& program, const NamedValues& inputs, int runs);
-std::vector<double> time_kernels(const Program& program, const NamedValues& inputs, int runs);
+/// Fills in all that follows the run times.
+void add_profile(Benchmark& benchmark, const Request& request);
+
+/// The limit that a kernel is nearest to, and the share of it that the kernel reaches.
+struct Bound {
+  const char* limit;
+  double share;
+};
+Bound bound_of(const Benchmark& benchmark, size_t kernel);
 
 void print_benchmark(const Benchmark& benchmark);
 void print_benchmark_json(const Benchmark& benchmark, const Request& request);

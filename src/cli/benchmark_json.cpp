@@ -30,6 +30,16 @@ void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
     report["profile"].push_back({{"name", kernels[i].name},
                                  {"median_ms", 1e3 * benchmark.kernel_times[i]},
                                  {"origins", kernels[i].origins}});
+    if (benchmark.work.empty()) continue;
+    const Bound bound = bound_of(benchmark, i);
+    report["profile"].back().update({{"operations", benchmark.work[i].operations},
+                                     {"bytes", benchmark.work[i].bytes},
+                                     {"limit", bound.limit},
+                                     {"share_of_limit", bound.share}});
+  }
+  if (!benchmark.work.empty()) {
+    report["limits"] = {{"operations_per_second", benchmark.limits.operations_per_second},
+                        {"bytes_per_second", benchmark.limits.bytes_per_second}};
   }
   fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }

@@ -67,7 +67,7 @@ void bench_command(const Request& request) {
   auto [program, inputs, outputs, compile_time, run_time, made_variant] = compile_and_run(request);
   if (made_variant) compile_time += run_time;
   Benchmark benchmark{program, inputs, compile_time, time_runs(program, inputs, request.runs)};
-  if (request.profile) benchmark.kernel_times = time_kernels(program, inputs, request.runs);
+  if (request.profile) add_profile(benchmark, request);
   if (request.json) {
     print_benchmark_json(benchmark, request);
   } else {

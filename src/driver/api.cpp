@@ -3,6 +3,7 @@
 #include "base/mapped_file.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
+#include "driver/limits.hpp"
 #include "driver/program.hpp"
 #include "driver/sources.hpp"
 #include "frontend/onnx/operators.hpp"
@@ -189,6 +190,12 @@ std::vector<Comparison> check(const Model& model, const NamedArrays& inputs, con
 std::vector<Comparison> check(const Model& model, const NamedValues& inputs, const Options& options,
                               double tolerance) {
   return check_call(model, inputs, options, tolerance);
+}
+
+std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& inputs,
+                                        const Options& options) {
+  const auto [graph, arrays] = specialise(model, inputs, options);
+  return driver::work_of_kernels(graph, arrays, driver::target_for(options));
 }
 
 std::vector<TensorInfo> inputs_of(const Model& model) {

@@ -1,6 +1,7 @@
 // Constants that need computing, packed weights above all, go through the same compiler, for this
 // machine, and the resulting program runs once with the blob as its outputs.
 #include <cstring>
+#include <future>
 #include <unordered_map>
 
 #include "base/mapped_file.hpp"
@@ -47,17 +48,22 @@ void compute(const optimize::Separated& graphs, const std::vector<void*>& destin
 Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
                       const target::Target& target) {
   Array blob = fresh_pages(offsets.back());
+  const auto copy_stored = [&] {
+    for (size_t weight = 0; weight < graphs.stored.size(); ++weight) {
+      const std::optional<Array>& stored = graphs.stored[weight];
+      if (!stored) continue;
+      std::memcpy(blob.data() + offsets[weight], stored->data(), stored->bytes());
+      release_pages(*stored);
+    }
+  };
   std::vector<void*> computed;
   for (size_t weight = 0; weight < graphs.stored.size(); ++weight) {
-    std::byte* place = blob.data() + offsets[weight];
-    if (const std::optional<Array>& stored = graphs.stored[weight]) {
-      std::memcpy(place, stored->data(), stored->bytes());
-      release_pages(*stored);
-    } else {
-      computed.push_back(place);
-    }
+    if (!graphs.stored[weight]) computed.push_back(blob.data() + offsets[weight]);
   }
+  // Copying has a core to itself while the kernels that compute the rest are being scheduled.
+  std::future<void> copying = std::async(copy_stored);
   if (!computed.empty()) compute(graphs, computed, target.cpu.threads);
+  copying.get();
   return blob;
 }
 

@@ -10,6 +10,7 @@ from numpy.lib import format as npy
 import plait
 import small_models as models
 from examples import digits
+from graphs import build
 from small_models import assert_mentions, assert_same
 
 
@@ -194,7 +195,7 @@ def test_saving_to_a_pipe_writes_into_it(command, save, tmp_path):
 
 def test_bench_reports_latency_and_kernels(command, save):
     result = command("bench", save(models.scale()), "--runs", 3, "--profile", "--threads", 2)
-    assert_mentions(result.stdout, "share", "multiply", "median", "3 runs on 2 threads")
+    assert_mentions(result.stdout, "share", "% memory", "GFLOP/s", "multiply", "median", "3 runs on 2 threads")
 
 
 def test_bench_json(command, save):
@@ -205,6 +206,20 @@ def test_bench_json(command, save):
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p90_ms"]
     assert len(report["profile"]) == report["kernels"]
     assert any("multiply" in kernel["origins"] for kernel in report["profile"])
+
+
+def test_a_profile_counts_each_kernels_work(command, save):
+    model = build("float[rows, 256] x", "y = MatMul(x, w)", w=np.ones((256, 512), np.float32))
+    report = json.loads(
+        command("bench", save(model), "--dim=rows=300", "--json", "--profile", "--runs=1").stdout
+    )
+    [kernel] = report["profile"]
+    assert kernel["operations"] == 2 * 300 * 256 * 512
+    assert kernel["bytes"] == 4 * (300 * 256 + 256 * 512 + 300 * 512)
+    at_the_limit = max(
+        kernel[work] / report["limits"][f"{work}_per_second"] for work in ("operations", "bytes")
+    )
+    assert kernel["share_of_limit"] == pytest.approx(1e3 * at_the_limit / kernel["median_ms"])
 
 
 def test_check_passes_a_right_program(command, save):

@@ -1,0 +1,28 @@
+// How much work a program's kernels have, and how fast this machine's CPU could do it.
+#pragma once
+
+#include <vector>
+
+#include "plait/plait.hpp"
+
+namespace plait {
+
+struct KernelWork {
+  double operations = 0;  ///< A multiply-add is two.
+  double bytes = 0;       ///< Read from memory and left there, each once.
+};
+
+/// For one launch of each kernel of the variant that serves these inputs. A size that is read from
+/// a tensor counts as a typical one.
+PLAIT_API std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& inputs,
+                                                  const Options& options = {});
+
+struct Limits {
+  double operations_per_second = 0;  ///< In f32 multiply-adds on registers.
+  double bytes_per_second = 0;       ///< Read from main memory.
+};
+
+/// Takes about half a second. With 0 threads, it uses as many as a program would.
+PLAIT_API Limits measure_limits(int threads = 0);
+
+}  // namespace plait
