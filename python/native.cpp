@@ -11,6 +11,7 @@
 
 #include "dlpack.hpp"
 #include "plait/device.hpp"
+#include "plait/nki.hpp"
 #include "plait/plait.hpp"
 
 namespace nb = nanobind;
@@ -345,6 +346,26 @@ void bind_devices(nb::module_& module) {
   module.def("add_package_folder", [](nb::handle folder) { add_package_folder(encode(folder)); });
 }
 
+NkiOutcome run_nki(const NkiModule& module, const std::vector<Array>& inputs) {
+  nb::gil_scoped_acquire acquired;
+  const nb::object result = nb::module_::import_("plait._nki")
+                                .attr("run")(to_str(module.generation), to_str(module.text),
+                                             to_numpy(module.weights), to_list(inputs, to_numpy));
+  NkiOutcome outcome;
+  if (nb::isinstance<nb::tuple>(result)) {
+    outcome.failure = {nb::cast<int>(result[0]), nb::cast<int64_t>(result[1]),
+                       nb::cast<int64_t>(result[2])};
+  } else {
+    for (nb::handle output : result) outcome.outputs.push_back(borrow_array(output));
+  }
+  return outcome;
+}
+
+std::string describe_nki() {
+  nb::gil_scoped_acquire acquired;
+  return encode(nb::module_::import_("plait._nki").attr("describe")());
+}
+
 void bind(nb::module_& module) {
   // A program that a daemon thread still holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
@@ -352,6 +373,7 @@ void bind(nb::module_& module) {
   bind_program(module);
   bind_model(module);
   bind_devices(module);
+  set_nki_runner({run_nki, describe_nki});
   module.def("version", version);
   module.def("targets", [] { return to_list(targets(), describe_target); });
   module.def("operators", [] { return to_list(operators(), describe_operator); });

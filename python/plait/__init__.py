@@ -27,6 +27,7 @@ from plait.errors import (
     InputError,
     InternalError,
     ModelError,
+    SimulatedWarning,
     UnsupportedError,
 )
 
@@ -43,6 +44,7 @@ __all__ = [
     "ModelError",
     "OperatorInfo",
     "Program",
+    "SimulatedWarning",
     "TargetInfo",
     "TensorInfo",
     "UnsupportedError",

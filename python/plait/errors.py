@@ -23,3 +23,7 @@ class DeviceError(Error):
 
 class InternalError(Error):
     """A bug in plait."""
+
+
+class SimulatedWarning(UserWarning):
+    """A program ran in a simulator, and not on the hardware that it is for."""

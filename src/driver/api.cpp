@@ -6,6 +6,7 @@
 #include "driver/limits.hpp"
 #include "driver/program.hpp"
 #include "driver/sources.hpp"
+#include "driver/trainium.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
@@ -78,13 +79,15 @@ std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& t
   if (stage == Stage::Optimized) return ir::to_string(optimized);
   driver::Forms forms =
       driver::translate(optimize::separate_weights(optimized).main, target, options.progress);
-  if (stage == Stage::Fused) return fuse::to_string(forms.plan);
+  if (stage == Stage::Fused)
+    return fuse::to_string(forms.plan) +
+           (target.trainium ? driver::describe_host_work(forms.plan) : "");
   if (stage == Stage::Scheduled)
     return ir::to_string(lower::make_mixed(forms.schedule, forms.lowered.placement).module);
   ir::Module& module = forms.lowered.module;
   if (stage == Stage::Lowered) return ir::to_string(module);
   if (stage == Stage::Source) return driver::source_files(forms, target).front().text;
-  if (target.gpu) {
+  if (target.gpu || target.trainium) {
     fail<UnsupportedError>("only a CPU has the stage assembly; for {}, the last stage is source",
                            target.name());
   }
@@ -94,6 +97,7 @@ std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& t
 
 std::vector<SourceFile> files_for(const ir::Graph& graph, const target::Target& target,
                                   const Options& options) {
+  if (target.trainium) return driver::nki_files(graph, target, options.progress);
   const ir::Graph main = optimize::separate_weights(optimize::optimize(graph, target)).main;
   return driver::source_files(driver::translate(main, target, options.progress), target);
 }
@@ -219,6 +223,7 @@ std::vector<TargetInfo> targets() {
     return TargetInfo{cpu.name, cpu.description, true, reason.empty(), reason};
   });
   append(all, driver::gpu_targets());
+  append(all, driver::trainium_targets());
   return all;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/c_family/source.hpp"
+#include "plait/nki.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::driver {
@@ -45,6 +46,8 @@ struct Artifact {
   /// Bytes.
   Array weights;
   std::optional<DeviceKernels> device;
+  /// For Trainium, in place of any objects. Its weights are left for the Executable to fill in.
+  std::optional<NkiModule> nki;
 };
 
 }  // namespace plait::driver

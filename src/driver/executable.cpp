@@ -12,6 +12,7 @@
 #include "driver/device.hpp"
 #include "driver/device_arrays.hpp"
 #include "driver/device_program.hpp"
+#include "driver/trainium.hpp"
 #include "ir/context.hpp"
 #include "lower/lower.hpp"
 
@@ -118,9 +119,15 @@ Executable::Executable(Artifact artifact, int threads, const ProgressCallback& p
     : manifest_(std::move(artifact.manifest)),
       weights_(std::move(artifact.weights)),
       code_(artifact.objects),
-      entry_(reinterpret_cast<plait_host_function>(code_.address_of(lower::kEntry))),
+      entry_(artifact.nki ? nullptr
+                          : reinterpret_cast<plait_host_function>(code_.address_of(lower::kEntry))),
       threads_(threads),
-      pool_(artifact.device ? nullptr : pool_of(threads)) {
+      pool_(artifact.device || artifact.nki ? nullptr : pool_of(threads)),
+      nki_(std::move(artifact.nki)) {
+  if (nki_) {
+    nki_->weights = weights_;
+    why_it_cannot_run_ = why_nki_cannot_run();
+  }
   if (!artifact.device) return;
   const Array blob = std::exchange(weights_, {});
   why_it_cannot_run_ = why_cannot_run(artifact.device->gpu);
@@ -193,6 +200,15 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
   if (inputs.size() != manifest_.inputs.size())
     fail<InputError>("{} inputs were given, but {}", inputs.size(), input_names(manifest_));
   const bool keeps_outputs = are_on_device(inputs);
+  if (nki_) {
+    auto [outputs, failure] = run_nki(*nki_, inputs);
+    if (!failure) return std::move(outputs);
+    report({.status = PLAIT_CHECK_FAILED,
+            .check = failure->check,
+            .found = failure->found,
+            .limit = failure->limit},
+           manifest_, inputs);
+  }
   std::vector<plait_argument> arguments = mapped(inputs, [](const Array& array) {
     return plait_argument{array.data(), array.shape().data(),
                           static_cast<int32_t>(array.shape().size()),
@@ -227,6 +243,9 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
 
 std::vector<Array> Executable::profile(const std::vector<Array>& inputs,
                                        std::vector<double>& seconds) const {
+  if (nki_)
+    fail<UnsupportedError>("{} has no times for its kernels; AWS's profiler gives those",
+                           manifest_.target);
   using Clock = std::chrono::steady_clock;
   std::vector<double> by_launch(manifest_.kernel_of_launch.size());
   Clock::time_point last = Clock::now();

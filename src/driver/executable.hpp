@@ -62,6 +62,7 @@ class Executable {
   int threads_;
   std::shared_ptr<plait_pool> pool_;
   std::unique_ptr<const DeviceProgram> device_;
+  std::optional<NkiModule> nki_;
   std::string why_it_cannot_run_;
   /// Those that no run is using.
   mutable std::array<std::atomic<plait_arena*>, 16> arenas_{};

@@ -7,13 +7,17 @@
 #include "codegen/llvm/codegen.hpp"
 #include "driver/device.hpp"
 #include "driver/sources.hpp"
+#include "driver/trainium.hpp"
 #include "fuse/gpu/fuse.hpp"
+#include "fuse/tiles.hpp"
 #include "ir/verify.hpp"
+#include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
 #include "lower/legalize.hpp"
 #include "runtime/abi.h"
 #include "schedule/cpu/schedule.hpp"
 #include "schedule/gpu/schedule.hpp"
+#include "schedule/tile/schedule.hpp"
 
 namespace plait::driver {
 namespace {
@@ -53,11 +57,14 @@ target::Cpu cpu_for(const Options& options) {
 }
 
 target::Target target_for(const Options& options) {
-  if (!target::names_gpu(std::string_view(options.target).substr(0, options.target.find('@'))))
+  const auto trainium = target::find_trainium(options.target);
+  if (!trainium && !target::names_gpu(options.target.substr(0, options.target.find('@'))))
     return cpu_for(options);
   Options for_host = options;
   for_host.target = "cpu";
   target::Target target(cpu_for(for_host));
+  target.trainium = trainium;
+  if (trainium) return target;
   target.gpu = gpu_named(options.target);
   target.gpu->policy = target.cpu.policy;
   return target;
@@ -67,13 +74,21 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   Forms forms;
   ir::verify(graph);
   announce(report, {"fusing"});
-  forms.plan = target.gpu ? fuse::fuse_for_gpu(graph, *target.gpu) : fuse::fuse(graph, target.cpu);
+  forms.plan = target.gpu        ? fuse::fuse_for_gpu(graph, *target.gpu)
+               : target.trainium ? fuse::fuse_for_tiles(graph)
+                                 : fuse::fuse(graph, target.cpu);
   fuse::verify(forms.plan);
   announce(report, {"scheduling"});
-  forms.schedule = target.gpu ? schedule::schedule_for_gpu(forms.plan, *target.gpu)
-                              : schedule::schedule_for_cpu(forms.plan, target.cpu);
+  forms.schedule = target.gpu        ? schedule::schedule_for_gpu(forms.plan, *target.gpu)
+                   : target.trainium ? schedule::schedule_for_tiles(forms.plan, *target.trainium)
+                                     : schedule::schedule_for_cpu(forms.plan, target.cpu);
   forms.lowered = lower::make_mixed(forms.schedule, placement_for(target));
-  lower::plan_memory(forms.lowered.module.functions.front(), forms.lowered.placement);
+  ir::Function& mixed = forms.lowered.module.functions.front();
+  if (target.trainium) {
+    lower::leave_memory_to_arrays(mixed.body);
+  } else {
+    lower::plan_memory(mixed, forms.lowered.placement);
+  }
   lower::split_host_and_device(forms.lowered.module);
   ir::verify(forms.lowered.module);
   lower::verify_atomics(forms.lowered.module);
@@ -82,6 +97,7 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
 
 Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress) {
+  if (target.trainium) return generate_nki(forms, target);
   Artifact artifact;
   ir::Module module;
   if (target.gpu) {

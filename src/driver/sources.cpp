@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
+#include "driver/trainium.hpp"
 #include "lower/legalize.hpp"
 
 namespace plait::driver {
@@ -43,6 +44,7 @@ DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Mod
 }
 
 std::vector<SourceFile> source_files(const Forms& forms, const target::Target& target) {
+  if (target.trainium) return {{"model.py", generate_nki(forms, target).nki->text}};
   ir::Module module;
   if (!target.gpu) {
     module = forms.lowered.module;

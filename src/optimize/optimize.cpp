@@ -4,10 +4,12 @@
 #include "optimize/integers.hpp"
 #include "optimize/partials.hpp"
 #include "optimize/rewrite.hpp"
+#include "optimize/tiles.hpp"
 
 namespace plait::optimize {
 
 ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
+  if (target.trainium) return optimize_for_tiles(graph, target);
   ir::Graph result = ir::widen(round_operands(graph, target));
   for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
   result = normalize(result);

@@ -72,6 +72,7 @@ Graph round_operands(const Graph& graph, const target::Target& target) {
                                                               : DType::F32;
   const auto is_rounded = [&](DType dtype) {
     if (dtype == DType::F32) return is_half(narrow);
+    if (target.trainium) return is_half(dtype);
     return is_half(dtype) && target.gpu && target.gpu->matrix_for(dtype) != nullptr;
   };
   const auto applies = [&](Tensor tensor) {
