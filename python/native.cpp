@@ -4,11 +4,11 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "convert.hpp"
 #include "dlpack.hpp"
 #include "plait/device.hpp"
 #include "plait/nki.hpp"
@@ -17,7 +17,6 @@
 namespace nb = nanobind;
 
 namespace plait::python {
-namespace {
 
 // A name in a model may be any bytes. Those that are not UTF-8 make the round trip as file names
 // do.
@@ -44,24 +43,6 @@ nb::list to_list(const Range& range, F&& convert) {
   nb::list list;
   for (const auto& item : range) list.append(convert(item));
   return list;
-}
-
-/// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
-/// in a destructor would abort the process. Such a thread sleeps until the process ends instead.
-struct RetakeGil {
-  void operator()(PyThreadState* thread) const {
-    try {
-      PyEval_RestoreThread(thread);
-    } catch (...) {
-      while (true) pause();
-    }
-  }
-};
-
-template <class F>
-auto without_gil(F&& work) {
-  std::unique_ptr<PyThreadState, RetakeGil> released(PyEval_SaveThread());
-  return work();
 }
 
 // Arrays
@@ -197,7 +178,6 @@ ProgressCallback to_callback(nb::handle function) {
   };
 }
 
-/// From a plait._options.Options, which must outlive the result.
 Options to_options(nb::handle from) {
   Options options{.target = encode(from.attr("target")),
                   .threads = nb::cast<int>(from.attr("threads")),
@@ -211,6 +191,8 @@ Options to_options(nb::handle from) {
   }
   return options;
 }
+
+namespace {
 
 template <class E>
 void translate_to(const char* class_name) {
@@ -292,6 +274,10 @@ void bind_model(nb::module_& module) {
            [](const Model& self) {
              return describe_tensors(without_gil([&] { return defaults_of(self); }));
            })
+      .def("outputs",
+           [](const Model& self) {
+             return describe_tensors(without_gil([&] { return outputs_of(self); }));
+           })
       .def("compile",
            [](const Model& self, nb::handle given) {
              Options options = to_options(given);
@@ -372,6 +358,7 @@ void bind(nb::module_& module) {
   bind_errors();
   bind_program(module);
   bind_model(module);
+  bind_graphs(module);
   bind_devices(module);
   set_nki_runner({run_nki, describe_nki});
   module.def("version", version);

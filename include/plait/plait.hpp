@@ -1,4 +1,4 @@
-// The compiler: load a model, compile it, run the program.
+// The compiler: load or build a model, compile it, run the program.
 #pragma once
 
 #include <cstdint>
@@ -47,9 +47,10 @@ struct Options {
   std::string precision = "f32";
 };
 
-/// A model file, read but not yet compiled.
+/// A model, read or built but not yet compiled.
 class PLAIT_API Model {
  public:
+  /// By its extension: `.plait` is the kernel language, `.json` plait's own, and any other ONNX.
   static Model load(const std::string& path);
   /// A serialised ONNX model. It cannot refer to external data.
   static Model from_bytes(std::string bytes);
@@ -142,6 +143,8 @@ PLAIT_API std::vector<Comparison> check(const Model& model, const NamedValues& i
 PLAIT_API std::vector<TensorInfo> inputs_of(const Model& model);
 /// Likewise those that have an initializer.
 PLAIT_API std::vector<TensorInfo> defaults_of(const Model& model);
+/// Likewise its outputs, as it declares them.
+PLAIT_API std::vector<TensorInfo> outputs_of(const Model& model);
 
 struct OperatorInfo {
   std::string name;
@@ -163,3 +166,6 @@ struct TargetInfo {
 PLAIT_API std::vector<TargetInfo> targets();
 
 }  // namespace plait
+
+// Last, since it needs all the above.
+#include "plait/builder.hpp"

@@ -1,4 +1,4 @@
-"""plait compiles ONNX models to fused kernels, and runs them.
+"""plait compiles ONNX models and index formulas to fused kernels, and runs them.
 
 >>> program = plait.compile("model.onnx")
 >>> outputs = program.run({"input_ids": ids})
@@ -7,7 +7,8 @@
 from importlib import import_module
 from types import ModuleType
 
-from plait import _native
+from plait import _native, build
+from plait._builder import Builder
 from plait._compiler import (
     Comparison,
     OperatorInfo,
@@ -19,6 +20,8 @@ from plait._compiler import (
     targets,
 )
 from plait._device import DeviceArray, to_device
+from plait._graph import Graph, from_json, parse
+from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lower, to_json
 from plait._program import KernelInfo, Program
 from plait._tensors import TensorInfo
 from plait.errors import (
@@ -34,13 +37,18 @@ from plait.errors import (
 __version__ = _native.version()
 
 __all__ = [
+    "AtomicInfo",
+    "Builder",
     "Comparison",
     "DeviceArray",
     "DeviceError",
     "Error",
+    "FunctionInfo",
+    "Graph",
     "InputError",
     "InternalError",
     "KernelInfo",
+    "Lowered",
     "ModelError",
     "OperatorInfo",
     "Program",
@@ -49,12 +57,18 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "__version__",
+    "atomic_support",
+    "build",
     "check",
     "compile",
     "explain",
+    "from_json",
+    "lower",
     "operators",
+    "parse",
     "targets",
     "to_device",
+    "to_json",
 ]
 
 

@@ -1,11 +1,13 @@
 """What can be done with a model: compile it, print it at a stage, or check its kernels."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from plait import _native
+from plait._graph import Graph
 from plait._options import ProgressCallback, compiling
 from plait._program import Program
 from plait._tensors import describe, quote
@@ -20,7 +22,7 @@ class _Message(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message | Graph
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class OperatorInfo:
 
 
 def _load(model: ModelSource) -> _native.Model:
+    if isinstance(model, Graph):
+        return model.native
+    if isinstance(model, str) and re.search(r"kernel\s[^{]*->[^{]*{", model):
+        raise ModelError("this string is a kernel, not a path; pass plait.parse(text)")
     if isinstance(model, str | os.PathLike):
         path = os.fsencode(model)
         if b"\0" in path:
@@ -64,7 +70,8 @@ def _load(model: ModelSource) -> _native.Model:
     if isinstance(model, _Message):
         return _native.Model.from_bytes(model.SerializeToString())
     raise ModelError(
-        f"a model must be a path, bytes or an onnx.ModelProto, but is a {type(model).__name__}"
+        "a model must be a plait.Graph, a path, bytes or an onnx.ModelProto, "
+        f"but is a {type(model).__name__}"
     )
 
 
@@ -84,12 +91,13 @@ def compile(
     precision: str = "f32",
     progress: ProgressCallback | None = None,
 ) -> Program:
-    """Compiles an ONNX model once, for every value of its named sizes.
+    """Compiles a model once, for every value of its named sizes.
 
     If the graph's structure depends on the inputs, compiling waits for the first call.
 
     Args:
-        model: A path, the bytes of a file, or an `onnx.ModelProto`.
+        model: The path of an `.onnx`, `.plait` or `.json` file; the bytes of an ONNX file, or an
+            `onnx.ModelProto`; or a `Graph`, from `parse` or a `Builder`.
         target: The name of one of `targets()`.
         threads: How many to run on. By default, all that affinity and the cgroup quota allow.
         dims: Named sizes to pin.

@@ -1,6 +1,5 @@
 // The public interface.
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
 #include "driver/limits.hpp"
@@ -8,6 +7,7 @@
 #include "driver/sources.hpp"
 #include "driver/trainium.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "frontend/text/text.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
 #include "plait/plait.hpp"
@@ -32,13 +32,13 @@ struct Specialised {
 template <class Inputs>
 Specialised specialise(const Model& model, const Inputs& inputs, const Options& options) {
   if (options.progress) options.progress({"reading"});
-  const onnx::Source& source = model.impl().source;
+  const frontend::Source& source = model.impl().source;
   // For its errors: an import for a call would blame the model's own faults on the inputs.
   driver::import_general(source, options);
-  const driver::Parameters parameters(onnx::signature_of(source, options.dims));
+  const driver::Parameters parameters(source.signature(options.dims));
   const driver::Call call = parameters.match(inputs);
   parameters.validate(call);
-  const onnx::Imported imported = driver::import_for_call(source, options, parameters, call);
+  const frontend::Imported imported = driver::import_for_call(source, options, parameters, call);
   std::atomic<int64_t> runs = 0;
   const std::vector<Array> arrays = driver::Binding(imported, parameters, &call).inputs(call, runs);
   Specialised result{imported.graph};
@@ -74,7 +74,7 @@ std::vector<double> time_kernels(const Program::Impl& program, const driver::Cal
 
 std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& target,
                     const Options& options) {
-  if (stage == Stage::Graph) return ir::to_string(graph);
+  if (stage == Stage::Graph) return text::format(text::transcribe(graph));
   const ir::Graph optimized = optimize::optimize(graph, target);
   if (stage == Stage::Optimized) return ir::to_string(optimized);
   driver::Forms forms =
@@ -115,13 +115,12 @@ std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, con
 std::string_view version() { return PLAIT_VERSION; }
 
 Model Model::load(const std::string& path) {
-  MappedFile file = map_file(path);
-  return Model(std::make_shared<Impl>(Impl{{file.bytes, std::move(file.owner), path}}));
+  return Model(std::make_shared<Impl>(Impl{frontend::Source::load(path)}));
 }
 
 Model Model::from_bytes(std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return Model(std::make_shared<Impl>(Impl{{*owner, owner, ""}}));
+  return Model(std::make_shared<Impl>(Impl{frontend::Source(onnx::Source{*owner, owner, ""})}));
 }
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->signature().inputs; }
@@ -155,7 +154,7 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 
 Program compile(const Model& model, const Options& options) {
   const target::Target target = runnable_target(options);
-  const onnx::Source& source = model.impl().source;
+  const frontend::Source& source = model.impl().source;
   if (options.progress) options.progress({"reading"});
   return Program(std::make_shared<Program::Impl>(source, options, target,
                                                  driver::import_general(source, options)));
@@ -164,8 +163,8 @@ Program compile(const Model& model, const Options& options) {
 std::string explain(const Model& model, Stage stage, const Options& options) {
   const target::Target target = driver::target_for(options);
   if (options.progress) options.progress({"reading"});
-  const onnx::ImportOptions general{options.dims, options.seed};
-  return text_at(stage, onnx::import_variant(model.impl().source, general).graph, target, options);
+  const frontend::ImportOptions general{options.dims, options.seed};
+  return text_at(stage, model.impl().source.import(general).graph, target, options);
 }
 
 std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
@@ -177,8 +176,8 @@ std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
 std::vector<SourceFile> emit(const Model& model, const Options& options) {
   const target::Target target = driver::target_for(options);
   if (options.progress) options.progress({"reading"});
-  const onnx::ImportOptions general{options.dims, options.seed};
-  return files_for(onnx::import_variant(model.impl().source, general).graph, target, options);
+  const frontend::ImportOptions general{options.dims, options.seed};
+  return files_for(model.impl().source.import(general).graph, target, options);
 }
 
 std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,
@@ -203,10 +202,13 @@ std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& i
 }
 
 std::vector<TensorInfo> inputs_of(const Model& model) {
-  return onnx::signature_of(model.impl().source).inputs;
+  return model.impl().source.signature().inputs;
 }
 std::vector<TensorInfo> defaults_of(const Model& model) {
-  return onnx::signature_of(model.impl().source).defaults;
+  return model.impl().source.signature().defaults;
+}
+std::vector<TensorInfo> outputs_of(const Model& model) {
+  return model.impl().source.signature().outputs;
 }
 
 std::vector<OperatorInfo> operators() {

@@ -49,7 +49,7 @@ void require_conforming(const Argument& argument, const TensorInfo& info) {
 
 }  // namespace
 
-Parameters::Parameters(const onnx::Signature& signature)
+Parameters::Parameters(const frontend::Signature& signature)
     : all_(signature.inputs), without_default_(all_.size()) {
   append(all_, signature.defaults);
   for (int position = 0; position < std::ssize(all_); ++position)

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "frontend/onnx/import.hpp"
+#include "frontend/source.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::driver {
@@ -21,7 +21,7 @@ using Call = std::vector<Argument>;
 /// A model's inputs, then those with a default. Every mismatch here is an InputError.
 class Parameters {
  public:
-  explicit Parameters(const onnx::Signature& signature);
+  explicit Parameters(const frontend::Signature& signature);
 
   const std::vector<TensorInfo>& all() const { return all_; }
   int position_of(std::string_view name) const;

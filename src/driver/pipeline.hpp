@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/artifact.hpp"
-#include "frontend/onnx/import.hpp"
+#include "frontend/source.hpp"
 #include "fuse/kernel.hpp"
 #include "ir/schedule.hpp"
 #include "lower/lower.hpp"
@@ -11,7 +11,7 @@
 namespace plait {
 
 struct Model::Impl {
-  onnx::Source source;
+  frontend::Source source;
 };
 
 namespace driver {

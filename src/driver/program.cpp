@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <filesystem>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "plait/device.hpp"
@@ -11,19 +9,20 @@
 namespace plait {
 namespace driver {
 
-std::optional<onnx::Imported> import_general(const onnx::Source& source, const Options& options) {
+std::optional<frontend::Imported> import_general(const frontend::Source& source,
+                                                 const Options& options) {
   try {
-    return onnx::import_variant(source, {options.dims, options.seed});
-  } catch (const onnx::NeedsCall&) {
+    return source.import({options.dims, options.seed});
+  } catch (const frontend::NeedsCall&) {
     return std::nullopt;
   }
 }
 
-onnx::Imported import_for_call(const onnx::Source& source, const Options& options,
-                               const Parameters& parameters, const Call& call) {
+frontend::Imported import_for_call(const frontend::Source& source, const Options& options,
+                                   const Parameters& parameters, const Call& call) {
   NamedValues values = parameters.named(call);
   for (auto& [name, value] : values) value.arrays = mapped(value.arrays, to_host);
-  return onnx::import_variant(source, {options.dims, options.seed, &values});
+  return source.import({options.dims, options.seed, &values});
 }
 
 std::optional<FileStamp::State> FileStamp::read() const {
@@ -47,40 +46,29 @@ void FileStamp::require_unchanged() const {
 
 }  // namespace driver
 
-namespace {
-
-/// External data must still be found after the process has moved to another folder.
-std::string absolute(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::path whole = std::filesystem::absolute(path, error);
-  return error ? path : whole.string();
-}
-
-}  // namespace
-
-Program::Impl::Impl(onnx::Source source, Options options, target::Target target,
-                    const std::optional<onnx::Imported>& general)
+Program::Impl::Impl(frontend::Source source, Options options, target::Target target,
+                    const std::optional<frontend::Imported>& general)
     : source_(std::move(source)),
       options_(std::move(options)),
       target_(std::move(target)),
-      signature_(onnx::signature_of(source_, options_.dims)),
+      signature_(source_.signature(options_.dims)),
       parameters_(signature_),
-      stamp_(absolute(source_.path)) {
+      stamp_(source_.anchored().mapped_path()) {
   const ProgressCallback progress = std::exchange(options_.progress, nullptr);
   if (general) {
     general_ = compile(*general, nullptr, progress);
     describe_outputs(*general);
   }
-  source_.path = absolute(source_.path);
+  source_ = source_.anchored();
 }
 
 /// What the graph computes replaces what the file declares, which is often wrong or missing.
-void Program::Impl::describe_outputs(const onnx::Imported& imported) {
+void Program::Impl::describe_outputs(const frontend::Imported& imported) {
   const std::vector<TensorInfo>& computed = general_->executable.manifest().outputs;
   size_t first = 0;
   for (size_t n = 0; n < imported.outputs.size(); first += imported.outputs[n++].tensors) {
     TensorInfo& info = signature_.outputs.at(n);
-    const onnx::Imported::Output& output = imported.outputs[n];
+    const frontend::Imported::Output& output = imported.outputs[n];
     if (output.tensors > 0) info.dtype = computed[first].dtype;
     if (output.form == Value::Form::Sequence) info.is_sequence = true;
     if (output.form == Value::Form::Absent) info.is_optional = true;
@@ -90,7 +78,7 @@ void Program::Impl::describe_outputs(const onnx::Imported& imported) {
   }
 }
 
-Program::Impl::Variant Program::Impl::compile(const onnx::Imported& imported,
+Program::Impl::Variant Program::Impl::compile(const frontend::Imported& imported,
                                               const driver::Call* call,
                                               const ProgressCallback& progress) const {
   Variant variant = std::make_shared<const driver::Variant>(

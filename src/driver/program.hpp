@@ -12,10 +12,11 @@ namespace plait {
 namespace driver {
 
 /// Nothing if the graph's structure depends on the call.
-std::optional<onnx::Imported> import_general(const onnx::Source& source, const Options& options);
+std::optional<frontend::Imported> import_general(const frontend::Source& source,
+                                                 const Options& options);
 /// The graph for a valid call. What its values make impossible is an InputError.
-onnx::Imported import_for_call(const onnx::Source& source, const Options& options,
-                               const Parameters& parameters, const Call& call);
+frontend::Imported import_for_call(const frontend::Source& source, const Options& options,
+                                   const Parameters& parameters, const Call& call);
 
 /// Tells whether a mapped file has been written over since, which would change the mapping too.
 class FileStamp {
@@ -43,10 +44,10 @@ struct Program::Impl {
   using Runner =
       std::function<std::vector<Array>(const driver::Executable&, const std::vector<Array>&)>;
 
-  Impl(onnx::Source source, Options options, target::Target target,
-       const std::optional<onnx::Imported>& general);
+  Impl(frontend::Source source, Options options, target::Target target,
+       const std::optional<frontend::Imported>& general);
 
-  const onnx::Signature& signature() const { return signature_; }
+  const frontend::Signature& signature() const { return signature_; }
   const driver::Parameters& parameters() const { return parameters_; }
   int threads() const { return target_.cpu.threads; }
   int compilations() const { return compilations_; }
@@ -60,9 +61,9 @@ struct Program::Impl {
   /// Each has its own weights, so they are few.
   static constexpr size_t kMostVariants = 8;
 
-  Variant compile(const onnx::Imported& imported, const driver::Call* call,
+  Variant compile(const frontend::Imported& imported, const driver::Call* call,
                   const ProgressCallback& progress) const;
-  void describe_outputs(const onnx::Imported& imported);
+  void describe_outputs(const frontend::Imported& imported);
   /// One that serves the call and is not among those `tried`.
   Variant find(const driver::Call& call, const std::vector<Variant>& tried) const;
   Variant add(const driver::Call& call, const ProgressCallback& progress) const;
@@ -70,10 +71,10 @@ struct Program::Impl {
   std::optional<std::vector<Value>> attempt(const Variant& variant, const driver::Call& call,
                                             const Runner& runner) const;
 
-  onnx::Source source_;
+  frontend::Source source_;
   Options options_;
   target::Target target_;
-  onnx::Signature signature_;
+  frontend::Signature signature_;
   driver::Parameters parameters_;
   driver::FileStamp stamp_;
   Variant general_;

@@ -40,7 +40,7 @@ std::vector<Array> unpacked(const Array& elements, const Array& shapes) {
 
 }  // namespace
 
-Binding::Binding(const onnx::Imported& imported, const Parameters& parameters, const Call* call)
+Binding::Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call)
     : layouts_(parameters.all().size()), guards_(imported.guards), outputs_(imported.outputs) {
   bind_inputs(imported, parameters);
   for (const auto& [name, array] : imported.assumed_values)
@@ -54,7 +54,7 @@ Binding::Binding(const onnx::Imported& imported, const Parameters& parameters, c
   });
 }
 
-void Binding::bind_inputs(const onnx::Imported& imported, const Parameters& parameters) {
+void Binding::bind_inputs(const frontend::Imported& imported, const Parameters& parameters) {
   std::unordered_map<ir::Expr, Place> first_places;
   for (size_t n = 0; n < imported.inputs.size(); ++n) {
     const auto& [name, element] = imported.inputs[n];
@@ -111,7 +111,7 @@ std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs)
 
 std::vector<Value> Binding::outputs(std::vector<Array> arrays) const {
   auto next = std::make_move_iterator(arrays.begin());
-  return mapped(outputs_, [&](const onnx::Imported::Output& output) {
+  return mapped(outputs_, [&](const frontend::Imported::Output& output) {
     Value value{output.form, {next, next + output.tensors}};
     next += output.tensors;
     if (output.is_packed) value.arrays = unpacked(value.arrays.at(0), to_host(value.arrays.at(1)));

@@ -12,7 +12,7 @@ namespace plait::driver {
 class Binding {
  public:
   /// `call` is the one that the graph was imported for, if any.
-  Binding(const onnx::Imported& imported, const Parameters& parameters, const Call* call);
+  Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call);
 
   /// Whether the graph suits the call, as far as that can be told without running it.
   bool serves(const Call& call) const;
@@ -33,7 +33,7 @@ class Binding {
     std::vector<std::pair<DType, size_t>> arrays;
   };
 
-  void bind_inputs(const onnx::Imported& imported, const Parameters& parameters);
+  void bind_inputs(const frontend::Imported& imported, const Parameters& parameters);
 
   std::vector<Layout> layouts_;  ///< By parameter.
   std::vector<std::pair<Place, int64_t>> fixed_sizes_;
@@ -41,7 +41,7 @@ class Binding {
   std::vector<std::pair<int, Array>> assumed_values_;
   std::vector<int> guards_;
   std::vector<std::optional<Place>> inputs_;  ///< None for the count of runs.
-  std::vector<onnx::Imported::Output> outputs_;
+  std::vector<frontend::Imported::Output> outputs_;
 };
 
 struct Variant {

@@ -1,0 +1,39 @@
+// What the files of plait._native share: conversions between Python's values and plait's.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include "plait/plait.hpp"
+
+namespace plait::python {
+
+nanobind::str to_str(std::string_view text);
+std::string encode(nanobind::handle text);
+/// The array keeps the object alive.
+Array borrow_array(nanobind::handle object);
+/// From a plait._options.Options, which must outlive the result.
+Options to_options(nanobind::handle from);
+
+/// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
+/// in a destructor would abort the process. Such a thread sleeps until the process ends instead.
+struct RetakeGil {
+  void operator()(PyThreadState* thread) const {
+    try {
+      PyEval_RestoreThread(thread);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+};
+
+template <class F>
+auto without_gil(F&& work) {
+  std::unique_ptr<PyThreadState, RetakeGil> released(PyEval_SaveThread());
+  return work();
+}
+
+/// Adds the kernel language, the builder and lowered functions.
+void bind_graphs(nanobind::module_& module);
+
+}  // namespace plait::python

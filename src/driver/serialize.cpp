@@ -1,0 +1,135 @@
+// The public ways into and out of the kernel language, JSON and lowered functions.
+#include "plait/serialize.hpp"
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "driver/pipeline.hpp"
+#include "frontend/text/text.hpp"
+#include "ir/json.hpp"
+#include "ir/print.hpp"
+#include "lower/atomics.hpp"
+#include "plait/lowered.hpp"
+
+namespace plait {
+
+struct Lowered::Impl {
+  ir::Module module;
+};
+
+namespace {
+
+constexpr target::Atomics kImplementations[] = {target::Atomics::Cpu, target::Atomics::Cuda,
+                                                target::Atomics::Hip, target::Atomics::OpenCl};
+
+Model model_of(text::Document document) {
+  return Model(std::make_shared<Model::Impl>(Model::Impl{frontend::Source(std::move(document))}));
+}
+
+ir::Graph graph_of(const Model& model, const Options& options) {
+  return model.impl().source.import({options.dims, options.seed}).graph;
+}
+
+AtomicInfo atomic_info(target::Atomics implementation, std::string_view operation, DType dtype) {
+  constexpr const char* kMethods[] = {"unsupported", "native", "negated add", "compare-and-swap",
+                                      "compare-and-swap of a word"};
+  return {std::string(name_of(implementation)), std::string(operation), dtype,
+          kMethods[static_cast<int>(atomic_method(implementation, operation, dtype))]};
+}
+
+FunctionInfo function_info(const ir::Function& function) {
+  constexpr const char* kKinds[] = {"mixed", "host", "device", "shared"};
+  FunctionInfo described{.name = function.name,
+                         .kind = kKinds[static_cast<int>(function.kind)],
+                         .thread_axes = mapped(function.thread_axes,
+                                               [](ir::Expr axis) { return ir::to_string(axis); }),
+                         .no_alias = function.no_alias,
+                         .text = ir::to_string(function)};
+  std::map<std::string, int> earlier;
+  for (const ir::Expr param : function.params) {
+    const int count = earlier[param.name()]++;
+    described.parameters.push_back(
+        {count == 0 ? param.name() : fmt::format("{}.{}", param.name(), count),
+         ir::to_string(param.type())});
+  }
+  ir::walk(function.body, [&](const ir::Stmt& stmt) {
+    const auto* atomic = std::get_if<ir::Atomic>(&stmt);
+    if (atomic == nullptr) return;
+    described.atomics.push_back(
+        atomic_info(kImplementations[static_cast<int>(atomic->implementation)],
+                    info(atomic->op).name, atomic->pointer.dtype()));
+    described.atomics.back().yields_previous = atomic->previous.defined();
+  });
+  return described;
+}
+
+}  // namespace
+
+Model parse(std::string_view text, std::string_view kernel) {
+  return model_of(text::parse(text, "", kernel));
+}
+
+Model from_json(std::string_view json) { return model_of(text::from_json(json)); }
+
+std::string to_json(const Model& model, Stage stage, const Options& options) {
+  if (stage == Stage::Graph) return text::to_json(text::transcribe(graph_of(model, options)));
+  if (stage == Stage::Scheduled || stage == Stage::Lowered)
+    return Lowered(model, stage, options).to_json();
+  fail<InputError>("only the stages graph, scheduled and lowered go to JSON");
+}
+
+std::vector<AtomicInfo> atomic_support() {
+  std::vector<AtomicInfo> table;
+  for (const target::Atomics implementation : kImplementations) {
+    for (const char* operation : {"add", "sub", "mul", "min", "max"}) {
+      for (const DType dtype : all_dtypes())
+        table.push_back(atomic_info(implementation, operation, dtype));
+    }
+  }
+  return table;
+}
+
+Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
+  if (stage != Stage::Scheduled && stage != Stage::Lowered)
+    fail<InputError>("only the stages scheduled and lowered have functions");
+  const target::Target target = driver::target_for(options);
+  const ir::Graph graph =
+      optimize::separate_weights(optimize::optimize(graph_of(model, options), target)).main;
+  const driver::Forms forms = driver::translate(graph, target, options.progress);
+  impl_ = std::make_shared<Impl>(Impl{
+      stage == Stage::Lowered ? forms.lowered.module
+                              : lower::make_mixed(forms.schedule, forms.lowered.placement).module});
+}
+
+Lowered Lowered::from_json(std::string_view json) {
+  ir::Module module = ir::module_from_json(json);
+  try {
+    lower::verify_atomics(module);
+  } catch (const Error& error) {
+    std::string_view fault = error.what();
+    if (fault.starts_with("internal error")) fault.remove_prefix(fault.find(": ") + 2);
+    fail<ModelError>("the JSON, at /functions: {}", fault);
+  }
+  return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
+}
+
+std::vector<FunctionInfo> Lowered::functions() const {
+  return mapped(impl_->module.functions, function_info);
+}
+
+std::string Lowered::text() const { return ir::to_string(impl_->module); }
+
+std::string Lowered::to_json() const { return ir::to_json(impl_->module); }
+
+Lowered Lowered::retargeted(std::string_view implementation) const {
+  const int position =
+      position_of(mapped(kImplementations, [](target::Atomics known) { return name_of(known); }),
+                  implementation);
+  if (position < 0)
+    fail<InputError>("atomics have no implementation {}; expected cpu, cuda, hip or opencl",
+                     quote(implementation));
+  ir::Module module = impl_->module;
+  lower::retarget(module, static_cast<ir::Atomic::Implementation>(position));
+  return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
+}
+
+}  // namespace plait

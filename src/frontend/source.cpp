@@ -1,0 +1,94 @@
+#include "frontend/source.hpp"
+
+#include <filesystem>
+
+#include "base/mapped_file.hpp"
+#include "base/support.hpp"
+#include "frontend/text/text.hpp"
+#include "ir/print.hpp"
+
+namespace plait::frontend {
+namespace {
+
+TensorInfo info_of(const std::string& name, DType dtype, const ir::Shape& shape) {
+  return {name, dtype, mapped(shape, [](ir::Expr size) {
+            if (size.is_literal()) return Dim(size.bits());
+            return Dim(size.op() == ir::Op::Var ? size.name() : ir::to_string(size));
+          })};
+}
+
+/// In a kernel, unlike an ONNX model, sizes that share a name are always equal.
+void require_equal_sizes(const ir::Graph& graph, const NamedValues& call) {
+  std::unordered_map<ir::Expr, std::pair<int64_t, std::string>> first;
+  for (const ir::Tensor input : graph.inputs) {
+    const std::string& name = input.label().name;
+    const std::vector<int64_t>& shape = call.at(name).arrays.at(0).shape();
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      const auto& [size, owner] =
+          first.try_emplace(input.dim(axis), shape.at(axis), name).first->second;
+      if (size == shape[axis]) continue;
+      fail<InputError>("input {} must be {}{}, where input {} makes {} = {}, but it is {}{}",
+                       quote(name), name_of(input.dtype()), ir::to_string(input.shape()),
+                       quote(owner), ir::to_string(input.dim(axis)), size, name_of(input.dtype()),
+                       shape_text(shape));
+    }
+  }
+}
+
+}  // namespace
+
+Source::Source(text::Document kernel) {
+  text::elaborate(kernel);
+  form_ = std::make_shared<const text::Document>(std::move(kernel));
+}
+
+Source Source::load(const std::string& path) {
+  MappedFile file = map_file(path);
+  std::string extension = std::filesystem::path(path).extension().string();
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (extension == ".plait") return Source(text::parse(file.bytes, path));
+  if (extension == ".json") return Source(text::from_json(file.bytes, path));
+  return Source(onnx::Source{file.bytes, std::move(file.owner), path});
+}
+
+Signature Source::signature(const std::map<std::string, int64_t>& dims) const {
+  if (const auto* model = std::get_if<onnx::Source>(&form_))
+    return onnx::signature_of(*model, dims);
+  const ir::Graph graph = import({dims}).graph;
+  return {.inputs = mapped(graph.inputs,
+                           [](ir::Tensor input) {
+                             return info_of(input.label().name, input.dtype(), input.shape());
+                           }),
+          .outputs = mapped(graph.outputs, [](const ir::Output& output) {
+            return info_of(output.name, output.tensor.dtype(), output.shape);
+          })};
+}
+
+Imported Source::import(const ImportOptions& options) const {
+  if (const auto* model = std::get_if<onnx::Source>(&form_))
+    return onnx::import_variant(*model, options);
+  Imported imported{text::elaborate(*std::get<1>(form_), options.dims)};
+  if (options.call != nullptr) require_equal_sizes(imported.graph, *options.call);
+  for (const ir::Tensor input : imported.graph.inputs)
+    imported.inputs.push_back({input.label().name});
+  for (const ir::Output& output : imported.graph.outputs) imported.outputs.push_back({output.name});
+  return imported;
+}
+
+std::string Source::mapped_path() const {
+  const auto* model = std::get_if<onnx::Source>(&form_);
+  return model != nullptr ? model->path : "";
+}
+
+Source Source::anchored() const {
+  Source same = *this;
+  if (auto* model = std::get_if<onnx::Source>(&same.form_)) {
+    std::error_code error;
+    const std::filesystem::path whole = std::filesystem::absolute(model->path, error);
+    if (!error) model->path = whole.string();
+  }
+  return same;
+}
+
+}  // namespace plait::frontend

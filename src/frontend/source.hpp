@@ -1,0 +1,44 @@
+// A model in any of the forms that the front ends read. The driver knows models only as this.
+#pragma once
+
+#include <variant>
+
+#include "frontend/onnx/import.hpp"
+
+namespace plait {
+namespace text {
+struct Document;
+}
+
+namespace frontend {
+
+// An ONNX model asks the most of these, and the others use a part.
+using onnx::Imported;
+using onnx::ImportOptions;
+using onnx::NeedsCall;
+using onnx::Signature;
+
+class Source {
+ public:
+  explicit Source(onnx::Source model) : form_(std::move(model)) {}
+  /// Throws if the kernel is wrong whatever its sizes.
+  explicit Source(text::Document kernel);
+  /// By the file's extension: `.plait`, `.json`, or else ONNX.
+  static Source load(const std::string& path);
+
+  /// `dims` pins named input sizes; a name that no input has is an InputError.
+  Signature signature(const std::map<std::string, int64_t>& dims = {}) const;
+  /// A graph in a context of its own. What is wrong only with `options.call` is an InputError.
+  Imported import(const ImportOptions& options) const;
+
+  /// The file that later imports read again; empty if there is none.
+  std::string mapped_path() const;
+  /// The same, even after the process has moved to another folder.
+  Source anchored() const;
+
+ private:
+  std::variant<onnx::Source, std::shared_ptr<const text::Document>> form_;
+};
+
+}  // namespace frontend
+}  // namespace plait
