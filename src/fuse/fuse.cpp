@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/support.hpp"
+#include "fuse/absorb.hpp"
 #include "fuse/bounds.hpp"
 #include "fuse/groups.hpp"
 #include "fuse/likeness.hpp"
@@ -182,6 +183,8 @@ class Fuser {
 
 }  // namespace
 
-Plan fuse(const Graph& graph, const target::Cpu& cpu) { return {graph, Fuser(graph, cpu).run()}; }
+Plan fuse(const Graph& graph, const target::Cpu& cpu) {
+  return absorb_operands({graph, Fuser(graph, cpu).run()});
+}
 
 }  // namespace plait::fuse

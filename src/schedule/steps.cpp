@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/support.hpp"
+#include "ir/traverse.hpp"
 
 namespace plait::schedule {
 
@@ -37,13 +38,29 @@ class Stepper {
             mapped(plan.kernels, [&](const fuse::Kernel& kernel) { return step_of(kernel); })};
   }
 
+  static bool is_temporary(const fuse::Kernel& kernel, Tensor tensor) {
+    return std::ranges::find(kernel.stages, tensor, &fuse::Stage::tensor) != kernel.stages.end();
+  }
+
+  /// For an operand that an operation computes itself (see fuse/absorb.hpp), which a scheduler gets
+  /// in place of a pointer: its element at its own axis, in terms of loads.
+  Expr formula_of(const fuse::Kernel& kernel, Tensor operand) {
+    return rewrite(operand.body(), [&](Expr e) {
+      if (e.op() != Op::Read) return e;
+      if (is_temporary(kernel, tensor_of(e))) return formula_of(kernel, tensor_of(e));
+      return load(pointer_of(tensor_of(e)), position_read(e), guard_of(e), fill_of(e));
+    });
+  }
+
   Step step_of(const fuse::Kernel& kernel) {
     Step step;
     for (const fuse::Stage& stage : kernel.stages) {
       if (stage.is_result) step.results.push_back(stage.tensor);
     }
     const PointerOf pointer = [&](Tensor tensor) { return pointer_of(tensor); };
-    const Exprs operands = mapped(kernel.operands, pointer);
+    const Exprs operands = mapped(kernel.operands, [&](Tensor operand) {
+      return is_temporary(kernel, operand) ? formula_of(kernel, operand) : pointer_of(operand);
+    });
     const Exprs results = mapped(step.results, pointer);
     if (kernel.operation() == nullptr) {
       step.body = schedulers_.formulas(kernel, pointer);

@@ -13,15 +13,18 @@ Block schedule_indexed(const Operation& operation, const Exprs& operands, const 
                        const target::Cpu& cpu) {
   const Tensor result = operation.results[0];
   const Expr elements = product(result.shape());
+  std::vector<Elements> sources;
+  for (size_t n = 0; n < operands.size(); ++n)
+    sources.push_back({operands[n], operation.operands[n]});
   Writer writer(result.context(), cpu);
   if (const auto* scatter = operation.as<Scatter>()) {
     const Expr previous = results.size() > 1 ? results[1] : Expr();
-    write_scatter(writer, *scatter, {results[0], elements, operands[1], operands[2], previous});
+    write_scatter(writer, *scatter, {results[0], elements, sources[1], sources[2], previous});
     return writer.finish();
   }
   writer.when(elements > 0, [&] {
     if (const auto* scan = operation.as<Scan>()) {
-      write_scan(writer, *scan, operands, results);
+      write_scan(writer, *scan, sources, results);
     } else {
       ensure(operation.as<Sort>() != nullptr, "control flow has no kernels of its own");
       write_sort(writer, *operation.as<Sort>(), operands[0], results[0]);

@@ -18,7 +18,8 @@ constexpr int kStripVectors = 4;
 
 class ScanWriter {
  public:
-  ScanWriter(Writer& writer, const Scan& scan, const Exprs& sources, const Exprs& results)
+  ScanWriter(Writer& writer, const Scan& scan, const std::vector<Elements>& sources,
+             const Exprs& results)
       : out_(writer), lines_(scan.lines), fold_(scan.fold), sources_(sources), results_(results) {
     const int threads = writer.cpu().threads;
     strip_ = min(lines_.inner, kStripVectors * writer.cpu().lanes(DType::F32));
@@ -48,7 +49,10 @@ class ScanWriter {
         out_.loop(block.begin, block.end, [&](Expr step) {
           for (size_t n = 0; n < vectors.size(); ++n) {
             const Place place = element(at[0], step, vectors[n]);
-            out_.add(Assign{running[n], fold_.combine(running[n], read(sources_, place))});
+            const Exprs tuple = mapped(sources_, [&](const Elements& source) {
+              return source.at(place.index, place.active);
+            });
+            out_.add(Assign{running[n], fold_.combine(running[n], tuple)});
             write(results_, place, running[n]);
           }
         });
@@ -130,7 +134,7 @@ class ScanWriter {
   Writer& out_;
   const Lines& lines_;
   const Reduction& fold_;
-  const Exprs& sources_;
+  const std::vector<Elements>& sources_;
   const Exprs& results_;
   Expr strip_;   ///< The lines in a strip.
   Expr strips_;  ///< For each outer position.
@@ -140,7 +144,8 @@ class ScanWriter {
 
 }  // namespace
 
-void write_scan(Writer& writer, const Scan& scan, const Exprs& sources, const Exprs& results) {
+void write_scan(Writer& writer, const Scan& scan, const std::vector<Elements>& sources,
+                const Exprs& results) {
   ScanWriter(writer, scan, sources, results).write();
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "ir/operation.hpp"
+#include "schedule/cpu/elements.hpp"
 #include "schedule/cpu/writer.hpp"
 
 namespace plait::schedule {
 
-/// The pointers are to each component's elements, of which there is at least one.
-void write_scan(Writer& writer, const ir::Scan& scan, const ir::Exprs& sources,
+/// Each component has at least one element.
+void write_scan(Writer& writer, const ir::Scan& scan, const std::vector<Elements>& sources,
                 const ir::Exprs& results);
 
 }  // namespace plait::schedule

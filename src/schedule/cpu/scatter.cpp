@@ -10,6 +10,7 @@
 #include "schedule/cpu/scatter.hpp"
 
 #include "ir/algebra.hpp"
+#include "schedule/indexed.hpp"
 #include "target/atomics.hpp"
 
 namespace plait::schedule {
@@ -24,10 +25,12 @@ constexpr int64_t kLeastColumns = 256;
 constexpr int64_t kUpdatesPerCopy = 4;
 /// An atomic update takes about as long as passing over this many updates that others own.
 constexpr int64_t kAtomicCost = 4;
+/// The updates that an owner looks through before it applies those that are its own.
+constexpr int64_t kBatch = 512;
 
 class ScatterWriter {
  public:
-  ScatterWriter(Writer& writer, const Scatter& scatter, const ScatterMemory& memory)
+  ScatterWriter(Writer& writer, const Scatter& scatter, const ScatterOperands& memory)
       : out_(writer),
         scatter_(scatter),
         memory_(memory),
@@ -36,8 +39,9 @@ class ScatterWriter {
         tasks_(clamp(scatter.updates * width_ / kTaskElements, 1, writer.cpu().threads)) {}
 
   void write() {
-    const Expr is_shared = scatter_.op ? (tasks_ > 1) & (width_ < tasks_ * kLeastColumns)  //
-                                       : boolean(false);
+    const Expr is_shared =
+        scatter_.op ? (tasks_ > 1) & (width_ < tasks_ * kLeastColumns) & (memory_.base_elements > 0)
+                    : boolean(false);
     const Expr copied = memory_.base_elements * tasks_;
     const Expr is_small = is_shared & boolean(!yields_previous()) &
                           (copied * kUpdatesPerCopy <= scatter_.updates * width_);
@@ -71,9 +75,9 @@ class ScatterWriter {
     out_.tasks(across * down, [&](Expr task) {
       const Interval columns = part_of(out_, width_, across, task % across);
       const Interval owned = part_of(out_, height, down, task / across);
-      for_each_update({0, scatter_.updates}, owned, [&](Expr to, Expr from) {
+      for_each_owned(owned, [&](Expr to, Expr from) {
         if (yields_previous())
-          combine(std::nullopt, memory_.previous, from, memory_.base, to, columns);
+          combine(std::nullopt, memory_.previous, from, {memory_.base}, to, columns);
         update_row(memory_.base, to, from, columns);
       });
     });
@@ -81,11 +85,11 @@ class ScatterWriter {
 
   void by_atomics() {
     out_.tasks(tasks_, [&](Expr task) {
-      for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
+      for_each_update(part_of(out_, scatter_.updates, tasks_, task), [&](Expr to, Expr from) {
         out_.loop(0, width_, [&](Expr column) {
           const Expr held = yields_previous() ? out_.context().local("held", dtype_) : Expr();
-          out_.add(Atomic{*scatter_.op, memory_.base, to + column,
-                          load(memory_.values, from + column), held});
+          out_.add(Atomic{*scatter_.op, memory_.base, to + column, memory_.values.at(from + column),
+                          held});
           if (yields_previous()) out_.add(Store{memory_.previous, from + column, held});
         });
       });
@@ -99,7 +103,7 @@ class ScatterWriter {
       out_.vectors(0, size, 1, {copies}, [&](const std::vector<Vector>& v) {
         out_.add(Store{copies, task * size + out_.lanes_of(v[0]), blank, v[0].active});
       });
-      for_each_update(part_of(out_, scatter_.updates, tasks_, task), {0}, [&](Expr to, Expr from) {
+      for_each_update(part_of(out_, scatter_.updates, tasks_, task), [&](Expr to, Expr from) {
         update_row(copies, task * size + to, from, {0, width_});
       });
     });
@@ -109,18 +113,38 @@ class ScatterWriter {
     out_.tasks(parts, [&](Expr task) {
       const Interval part = part_of(out_, size, parts, task);
       out_.loop(0, tasks_,
-                [&](Expr copy) { combine(merge, memory_.base, 0, copies, copy * size, part); });
+                [&](Expr copy) { combine(merge, memory_.base, 0, {copies}, copy * size, part); });
     });
   }
 
-  /// Gives `body` where each update's row starts in the base and in the values. It skips rows that
-  /// are not `wanted`, whose end may be undefined.
-  void for_each_update(Interval updates, Interval wanted,
-                       const std::function<void(Expr to, Expr from)>& body) {
+  /// Takes where an update's row starts in the base and in the values.
+  using Update = std::function<void(Expr to, Expr from)>;
+
+  Expr row_of(Expr update) { return out_.let("row", cast(kIndex, memory_.rows.at(update))); }
+
+  void for_each_update(Interval updates, const Update& body) {
     out_.loop(updates.begin, updates.end, [&](Expr update) {
-      const Expr row = out_.let("row", cast(kIndex, load(memory_.rows, update)));
-      const Expr is_below_end = wanted.end.defined() ? row < wanted.end : boolean(true);
-      out_.when((wanted.begin <= row) & is_below_end, [&] { body(row * width_, update * width_); });
+      const Expr row = row_of(update);
+      out_.when(row >= 0, [&] { body(row * width_, update * width_); });
+    });
+  }
+
+  /// Whether a row is owned is as good as random, so they are first listed, without a branch.
+  void for_each_owned(Interval owned, const Update& body) {
+    const Expr rows = out_.scratch("rows", DType::I64, kBatch);
+    const Expr updates = out_.scratch("updates", DType::I64, kBatch);
+    out_.loop(0, ceil_div(scatter_.updates, kBatch), [&](Expr batch) {
+      const Expr count = out_.variable("count", 0);
+      out_.loop(batch * kBatch, min((batch + 1) * kBatch, scatter_.updates), [&](Expr update) {
+        const Expr row = row_of(update);
+        out_.add(Store{rows, count, cast(DType::I64, row)});
+        out_.add(Store{updates, count, cast(DType::I64, update)});
+        out_.add(Assign{{count}, {count + cast(kIndex, (owned.begin <= row) & (row < owned.end))}});
+      });
+      out_.loop(0, count, [&](Expr n) {
+        const Expr row = out_.let("row", cast(kIndex, load(rows, n)));
+        body(row * width_, out_.let("update", cast(kIndex, load(updates, n))) * width_);
+      });
     });
   }
 
@@ -129,10 +153,11 @@ class ScatterWriter {
   }
 
   /// target[to + i] op= source[from + i]
-  void combine(std::optional<Op> op, Expr target, Expr to, Expr source, Expr from, Interval range) {
+  void combine(std::optional<Op> op, Expr target, Expr to, const Elements& source, Expr from,
+               Interval range) {
     out_.vectors(range.begin, range.end, 1, {target}, [&](const std::vector<Vector>& v) {
       const Expr i = out_.lanes_of(v[0]);
-      const Expr value = load(source, from + i, v[0].active, 0);
+      const Expr value = source.at(from + i, v[0].active);
       const Expr held = load(target, to + i, v[0].active, 0);
       out_.add(Store{target, to + i, op ? apply(*op, {held, value}) : value, v[0].active});
     });
@@ -140,7 +165,7 @@ class ScatterWriter {
 
   Writer& out_;
   const Scatter& scatter_;
-  const ScatterMemory& memory_;
+  const ScatterOperands& memory_;
   Expr width_;
   DType dtype_;
   Expr tasks_;
@@ -158,10 +183,11 @@ void clear(Writer& out, Expr pointer, Expr count) {
 
 }  // namespace
 
-void write_scatter(Writer& writer, const Scatter& scatter, const ScatterMemory& memory) {
+void write_scatter(Writer& writer, const Scatter& scatter, const ScatterOperands& memory) {
   // For the updates that are skipped.
   if (memory.previous.defined()) clear(writer, memory.previous, scatter.updates * scatter.width);
-  writer.when((scatter.updates > 0) & (memory.base_elements > 0),
+  // Even with an empty base, since the rows may hold checks.
+  writer.when((scatter.updates > 0) & (scatter.width > 0),
               [&] { ScatterWriter(writer, scatter, memory).write(); });
 }
 
