@@ -1,4 +1,6 @@
 // Each command is a few calls of the public interface, and their results in words.
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "cli/benchmark.hpp"
@@ -104,7 +106,13 @@ void explain_command(const Request& request) {
                                ? explain(model, request.stage, ProgressLine().watching(options))
                                : explain(model, gather_values(model, request), request.stage,
                                          ProgressLine().watching(options));
-  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+  // A graph's constants come last, and may be megabytes of base 64.
+  const bool is_abridged = request.stage == Stage::Graph && isatty(STDOUT_FILENO) != 0;
+  const std::string_view shown(
+      text.data(), std::min(text.size(), is_abridged ? text.find("\ndata ") : text.size()));
+  fmt::print("{}{}", shown, shown.ends_with('\n') ? "" : "\n");
+  if (shown.size() < text.size())
+    note("the constants' data is left out on a terminal; write to a file to keep it");
 }
 
 void targets_command() {

@@ -73,7 +73,9 @@ void add_entries(CLI::App* command, const std::string& name, const std::string& 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
                             const std::string& dim_help, Request& request) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("MODEL", request.model, "An ONNX file")->type_name("")->required();
+  command->add_option("MODEL", request.model, "An .onnx, .plait or .json file")
+      ->type_name("")
+      ->required();
   command->add_option("--target", request.options.target, "One of `plait targets` (default: cpu)")
       ->type_name("NAME");
   add_option(command, "--threads", "N", "Threads to run on (default, or 0: all that are allowed)",
@@ -140,7 +142,7 @@ void add_commands(CLI::App& app, Request& request) {
 
 int serve(int argc, char** argv) {
   Request request;
-  CLI::App app("Compiles ONNX models to fused kernels, and runs them.", "plait");
+  CLI::App app("Compiles ONNX models and index formulas to fused kernels, and runs them.", "plait");
   app.set_version_flag("--version", fmt::format("plait {}", version()));
   app.require_subcommand(0, 1);
   add_commands(app, request);
