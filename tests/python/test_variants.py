@@ -174,7 +174,7 @@ def test_check_explain_and_profile_take_the_variant_for_their_inputs():
     assert [(result.tensor, result.matches) for result in plait.check(model, feeds)] == [
         ("y", True)
     ]
-    assert "[2, 4]" in plait.explain(model, "graph", inputs=feeds)
+    assert "y[i0 < 2, i1 < 4]" in plait.explain(model, "graph", inputs=feeds)
     with pytest.raises(plait.UnsupportedError, match="axes"):
         plait.explain(model)
     program = plait.compile(model)
@@ -252,7 +252,7 @@ def test_commands_on_a_model_that_needs_a_call(command, save, given):
     arguments = [save(sum_over_given_axes()), *given({"x": X, "axes": np.array([1])})]
     assert "f32[2, 4]" in command("run", *arguments).stdout
     assert "all match" in command("check", *arguments, "--no-deterministic").stdout
-    assert "[2, 4]" in command("explain", *arguments, "--stage", "graph").stdout
+    assert "y[i0 < 2, i1 < 4]" in command("explain", *arguments, "--stage", "graph").stdout
     report = json.loads(command("bench", *arguments, "--runs=1", "--profile", "--json").stdout)
     assert report["kernels"] == len(report["profile"]) == 1
 
