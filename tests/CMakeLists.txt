@@ -23,3 +23,5 @@ add_test(NAME plait_tests COMMAND plait_tests)
 set_property(SOURCE gpu/trial.cpp PROPERTY COMPILE_DEFINITIONS
   PLAIT_PYTHON="${Python_EXECUTABLE}"
   PLAIT_VENDOR_COMPILERS="${PROJECT_SOURCE_DIR}/tools/vendor_compilers.py")
+set_property(SOURCE compile/aarch64_test.cpp PROPERTY COMPILE_DEFINITIONS
+  PLAIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

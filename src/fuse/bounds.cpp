@@ -27,6 +27,13 @@ Span follow(const Span& from, int64_t stride, Range offset) {
           stride * from.high + offset.high};
 }
 
+bool follows_only_axes_of(const Stage& stage, const Stage& other) {
+  return std::ranges::all_of(stage.spans, [&](const Span& span) {
+    return span.is_whole() ||
+           std::ranges::find(other.spans, span.axis, &Span::axis) != other.spans.end();
+  });
+}
+
 }  // namespace
 
 Span span_of(Expr index, const Stage& reader) {
@@ -125,6 +132,30 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
     }
   }
   return cuts;
+}
+
+Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages) {
+  const Tensor tensor = stage.tensor;
+  if (stage.is_result || is_reduction(tensor)) return {};
+  const auto is_spent = [&](const Stage& earlier) {
+    const Tensor operand = earlier.tensor;
+    if (earlier.is_result || earlier.spans != stage.spans || operand.shape() != tensor.shape() ||
+        operand.dtype() != tensor.dtype() || !contains(tensor.operands(), operand)) {
+      return false;
+    }
+    // A stage that reads it may be computed afresh while this one is held.
+    const auto reads_afterwards = [&](const Stage& other) {
+      return other.tensor != tensor && contains(other.tensor.operands(), operand) &&
+             (other.tensor.id() > tensor.id() || !follows_only_axes_of(other, stage));
+    };
+    const auto is_elsewhere = [&](Expr read) {
+      return tensor_of(read) == operand && indices_of(read) != tensor.axes();
+    };
+    return std::ranges::none_of(stages, reads_afterwards) &&
+           std::ranges::none_of(reads_in(tensor.body()), is_elsewhere);
+  };
+  const auto spent = std::ranges::find_if(stages, is_spent);
+  return spent != stages.end() ? spent->tensor : Tensor();
 }
 
 }  // namespace plait::fuse

@@ -144,7 +144,8 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
         .role = stage.is_result ? Footprint::Role::Result : Footprint::Role::Temporary,
         .dims = reaches(stage.tensor.shape(), stage.spans, scale),
         .element_bytes = size_of(stage.tensor.dtype()),
-        .cycles = cycles_per_element(stage.tensor, scale, cpu)};
+        .cycles = cycles_per_element(stage.tensor, scale, cpu),
+        .is_in_place = overwritten_by(stage, stages).defined()};
     if (const auto c = as_contraction(stage.tensor, cpu)) {
       footprint.depth = ceil_div(at_scale(volume(c->depth), scale), steps_at_once(*c));
       footprint.grain = c->panel_width();

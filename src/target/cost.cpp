@@ -57,6 +57,7 @@ class Estimator {
     const std::vector<Piece> pieces =
         mapped(workload_.footprints, [&](const Footprint& f) { return piece_of(f); });
     for (size_t i = 0; i < pieces.size(); ++i) {
+      if (workload_.footprints[i].is_in_place) continue;
       live_bytes_ += pieces[i].bytes;
       if (workload_.footprints[i].role == Footprint::Role::Temporary)
         scratch_bytes_ += pieces[i].bytes;

@@ -58,6 +58,8 @@ struct Footprint {
   std::vector<int> rows;
   /// For a contraction, the steps of its sum; otherwise 0.
   int64_t depth = 0;
+  /// Whether it is a temporary that takes over another's memory.
+  bool is_in_place = false;
 
   auto operator<=>(const Footprint&) const = default;
 };

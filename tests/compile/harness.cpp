@@ -102,6 +102,21 @@ target::Cpu host_like(std::string_view target) {
                                              const target::Target& target,
                                              const std::vector<Sizes>& sizes, double tolerance) {
   const driver::Executable program(compiled.artifact, target.cpu.threads);
+  const auto run = [&](const std::vector<Array>& inputs) {
+    std::vector<Array> found(graph.outputs.size());
+    program.run(inputs, {.allocate = [&](int output, std::span<const int64_t> shape) {
+                  found[output] = fenced_array(graph.outputs[output].tensor.dtype(),
+                                               {shape.begin(), shape.end()});
+                  return found[output].data();
+                }});
+    return found;
+  };
+  ::testing::AssertionResult result = runs_like_evaluator(graph, run, sizes, tolerance);
+  return result ? result : result << fuse::to_string(compiled.forms.plan);
+}
+
+::testing::AssertionResult runs_like_evaluator(const ir::Graph& graph, const Runner& run,
+                                               const std::vector<Sizes>& sizes, double tolerance) {
   for (const Sizes& size : sizes) {
     const std::vector<Array> inputs = mapped(graph.inputs, [&](ir::Tensor input) {
       const auto shape = mapped(input.shape(), [&](ir::Expr dim) {
@@ -109,12 +124,7 @@ target::Cpu host_like(std::string_view target) {
       });
       return random_array(input.dtype(), shape, input.id());
     });
-    std::vector<Array> found(graph.outputs.size());
-    program.run(inputs, {.allocate = [&](int output, std::span<const int64_t> shape) {
-                  found[output] = fenced_array(graph.outputs[output].tensor.dtype(),
-                                               {shape.begin(), shape.end()});
-                  return found[output].data();
-                }});
+    const std::vector<Array> found = run(inputs);
     const std::vector<Array> expected = interpret::evaluate(graph, inputs);
     for (size_t i = 0; i < found.size(); ++i) {
       const int64_t at = found[i].shape() == expected[i].shape()
@@ -127,7 +137,7 @@ target::Cpu host_like(std::string_view target) {
       if (at < std::min(found[i].count(), expected[i].count()))
         failure << " has " << found[i].real_at(at) << " at " << at << ", not "
                 << expected[i].real_at(at);
-      return failure << "\n" << ir::to_string(graph) << fuse::to_string(compiled.forms.plan);
+      return failure << "\n" << ir::to_string(graph);
     }
   }
   return ::testing::AssertionSuccess();

@@ -47,6 +47,12 @@ target::Cpu host_like(std::string_view target = "cpu");
                                              const std::vector<Sizes>& sizes = {{}},
                                              double tolerance = 1e-4);
 
+/// Likewise, for any way of running it.
+using Runner = std::function<std::vector<Array>(const std::vector<Array>& inputs)>;
+::testing::AssertionResult runs_like_evaluator(const ir::Graph& graph, const Runner& run,
+                                               const std::vector<Sizes>& sizes,
+                                               double tolerance = 1e-4);
+
 /// Expects that of the graphs with the first seeds, whose sizes are `m` and `n`.
 /// PLAIT_SEEDS=first,count runs other seeds.
 void for_each_seed(uint64_t count, ir::Graph (*generate)(uint64_t),

@@ -255,7 +255,6 @@ void schedule_contraction(Block& block, const PackedSum& sum, const Scratch& scr
       .run(empty.condition.is_false() ? block : empty.otherwise);
   if (empty.condition.is_false()) return;
   Assignment zeros = sum.target;
-  zeros.streams = boolean(false);
   zeros.value = literal(sum.target.pointer.dtype(), 0);
   schedule_map(empty.then, zeros, cpu);
   block.emplace_back(std::move(empty));

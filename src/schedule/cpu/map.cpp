@@ -50,7 +50,7 @@ class MapScheduler {
   MapScheduler(Expr pointer, Expr streams, const target::Cpu& cpu)
       : pointer_(pointer), streams_(streams), context_(*pointer.context()), cpu_(cpu) {}
 
-  /// `exprs` are the index to store at, and the value.
+  /// `exprs` are the index to store at, the value, and perhaps an address to prefetch.
   void run(Block& block, Loops loops, const Exprs& exprs) const {
     if (loops.empty()) {
       store(block, exprs, boolean(true));
@@ -73,7 +73,8 @@ class MapScheduler {
     loops.erase(across);
     nest(block, loops, {second.axis, last.axis}, exprs, [&](Block& body, const Exprs& at) {
       for_each_piece(second, {last.axis}, at, [&](const Loop& piece, const Exprs& in_piece) {
-        plane(body, piece, last, in_piece);
+        plane(body, streams_.is_false() ? piece : in_lines(body, piece, last, in_piece), last,
+              in_piece);
       });
     });
   }
@@ -88,6 +89,10 @@ class MapScheduler {
     block.emplace_back(If{streams_,
                           {Store{pointer_, exprs[0], value, active, true}},
                           {Store{pointer_, exprs[0], value, active, false}}});
+  }
+
+  void store_vector(Block& block, const Exprs& exprs, Expr axis, const Vector& vector) const {
+    store(block, vectorized({exprs[0], exprs[1]}, axis, vector), vector.active);
   }
 
   /// Runs `body` for each vector of a row, with the axis and the expressions of the piece it is in.
@@ -105,8 +110,37 @@ class MapScheduler {
   void row(Block& block, const Loop& loop, const Exprs& exprs) const {
     for_each_vector(block, loop, exprs,
                     [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
-                      store(step, vectorized(at, axis, vector), vector.active);
+                      if (at.size() > 2 && vector.width > 1)
+                        step.emplace_back(Prefetch{substitute(at[2], {{axis, vector.first}})});
+                      store_vector(step, at, axis, vector);
                     });
+  }
+
+  /// Where the caches hold nothing for long, each line is read and written at one go: in blocks a
+  /// line square, along the rows of what is read. Returns what is left of `across`.
+  Loop in_lines(Block& block, const Loop& across, const Loop& last, const Exprs& exprs) const {
+    constexpr int kSide = target::kCacheLine / sizeof(float);
+    const int size = lanes_for(exprs, cpu_);
+    const auto is_guarded = [](Expr e) { return e.op() == Op::Load && !e.arg(2).is_true(); };
+    if (std::ranges::any_of(subexpressions(exprs), is_guarded)) return across;
+    const Expr blocks =
+        select(streams_ & eq(last.length() % kSide, 0), max(across.length(), 0) / kSide, 0);
+    repeat(block, context_, last.length() / kSide, [&](Block& strip, Expr x) {
+      repeat(strip, context_, blocks, [&](Block& body, Expr y) {
+        const Expr row = context_.local("i", kIndex, 0, kSide);
+        const Expr column = context_.local("i", kIndex, 0, kSide);
+        const Exprs at = mapped(exprs, [&](Expr e) {
+          return substitute(e, {across.axis, last.axis},
+                            {across.begin + y * kSide + row, last.begin + x * kSide + column});
+        });
+        const Exprs staged = stage_square(body, at, row, column, {0, size}, kSide);
+        repeat(body, context_, kSide, [&](Block& line, Expr i) {
+          for (int first = 0; first < kSide; first += size)
+            store_vector(line, substituted(staged, row, i), column, {first, size});
+        });
+      });
+    });
+    return {across.axis, across.begin + blocks * kSide, across.end};
   }
 
   /// Bands as many rows high as a vector is wide, and then the rows that are left.
@@ -116,38 +150,47 @@ class MapScheduler {
     repeat(block, context_, bands, [&](Block& band, Expr number) {
       const Expr within = context_.local("i", kIndex, 0, size);
       const Exprs in_band = substituted(exprs, across.axis, across.begin + number * size + within);
-      for_each_vector(
-          band, last, in_band, [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
-            const bool is_square = vector.width == size && vector.active.is_true();
-            const Exprs staged = is_square ? stage_square(step, at, within, axis, vector) : at;
-            repeat(step, context_, size, [&](Block& line, Expr i) {
-              store(line, vectorized(substituted(staged, within, i), axis, vector), vector.active);
-            });
-          });
+      for_each_vector(band, last, in_band,
+                      [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
+                        const bool is_square = vector.width == size && vector.active.is_true();
+                        const Exprs staged =
+                            is_square ? stage_square(step, at, within, axis, vector, size) : at;
+                        repeat(step, context_, size, [&](Block& line, Expr i) {
+                          store_vector(line, substituted(staged, within, i), axis, vector);
+                        });
+                      });
     });
     const Loop rest{across.axis, across.begin + bands * size, across.end};
     nest(block, {rest}, {last.axis}, exprs,
          [&](Block& body, const Exprs& at) { row(body, last, at); });
   }
 
-  /// Transposes a square of each crosswise load onto the stack. Returns `exprs`, loading from
-  /// there.
-  Exprs stage_square(Block& block, const Exprs& exprs, Expr within, Expr axis,
-                     const Vector& vector) const {
+  /// Transposes a square of each crosswise load onto the stack, with `side` elements from `vector`
+  /// on. Returns `exprs`, loading from there.
+  Exprs stage_square(Block& block, const Exprs& exprs, Expr within, Expr axis, const Vector& vector,
+                     int side) const {
     const int size = vector.width;
     const Expr lane = context_.lane(size);
     Substitution staged;
     for (Expr source : crosswise_loads(exprs, within, axis)) {
       if (!source.arg(2).is_true()) continue;
-      Exprs rows;
-      for (int i = 0; i < size; ++i)
-        rows.push_back(
-            let(block, "row", substitute(source, {within, axis}, {lane, vector.first + i})));
-      transpose(block, rows);
       const Expr square = context_.local("square", pointer_to(source.dtype()));
-      block.emplace_back(Allocate{square, size * size, Allocate::Memory::Stack});
-      for (int i = 0; i < size; ++i) block.emplace_back(Store{square, lane + i * size, rows[i]});
-      staged[source] = load(square, within * size + axis - vector.first);
+      block.emplace_back(Allocate{square, side * side, Allocate::Memory::Stack});
+      const int parts = side / size;
+      repeat(block, context_, parts * parts, [&](Block& body, Expr part) {
+        const Expr top = part % parts * size;
+        const Expr left = part / parts * size;
+        Exprs rows;
+        for (int i = 0; i < size; ++i) {
+          rows.push_back(
+              let(body, "row",
+                  substitute(source, {within, axis}, {top + lane, vector.first + left + i})));
+        }
+        transpose(body, rows);
+        for (int i = 0; i < size; ++i)
+          body.emplace_back(Store{square, (top + i) * side + left + lane, rows[i]});
+      });
+      staged[source] = load(square, within * side + axis - vector.first);
     }
     return mapped(exprs, [&](Expr e) { return substitute(e, staged); });
   }
@@ -162,6 +205,7 @@ class MapScheduler {
 
 void schedule_map(Block& block, Assignment assignment, const target::Cpu& cpu) {
   Exprs exprs{assignment.index, assignment.value};
+  if (assignment.prefetch.defined()) exprs.push_back(assignment.prefetch);
   merge_loops(assignment.loops, exprs);
   MapScheduler(assignment.pointer, assignment.streams, cpu)
       .run(block, std::move(assignment.loops), exprs);

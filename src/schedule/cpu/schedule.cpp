@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/support.hpp"
+#include "fuse/bounds.hpp"
 #include "fuse/likeness.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
@@ -33,6 +34,12 @@ struct Buffer {
     return flatten(relative, shape);
   }
 };
+
+Block either(Expr condition, const std::function<Block()>& then,
+             const std::function<Block()>& otherwise) {
+  if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
+  return {If{condition, then(), otherwise()}};
+}
 
 /// Whether a result is too large for the caches to keep until it is read, and is written in whole
 /// lines. Of results with symbolic sizes, only outputs are worth a test at each store.
@@ -72,23 +79,56 @@ class RegionBuilder {
   Block build() {
     For tasks = grid_.task_loop();
     for (const fuse::Stage& stage : kernel_.stages) {
-      const Expr key = grid_.reuse_key(stage);
-      if (!key.defined()) {
-        compute(tasks.body, stage);
-        continue;
-      }
-      // This is the stage's place in an outer tile loop, were the tile loops not one thread axis.
-      const Expr held = context_.local("held", kIndex);
-      prologue_.emplace_back(Let{held, -1, true});
-      If stale{.condition = ne(held, key), .then = {Assign{{held}, {key}}}};
-      compute(stale.then, stage);
-      tasks.body.emplace_back(std::move(stale));
+      const Expr is_needed = !is_read_unpacked(stage);
+      append(tasks.body,
+             either(is_needed, [&] { return when_stale(stage); }, [] { return Block(); }));
     }
     prologue_.emplace_back(std::move(tasks));
     return std::move(prologue_);
   }
 
  private:
+  Block when_stale(const fuse::Stage& stage) {
+    const Expr key = grid_.reuse_key(stage);
+    if (!key.defined()) return compute(stage);
+    // This is the stage's place in an outer tile loop, were the tile loops not one thread axis.
+    const Expr held = context_.local("held", kIndex);
+    prologue_.emplace_back(Let{held, -1, true});
+    If stale{.condition = ne(held, key), .then = {Assign{{held}, {key}}}};
+    append(stale.then, compute(stage));
+    return {std::move(stale)};
+  }
+
+  /// Whether a stage is just the panels of a contraction with too few rows to pay for them, as a
+  /// decoder's keys and values are. That one then reads what they would be copied from.
+  Expr is_read_unpacked(const fuse::Stage& stage) const {
+    constexpr int kMostRows = 4;
+    const auto readers = filtered(kernel_.stages, [&](const fuse::Stage& other) {
+      return contains(other.tensor.operands(), stage.tensor);
+    });
+    if (stage.is_result || is_reduction(stage.tensor) || readers.size() != 1) return boolean(false);
+    const auto c = fuse::as_contraction(readers[0].tensor, cpu_);
+    if (!c || c->weight != c->b || tensor_of(c->b) != stage.tensor ||
+        tensor_of(c->a) == stage.tensor || !is_copy_from_memory(stage.tensor)) {
+      return boolean(false);
+    }
+    return volume(c->rows) <= kMostRows;
+  }
+
+  bool is_copy_from_memory(Tensor tensor) const {
+    const auto is_temporary = [&](Tensor operand) {
+      const fuse::Stage* stage = stage_of(operand);
+      return stage != nullptr && !stage->is_result;
+    };
+    return std::ranges::none_of(tensor.operands(), is_temporary) &&
+           find_all(tensor.body(), Op::Checked).empty();
+  }
+
+  const fuse::Stage* stage_of(Tensor tensor) const {
+    const auto found = std::ranges::find(kernel_.stages, tensor, &fuse::Stage::tensor);
+    return found != kernel_.stages.end() ? &*found : nullptr;
+  }
+
   Expr scratch(const char* name, DType dtype, Expr count) {
     const Expr pointer = context_.local(name, pointer_to(dtype));
     prologue_.emplace_back(Allocate{pointer, count, Allocate::Memory::Worker});
@@ -117,37 +157,84 @@ class RegionBuilder {
     });
   }
 
-  void compute(Block& block, const fuse::Stage& stage) {
+  Block compute(const fuse::Stage& stage) {
     const Tensor tensor = stage.tensor;
     std::vector<Window> windows;
     for (int dim = 0; dim < tensor.rank(); ++dim)
       windows.push_back(grid_.window(stage.spans[dim], tensor.axes()[dim]));
-    const Loops loops = mapped(windows, [](const Window& w) { return w.loop; });
     const auto into = [&](const Buffer& buffer, Expr value) {
-      return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value, loops,
-                        tensor == kernel_.root() ? streams_ : boolean(false)};
+      return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value,
+                        mapped(windows, [](const Window& w) { return w.loop; })};
+    };
+    const auto formula = [&](Expr body, const Buffer& buffer) {
+      Assignment assignment = into(buffer, with_loads(body));
+      if (tensor == kernel_.root() && !temporaries_.contains(tensor)) assignment.streams = streams_;
+      assignment.prefetch = next_tiles_element(stage, windows);
+      return loops_of(assignment);
     };
 
-    if (const auto c = fuse::as_contraction(tensor, cpu_)) {
-      Expr rows = 1;
-      for (Expr row : c->rows) rows = rows * windows[position_of(tensor.axes(), row)].capacity;
-      const Buffer sums = temporary(tensor, windows, c->panel_width());
-      Exprs b{with_loads(c->b)};
-      for (Expr parameter : c->parameters) b.push_back(with_loads(parameter));
-      schedule_contraction(block, {into(sums, {}), *c, with_loads(c->a), b, rows},
-                           std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
-      if (stage.is_result)
-        schedule_map(block, into(in_memory(tensor), with_loads(tensor(tensor.axes()))), cpu_);
-      return;
+    const auto c = fuse::as_contraction(tensor, cpu_);
+    if (!c && stage.is_result) return formula(tensor.body(), in_memory(tensor));
+    if (!c) {
+      const Tensor spent = overwritten_by(stage, kernel_.stages);
+      if (!spent.defined()) return formula(tensor.body(), temporary(tensor, windows, 1));
+      return formula(tensor.body(), temporaries_[tensor] = Buffer(temporaries_.at(spent)));
     }
-    const Expr value = with_loads(tensor.body());
-    const Assignment assignment =
-        into(stage.is_result ? in_memory(tensor) : temporary(tensor, windows, 1), value);
-    if (value.op() == Op::Reduce) {
+
+    const Buffer sums = temporary(tensor, windows, c->panel_width());
+    const fuse::Stage* panels = stage_of(tensor_of(c->b));
+    Block block = either(
+        panels != nullptr ? is_read_unpacked(*panels) : boolean(false),
+        [&] { return formula(substitute(tensor.body(), {{c->b, expand_read(c->b)}}), sums); },
+        [&] { return in_register_tiles(*c, into(sums, {}), windows); });
+    if (stage.is_result) {
+      Assignment copy = into(in_memory(tensor), with_loads(tensor(tensor.axes())));
+      if (tensor == kernel_.root()) copy.streams = streams_;
+      schedule_map(block, copy, cpu_);
+    }
+    return block;
+  }
+
+  Block loops_of(const Assignment& assignment) const {
+    Block block;
+    if (assignment.value.op() == Op::Reduce) {
       schedule_reduction(block, assignment, cpu_);
     } else {
       schedule_map(block, assignment, cpu_);
     }
+    return block;
+  }
+
+  Block in_register_tiles(const PackedContraction& c, const Assignment& sums,
+                          const std::vector<Window>& windows) {
+    Expr rows = 1;
+    for (const Window& window : windows) {
+      if (contains(c.rows, window.loop.axis)) rows = rows * window.capacity;
+    }
+    Exprs b{with_loads(c.b)};
+    for (Expr parameter : c.parameters) b.push_back(with_loads(parameter));
+    Block block;
+    schedule_contraction(block, {sums, c, with_loads(c.a), b, rows},
+                         std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
+    return block;
+  }
+
+  /// A slow map that rereads rows from the cache leaves memory idle, and meanwhile the next tile's
+  /// rows can be fetched. This is the address to ask for beside each element, if there is one.
+  Expr next_tiles_element(const fuse::Stage& stage, const std::vector<Window>& windows) {
+    const Tensor tensor = stage.tensor;
+    if (is_reduction(tensor) || tensor.rank() < 2 || !stage.spans.back().is_whole() ||
+        cost_of(tensor.body()) < info(Op::Exp).cost) {
+      return {};
+    }
+    for (Tensor operand : tensor.operands()) {
+      const bool is_large =
+          hinted(product(operand.shape())) * size_of(operand.dtype()) > cpu_.l2_bytes;
+      if (!is_large || stage_of(operand) != nullptr || operand.shape() != tensor.shape()) continue;
+      const Expr tile = product(mapped(windows, [](const Window& w) { return w.capacity; }));
+      return address(pointer_of_(operand), flatten(tensor.axes(), tensor.shape()) + tile);
+    }
+    return {};
   }
 
   const fuse::Kernel& kernel_;
@@ -184,12 +271,6 @@ NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
     }
   }
   return fast;
-}
-
-Block either(Expr condition, const std::function<Block()>& then,
-             const std::function<Block()>& otherwise) {
-  if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
-  return {If{condition, then(), otherwise()}};
 }
 
 /// A kernel's tree of size conditions.

@@ -14,6 +14,8 @@ struct Assignment {
   Loops loops;
   /// A condition on sizes, under which a map's stores bypass the caches.
   ir::Expr streams = ir::boolean(false);
+  /// If defined, an address that a map prefetches at the start of each vector.
+  ir::Expr prefetch;
 };
 
 /// `width` consecutive values of an axis, of which those with `active` set exist.
