@@ -59,6 +59,8 @@ bool is_same(const Graph& a, const Graph& b) {
 
 class Widener {
  public:
+  explicit Widener(Revision revise = {}) : revise_(std::move(revise)) {}
+
   Graph run(Graph graph) {
     for (const Tensor tensor : graph.tensors()) {
       if (tensors_.contains(tensor)) continue;
@@ -96,14 +98,17 @@ class Widener {
     const auto with_body = [&](Expr e) {
       return e == tensor.body() && !has_moved_symbols_ ? tensor : redefine(tensor, e);
     };
-    const Tensor wide = with_body(body.wide);
+    const Tensor wide = with_body(revise_ ? revise_(tensor, body.wide) : body.wide);
     if (body.is_derived || !is_narrow(tensor.dtype())) return add(tensor, wide);
     tensors_[tensor] = {wide, with_body(body.stored), body.is_exact};
   }
 
   void add_operation(const Operation& old) {
     const bool is_wide = computes(old);
-    Operation made{old.kind, {}, mapped(old.bodies, widen), old.symbols};
+    Operation made{old.kind,
+                   {},
+                   mapped(old.bodies, [&](const Graph& body) { return widen(body, revise_); }),
+                   old.symbols};
     for (const Tensor operand : old.operands) {
       made.operands.push_back(is_wide ? tensors_.at(operand).wide : tensors_.at(operand).stored);
     }
@@ -182,6 +187,7 @@ class Widener {
             fill.is_derived};
   }
 
+  Revision revise_;
   std::unordered_map<Tensor, Forms<Tensor>> tensors_;
   std::unordered_map<Expr, Forms<Expr>> exprs_;
   /// Whether an operation that binds symbols has been made anew. Tensors run in order of creation,
@@ -191,7 +197,7 @@ class Widener {
 
 }  // namespace
 
-Graph widen(const Graph& graph) { return Widener().run(graph); }
+Graph widen(const Graph& graph, const Revision& revise) { return Widener(revise).run(graph); }
 
 Expr widen_value(Expr value) { return Widener().run(value); }
 

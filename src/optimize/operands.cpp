@@ -20,6 +20,10 @@ bool widens(Expr e) {
          size_of(e.arg(0).dtype()) < size_of(e.dtype());
 }
 
+bool is_pad(Tensor tensor) {
+  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
+}
+
 /// A pad, a scaling or the like, of something whose own kernel could not do that as well.
 bool is_light(Tensor tensor) {
   constexpr int kMostOperations = 3;
@@ -94,8 +98,13 @@ Expr rearranged(Expr constant, const Draft& reader) {
 Graph read_through_operands(const Graph& graph) {
   OperandReader reader;
   return rewrite_graph(graph, [&](Tensor, Draft& draft) {
-    if (draft.body.defined() && draft.body.op() == Op::Reduce)
-      draft.body = rewrite(draft.body, [&](Expr e) { return reader.through(e); });
+    if (!draft.body.defined() || draft.body.op() != Op::Reduce) return Tensor();
+    const Expr term = reduction_of(draft.body).values[0];
+    const bool multiplies = term.op() == Op::Mul && term.arg(0).op() == Op::Read &&
+                            term.arg(1).op() == Op::Read && term.arg(0) != term.arg(1);
+    draft.body = rewrite(draft.body, [&](Expr e) {
+      return e.op() == Op::Read && (multiplies || is_pad(tensor_of(e))) ? reader.through(e) : e;
+    });
     return Tensor();
   });
 }

@@ -1,6 +1,5 @@
 #include "optimize/optimize.hpp"
 
-#include "ir/widen.hpp"
 #include "optimize/integers.hpp"
 #include "optimize/partials.hpp"
 #include "optimize/rewrite.hpp"
@@ -10,7 +9,7 @@ namespace plait::optimize {
 
 ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
   if (target.trainium) return optimize_for_tiles(graph, target);
-  ir::Graph result = ir::widen(round_operands(graph, target));
+  ir::Graph result = widen_and_round(graph, target);
   for (ir::Tensor tensor : result.tensors()) tensor.label().meaning = tensor(tensor.axes());
   result = normalize(result);
   if (!target.gpu) result = use_winograd(use_integers(result, target.cpu), target.cpu);

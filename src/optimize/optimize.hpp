@@ -12,9 +12,9 @@ namespace plait::optimize {
 /// loops.
 ir::Graph optimize(const ir::Graph& graph, const target::Target& target);
 
-/// Rounds the operands of sums of products to the policy's precision, or to their own 16-bit type
-/// if the target has matrix instructions for that. It comes before ir::widen.
-ir::Graph round_operands(const ir::Graph& graph, const target::Target& target);
+/// As ir::widen; but the operands of sums of products are rounded to the policy's precision, or to
+/// their own 16-bit type if the target has matrix instructions for that.
+ir::Graph widen_and_round(const ir::Graph& graph, const target::Target& target);
 
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.
@@ -29,13 +29,14 @@ enum class Pads : uint8_t { Filled, Kept };
 ir::Graph inline_maps(const ir::Graph& graph, Pads pads = Pads::Filled);
 /// Where a softmax weights a sum, divides the sum rather than each weight.
 ir::Graph divide_after_sums(const ir::Graph& graph);
-/// Splits an axis that subscripts divide, so that they become linear, and drops any that a formula ignores.
+/// Splits an axis that subscripts divide, so that they become linear, and drops any that a formula
+/// ignores.
 ir::Graph split_axes(const ir::Graph& graph);
 /// Orders each tensor's axes so that the last one is contiguous in what it reads.
 ir::Graph choose_layouts(const ir::Graph& graph);
 /// Rearranges the operands of contractions into panels, and other constants to suit their readers.
 ir::Graph pack_operands(const ir::Graph& graph, const target::Cpu& cpu);
-/// For a GPU: reductions read through pads, widening casts and scalings.
+/// For a GPU: reductions read through pads, and products through widening casts and scalings too.
 ir::Graph read_through_operands(const ir::Graph& graph);
 /// For a GPU: rearranges the constants of reductions, so that neighbouring threads read neighbours.
 ir::Graph arrange_constants(const ir::Graph& graph);

@@ -1,10 +1,9 @@
 // Rounding is explicit in the graph: each operand is cast to the narrow type and back, beneath its
 // views and padding, and the sum stays in f32. A target with matrix instructions then stores the
 // narrow form.
-#include <unordered_map>
+#include <map>
 
-#include "base/support.hpp"
-#include "ir/traverse.hpp"
+#include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
 
@@ -13,8 +12,6 @@ namespace plait::optimize {
 using namespace ir;
 
 namespace {
-
-bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 bool is_sum_of_products(Expr body) {
   if (body.op() != Op::Reduce) return false;
@@ -26,64 +23,52 @@ bool is_sum_of_products(Expr body) {
 
 class Rounder {
  public:
-  explicit Rounder(DType narrow) : narrow_(narrow) {}
-
-  void round(Draft& draft) {
-    const Reduction sum = reduction_of(draft.body);
-    const Expr term = rounded(sum.values[0].arg(0)) * rounded(sum.values[0].arg(1));
-    Context& context = *term.context();
-    const Expr total = ir::sum(context, mapped(sum.axes, extent_of),
-                               [&](const Exprs& k) { return substitute(term, sum.axes, k); });
-    if (total.type() == draft.body.type()) {
-      draft.body = total;
-      return;
-    }
-    const Tensor wide = define_over(context, draft.axes, total, {.origins = draft.label.origins});
-    draft.body = cast(draft.body.type(), wide(draft.axes));
+  Expr round(Expr body, DType narrow) {
+    Reduction sum = reduction_of(body);
+    sum.values = {rounded(sum.values[0].arg(0), narrow) * rounded(sum.values[0].arg(1), narrow)};
+    return reduce(sum);
   }
 
  private:
-  Expr round_trip(Expr value) const {
-    return cast(DType::F32, cast(value.dtype() == DType::F32 ? narrow_ : value.dtype(), value));
-  }
-
-  Expr rounded(Expr element) {
+  Expr rounded(Expr element, DType narrow) {
+    const auto round_trip = [&](Expr value) { return cast(DType::F32, cast(narrow, value)); };
     const Tensor tensor = tensor_of(element);
-    if (!made_.contains(tensor)) {
+    const std::pair key(tensor.id(), narrow);
+    if (!made_.contains(key)) {
       const bool moves = tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
-      const Expr body = moves ? rounded(tensor.body()) : round_trip(tensor(tensor.axes()));
-      made_[tensor] =
+      const Expr body = moves ? rounded(tensor.body(), narrow) : round_trip(tensor(tensor.axes()));
+      made_[key] =
           define_over(tensor.context(), tensor.axes(), body, {.origins = tensor.label().origins});
     }
-    return read(made_.at(tensor), indices_of(element), guard_of(element),
+    return read(made_.at(key), indices_of(element), guard_of(element),
                 round_trip(fill_of(element)));
   }
 
-  DType narrow_;
-  std::unordered_map<Tensor, Tensor> made_;
+  std::map<std::pair<int, DType>, Tensor> made_;
 };
+
+/// What the operands of a sum of that type are rounded to, if anything.
+std::optional<DType> operand_type(DType sum, const target::Target& target) {
+  if (sum != DType::F32) {
+    const bool is_half = sum == DType::F16 || sum == DType::BF16;
+    const bool has_instruction =
+        target.gpu ? target.gpu->matrix_for(sum) != nullptr : target.trainium && is_half;
+    return has_instruction ? std::optional(sum) : std::nullopt;
+  }
+  switch (target.policy().precision) {
+    case target::Precision::F16: return DType::F16;
+    case target::Precision::BF16: return DType::BF16;
+    default: return std::nullopt;
+  }
+}
 
 }  // namespace
 
-Graph round_operands(const Graph& graph, const target::Target& target) {
-  const target::Precision precision = target.policy().precision;
-  const DType narrow = precision == target::Precision::F16    ? DType::F16
-                       : precision == target::Precision::BF16 ? DType::BF16
-                                                              : DType::F32;
-  const auto is_rounded = [&](DType dtype) {
-    if (dtype == DType::F32) return is_half(narrow);
-    if (target.trainium) return is_half(dtype);
-    return is_half(dtype) && target.gpu && target.gpu->matrix_for(dtype) != nullptr;
-  };
-  const auto applies = [&](Tensor tensor) {
-    return is_reduction(tensor) && is_rounded(tensor.dtype()) && is_sum_of_products(tensor.body());
-  };
-  if (std::ranges::none_of(graph.tensors(), applies)) return graph;
-
-  Rounder rounder(narrow);
-  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
-    if (applies(original) && is_sum_of_products(draft.body)) rounder.round(draft);
-    return Tensor();
+Graph widen_and_round(const Graph& graph, const target::Target& target) {
+  Rounder rounder;
+  return widen(graph, [&](Tensor original, Expr wide) {
+    const std::optional<DType> narrow = operand_type(original.dtype(), target);
+    return narrow && is_sum_of_products(wide) ? rounder.round(wide, *narrow) : wide;
   });
 }
 

@@ -10,7 +10,6 @@
 #include "ir/algebra.hpp"
 #include "ir/on_chip.hpp"
 #include "ir/traverse.hpp"
-#include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
 
@@ -135,7 +134,7 @@ Graph pack_constants(const Graph& graph) {
 
 Graph optimize_for_tiles(const Graph& graph, const target::Target& target) {
   refuse_for_tiles(graph, *target.trainium);
-  Graph result = widen(round_operands(graph, target));
+  Graph result = widen_and_round(graph, target);
   result = stride_broadcasts(normalize(spell_out_operations(result)));
   result = normalize(read_through_operands(inline_maps(result, Pads::Kept)));
   result = pack_constants(join_divided_axes(result));
