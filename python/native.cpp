@@ -189,6 +189,7 @@ Options to_options(nb::handle from) {
   for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
     options.dims[encode(name)] = nb::cast<int64_t>(size);
   }
+  for (nb::handle name : from.attr("extra_outputs")) options.extra_outputs.push_back(encode(name));
   return options;
 }
 

@@ -45,6 +45,8 @@ struct Options {
   ProgressCallback progress;            ///< Not kept after the function that takes it returns.
   /// What an f32 model's contractions round their operands to: "f32", "tf32", "f16" or "bf16".
   std::string precision = "f32";
+  /// Tensors of the model, by name, that are to follow its own outputs.
+  std::vector<std::string> extra_outputs;
 };
 
 /// A model, read or built but not yet compiled.
@@ -127,13 +129,14 @@ PLAIT_API std::vector<SourceFile> emit(const Model& model, const NamedValues& in
 /// One tensor of a compiled program, beside the reference evaluator's value for it.
 struct Comparison {
   std::string tensor;
-  std::string kernel;  ///< The kernel that wrote it.
+  std::string kernel;  ///< The kernel that computes it.
   double error = 0;    ///< Relative L2; infinite if NaNs or infinities are in different places.
   bool matches = true;
 };
 
 /// Compiles and runs the model, and compares what each kernel writes with the reference evaluator's
 /// value for the unoptimized graph. The results are in launch order. Integers must be equal.
+/// Before the first that differs come the named tensors that were fused into its kernel.
 PLAIT_API std::vector<Comparison> check(const Model& model, const NamedArrays& inputs,
                                         const Options& options = {}, double tolerance = 1e-4);
 PLAIT_API std::vector<Comparison> check(const Model& model, const NamedValues& inputs,

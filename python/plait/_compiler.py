@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -27,7 +27,7 @@ ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 @dataclass(frozen=True)
 class Comparison:
-    """A tensor that a kernel wrote, and its relative L2 distance from the reference evaluator's."""
+    """A tensor that a kernel computes, and its relative L2 distance from the evaluator's."""
 
     tensor: str
     kernel: str
@@ -89,6 +89,7 @@ def compile(
     seed: int = 0,
     deterministic: bool = True,
     precision: str = "f32",
+    extra_outputs: Iterable[str] = (),
     progress: ProgressCallback | None = None,
 ) -> Program:
     """Compiles a model once, for every value of its named sizes.
@@ -106,11 +107,12 @@ def compile(
         deterministic: If false, threads may update floats in any order.
         precision: What an f32 model's contractions round their operands to on a GPU: "f32", "tf32",
             "f16" or "bf16".
+        extra_outputs: Tensors of the model, by name, that are to follow its own outputs.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """
     with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision
+        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
     ) as options:
         return Program(_load(model).compile(options), progress)
 
@@ -127,6 +129,7 @@ def explain(
     seed: int = 0,
     deterministic: bool = True,
     precision: str = "f32",
+    extra_outputs: Iterable[str] = (),
     progress: ProgressCallback | None = None,
 ) -> str:
     """The model as text after a stage of compiling. The options are those of `compile`.
@@ -138,7 +141,7 @@ def explain(
     if stage not in stages:
         raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
     with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision
+        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
     ) as options:
         loaded = _load(model)
         if inputs is None:
@@ -158,16 +161,18 @@ def check(
     seed: int = 0,
     deterministic: bool = True,
     precision: str = "f32",
+    extra_outputs: Iterable[str] = (),
     progress: ProgressCallback | None = None,
 ) -> list[Comparison]:
     """Compares what each kernel writes with the reference evaluator's value, in launch order.
 
-    Floats match within `tolerance`, and integers when equal. The options are those of `compile`.
+    Before the first that differs come the named tensors that were fused into its kernel. Floats
+    match within `tolerance`, and integers when equal. The options are those of `compile`.
     """
     loaded = _load(model)
     values = _values_for(loaded, inputs)
     with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision
+        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
     ) as options:
         return [Comparison(*result) for result in loaded.check(values, options, tolerance)]
 

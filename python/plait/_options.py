@@ -1,6 +1,6 @@
 """The options of a compile, checked and in the form that the native module reads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
@@ -24,6 +24,7 @@ class Options:
     deterministic: bool
     progress: ProgressCallback
     precision: str
+    extra_outputs: list[str]
 
 
 def _count(value: object, what: str, bits: int) -> int:
@@ -48,6 +49,7 @@ def compiling(
     deterministic: bool,
     progress: ProgressCallback | None,
     precision: str = "f32",
+    extra_outputs: Iterable[str] = (),
 ) -> Iterator[Options]:
     """The options for one compile, which is watched until the block ends."""
     if not isinstance(dims, Mapping | None):
@@ -60,9 +62,20 @@ def compiling(
     threads = 0 if threads is None else _count(threads, "threads", bits=31)
     seed = _count(seed, "seed", bits=64)
     precision = _text(precision, "precision")
+    if isinstance(extra_outputs, str) or not isinstance(extra_outputs, Iterable):
+        raise InputError(f"extra_outputs must be a list of names, but is {extra_outputs!r}")
+    names = [_text(name, "an extra output's name") for name in extra_outputs]
     with watching(progress) as advance:
         yield Options(
-            target, threads, sizes, bool(exact), seed, bool(deterministic), advance, precision
+            target,
+            threads,
+            sizes,
+            bool(exact),
+            seed,
+            bool(deterministic),
+            advance,
+            precision,
+            names,
         )
 
 

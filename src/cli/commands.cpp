@@ -85,8 +85,8 @@ void check_command(const Request& request) {
   auto first = std::ranges::find(results, false, &Comparison::matches);
   if (first != results.end()) {
     throw Error(fmt::format(
-        "{} is the first tensor to differ from the reference evaluator: kernel {} wrote it with a "
-        "relative error of {:.3g} ({} of {} differ)",
+        "{} is the first tensor to differ from the reference evaluator: kernel {} computes it "
+        "with a relative error of {:.3g} ({} of {} differ)",
         quote(first->tensor), name_text(first->kernel), first->error,
         std::ranges::count(results, false, &Comparison::matches), results.size()));
   }

@@ -86,6 +86,9 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
       ->add_option("--precision", request.options.precision,
                    "What an f32 model's contractions round to: f32 (default), tf32, f16 or bf16")
       ->type_name("TYPE");
+  add_option(command, "--extra-output", "NAME", "A tensor of the model to add to its outputs",
+             [&](const std::string& name) { request.options.extra_outputs.push_back(name); })
+      ->take_all();
   command->add_flag("--exact", request.options.exact, "Forbid the rewrites that approximate");
   add_option(
       command, "--seed", "N", "For random operators without one of their own (default: 0)",

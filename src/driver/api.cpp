@@ -23,6 +23,10 @@ target::Target runnable_target(const Options& options) {
   return target;
 }
 
+frontend::Source source_of(const Model& model, const Options& options) {
+  return model.impl().source.with_outputs(options.extra_outputs);
+}
+
 /// The graph that serves a call, and the arrays for its inputs.
 struct Specialised {
   ir::Graph graph;
@@ -32,7 +36,7 @@ struct Specialised {
 template <class Inputs>
 Specialised specialise(const Model& model, const Inputs& inputs, const Options& options) {
   if (options.progress) options.progress({"reading"});
-  const frontend::Source& source = model.impl().source;
+  const frontend::Source source = source_of(model, options);
   // For its errors: an import for a call would blame the model's own faults on the inputs.
   driver::import_general(source, options);
   const driver::Parameters parameters(source.signature(options.dims));
@@ -154,7 +158,7 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 
 Program compile(const Model& model, const Options& options) {
   const target::Target target = runnable_target(options);
-  const frontend::Source& source = model.impl().source;
+  const frontend::Source source = source_of(model, options);
   if (options.progress) options.progress({"reading"});
   return Program(std::make_shared<Program::Impl>(source, options, target,
                                                  driver::import_general(source, options)));
@@ -164,7 +168,7 @@ std::string explain(const Model& model, Stage stage, const Options& options) {
   const target::Target target = driver::target_for(options);
   if (options.progress) options.progress({"reading"});
   const frontend::ImportOptions general{options.dims, options.seed};
-  return text_at(stage, model.impl().source.import(general).graph, target, options);
+  return text_at(stage, source_of(model, options).import(general).graph, target, options);
 }
 
 std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
@@ -177,7 +181,7 @@ std::vector<SourceFile> emit(const Model& model, const Options& options) {
   const target::Target target = driver::target_for(options);
   if (options.progress) options.progress({"reading"});
   const frontend::ImportOptions general{options.dims, options.seed};
-  return files_for(model.impl().source.import(general).graph, target, options);
+  return files_for(source_of(model, options).import(general).graph, target, options);
 }
 
 std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,

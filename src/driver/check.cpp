@@ -1,5 +1,6 @@
 // The program is the one that `compile` makes. Each result is copied out as its kernel finishes,
-// and compared with what the unoptimized graph gives for the same elements.
+// and compared with what the unoptimized graph gives for the same elements. What a kernel keeps
+// to itself cannot be copied out, so after a mismatch a second program computes it as outputs.
 #include <cmath>
 #include <unordered_map>
 
@@ -152,11 +153,28 @@ void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Execut
   }
 }
 
-}  // namespace
+/// The graph's named tensors that were fused into `kernel`, and that come before its `result`.
+ir::Tensors fused_before(ir::Tensor result, const fuse::Kernel& kernel, const ir::Graph& graph) {
+  const std::vector<int>& origins = result.label().origins;
+  return filtered(graph.tensors(), [&](ir::Tensor tensor) {
+    const ir::Label& label = tensor.label();
+    if (label.name.empty() || label.origins.empty() || origins.empty()) return false;
+    const int origin = label.origins.back();
+    return origin < origins.back() &&
+           std::ranges::any_of(
+               kernel.stages,
+               [&](const auto& stage) { return contains(stage.tensor.label().origins, origin); });
+  });
+}
 
-std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
-                                    const target::Target& target, double tolerance,
-                                    const Reporter& report) {
+struct Findings {
+  std::vector<Comparison> comparisons;
+  std::vector<int> outputs;  ///< The output that each is of, or -1.
+  ir::Tensors suspects;      ///< Inside the kernel of the first that differs.
+};
+
+Findings compare(const ir::Graph& graph, const NamedArrays& inputs, const target::Target& target,
+                 double tolerance, const Reporter& report) {
   Compilation compilation = compile_graph(graph, target, report);
   const Executable program(std::move(compilation.artifact), target.cpu.threads, report);
   const std::vector<Array> arrays = mapped(program.in_order(inputs), to_host);
@@ -172,15 +190,48 @@ std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& i
   const std::vector<Array> expected = interpret::evaluate(reference, arrays);
 
   const std::vector<double> steps = rounding_steps(ir::widen(reference));
-  std::vector<Comparison> comparisons;
+  std::vector<const fuse::Kernel*> kernels;
+  collect_kernels(compilation.forms.plan, kernels);
+  Findings findings{.outputs = mapped(boundaries, std::mem_fn(&Boundary::output))};
+  std::vector<Comparison>& comparisons = findings.comparisons;
   for (size_t i = 0; i < boundaries.size(); ++i) {
     const Array& found = boundaries[i].found;
     const double error = relative_error(found, expected[i]);
     const bool matches = is_float(found.dtype()) ? error <= std::max(tolerance, steps[i])
                                                  : error == 0 && same_integers(found, expected[i]);
+    if (!matches && std::ranges::all_of(comparisons, &Comparison::matches))
+      findings.suspects = fused_before(boundaries[i].result, *kernels[boundaries[i].kernel], graph);
     comparisons.push_back({boundaries[i].name,
                            program.manifest().kernels[boundaries[i].kernel].name, error, matches});
   }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Comparison> check_graph(const ir::Graph& graph, const NamedArrays& inputs,
+                                    const target::Target& target, double tolerance,
+                                    const Reporter& report) {
+  auto [comparisons, outputs, suspects] = compare(graph, inputs, target, tolerance, report);
+  const auto first = std::ranges::find(comparisons, false, &Comparison::matches);
+  ir::Graph opened = graph;
+  opened.outputs.clear();
+  for (ir::Tensor suspect : suspects) {
+    const std::string& name = suspect.label().name;
+    if (std::ranges::find(comparisons.begin(), first, name, &Comparison::tensor) == first)
+      opened.outputs.push_back({name, suspect, suspect.shape()});
+  }
+  if (opened.outputs.empty()) return comparisons;
+
+  const Findings inside = compare(opened, inputs, target, tolerance, report);
+  std::vector<Comparison> fused;
+  for (int output = 0; output < std::ssize(opened.outputs); ++output) {
+    const int position = position_of(inside.outputs, output);
+    if (position < 0) continue;
+    fused.push_back(inside.comparisons[position]);
+    fused.back().kernel = first->kernel;
+  }
+  comparisons.insert(first, fused.begin(), fused.end());
   return comparisons;
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/mapped_file.hpp"
+#include "base/similar.hpp"
 #include "base/support.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
@@ -35,6 +36,23 @@ void require_equal_sizes(const ir::Graph& graph, const NamedValues& call) {
   }
 }
 
+/// A name that is assigned again stands for its last value.
+void add_outputs(ir::Graph& graph, const std::vector<std::string>& wanted) {
+  std::map<std::string, ir::Tensor> named;
+  for (const ir::Tensor input : graph.inputs) named[input.label().name] = input;
+  for (const ir::Tensor tensor : graph.tensors()) named[tensor.label().name] = tensor;
+  named.erase("");
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(graph.outputs, name, &ir::Output::name) > 0) continue;
+    if (!named.contains(name)) {
+      const auto names = mapped(named, [](const auto& entry) { return entry.first; });
+      fail<InputError>("the kernel's outputs need no tensor {}; the nearest names are {}",
+                       quote(name), join(nearest_names(name, names), ", ", quote));
+    }
+    graph.outputs.push_back({name, named.at(name), named.at(name).shape()});
+  }
+}
+
 }  // namespace
 
 Source::Source(text::Document kernel) {
@@ -50,6 +68,13 @@ Source Source::load(const std::string& path) {
   if (extension == ".plait") return Source(text::parse(file.bytes, path));
   if (extension == ".json") return Source(text::from_json(file.bytes, path));
   return Source(onnx::Source{file.bytes, std::move(file.owner), path});
+}
+
+Source Source::with_outputs(std::vector<std::string> names) const {
+  Source same = *this;
+  auto* model = std::get_if<onnx::Source>(&same.form_);
+  (model != nullptr ? model->extra_outputs : same.extra_outputs_) = std::move(names);
+  return same;
 }
 
 Signature Source::signature(const std::map<std::string, int64_t>& dims) const {
@@ -69,6 +94,7 @@ Imported Source::import(const ImportOptions& options) const {
   if (const auto* model = std::get_if<onnx::Source>(&form_))
     return onnx::import_variant(*model, options);
   Imported imported{text::elaborate(*std::get<1>(form_), options.dims)};
+  add_outputs(imported.graph, extra_outputs_);
   if (options.call != nullptr) require_equal_sizes(imported.graph, *options.call);
   for (const ir::Tensor input : imported.graph.inputs)
     imported.inputs.push_back({input.label().name});

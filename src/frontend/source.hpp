@@ -26,6 +26,9 @@ class Source {
   /// By the file's extension: `.plait`, `.json`, or else ONNX.
   static Source load(const std::string& path);
 
+  /// The same, with these tensors after its outputs. Importing it checks the names.
+  Source with_outputs(std::vector<std::string> names) const;
+
   /// `dims` pins named input sizes; a name that no input has is an InputError.
   Signature signature(const std::map<std::string, int64_t>& dims = {}) const;
   /// A graph in a context of its own. What is wrong only with `options.call` is an InputError.
@@ -38,6 +41,7 @@ class Source {
 
  private:
   std::variant<onnx::Source, std::shared_ptr<const text::Document>> form_;
+  std::vector<std::string> extra_outputs_;  ///< A kernel's. An ONNX source has its own.
 };
 
 }  // namespace frontend

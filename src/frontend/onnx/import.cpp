@@ -2,13 +2,17 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/outputs.hpp"
 #include "frontend/onnx/walk.hpp"
 
 namespace plait::onnx {
 namespace {
 
 ModelProto parse(const Source& source) {
-  return parse_model(source.bytes, source.path.empty() ? "the data" : quote(source.path));
+  ModelProto model =
+      parse_model(source.bytes, source.path.empty() ? "the data" : quote(source.path));
+  add_outputs(model.graph, source.extra_outputs);
+  return model;
 }
 
 void add_output(Imported& imported, const std::string& name, const Datum& datum) {

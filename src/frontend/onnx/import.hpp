@@ -19,6 +19,7 @@ struct Source {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
   std::string path;  ///< For messages and external data; empty if it did not come from a file.
+  std::vector<std::string> extra_outputs;  ///< Tensors that are to follow the model's own outputs.
 };
 
 /// `dims` pins named input sizes; a name that no input has is an InputError.
