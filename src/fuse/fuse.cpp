@@ -1,6 +1,8 @@
 // Every tensor starts as a kernel of its own. A kernel then joins the first one that reads it, if
 // the index equations allow that and the cost model says that it pays. Anchors gather their nearest
 // neighbours first, since a choice once made stands.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -126,12 +128,22 @@ class Fuser {
   void try_merge(int from_id, int into_id, double allowance) {
     const Priced& from = priced_.at(from_id);
     Priced& into = priced_.at(into_id);
-    if (from.stages.size() + into.stages.size() > kMostStages) return;
-    if (from.contractions + into.contractions > kMostContractions) return;
+    const auto refuse = [&](const std::string& why) { groups_.refuse({from_id, into_id}, why); };
+    if (from.stages.size() + into.stages.size() > kMostStages)
+      return refuse(fmt::format("one kernel would have more than {} stages", kMostStages));
+    if (from.contractions + into.contractions > kMostContractions)
+      return refuse(fmt::format("one kernel would have over {} contractions", kMostContractions));
 
     const std::optional<Stages> stages = groups_.joined({from_id, into_id});
-    std::optional<Priced> merged = stages ? price(*stages) : std::nullopt;
-    if (!merged || relative_cost(*merged, from, into) >= allowance) return;
+    if (!stages) return refuse(Groups::kReadBetween);
+    std::optional<Priced> merged = price(*stages);
+    if (!merged)
+      return refuse(
+          "other kernels read a tensor that the tiles of one kernel would not write exactly once");
+    if (const double cost = relative_cost(*merged, from, into); cost >= allowance) {
+      return refuse(
+          fmt::format("the cost model rates one kernel at {:.2f} times the cost of the two", cost));
+    }
 
     groups_.merge({from_id, into_id});
     into = std::move(*merged);

@@ -14,6 +14,13 @@ Stage whole(Tensor tensor, bool is_result) {
   return {tensor, std::vector<Span>(tensor.rank()), is_result};
 }
 
+const char* why_alone(const Operation& operation) {
+  return operation.as<Scatter>() != nullptr ? "a scatter is always a kernel to itself"
+         : operation.as<Scan>() != nullptr  ? "a scan is always a kernel to itself"
+         : operation.as<Sort>() != nullptr  ? "a sort is always a kernel to itself"
+                                            : "the host runs a branch or a loop between them";
+}
+
 }  // namespace
 
 Groups::Groups(const Graph& graph) {
@@ -68,6 +75,32 @@ void Groups::merge(const std::vector<int>& ids) {
   groups_[all.back().id()] = all;
 }
 
+void Groups::refuse(const std::vector<int>& ids, const std::string& reason) {
+  ++refused_;
+  for (int id : ids) {
+    for (Tensor tensor : tensors(id)) {
+      for (Tensor reader : readers(tensor)) {
+        if (home_of(reader) != id && plait::contains(ids, home_of(reader)))
+          refusals_[{tensor.id(), reader.id()}] = {refused_, reason};
+      }
+    }
+  }
+}
+
+std::string Groups::why_apart(Tensor operand, const Kernel& reader) const {
+  if (const Operation* operation = operation_of(operand)) return why_alone(*operation);
+  if (const Operation* operation = reader.operation()) return why_alone(*operation);
+  if (!home_.contains(reader.root()))
+    return "a scatter updates its base in place, and this is the copy that it updates";
+  std::pair<int, std::string> latest{
+      0, "a kernel can join only its first reader, and this was not the first"};
+  for (const Stage& stage : reader.stages) {
+    const auto refusal = refusals_.find({operand.id(), stage.tensor.id()});
+    if (refusal != refusals_.end()) latest = std::max(latest, refusal->second);
+  }
+  return latest.second;
+}
+
 bool Groups::may_overwrite_base(const Operation& scatter) const {
   const Tensor base = scatter.operands[0];
   const Operation* producer = operation_of(base);
@@ -95,6 +128,12 @@ std::vector<Kernel> Groups::kernels(const std::function<Kernel(Stages)>& kernel_
   }
   std::vector<Kernel> all;
   for (const auto& [id, some] : by_id) append(all, some);
+  for (Kernel& kernel : all) {
+    for (Tensor operand : kernel.reads()) {
+      if (operand.kind() != TensorKind::Input)
+        kernel.refusals.push_back({operand, why_apart(operand, kernel)});
+    }
+  }
   return all;
 }
 

@@ -29,7 +29,11 @@ class Groups {
   /// The stages that these groups would have as one, with whole spans. Nothing if another kernel
   /// would then run before what it reads.
   std::optional<Stages> joined(const std::vector<int>& ids) const;
+  static constexpr const char* kReadBetween =
+      "a third kernel, which has to run between them, reads what the first one makes";
   void merge(const std::vector<int>& ids);
+  /// Records why these groups stay apart, for Kernel::refusals. The last word stands.
+  void refuse(const std::vector<int>& ids, const std::string& reason);
 
   /// In launch order, with those of operations among them.
   std::vector<Kernel> kernels(const std::function<Kernel(Stages)>& kernel_of,
@@ -37,12 +41,16 @@ class Groups {
 
  private:
   bool may_overwrite_base(const ir::Operation& scatter) const;
+  std::string why_apart(ir::Tensor operand, const Kernel& reader) const;
 
   std::unordered_set<ir::Tensor> outputs_;
   std::unordered_map<ir::Tensor, ir::Tensors> readers_;
   std::unordered_map<ir::Tensor, int> home_;
   std::map<int, ir::Tensors> groups_;
   std::map<int, const ir::Operation*> operations_;
+  /// By the ids of a tensor and of its reader; with a count of the refusals before it.
+  std::map<std::pair<int, int>, std::pair<int, std::string>> refusals_;
+  int refused_ = 0;
 };
 
 }  // namespace plait::fuse

@@ -13,15 +13,6 @@ using namespace ir;
 
 namespace {
 
-/// ":" for all of a dimension, "t1" for the tile's range of axis 1, "2*t1-1..+1" for a window.
-std::string span_text(const Span& span) {
-  if (span.is_whole()) return ":";
-  std::string text = fmt::format("t{}", span.axis);
-  if (span.stride != 1) text = fmt::format("{}*{}", span.stride, text);
-  if (span.low != 0 || span.high != 0) text += fmt::format("{:+}..{:+}", span.low, span.high);
-  return span.divisor == 1 ? text : fmt::format("({})/{}", text, span.divisor);
-}
-
 std::string variant_text(const Variant& variant) {
   const std::string sizes = join(variant.tiling.order, ", ", [&](int axis) {
     const int64_t size = variant.tiling.sizes[axis];
@@ -43,7 +34,8 @@ std::string plan_text(const Plan& plan, int& number) {
     for (const Variant& variant : kernel.variants) text += variant_text(variant);
     for (const Stage& stage : kernel.stages) {
       text += fmt::format("  {} [{}] {}\n", stage.is_result ? "result" : "temporary",
-                          join(stage.spans, ", ", span_text), ir::to_string(stage.tensor));
+                          join(stage.spans, ", ", [](const Span& span) { return to_string(span); }),
+                          ir::to_string(stage.tensor));
     }
     for (const Plan& body : kernel.bodies) text += braced(plan_text(body, number));
   }
@@ -52,12 +44,30 @@ std::string plan_text(const Plan& plan, int& number) {
 
 }  // namespace
 
+Tensors Kernel::reads() const {
+  Tensors all;
+  for (const Stage& stage : stages) {
+    for (Tensor operand : operation() != nullptr ? operands : stage.tensor.operands()) {
+      if (std::ranges::count(stages, operand, &Stage::tensor) == 0) add_unique(all, operand);
+    }
+  }
+  return all;
+}
+
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels) {
   for (const Kernel& kernel : plan.kernels) {
     if (kernel.operation() == nullptr || !kernel.operation()->is_control())
       kernels.push_back(&kernel);
     for (const Plan& body : kernel.bodies) collect_kernels(body, kernels);
   }
+}
+
+std::string to_string(const Span& span) {
+  if (span.is_whole()) return ":";
+  std::string text = fmt::format("t{}", span.axis);
+  if (span.stride != 1) text = fmt::format("{}*{}", span.stride, text);
+  if (span.low != 0 || span.high != 0) text += fmt::format("{:+}..{:+}", span.low, span.high);
+  return span.divisor == 1 ? text : fmt::format("({})/{}", text, span.divisor);
 }
 
 std::string to_string(const Plan& plan) {

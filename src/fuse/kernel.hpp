@@ -44,6 +44,12 @@ struct Variant {
   target::Tiling tiling;
 };
 
+/// Why a kernel is not one with the kernel that makes an operand of it.
+struct Refusal {
+  ir::Tensor operand;
+  std::string reason;  ///< A clause for the user.
+};
+
 struct Plan;
 
 struct Kernel {
@@ -56,6 +62,10 @@ struct Kernel {
   ir::Tensors operands;
   std::vector<Plan> bodies;
 
+  std::vector<Refusal> refusals;
+
+  /// What it takes from memory.
+  ir::Tensors reads() const;
   const ir::Operation* operation() const { return operation_of(root()); }
   /// The stage whose axes are the kernel's.
   ir::Tensor root() const { return stages.back().tensor; }
@@ -79,6 +89,8 @@ Plan fuse(const ir::Graph& graph, const target::Cpu& cpu);
 /// The kernels other than those of control, at any depth, in order.
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);
 
+/// ":" for all of a dimension, "t1" for the tile's range of axis 1, "2*t1-1..+1" for a window.
+std::string to_string(const Span& span);
 std::string to_string(const Plan& plan);
 /// Each tensor is computed once, before its readers, and tiles of a result never overlap.
 void verify(const Plan& plan);

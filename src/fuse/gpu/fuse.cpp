@@ -75,24 +75,40 @@ class Fuser {
 
   void try_merge(const std::vector<int>& ids) {
     const auto stages = groups_.joined(ids);
-    if (!stages || stages->size() > kMostStages) return;
-    if (std::ranges::any_of(*stages, has_check, &Stage::tensor)) return;
-    const auto nest = nest_of(*stages);
-    if (nest && has_schedule(*nest)) groups_.merge(ids);
+    const char* objection = stages ? objection_to(*stages) : Groups::kReadBetween;
+    if (objection != nullptr) return groups_.refuse(ids, objection);
+    groups_.merge(ids);
   }
 
-  bool has_schedule(const Nest& nest) const {
-    if (nest.is_attention)
-      return !nest.has_passes() && match_products(nest.folds[0].reduction, nest.axes, gpu_);
-    if (!nest.has_passes()) return true;
+  /// Null if the stages can be one kernel.
+  const char* objection_to(const Stages& stages) const {
+    if (stages.size() > kMostStages) return "one kernel would have too many stages";
+    if (std::ranges::any_of(stages, has_check, &Stage::tensor))
+      return "an index that comes from data is checked in a kernel of its own";
+    const auto nest = nest_of(stages);
+    if (!nest) return "no one set of loops computes each element of both exactly once";
+    return lack_of_schedule(*nest);
+  }
+
+  const char* lack_of_schedule(const Nest& nest) const {
+    if (nest.is_attention) {
+      if (nest.has_passes()) return "attention would need a second pass over its keys";
+      const bool fits = match_products(nest.folds[0].reduction, nest.axes, gpu_).has_value();
+      return fits ? nullptr : "attention's heads must have fixed sizes that fit in shared memory";
+    }
+    if (!nest.has_passes()) return nullptr;
     const auto is_tiled = [&](const Fold& fold) {
       return match_product(fold.reduction, nest.axes).has_value();
     };
-    if (std::ranges::any_of(nest.folds, is_tiled)) return false;
+    if (std::ranges::any_of(nest.folds, is_tiled))
+      return "a tiled product cannot share a kernel with a second pass over its sum";
     const int64_t length = hinted(volume(nest.inner));
-    if (length <= kShortRow && volume(nest.inner).is_literal()) return true;
+    if (length <= kShortRow && volume(nest.inner).is_literal()) return nullptr;
     const bool fills_device = length <= kLongestLoneRow || hinted(volume(nest.axes)) >= gpu_.units;
-    return fills_device && runs_along(nest.folds[0].reduction.values, nest.inner, nest.axes);
+    if (!fills_device)
+      return "a few long rows, each kept to one group, would leave the device idle";
+    const bool is_dense = runs_along(nest.folds[0].reduction.values, nest.inner, nest.axes);
+    return is_dense ? nullptr : "one kernel would pass twice over rows that are not contiguous";
   }
 
   Groups groups_;
