@@ -27,6 +27,13 @@ target_include_directories(plait_objects PUBLIC include src)
 target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS})
 target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
 
+set(page ${PROJECT_SOURCE_DIR}/src/driver/report/page)
+set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+file(GLOB page_files CONFIGURE_DEPENDS ${page}/*)
+add_custom_command(OUTPUT page.cpp DEPENDS ${page_files} ${embed_page}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${page} -DOUTPUT=page.cpp -P ${embed_page} VERBATIM)
+target_sources(plait_objects PRIVATE ${PROJECT_BINARY_DIR}/page.cpp)
+
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.

@@ -15,7 +15,7 @@ BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-
 	llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
 	libgtest-dev libgmock-dev librapidcheck-dev opencl-c-headers
 # An OpenCL device, its race detector, ocloc and hiprtc.
-TEST_PACKAGES := ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-opencl-icd libamdhip64-5 \
+TEST_PACKAGES := chromium ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-opencl-icd libamdhip64-5 \
 	g++-aarch64-linux-gnu qemu-user
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 

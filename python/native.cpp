@@ -13,6 +13,7 @@
 #include "plait/device.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
+#include "plait/report.hpp"
 
 namespace nb = nanobind;
 
@@ -158,6 +159,10 @@ nb::tuple describe_comparison(const Comparison& result) {
   return nb::make_tuple(to_str(result.tensor), to_str(result.kernel), result.error, result.matches);
 }
 
+nb::tuple describe_report(const Report& report) {
+  return nb::make_tuple(to_str(report.json), to_str(report.html));
+}
+
 nb::tuple describe_target(const TargetInfo& target) {
   return nb::make_tuple(to_str(target.name), to_str(target.description), target.compiles,
                         target.runs, to_str(target.reason));
@@ -294,6 +299,18 @@ void bind_model(nb::module_& module) {
              NamedValues values = borrow_values(inputs);
              Options options = to_options(given);
              return to_str(without_gil([&] { return explain(self, values, stage, options); }));
+           })
+      .def("report",
+           [](const Model& self, nb::handle given) {
+             Options options = to_options(given);
+             return describe_report(without_gil([&] { return report(self, options); }));
+           })
+      .def("report_call",
+           [](const Model& self, const nb::dict& inputs, nb::handle given, bool profile) {
+             NamedValues values = borrow_values(inputs);
+             Options options = to_options(given);
+             return describe_report(
+                 without_gil([&] { return report(self, values, options, profile); }));
            })
       .def("check", [](const Model& self, const nb::dict& inputs, nb::handle given, double limit) {
         NamedValues values = borrow_values(inputs);

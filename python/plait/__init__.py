@@ -23,6 +23,7 @@ from plait._device import DeviceArray, to_device
 from plait._graph import Graph, from_json, parse
 from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lower, to_json
 from plait._program import KernelInfo, Program
+from plait._report import Report, report
 from plait._tensors import TensorInfo
 from plait.errors import (
     DeviceError,
@@ -52,6 +53,7 @@ __all__ = [
     "ModelError",
     "OperatorInfo",
     "Program",
+    "Report",
     "SimulatedWarning",
     "TargetInfo",
     "TensorInfo",
@@ -66,6 +68,7 @@ __all__ = [
     "lower",
     "operators",
     "parse",
+    "report",
     "targets",
     "to_device",
     "to_json",

@@ -126,10 +126,23 @@ void add_commands(CLI::App& app, Request& request) {
 
   CLI::App* explain = add_model_command(
       app, "explain", "Print a model after one stage of compiling", "A named size to pin", request);
-  add_option(explain, "--stage", "STAGE", "One of " + stage_names() + " (default: fused)",
-             [&](const std::string& text) { request.stage = parse_stage(text); });
+  CLI::Option* stage =
+      add_option(explain, "--stage", "STAGE", "One of " + stage_names() + " (default: fused)",
+                 [&](const std::string& text) { request.stage = parse_stage(text); });
   add_inputs(explain, "An input, to print the variant that serves it", request);
-  explain->callback([&] { explain_command(request); });
+  add_option(explain, "--html", "FILE",
+             "Write a page on the kernels, their fusion, code and memory",
+             [&](const std::string& path) { request.html_file = path; })
+      ->excludes(stage);
+  explain->add_flag("--json", request.json, "Print that page's data; or with --stage, that stage");
+  explain->add_flag("--profile", request.profile, "For the page or its data, time each kernel")
+      ->excludes(stage);
+  explain->callback([&request, stage] {
+    if (request.json && stage->count() > 0) return stage_json_command(request);
+    if (request.html_file || request.json) return report_command(request);
+    if (request.profile) throw CLI::ValidationError("--profile needs --html or --json");
+    explain_command(request);
+  });
 
   CLI::App* compile = add_model_command(app, "compile", "Write a model's generated code",
                                         "A named size to pin", request);

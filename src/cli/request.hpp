@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "plait/plait.hpp"
@@ -18,6 +19,7 @@ struct Request {
   std::map<std::string, std::string> input_files;  ///< By the input's name.
   std::string output_file;
   std::string emit_folder;
+  std::optional<std::string> html_file;
   Stage stage = Stage::Fused;
   int runs = 0;  ///< 0: as many as fit in the time for measuring.
   bool profile = false;
@@ -29,6 +31,8 @@ void run_command(const Request& request);
 void bench_command(const Request& request);
 void check_command(const Request& request);
 void explain_command(const Request& request);
+void report_command(const Request& request);
+void stage_json_command(const Request& request);
 void compile_command(const Request& request);
 void targets_command();
 

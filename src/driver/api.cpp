@@ -4,6 +4,7 @@
 #include "driver/device.hpp"
 #include "driver/limits.hpp"
 #include "driver/program.hpp"
+#include "driver/report/report.hpp"
 #include "driver/sources.hpp"
 #include "driver/trainium.hpp"
 #include "frontend/onnx/operators.hpp"
@@ -175,6 +176,21 @@ std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
                     const Options& options) {
   const target::Target target = driver::target_for(options);
   return text_at(stage, specialise(model, inputs, options).graph, target, options);
+}
+
+Report report(const Model& model, const Options& options) {
+  const target::Target target = driver::target_for(options);
+  if (options.progress) options.progress({"reading"});
+  const frontend::Source source = source_of(model, options);
+  return driver::report_on(source.import({options.dims, options.seed}).graph, target,
+                           {source.path()}, options.progress);
+}
+
+Report report(const Model& model, const NamedValues& inputs, const Options& options, bool profile) {
+  const target::Target target = profile ? runnable_target(options) : driver::target_for(options);
+  const auto [graph, arrays] = specialise(model, inputs, options);
+  return driver::report_on(graph, target, {model.impl().source.path(), &arrays, profile},
+                           options.progress);
 }
 
 std::vector<SourceFile> emit(const Model& model, const Options& options) {

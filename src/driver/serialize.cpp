@@ -26,7 +26,10 @@ Model model_of(text::Document document) {
 }
 
 ir::Graph graph_of(const Model& model, const Options& options) {
-  return model.impl().source.import({options.dims, options.seed}).graph;
+  return model.impl()
+      .source.with_outputs(options.extra_outputs)
+      .import({options.dims, options.seed})
+      .graph;
 }
 
 AtomicInfo atomic_info(target::Atomics implementation, std::string_view operation, DType dtype) {

@@ -102,6 +102,11 @@ Imported Source::import(const ImportOptions& options) const {
   return imported;
 }
 
+std::string Source::path() const {
+  const auto* model = std::get_if<onnx::Source>(&form_);
+  return model != nullptr ? model->path : std::get<1>(form_)->path;
+}
+
 std::string Source::mapped_path() const {
   const auto* model = std::get_if<onnx::Source>(&form_);
   return model != nullptr ? model->path : "";

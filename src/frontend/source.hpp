@@ -34,6 +34,8 @@ class Source {
   /// A graph in a context of its own. What is wrong only with `options.call` is an InputError.
   Imported import(const ImportOptions& options) const;
 
+  /// Empty if it did not come from a file.
+  std::string path() const;
   /// The file that later imports read again; empty if there is none.
   std::string mapped_path() const;
   /// The same, even after the process has moved to another folder.

@@ -72,8 +72,10 @@ Plan absorb_operands(Plan plan) {
 
     std::vector<Stage> stages = kernels[position].stages;
     for (Stage& stage : stages) stage = {stage.tensor, {Span()}, false};
-    for (Kernel* reader : readers)
+    for (Kernel* reader : readers) {
       reader->stages.insert(reader->stages.begin(), stages.begin(), stages.end());
+      append(reader->refusals, kernels[position].refusals);
+    }
     kernels.erase(kernels.begin() + static_cast<std::ptrdiff_t>(position));
   }
   return plan;

@@ -14,11 +14,11 @@ Stage whole(Tensor tensor, bool is_result) {
   return {tensor, std::vector<Span>(tensor.rank()), is_result};
 }
 
-const char* why_alone(const Operation& operation) {
-  return operation.as<Scatter>() != nullptr ? "a scatter is always a kernel to itself"
-         : operation.as<Scan>() != nullptr  ? "a scan is always a kernel to itself"
-         : operation.as<Sort>() != nullptr  ? "a sort is always a kernel to itself"
-                                            : "the host runs a branch or a loop between them";
+std::string why_alone(const Operation& operation) {
+  if (operation.is_control()) return "the host runs a branch or a loop between them";
+  if (operation.as<Sort>() != nullptr) return "a sort has a kernel to itself";
+  return std::string(operation.as<Scan>() != nullptr ? "a scan" : "a scatter") +
+         " has a kernel to itself, which at most computes cheap operands of one axis";
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ std::string plan_text(const Plan& plan, int& number) {
 Tensors Kernel::reads() const {
   Tensors all;
   for (const Stage& stage : stages) {
-    for (Tensor operand : operation() != nullptr ? operands : stage.tensor.operands()) {
+    const bool is_formula = stage.tensor.kind() == TensorKind::Compute;
+    for (Tensor operand : is_formula ? stage.tensor.operands() : operands) {
       if (std::ranges::count(stages, operand, &Stage::tensor) == 0) add_unique(all, operand);
     }
   }

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from small_models import assert_mentions, assert_same, parse
 
 import plait
+from small_models import assert_mentions, assert_same, parse
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 

@@ -1,0 +1,63 @@
+"""What the compiler made of a model, and why: as data, and as a page."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from plait._compiler import ModelSource, _load, _values_for
+from plait._options import ProgressCallback, compiling
+from plait.errors import InputError
+
+
+@dataclass(frozen=True)
+class Report:
+    """The kernels, why each is apart from its neighbours, their code and the memory plan."""
+
+    json: str = field(repr=False)
+    """What `plait explain --json` prints."""
+    html: str = field(repr=False)
+    """One page, which needs no other file and no network."""
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The JSON, parsed."""
+        return dict(json.loads(self.json))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page."""
+        Path(path).write_text(self.html, encoding="utf-8")
+
+
+def report(
+    model: ModelSource,
+    inputs: Mapping[str, object] | None = None,
+    *,
+    profile: bool = False,
+    target: str = "cpu",
+    threads: int | None = None,
+    dims: Mapping[str, int] | None = None,
+    exact: bool = False,
+    seed: int = 0,
+    deterministic: bool = True,
+    precision: str = "f32",
+    extra_outputs: Iterable[str] = (),
+    progress: ProgressCallback | None = None,
+) -> Report:
+    """Describes how the model compiles. The options are those of `compile`.
+
+    With `inputs`, it describes the variant that serves them, at their sizes. With `profile` too, it
+    runs the program and times each kernel.
+    """
+    if profile and inputs is None:
+        raise InputError("profile=True runs the model, so it needs inputs")
+    with compiling(
+        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
+    ) as options:
+        loaded = _load(model)
+        if inputs is None:
+            return Report(*loaded.report(options))
+        return Report(*loaded.report_call(_values_for(loaded, inputs), options, bool(profile)))

@@ -1,0 +1,400 @@
+// The report is JSON, and the page is a viewer with that JSON inside it.
+#include "driver/report/report.hpp"
+
+#include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "driver/executable.hpp"
+#include "driver/report/buffers.hpp"
+#include "driver/report/flow.hpp"
+#include "driver/sources.hpp"
+#include "driver/trainium.hpp"
+#include "fuse/gpu/structure.hpp"
+#include "fuse/work.hpp"
+#include "ir/algebra.hpp"
+#include "ir/print.hpp"
+#include "ir/traverse.hpp"
+#include "plait/limits.hpp"
+
+namespace plait::driver {
+
+/// Made from the files in page/ by cmake/embed_page.cmake.
+extern const char* const kPage;
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+constexpr size_t kFewestRuns = 10;
+constexpr std::chrono::seconds kLeastTime{1};
+
+struct Profile {
+  size_t runs = 0;
+  std::vector<double> seconds;  ///< Each kernel's fastest, which other work disturbs least.
+  std::optional<Limits> limits;
+};
+
+Profile measure(const Executable& program, const std::vector<Array>& inputs) {
+  using Clock = std::chrono::steady_clock;
+  Profile profile{.runs = 1};
+  program.profile(inputs, profile.seconds);
+  const auto end = Clock::now() + kLeastTime;
+  for (; profile.runs < kFewestRuns || Clock::now() < end; ++profile.runs) {
+    std::vector<double> seconds;
+    program.profile(inputs, seconds);
+    for (size_t kernel = 0; kernel < seconds.size(); ++kernel)
+      profile.seconds[kernel] = std::min(profile.seconds[kernel], seconds[kernel]);
+  }
+  return profile;
+}
+
+bool is_cpu(const target::Target& target) { return !target.gpu && !target.trainium; }
+
+std::string type_text(DType dtype, const ir::Shape& shape) {
+  return fmt::format("{}{}", name_of(dtype), ir::to_string(shape));
+}
+
+std::string type_text(ir::Tensor tensor) { return type_text(tensor.dtype(), tensor.shape()); }
+
+/// The model's name for it; or else that in the formulas, with the node that it is a part of.
+std::string tensor_name(ir::Tensor tensor) {
+  const ir::Label& label = tensor.label();
+  if (!label.name.empty()) return label.name;
+  if (label.origins.empty()) return ir::name_of(tensor);
+  return ir::name_of(tensor) + " in " + tensor.context().origins()[label.origins.back()].name;
+}
+
+const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
+  if (const ir::Operation* operation = kernel.operation()) {
+    return operation->as<ir::Scatter>() != nullptr ? "scatter"
+           : operation->as<ir::Scan>() != nullptr  ? "scan"
+                                                   : "sort";
+  }
+  const auto contracts = [&](ir::Tensor tensor) {
+    return fuse::as_contraction(tensor, cpu) ||
+           (is_reduction(tensor) &&
+            fuse::match_product(reduction_of(tensor.body()), tensor.axes()));
+  };
+  if (std::ranges::any_of(kernel.stages, contracts, &fuse::Stage::tensor)) return "contraction";
+  return std::ranges::any_of(kernel.stages, ir::is_reduction, &fuse::Stage::tensor) ? "reduction"
+                                                                                    : "map";
+}
+
+Json nodes_of(const fuse::Kernel& kernel) {
+  std::vector<int> nodes;
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (int origin : stage.tensor.label().origins) add_unique(nodes, origin);
+  }
+  std::ranges::sort(nodes);
+  return nodes;
+}
+
+Json tilings_of(const fuse::Kernel& kernel) {
+  Json tilings = Json::array();
+  for (const auto& [condition, tiling] : kernel.variants) {
+    if (tiling.order.empty()) continue;
+    Json tiles = Json::array();
+    for (int axis : tiling.order) {
+      const int64_t size = tiling.sizes[axis];
+      tiles.push_back({{"axis", axis},
+                       {"extent", ir::to_string(kernel.root().dim(axis))},
+                       {"size", size == target::Tiling::kWhole ? Json() : Json(size)}});
+    }
+    tilings.push_back({{"condition", condition.is_true() ? Json() : Json(ir::to_string(condition))},
+                       {"tiles", tiles}});
+  }
+  return tilings;
+}
+
+Json stages_of(const fuse::Kernel& kernel, bool is_tiled) {
+  return mapped(kernel.stages, [&](const fuse::Stage& stage) {
+    const auto text = [](const fuse::Span& span) { return fuse::to_string(span); };
+    return Json{{"name", tensor_name(stage.tensor)},
+                {"type", type_text(stage.tensor)},
+                {"formula", ir::to_string(stage.tensor)},
+                {"region", is_tiled ? Json("[" + join(stage.spans, ", ", text) + "]") : Json()},
+                {"is_result", stage.is_result}};
+  });
+}
+
+/// The shared functions that `function` calls.
+std::vector<std::string> callees_of(const ir::Function& function, const ir::Module& module) {
+  std::vector<std::string> names;
+  ir::walk(function.body, [&](const ir::Stmt& stmt) {
+    for (ir::Expr e : ir::subexpressions(uses_of(stmt))) {
+      if (e.op() == ir::Op::Call &&
+          std::ranges::count(module.functions, e.name(), &ir::Function::name) > 0)
+        add_unique(names, e.name());
+    }
+  });
+  return names;
+}
+
+Json functions_of(const Forms& forms, const target::Target& target) {
+  Json functions = Json::object();
+  const auto add = [&](const std::string& name, const char* language, const std::string& text,
+                       const std::vector<std::string>& calls) {
+    functions[name] = {{"language", language}, {"text", text}, {"calls", calls}};
+  };
+  if (target.trainium) {
+    const Artifact artifact = generate_nki(forms, target);
+    for (const KernelInfo& kernel : artifact.manifest.kernels)
+      add(kernel.name, "Python", kernel.source, {});
+    return functions;
+  }
+  if (!target.gpu) {
+    const ir::Module& module = forms.lowered.module;
+    for (const ir::Function& function : std::span(module.functions).subspan(1))
+      add(function.name, "lowered loops", ir::to_string(function), callees_of(function, module));
+    return functions;
+  }
+  const char* language = target.gpu->dialect == target::Dialect::Cuda  ? "CUDA"
+                         : target.gpu->dialect == target::Dialect::Hip ? "HIP"
+                                                                       : "OpenCL C";
+  ir::Module host;
+  const codegen::Sources sources = device_kernels(forms, *target.gpu, host).sources;
+  add("prelude", language, sources.prelude, {});
+  for (const codegen::KernelSource& kernel : sources.kernels)
+    add(kernel.name, language, kernel.text, {"prelude"});
+  return functions;
+}
+
+class Describer {
+ public:
+  Describer(const Forms& forms, const target::Target& target, const std::vector<Array>& inputs)
+      : forms_(forms),
+        target_(target),
+        graph_(forms.plan.graph),
+        manifest_(describe(forms, target)),
+        launches_(launches_of(forms.lowered.module)),
+        flow_(flow_of(forms.plan)) {
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      for (int axis = 0; axis < graph_.inputs[input].rank(); ++axis)
+        given_[graph_.inputs[input].dim(axis)] = inputs[input].shape().at(axis);
+    }
+    ir::walk(forms.lowered.module.functions.front().body, [&](const ir::Stmt& stmt) {
+      const auto* let = std::get_if<ir::Let>(&stmt);
+      if (let != nullptr && !let->is_mutable && is_var(let->var, ir::VarKind::Local))
+        host_values_[let->var] = substitute(let->value, host_values_);
+    });
+  }
+
+  Json report(const std::string& model, const std::optional<Profile>& profile) {
+    Json report = {{"format", "plait-report"},
+                   {"version", kVersion},
+                   {"compiler", version()},
+                   {"model", std::filesystem::path(model).filename().string()},
+                   {"target", target_.name()},
+                   {"threads", is_cpu(target_) ? Json(target_.cpu.threads) : Json()},
+                   {"sizes", Json::object()},
+                   {"inputs", inputs()},
+                   {"outputs", outputs()},
+                   {"nodes", nodes()},
+                   {"kernels", kernels(profile)},
+                   {"edges", edges()},
+                   {"memory", memory()},
+                   {"profile", profile ? summary_of(*profile) : Json()},
+                   {"functions", functions_of(forms_, target_)}};
+    report["sizes"] = sizes_;
+    return report;
+  }
+
+ private:
+  int64_t value(ir::Expr size) {
+    return ir::value_of(size, [&](ir::Expr symbol) {
+      const auto given = given_.find(symbol);
+      return sizes_[symbol.name()] =
+                 given != given_.end() ? given->second : graph_.context->hint(symbol);
+    });
+  }
+
+  int64_t bytes(ir::Expr count, DType dtype) { return value(count) * size_of(dtype); }
+
+  /// Null if it takes more than the sizes to tell.
+  Json extent(ir::Expr e) {
+    e = substitute(e, host_values_);
+    const bool is_size = std::ranges::all_of(ir::subexpressions({e}), [](ir::Expr part) {
+      return part.op() == ir::Op::Var ? is_var(part, ir::VarKind::Symbol)
+                                      : part.op() != ir::Op::Call && part.op() != ir::Op::Load;
+    });
+    return is_size ? Json(value(e)) : Json();
+  }
+
+  Json inputs() const {
+    return mapped(graph_.inputs, [](ir::Tensor input) {
+      return Json{{"name", tensor_name(input)}, {"type", type_text(input)}};
+    });
+  }
+
+  Json outputs() const {
+    Json all = Json::array();
+    for (const ir::Output& output : graph_.outputs) {
+      const ir::Shape shape = mapped(output.shape, ir::simplify);
+      all.push_back({{"name", output.name},
+                     {"type", type_text(output.tensor.dtype(), shape)},
+                     {"kernels", flow_.writers[all.size()]}});
+    }
+    return all;
+  }
+
+  Json nodes() const {
+    return mapped(graph_.context->origins(), [](const ir::Origin& origin) {
+      return Json{{"name", origin.name}, {"op", origin.op}};
+    });
+  }
+
+  /// The most that any of a kernel's launches allocates in that memory.
+  int64_t allocated(const ir::Step& step, ir::Allocate::Memory memory) {
+    int64_t most = 0;
+    ir::walk(step.body, [&](const ir::Stmt& stmt) {
+      const auto* region = std::get_if<ir::Device>(&stmt);
+      if (region == nullptr) return;
+      int64_t total = 0;
+      ir::walk(region->body, [&](const ir::Stmt& inner) {
+        const auto* request = std::get_if<ir::Allocate>(&inner);
+        if (request == nullptr || request->memory != memory) return;
+        const Json count = extent(request->count);
+        if (!count.is_null()) total += count.get<int64_t>() * size_of(request->pointer.dtype());
+      });
+      most = std::max(most, total);
+    });
+    return most;
+  }
+
+  Json kernels(const std::optional<Profile>& profile) {
+    std::vector<const fuse::Kernel*> kernels;
+    std::vector<const ir::Step*> steps;
+    collect_kernels(forms_.plan, kernels);
+    collect_kernels(forms_.schedule.main, steps);
+    Json all = Json::array();
+    for (size_t n = 0; n < kernels.size(); ++n) {
+      const fuse::Kernel& kernel = *kernels[n];
+      const fuse::Work work = fuse::work_of(kernel);
+      const Json tilings = tilings_of(kernel);
+      all.push_back({{"name", manifest_.kernels[n].name},
+                     {"kind", kind_of(kernel, target_.cpu)},
+                     {"within", flow_.kernels[n].within},
+                     {"nodes", nodes_of(kernel)},
+                     {"inputs", flow_.kernels[n].inputs},
+                     {"stages", stages_of(kernel, !tilings.empty())},
+                     {"tilings", tilings},
+                     {"launches", Json::array()},
+                     {"operations", value(work.operations)},
+                     {"bytes", value(work.bytes)},
+                     {"scratch_bytes", allocated(*steps[n], ir::Allocate::Memory::Worker)},
+                     {"shared_bytes", allocated(*steps[n], ir::Allocate::Memory::Shared)},
+                     {"seconds", profile ? Json(profile->seconds[n]) : Json()}});
+    }
+    for (const ir::Launch& launch : launches_) {
+      all[manifest_.kernel_of_launch[launch.kernel]]["launches"].push_back(
+          {{"function", launch.function},
+           {"extents", mapped(launch.extents, [&](ir::Expr e) { return extent(e); })}});
+    }
+    return all;
+  }
+
+  Json edges() {
+    return mapped(flow_.edges, [&](const Flow::Edge& edge) {
+      return Json{{"from", edge.from},
+                  {"to", edge.to},
+                  {"tensor", tensor_name(edge.tensor)},
+                  {"type", type_text(edge.tensor)},
+                  {"bytes", bytes(product(edge.tensor.shape()), edge.tensor.dtype())},
+                  {"reason", edge.reason}};
+    });
+  }
+
+  Json memory() {
+    std::vector<int64_t> slots;
+    Json buffers = Json::array();
+    // On Trainium, each kernel allocates its own result.
+    const auto planned = target_.trainium ? std::vector<PlannedBuffer>()
+                                          : planned_buffers(forms_, manifest_.kernel_of_launch);
+    for (const PlannedBuffer& buffer : planned) {
+      const Json count = extent(buffer.count);
+      const int64_t size = count.is_null() ? 0 : count.get<int64_t>() * size_of(buffer.dtype);
+      slots.resize(std::max<size_t>(slots.size(), buffer.slot + 1));
+      slots[buffer.slot] = std::max(slots[buffer.slot], size);
+      const bool is_tensor = buffer.tensor.defined();
+      buffers.push_back(
+          {{"name", is_tensor ? tensor_name(buffer.tensor) : "partial results"},
+           {"type", is_tensor ? type_text(buffer.tensor) : type_text(buffer.dtype, {buffer.count})},
+           {"bytes", size},
+           {"slot", buffer.slot},
+           {"first", buffer.first},
+           {"last", buffer.last}});
+    }
+    return {{"weights_bytes", forms_.lowered.weight_offsets.back()},
+            {"slots", slots},
+            {"buffers", buffers}};
+  }
+
+  static Json summary_of(const Profile& profile) {
+    Json limits;
+    if (profile.limits) {
+      limits = {{"operations_per_second", profile.limits->operations_per_second},
+                {"bytes_per_second", profile.limits->bytes_per_second}};
+    }
+    return {{"runs", profile.runs}, {"limits", limits}};
+  }
+
+  const Forms& forms_;
+  const target::Target& target_;
+  const ir::Graph& graph_;
+  Manifest manifest_;
+  std::vector<ir::Launch> launches_;
+  Flow flow_;
+  std::unordered_map<ir::Expr, int64_t> given_;
+  ir::Substitution host_values_;
+  std::map<std::string, int64_t> sizes_;  ///< The value that each symbol has been taken to have.
+};
+
+std::string text_of(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+/// Without a "<", nothing in the data can end the element that holds it.
+std::string page_with(const Json& json) {
+  constexpr std::string_view kPlace = "{{report}}";
+  std::string data;
+  for (const char c : text_of(json, -1)) data += c == '<' ? "\\u003c" : std::string_view(&c, 1);
+  std::string page = kPage;
+  return page.replace(page.find(kPlace), kPlace.size(), data);
+}
+
+}  // namespace
+
+Report report_on(const ir::Graph& graph, const target::Target& target, const ReportRequest& request,
+                 const Reporter& progress) {
+  const auto announce = [&](std::string_view stage) {
+    if (progress) progress({stage});
+  };
+  std::vector<Array> inputs;
+  if (request.inputs != nullptr) {
+    inputs = mapped(graph.inputs,
+                    [&](ir::Tensor input) { return request.inputs->at(input.label().name); });
+  }
+  Forms forms;
+  std::optional<Profile> profile;
+  if (request.profile) {
+    Compilation compilation = compile_graph(graph, target, progress);
+    forms = std::move(compilation.forms);
+    const Executable program(std::move(compilation.artifact), target.cpu.threads, progress);
+    announce("timing");
+    profile = measure(program, inputs);
+    if (is_cpu(target)) profile->limits = measure_limits(target.cpu.threads);
+  } else {
+    announce("optimizing");
+    forms = translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target,
+                      progress);
+  }
+  announce("describing");
+  const Json json = Describer(forms, target, inputs).report(request.model, profile);
+  return {text_of(json, 2), page_with(json)};
+}
+
+}  // namespace plait::driver
