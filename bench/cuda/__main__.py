@@ -73,6 +73,8 @@ def receive(child: Connection, deadline: float) -> Result:
 
 def run_benchmarks(names: list[str], settings: Settings, deadline: float) -> dict[str, Result]:
     context = multiprocessing.get_context("spawn")
+    # Left alone, each case's torch.compile would start a process for every core.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
     processes, children, results = {}, {}, {}
     try:
         for name in names:
@@ -89,6 +91,7 @@ def run_benchmarks(names: list[str], settings: Settings, deadline: float) -> dic
             if not results[name].failure:
                 children[name].send("measure")
                 results[name] = receive(children[name], deadline)
+                processes[name].join(timeout=3)  # Its end would disturb the next one's timing.
     finally:
         for process in processes.values():
             process.kill()

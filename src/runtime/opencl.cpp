@@ -25,7 +25,7 @@ namespace {
 // clang-format on
 
 struct Loader {
-#define PLAIT_DECLARE(name) decltype(cl##name)* name;
+#define PLAIT_DECLARE(name) decltype(cl##name)* name;  // NOLINT(bugprone-macro-parentheses)
   PLAIT_OPENCL_FUNCTIONS(PLAIT_DECLARE)
 #undef PLAIT_DECLARE
 } cl;
@@ -41,8 +41,10 @@ bool load() {
   constexpr const char* kNames[] = {"libOpenCL.so.1", "libOpenCL.so"};
   // Tools such as Oclgrind preload a library that stands in for the loader.
   void* library = RTLD_DEFAULT;
-  if (dlsym(library, "clGetPlatformIDs") == nullptr && (library = open_library(kNames)) == nullptr)
-    return fault("no OpenCL loader is installed (%s)", last_fault());
+  if (dlsym(library, "clGetPlatformIDs") == nullptr) {
+    library = open_library(kNames);
+    if (library == nullptr) return fault("no OpenCL loader is installed (%s)", last_fault());
+  }
 #define PLAIT_FIND(name) &&find_function(library, "cl" #name, cl.name)
   return true PLAIT_OPENCL_FUNCTIONS(PLAIT_FIND);
 #undef PLAIT_FIND
@@ -209,7 +211,7 @@ class OpenClDevice final : public Device {
 
   bool write(Queue* queue, void* to, const void* from, int64_t bytes) override {
     const Lock lock(mutex_);
-    const auto [buffer, offset] = resolve(to);
+    auto [buffer, offset] = resolve(to);
     return succeeded(cl.EnqueueWriteBuffer(handle(queue), buffer, CL_FALSE, offset, bytes, from, 0,
                                            nullptr, nullptr),
                      "clEnqueueWriteBuffer");
@@ -217,7 +219,7 @@ class OpenClDevice final : public Device {
 
   bool read(Queue* queue, void* to, const void* from, int64_t bytes) override {
     const Lock lock(mutex_);
-    const auto [buffer, offset] = resolve(from);
+    auto [buffer, offset] = resolve(from);
     return succeeded(cl.EnqueueReadBuffer(handle(queue), buffer, CL_FALSE, offset, bytes, to, 0,
                                           nullptr, nullptr),
                      "clEnqueueReadBuffer");

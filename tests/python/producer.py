@@ -144,12 +144,15 @@ class Tensor:
     def __dlpack_device__(self):
         return (2 if self.library.is_cuda else 10), 0
 
-    def __dlpack__(self, stream):
+    def order_before(self, stream):
         assert stream not in ((0,) if self.library.is_cuda else (1, 2)), "DLPack forbids it"
         event, call = c_void_p(), self.library.call
         call("cuEventCreate", byref(event), 0)
         call("cuEventRecord", event, self.library.stream)
         call("cuStreamWaitEvent", c_void_p(stream), event, 0)
         call("cuEventDestroy_v2", event)
+
+    def __dlpack__(self, stream):
+        self.order_before(stream)
         self.loans += 1
         return new_capsule(ctypes.addressof(self.managed), CAPSULE_NAME, None)

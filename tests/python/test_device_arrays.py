@@ -50,6 +50,14 @@ def test_another_librarys_array_is_read_in_place_after_its_stream(target):
     np.testing.assert_array_equal(y.numpy(), 2 * x)
 
 
+@on(*EMULATED)
+def test_the_doubles_show_a_stream_that_is_not_waited_for(target):
+    with Library(target) as library:
+        tensor = library.tensor(normal(3, 5))
+        tensor.order_before = lambda stream: None
+        assert np.isnan(doubling(target)(tensor).numpy()).all()
+
+
 @on("emulated-cuda")
 def test_a_misaligned_or_strided_array_is_copied(target):
     base = normal(6, 10)

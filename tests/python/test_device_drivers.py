@@ -2,9 +2,11 @@
 
 import functools
 import gc
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -180,6 +182,19 @@ def test_idle_memory_is_freed_before_running_out(target):
         double.set_capacity()
 
 
+@on("emulated-cuda")
+def test_each_tensor_can_have_a_buffer_of_just_its_size(target):
+    double = Double(target)
+    gc.collect()
+    with mock.patch.dict(os.environ, PLAIT_SEPARATE_BUFFERS="1"):
+        program = plait.compile(chain_model(), target)
+    assert_chains(program, 7)
+    names = ["cuMemAlloc_v2", "cuMemFree_v2", "bytes allocated", "bytes"]
+    tensors = STAGES + 1
+    expected = [tensors, tensors, tensors * 7 * 3 * 4, 0]
+    assert calls_during(double, names, lambda: assert_chains(program, 7)) == expected
+
+
 def in_new_process(name, function, **settings):
     worker = Worker(replace(PLATFORMS[name], settings=settings))
     try:
@@ -202,6 +217,18 @@ def test_an_old_driver_is_named():
 def test_a_loader_without_drivers_is_named(tmp_path):
     reason = in_new_process("pocl", why_it_does_not_run, OCL_ICD_VENDORS=tmp_path)
     assert "finds no device" in reason
+
+
+def description(target):
+    return next(info.description for info in plait.targets() if info.name == target and info.runs)
+
+
+@pytest.mark.skipif(Path("/dev/kfd").exists(), reason="ROCm's own libraries would be found first")
+def test_libraries_are_found_in_pythons_packages(tmp_path, monkeypatch):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/lib").symlink_to(DOUBLES / "all")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert in_new_process("hip", description) == "Emulated CDNA 2"
 
 
 def real_images(target):

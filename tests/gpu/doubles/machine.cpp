@@ -86,7 +86,8 @@ void* Machine::allocate(size_t bytes) {
   const uintptr_t address = next_address_;
   allocations_[address] = {current(), bytes, fenced(bytes)};
   next_address_ += round_up(bytes, 256) + 256;
-  counters["bytes"] += static_cast<int64_t>(bytes);
+  for (const char* name : {"bytes", "bytes allocated"})
+    counters[name] += static_cast<int64_t>(bytes);
   return reinterpret_cast<void*>(address);
 }
 

@@ -163,7 +163,7 @@ class Machine {
 
   /// What a test reads and sets, under `mutex`.
   std::recursive_mutex mutex;
-  /// Calls by the function's name; live objects by their kind; "bytes" in use and "capacity".
+  /// Calls by the function's name; live objects by their kind; "bytes" in use; and a few more.
   std::map<std::string, int64_t> counters;
   struct Injection {
     int calls_to_spare;

@@ -22,6 +22,7 @@ constexpr bool alike() {
       return alike<To, std::remove_cv_t<std::remove_pointer_t<B>>>();
     }
   } else {
+    // NOLINTNEXTLINE(misc-redundant-expression): it is, where the types are the same.
     return sizeof(A) == sizeof(B) && std::is_floating_point_v<A> == std::is_floating_point_v<B>;
   }
 }
