@@ -14,6 +14,7 @@
 #include "fuse/groups.hpp"
 #include "fuse/likeness.hpp"
 #include "fuse/pricing.hpp"
+#include "ir/traverse.hpp"
 
 namespace plait::fuse {
 
@@ -27,6 +28,25 @@ constexpr int kMostContractions = 3;
 
 /// Where fusing is nearly always right, the model's error is not allowed to talk us out of it.
 constexpr double kBenefitOfDoubt = 1.15;
+/// Memory that grows as the square of a size, as attention's scores do, is worth more than that.
+constexpr double kForASquare = 1.4;
+
+bool grows_as_a_square(Tensor tensor) {
+  Exprs seen;
+  for (Expr size : tensor.shape()) {
+    if (depends_on_any(size, seen)) return true;
+    append(seen, free_vars(size));
+  }
+  return false;
+}
+
+/// Whether such a tensor is left in memory by `apart`, and is a temporary in `together`.
+bool hides_a_square(const Stages& apart, const Stages& together) {
+  return std::ranges::any_of(apart, [&](const Stage& stage) {
+    return stage.is_result && grows_as_a_square(stage.tensor) &&
+           !std::ranges::find(together, stage.tensor, &Stage::tensor)->is_result;
+  });
+}
 
 /// A group's stages with their regions, and how it would run.
 struct Priced {
@@ -140,6 +160,7 @@ class Fuser {
     if (!merged)
       return refuse(
           "other kernels read a tensor that the tiles of one kernel would not write exactly once");
+    if (hides_a_square(from.stages, merged->stages)) allowance = kForASquare;
     if (const double cost = relative_cost(*merged, from, into); cost >= allowance) {
       return refuse(
           fmt::format("the cost model rates one kernel at {:.2f} times the cost of the two", cost));

@@ -103,6 +103,16 @@ TEST_F(Fusion, AttentionIsOneKernel) {
   expect_one_kernel(ops::matmul(ops::softmax(scores, {-1}), input(heads)), some_rows);
 }
 
+TEST_F(Fusion, AttentionOverNarrowInterleavedHeadsIsOneKernel) {
+  const Shape shape{symbol("batch", 1), symbol("rows"), 12, 32};
+  const auto heads = [&] { return ops::transpose(input(shape), {0, 2, 1, 3}); };
+  const Tensor scores = ops::matmul(heads(), ops::transpose(heads(), {0, 1, 3, 2}));
+  const Tensor masked = add(scores, input({shape[0], 1, 1, shape[1]}));
+  const Tensor mixed = ops::matmul(ops::softmax(masked, {-1}), heads());
+  expect_one_kernel(ops::transpose(mixed, {0, 2, 1, 3}),
+                    {{{"batch", 2}, {"rows", 3}}, {{"batch", 1}, {"rows", 37}}});
+}
+
 TEST_F(Fusion, AKernelMayHaveSeveralResults) {
   const Shape shape{symbol("rows"), 768};
   const Tensor total = add(input(shape), input(shape));

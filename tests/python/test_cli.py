@@ -195,7 +195,9 @@ def test_saving_to_a_pipe_writes_into_it(command, save, tmp_path):
 
 def test_bench_reports_latency_and_kernels(command, save):
     result = command("bench", save(models.scale()), "--runs", 3, "--profile", "--threads", 2)
-    assert_mentions(result.stdout, "share", "% memory", "GFLOP/s", "multiply", "median", "3 runs on 2 threads")
+    assert_mentions(
+        result.stdout, "share", "% memory", "GFLOP/s", "multiply", "median", "3 runs on 2 threads"
+    )
 
 
 def test_bench_json(command, save):
