@@ -9,8 +9,9 @@ import time
 
 import numpy as np
 
-from bench.measure import compare, open_session
+from bench.measure import compare
 from bench.models import model_path
+from bench.peers import open_session
 from bench.workloads import WORKLOADS
 
 TOLERANCE = 1e-3
@@ -30,7 +31,7 @@ def main() -> int:
     for name in options.workloads:
         workload = WORKLOADS[name]
         path = model_path(workload.model)
-        session = open_session(path, threads=1)
+        peer = open_session(path, threads=1)
         start = time.perf_counter()
         program = plait.compile(path, options.target)
         seconds = time.perf_counter() - start
@@ -42,7 +43,7 @@ def main() -> int:
         for label, inputs in ({"its own inputs": workload.inputs} | workload.also_checked).items():
             feeds = inputs(np.random.default_rng(0))
             found = program.run(feeds)
-            expected = dict(zip(found, session.run(list(found), feeds), strict=True))
+            expected = peer(feeds)
             error, fault = compare(found, expected, TOLERANCE)
             largest = max(np.abs(found[key] - expected[key]).max() for key in found)
             if not fault and not largest <= TOLERANCE:

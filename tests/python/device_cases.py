@@ -34,21 +34,20 @@ def check_known_fault(target, name):
 
 def check_workload(target, name):
     """A real model against ONNX Runtime, at each of its inputs but the very large. The errors."""
-    from bench.measure import compare, open_session
+    from bench.measure import compare
     from bench.models import model_path
+    from bench.peers import open_session
     from bench.workloads import WORKLOADS
 
     workload = WORKLOADS[name]
     path = model_path(workload.model)
-    session, program = open_session(path, threads=1), plait.compile(path, target)
-    names = [output.name for output in session.get_outputs()]
+    peer, program = open_session(path, threads=1), plait.compile(path, target)
     errors = []
     for inputs in [workload.inputs, *workload.also_checked.values()]:
         feeds = inputs(np.random.default_rng(0))
         if any(ids.size > 512 for ids in feeds.values() if ids.dtype.kind == "i"):
             continue
-        expected = dict(zip(names, session.run(names, feeds), strict=True))
-        error, fault = compare(program.run(feeds), expected)
+        error, fault = compare(program.run(feeds), peer(feeds))
         assert fault is None, fault
         errors.append(error)
     return f"relative error {max(errors):.1e}"
