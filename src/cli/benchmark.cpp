@@ -112,7 +112,8 @@ Bound bound_of(const Benchmark& benchmark, size_t kernel) {
           seconds > 0 ? std::max(computing, moving) / seconds : 0};
 }
 
-void print_benchmark(const Benchmark& benchmark) {
+void print_benchmark(const Benchmark& benchmark, const Request& request) {
+  const std::string& target = request.options.target;
   const Program& program = benchmark.program;
   const std::vector<double>& times = benchmark.run_times;
   if (!benchmark.kernel_times.empty()) print_profile(benchmark);
@@ -121,7 +122,7 @@ void print_benchmark(const Benchmark& benchmark) {
   fmt::print("median {}, fastest {}, 90th percentile {} ({} on {})\n",
              seconds_text(quantile(times, 0.5)), seconds_text(times.front()),
              seconds_text(quantile(times, 0.9)), count_text(times.size(), "run"),
-             count_text(program.threads(), "thread"));
+             target.starts_with("cpu") ? count_text(program.threads(), "thread") : target);
 }
 
 }  // namespace plait::cli

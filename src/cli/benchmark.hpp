@@ -32,7 +32,7 @@ struct Bound {
 };
 Bound bound_of(const Benchmark& benchmark, size_t kernel);
 
-void print_benchmark(const Benchmark& benchmark);
+void print_benchmark(const Benchmark& benchmark, const Request& request);
 void print_benchmark_json(const Benchmark& benchmark, const Request& request);
 
 }  // namespace plait::cli

@@ -73,7 +73,7 @@ void bench_command(const Request& request) {
   if (request.json) {
     print_benchmark_json(benchmark, request);
   } else {
-    print_benchmark(benchmark);
+    print_benchmark(benchmark, request);
   }
 }
 
