@@ -46,7 +46,8 @@ Bound times(const Bound& a, const Bound& b) {
     for (const auto& [right, y] : b) {
       Product product = left;
       for (const auto& [factor, exponent] : right) {
-        if ((product[factor] += exponent) == 0) product.erase(factor);
+        product[factor] += exponent;
+        if (product[factor] == 0) product.erase(factor);
       }
       result[product] += x * y;
     }

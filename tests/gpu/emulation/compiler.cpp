@@ -93,7 +93,9 @@ std::string exports_for(std::string_view text, int subgroup) {
          "];\nstatic const plait::emulation::Entry entries[] = {\n" + entries +
          "{}};\n__attribute__((visibility(\"default\"))) plait::emulation::Exports plait_emulated{"
          "entries, " +
-         std::to_string(subgroup) + ", &emulated::machine, [] { return +dynamic_shared; }};\n";
+         std::to_string(subgroup) +
+         ", &emulated::machine, [] { return +dynamic_shared; }, "
+         "sizeof dynamic_shared};\n";
 }
 
 bool succeeds(Words command, const std::string& log) {
@@ -148,7 +150,7 @@ Compiled compile(std::string_view text, const Words& options) {
                     contents_of(EMULATION_HEADERS "/interface.hpp");
   for (const std::string& word : command) key += word;
   const std::string stem = EMULATION_CACHE "/" + std::to_string(std::hash<std::string>()(key));
-  const Compiled compiled{.image = std::string(kMagic) + stem + ".so" + '\0'};
+  Compiled compiled{.image = std::string(kMagic) + stem + ".so" + '\0'};
   if (std::filesystem::exists(stem + ".so")) return compiled;
 
   static std::atomic<int> drafts = 0;

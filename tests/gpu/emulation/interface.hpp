@@ -37,6 +37,7 @@ struct Exports {
   const Machine** machine;
   /// All of shared memory is thread-local. This gives the part that a launch asks for.
   unsigned char* (*dynamic_shared)();
+  unsigned dynamic_capacity;
 };
 
 }  // namespace plait::emulation

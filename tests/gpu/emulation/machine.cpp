@@ -117,11 +117,10 @@ class Launch {
       machine_.group = group;
       run_group();
     }
-    if (!kernel_.entry->has_shared_memory ||
-        dynamic + kMostSharedBytes > shared.data() + shared.size())
-      return;
-    if (!std::all_of(dynamic + dynamic_bytes, dynamic + kMostSharedBytes,
-                     [](std::byte b) { return b == std::byte{kPoison}; }))
+    const unsigned capacity = kernel_.module->dynamic_capacity;
+    if (!kernel_.entry->has_shared_memory || groups == 0 || dynamic_bytes >= capacity) return;
+    if (std::count(dynamic + dynamic_bytes, dynamic + capacity, std::byte{kPoison}) !=
+        capacity - dynamic_bytes)
       fail("it wrote more shared memory than the launch asked for");
   }
 
