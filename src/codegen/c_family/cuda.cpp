@@ -164,7 +164,9 @@ const Dialect& cuda() {
   static const Dialect dialect{
       .name = "CUDA",
       .options = {"--fmad=false"},
-      .kernel = "extern \"C\" __global__ void __launch_bounds__({})",
+      // Given launch bounds, ptxas spills to fit one more group. Without them it does not, and 256
+      // threads can launch however many registers each takes.
+      .kernel = "// For groups of {} threads.\nextern \"C\" __global__ void",
       .function = "static __device__ __forceinline__",
       .restrict = "__restrict__",
       .shared = "__shared__",

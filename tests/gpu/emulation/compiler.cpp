@@ -63,10 +63,15 @@ std::string without_assembly(std::string text) {
   return text;
 }
 
-/// An Entry for the kernel whose text starts just after `__launch_bounds__`.
+/// An Entry for the kernel whose text starts just after `__global__ void`.
 std::string entry_for(std::string_view kernel) {
-  const size_t bounds = closing(kernel, 0);
-  const size_t start = kernel.find_first_not_of(" \n", bounds + 1);
+  std::string_view most_threads = "1024";
+  if (kernel.starts_with(" __launch_bounds__")) {
+    kernel.remove_prefix(kernel.find('('));
+    most_threads = kernel.substr(0, closing(kernel, 0) + 1);
+    kernel.remove_prefix(most_threads.size());
+  }
+  const size_t start = kernel.find_first_not_of(" \n");
   const size_t open = kernel.find('(', start);
   const std::string name(kernel.substr(start, open - start));
   const auto count = 1 + std::ranges::count(kernel.substr(open, closing(kernel, open) - open), ',');
@@ -74,13 +79,13 @@ std::string entry_for(std::string_view kernel) {
   entry << "{\"" << name << "\", [](void** p) { " << name << "(";
   for (int i = 0; i < count; ++i)
     entry << (i > 0 ? ", " : "") << "emulated::Argument{p[" << i << "]}";
-  entry << "); }, " << count << ", " << kernel.substr(0, bounds + 1) << ", "
-        << (kernel.find("shared") != kNone) << "},\n";
+  entry << "); }, " << count << ", " << most_threads << ", " << (kernel.find("shared") != kNone)
+        << "},\n";
   return entry.str();
 }
 
 std::string exports_for(std::string_view text, int subgroup) {
-  constexpr std::string_view kMark = "__launch_bounds__";
+  constexpr std::string_view kMark = "__global__ void";
   std::string entries;
   for (size_t at = text.find(kMark); at != kNone;) {
     const size_t start = at + kMark.size();
