@@ -1,7 +1,7 @@
 """Models and inputs for Trainium, at sizes on both sides of each limit of a tile.
 
-The limits are 32 partitions to a shuffle, 128 to a tile, 512 columns to a product, 2048 to any other
-tile, and what a partition holds. The tests run these in plait's simulator, and
+The limits are 32 partitions to a shuffle, 128 to a tile, 512 columns to a product, 2048 to any
+other tile, and what a partition holds. The tests run these in plait's simulator, and
 tools/run_nki_cases.py runs them through AWS's package.
 """
 
@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
-from graphs import build, normal
 
 import plait
+from graphs import build, normal
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Case:
     tolerance: float = 1e-5
 
     def errors(self, target="nki"):
-        """For each call, the outputs that differ from the reference evaluator's, and by how much."""
+        """The outputs that differ from the reference evaluator's, and by how much."""
         for feeds in self.calls:
             results = plait.check(
                 self.model, feeds, target=target, tolerance=self.tolerance, **self.options
@@ -42,7 +42,7 @@ def feeds_for(model, sizes):
         values = normal(*shape, seed=seed)
         if dtype.kind in "iu":
             values = np.abs(values * 20) % 50
-        feeds[info.name] = np.asarray(values > 0 if dtype == bool else values).astype(dtype)
+        feeds[info.name] = np.asarray(values > 0 if dtype.kind == "b" else values).astype(dtype)
     return feeds
 
 
@@ -127,6 +127,11 @@ CASES = {
         "r = Round(x) \n f = Floor(x) \n c = Ceil(x) \n i = Cast <to = 3> (x)",
         [*SPECIAL, -300, -2.5, -1.5, -0.3, 0.5, 1.5, 2.7, 126.9],
         outputs="r, f, c, i",
+    ),
+    "casts on the host": extremes(
+        "a = Cast <to = 6> (x) \n b = Cast <to = 13> (x)",
+        [*SPECIAL, -3e9, -2.5, 2.7, 3e9, 2e19],
+        outputs="a, b",
     ),
     "row sum": reduction("ReduceSum", [1], LONG_ROWS),
     "row maximum": reduction("ReduceMax", [1]),

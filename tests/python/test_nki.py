@@ -5,10 +5,10 @@ import types
 
 import numpy as np
 import pytest
-from graphs import assert_results, build, normal
-from nki_cases import ATTENTION, CASES, LAYER_NORM, MATRIX, QKV, feeds_for, random_case
 
 import plait
+from graphs import assert_results, build, normal
+from nki_cases import ATTENTION, CASES, LAYER_NORM, MATRIX, QKV, feeds_for, random_case
 from plait.nki_simulator import Simulator
 
 pytestmark = pytest.mark.filterwarnings("ignore::plait.SimulatedWarning")
@@ -162,6 +162,12 @@ def test_host_work_is_listed():
 def test_bad_inputs(ids, message):
     with pytest.raises(plait.InputError, match=message):
         plait.compile(CASES["embedding"].model, target="nki")(ids)
+
+
+def test_integers_of_less_than_a_byte_are_made_on_the_host():
+    model = build("float[n] x", "y = QuantizeLinear <output_dtype = 22> (x, scale)", scale=0.5)
+    found = plait.compile(model, target="nki")(np.array([-9, -1.2, 0.3, 9], np.float32))
+    assert found.astype(int).tolist() == [-8, -2, 1, 7]
 
 
 def test_a_scatter_that_replaces():

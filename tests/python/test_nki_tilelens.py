@@ -12,10 +12,10 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from graphs import build
-from nki_cases import ATTENTION, MATRIX, QKV, feeds_for
 
 import plait
+from graphs import build
+from nki_cases import ATTENTION, MATRIX, QKV, feeds_for
 
 
 @pytest.fixture

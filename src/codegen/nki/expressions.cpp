@@ -252,9 +252,10 @@ std::string Speller::cast(Expr e) {
   if (place_ == Place::Kernel)
     return fmt::format("{}({})", e.type().is_float() ? "float" : "int", from);
   const std::string to = type(e.dtype());
-  const std::string result = e.arg(0).type().is_float() && is_integer(e.dtype())
-                                 ? helper("to_integer", from + ", " + to)
-                                 : fmt::format("np.asarray({}).astype({})", from, to);
+  const std::string result =
+      e.arg(0).type().is_float() && is_integer(e.dtype())
+          ? helper("to_integer", from + ", " + list(Exprs{lowest(e.dtype()), highest(e.dtype())}))
+          : fmt::format("np.asarray({}).astype({})", from, to);
   return place_ == Place::Entry && e.type().is_index() ? "int(" + result + ")" : result;
 }
 

@@ -65,11 +65,11 @@ def take_where(array, index, guard, fill):
     return result
 )"},
     {"to_integer", R"(
-def to_integer(x, dtype):
+def to_integer(x, lowest, highest):
     """Truncates and saturates. NaN becomes 0."""
-    x, limits = np.asarray(x).astype(np.float64), np.iinfo(dtype)
-    whole = np.where(np.isnan(x), 0, np.maximum(x, limits.min)).astype(dtype)
-    return np.where(x >= limits.max, dtype(limits.max), whole)
+    x = np.asarray(x).astype(np.float64)
+    whole = np.where(np.isnan(x), 0, np.maximum(x, float(lowest))).astype(lowest.dtype)
+    return np.where(x >= float(highest), highest, whole)
 )"},
 };
 

@@ -167,7 +167,7 @@ class TileScheduler {
     Expr exists = boolean(true);
     Substitution shifted;
     for (Expr size : positive) {
-      if (size.op() == Op::Var) shifted[size] = size + 1;
+      if (size.op() == Op::Var && range_of(size).low == 0) shifted[size] = size + 1;
     }
     for (Expr axis : nest.axes) {
       const Expr size = extent_of(axis);
