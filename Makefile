@@ -1,7 +1,7 @@
 # The way in on Debian 12. Each target installs what it lacks; docs/development.md has the details.
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
-.PHONY: test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
+.PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -29,7 +29,7 @@ demo: configure
 	$(VENV)/python examples/digits.py build/demo
 	$(BUILD)/plait run build/demo/digits.onnx --input images=build/demo/images.npy
 
-test: build test-packages
+test: build test-packages .venv/installed-tilelens
 	$(BUILD)/tests/plait_tests --gtest_brief=1
 	$(VENV)/python -m pytest -q
 
@@ -54,6 +54,9 @@ bench: build .venv/installed-bench
 
 parity: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.parity $(ARGS)
+
+trainium: build .venv/installed-bench
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.trainium $(ARGS)
 
 vendors: export ROCM_PATH := $(ROCM_PATH)
 vendors: build test-packages .venv/installed-bench $(ROCM_PATH)/lib/libhiprtc.so
@@ -99,6 +102,11 @@ lint-packages:
 .venv/installed: requirements.txt | build-packages
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
 	$(VENV)/python -m pip install --quiet -r $<
+	@touch $@
+
+# The tests use one module of it, which needs none of its large dependencies.
+.venv/installed-tilelens: .venv/installed
+	$(VENV)/python -m pip install --quiet --no-deps tilelens==3.1.1
 	@touch $@
 
 .venv/installed-bench: bench/requirements.txt .venv/installed
