@@ -22,6 +22,8 @@ def write(results: Mapping[str, Result], peers: Sequence[str], title: str, path:
             for row, result in enumerate(results.values())
             if (ratios := result.speed_ups(peer))
         }
+        if not rows:
+            continue
         middles = [median(ratios) for ratios in rows.values()]
         spread = [
             [abs(end(ratios) - median(ratios)) for ratios in rows.values()] for end in (min, max)
