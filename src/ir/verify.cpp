@@ -92,6 +92,10 @@ class FunctionVerifier {
     visible_.insert(var);
   }
 
+  void forget(Expr var) {
+    if (var.defined()) ever_defined_.erase(var);
+  }
+
   void check(const Block& block, bool on_host) {
     for (const Stmt& stmt : block) {
       for (Expr e : subexpressions(uses_of(stmt))) {
@@ -105,6 +109,9 @@ class FunctionVerifier {
       for (const Block* inner : blocks_of(stmt))
         check(*inner, on_host && !std::holds_alternative<Device>(stmt));
       if (std::holds_alternative<For>(stmt)) visible_.erase(var);
+      // A region becomes a function of its own, and equal ones share their variables.
+      if (const auto* region = std::get_if<Device>(&stmt))
+        walk(region->body, [&](const Stmt& inner) { forget(definition_of(inner)); });
     }
     for (const Stmt& stmt : block) {
       if (const Expr var = definition_of(stmt); var.defined()) visible_.erase(var);
