@@ -55,7 +55,15 @@ class ScatterWriter {
   }
 
  private:
+  /// Takes where an update's row starts in the base and in the values.
+  using Update = std::function<void(Expr to, Expr from)>;
+
   bool yields_previous() const { return memory_.previous.defined(); }
+
+  bool may_skip() const {
+    const Tensor rows = memory_.rows.tensor;
+    return rows.kind() != TensorKind::Compute || !proves(cast(kIndex, rows.body()) >= 0);
+  }
 
   bool allows_atomics() const {
     if (!scatter_.op) return false;
@@ -75,11 +83,15 @@ class ScatterWriter {
     out_.tasks(across * down, [&](Expr task) {
       const Interval columns = part_of(out_, width_, across, task % across);
       const Interval owned = part_of(out_, height, down, task / across);
-      for_each_owned(owned, [&](Expr to, Expr from) {
+      const Update update = [&](Expr to, Expr from) {
         if (yields_previous())
           combine(std::nullopt, memory_.previous, from, {memory_.base}, to, columns);
         update_row(memory_.base, to, from, columns);
-      });
+      };
+      out_.when(
+          eq(down, 1) & (height > 0) & boolean(!may_skip()),
+          [&] { for_each_update({0, scatter_.updates}, update); },
+          [&] { for_each_owned(owned, update); });
     });
   }
 
@@ -116,9 +128,6 @@ class ScatterWriter {
                 [&](Expr copy) { combine(merge, memory_.base, 0, {copies}, copy * size, part); });
     });
   }
-
-  /// Takes where an update's row starts in the base and in the values.
-  using Update = std::function<void(Expr to, Expr from)>;
 
   Expr row_of(Expr update) { return out_.let("row", cast(kIndex, memory_.rows.at(update))); }
 
