@@ -101,9 +101,9 @@ EXAMPLES = [
     Example("compact", lambda r, n: [normal(r, n), np.array(0, np.float32)], compact, (1 << 22,)),
     Example(
         "attention",
-        lambda r, h, n, m, d: [normal(r, h, n, d), normal(r, h, m, d), normal(r, h, m, d)],
+        lambda r, h, n, m: [normal(r, h, n, 64), normal(r, h, m, 64), normal(r, h, m, 64)],
         attention,
-        (48, 512, 512, 64),
+        (48, 512, 512),
     ),
 ]
 

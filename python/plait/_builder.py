@@ -330,7 +330,7 @@ class Tensor:
         if not isinstance(item, Tensor):
             if isinstance(item, bool) or not isinstance(item, Size | int | np.integer):
                 raise ModelError(f"a subscript cannot be a {type(item).__name__}")
-            item = self.builder.full((), item, "i64")
+            item = self.builder.full((), item if isinstance(item, Size) else int(item), "i64")
         if item.dtype != np.bool_:
             return self.like(native.take(self.handle, item.handle, axis))
         shape, end = self.shape, axis + item.ndim
@@ -373,7 +373,9 @@ class Builder:
         """A string in the shape is the name of a size."""
         return Tensor(self, self._native.input(name, type_name(dtype), self._shape(shape)))
 
-    def constant(self, values: ArrayLike, dtype: DTypeLike = None, *, copy: bool = True) -> Tensor:
+    def constant(
+        self, values: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool = True
+    ) -> Tensor:
         """Python's floats become f32. Without a copy, the array must never change again."""
         if dtype is None:
             found = np.asarray(values).dtype
@@ -400,7 +402,7 @@ class Builder:
         start: "float | Size",
         stop: "float | Size | None" = None,
         step: "float | Size" = 1,
-        dtype: DTypeLike = None,
+        dtype: DTypeLike | None = None,
     ) -> Tensor:
         bounds = [
             scalar_handle(x) for x in ((0, start, step) if stop is None else (start, stop, step))

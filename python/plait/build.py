@@ -114,7 +114,7 @@ def var(x: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> 
     for reduced in _axes(x, axis):
         count = count * x.shape[reduced]
     total: Tensor = square(x - x.mean(axis, keepdims=True)).sum(axis, keepdims)
-    return total / (count - ddof)
+    return elementwise("/", total, count - ddof)
 
 
 def std(x: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:

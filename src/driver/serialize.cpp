@@ -98,9 +98,17 @@ Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   const ir::Graph graph =
       optimize::separate_weights(optimize::optimize(graph_of(model, options), target)).main;
   const driver::Forms forms = driver::translate(graph, target, options.progress);
-  impl_ = std::make_shared<Impl>(Impl{
-      stage == Stage::Lowered ? forms.lowered.module
-                              : lower::make_mixed(forms.schedule, forms.lowered.placement).module});
+  ir::Module module = stage == Stage::Lowered
+                          ? forms.lowered.module
+                          : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
+  if (target.gpu) {
+    using enum ir::Atomic::Implementation;
+    const target::Dialect dialect = target.gpu->dialect;
+    lower::retarget(module, dialect == target::Dialect::Cuda  ? Cuda
+                            : dialect == target::Dialect::Hip ? Hip
+                                                              : OpenCl);
+  }
+  impl_ = std::make_shared<Impl>(Impl{std::move(module)});
 }
 
 Lowered Lowered::from_json(std::string_view json) {

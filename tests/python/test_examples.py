@@ -1,5 +1,6 @@
 """The kernels of examples/kernels, against NumPy."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import pytest
 
 import plait
 from bench.examples import EXAMPLES, FOLDER, agree
-from vendor_compilers import compile_kernels
 from platforms import on
+from vendor_compilers import compile_kernels
 
 BY_NAME = {example.name: example for example in EXAMPLES}
 # Ragged sizes, the least that each takes, and enough to be shared out between threads.
@@ -20,7 +21,7 @@ SIZES = {
     "histogram": [(101,), (0,), (70_001,)],
     "spmv": [(90, 17), (0, 1), (70_001, 30_000)],
     "compact": [(77,), (0,), (70_001,)],
-    "attention": [(2, 9, 21, 8), (1, 1, 1, 1), (3, 70, 130, 64)],
+    "attention": [(2, 9, 21), (1, 1, 1), (3, 70, 130)],
 }
 each = pytest.mark.parametrize("name", BY_NAME)
 
@@ -57,7 +58,28 @@ def test_on_opencl(target, name):
 @each
 @pytest.mark.parametrize("target", ["cuda:sm_90", "hip:gfx90a"])
 def test_the_vendors_compiler_takes_it(target, name):
-    compile_kernels(target, plait.explain(BY_NAME[name].path, "source", target=target))
+    """With sizes pinned there are far fewer kernels; PLAIT_REAL_MODELS leaves them free."""
+    example = BY_NAME[name]
+    graph = plait.parse(example.path.read_text())
+    shapes = zip(graph.inputs, example.inputs(SIZES[name][-1]), strict=True)
+    dims = {
+        size: n
+        for info, x in shapes
+        for size, n in zip(info.shape, x.shape, strict=True)
+        if isinstance(size, str)
+    }
+    pins = None if "PLAIT_REAL_MODELS" in os.environ else dims
+    compile_kernels(target, plait.explain(graph, "source", target=target, dims=pins))
+
+
+@pytest.mark.filterwarnings("ignore::plait.SimulatedWarning")
+@each
+def test_on_trainium(name):
+    if name in ("histogram", "spmv"):
+        with pytest.raises(plait.UnsupportedError, match="indices that may repeat"):
+            plait.compile(BY_NAME[name].path, "nki")
+    else:
+        assert_matches_numpy(plait.compile(BY_NAME[name].path, "nki"), name, SIZES[name][0])
 
 
 @pytest.mark.parametrize("name", ["rmsnorm", "stencil", "distances"])
@@ -101,7 +123,7 @@ def test_the_command_shows_a_mistake(command, tmp_path):
 
 def test_the_language_page():
     page = (Path(__file__).parents[2] / "docs/language.md").read_text()
-    kernels = re.findall(r"```\n((?:#.*\n|plait 1\n)*kernel .*?)```", page, re.DOTALL)
+    kernels = re.findall(r"```\n((?:#[^\n]*\n)*kernel .*?)```", page, re.DOTALL)
     assert len(kernels) >= 5
     for kernel in kernels:
         assert plait.parse(kernel).outputs

@@ -154,6 +154,14 @@ def test_updates():
     )
 
 
+def test_cheap_operands_are_computed_inside_updates_and_scans():
+    body = "y[b < n] = 0.0; y[k[i]] += 2 * v[i]; z[i] = cumsum(i, v[i] > 0)"
+    program = plait.compile(plait.parse(kernel(body, "y, z")))
+    assert len(program.kernels) == 3  # The zeros, the update and the scan.
+    with pytest.raises(plait.InputError, match="the subscript 6 is out of range"):
+        run("y[b < m] = 0.0; y[k[i]] += 1 if k[i] > 2", x=X[:0])
+
+
 def test_an_update_yields_the_previous_values_and_leaves_the_input():
     found = run(
         "count[b < 7] = i32(0); slot[i] = count[k[i]] += 1 if i != 2\n"
@@ -367,7 +375,10 @@ def test_the_caret_follows_tabs_and_counts_characters():
         (kernel("y = " + "1" * 100_000), "does not fit 64 bits"),
         (kernel("y[" + ", ".join(f"i{n} < 1" for n in range(40)) + "] = 0"), "at most 32 indices"),
         (
-            kernel("let a0 = v[0]\n" + "".join(f"let a{n + 1} = exp(a{n})\n" for n in range(9999))),
+            kernel(
+                "let a0 = k[0]\n"
+                + "".join(f"let a{n + 1} = -k[unchecked(a{n})]\n" for n in range(9999))
+            ),
             "more than 2048 operations deep",
         ),
         (

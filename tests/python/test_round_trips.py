@@ -1,6 +1,7 @@
 """Graphs through text and JSON, and functions through JSON. Random graphs are tested in C++."""
 
 import json
+import os
 import pickle
 import warnings
 
@@ -13,6 +14,8 @@ from onnx.backend.test.loader import load_model_tests
 
 import plait
 from bench.examples import FOLDER
+from bench.models import model_path
+from test_vendor_compilers import encoder
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # The cases overflow and divide by zero on purpose.
@@ -76,6 +79,30 @@ def test_a_parsed_graph_gives_the_same_results(name):
     ]
 
 
+def test_an_encoder_comes_back(save):
+    """With PLAIT_REAL_MODELS set, it is MiniLM itself."""
+    path = model_path("minilm") if "PLAIT_REAL_MODELS" in os.environ else save(encoder())
+    listing = plait.explain(path, "graph")
+    parsed, loaded = plait.parse(listing), plait.from_json(plait.to_json(path))
+    is_same = [parsed.to_text() == listing, loaded.to_text() == listing]  # Too long to show.
+    assert is_same == [True, True]
+
+    original, copy = plait.compile(path), plait.compile(loaded)
+    assert len(copy.kernels) == len(original.kernels)
+    random = np.random.default_rng(0)
+    inputs = {
+        x.name: random.integers(0, 2, [2, *x.shape[1:-1], 19]).astype(x.dtype)
+        for x in original.inputs
+    }
+    for found, expected in zip(
+        copy.run(inputs).values(), original.run(inputs).values(), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-4)
+
+    functions = plait.lower(path)
+    assert str(plait.Lowered.from_json(functions.to_json())) == str(functions)
+
+
 def test_names_origins_and_messages_come_back():
     graph = pickle.loads(pickle.dumps(plait.parse(plait.parse(EVERYTHING).to_text())))
     assert [t.name for t in graph.inputs] == ["x", 'a "name" \udcff<script>']
@@ -101,6 +128,11 @@ def test_functions_come_back_with_their_atomics(target, stage):
         for a in function.atomics
     }
     assert (target.partition(":")[0], "max", np.dtype("f4"), True) in atomics
+
+
+def test_trainiums_functions_come_back():
+    lowered = plait.lower(FOLDER / "rmsnorm.plait", "nki:trn2", dims={"n": 64})
+    assert str(plait.Lowered.from_json(lowered.to_json())) == str(lowered)
 
 
 def test_a_kernels_parameters_and_thread_axes():

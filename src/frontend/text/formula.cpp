@@ -14,6 +14,19 @@ using namespace ir;
 
 namespace {
 
+/// Later stages recurse over formulas, which only names can make deeper than their text.
+constexpr int kMostDepth = 2048;
+
+int depth_of(Expr formula) {
+  std::unordered_map<Expr, int> depths;
+  for (const Expr e : subexpressions({formula})) {
+    int depth = 0;
+    for (const Expr arg : e.args()) depth = std::max(depth, depths[arg] + 1);
+    depths[e] = depth;
+  }
+  return depths[formula];
+}
+
 /// Calls `visit` for each Read in a tree.
 void for_each_read(const Node& node, const std::function<void(const Node&)>& visit) {
   if (node.is(Kind::Read)) visit(node);
@@ -97,8 +110,13 @@ int64_t Formulas::number(const Node& node, int64_t least, int64_t most, std::str
 }
 
 void Formulas::bind(std::span<const Node> bindings) {
-  for (const Node& binding : bindings)
-    scope_.define(binding, value(expect(binding, Kind::Binding, "name = value")[0]));
+  for (const Node& binding : bindings) {
+    const Operand operand = value(expect(binding, Kind::Binding, "name = value")[0]);
+    if (depth_of(operand.expr) > kMostDepth)
+      refuse(binding.at, "this formula is more than {} operations deep; make part of it a tensor",
+             kMostDepth);
+    scope_.define(binding, operand);
+  }
 }
 
 const Node& Formulas::with_names(const Node& node) {

@@ -10,6 +10,7 @@
 #include "frontend/text/text.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
+#include "ops/operand.hpp"
 
 namespace plait::text {
 
@@ -34,12 +35,16 @@ Expr simplified_body(Tensor tensor) {
   });
 }
 
-int axis_of(const Lines& lines, Tensor tensor) {
+/// Axes of size 1 have the same lines, but the result may differ along only the right one.
+int axis_of(const Lines& lines, const Operation& operation) {
+  const Tensor tensor = operation.operands[0];
+  const Shape result = ops::shape_of(operation.results[0]);
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const Lines own = lines_along(tensor.shape(), axis);
     if (simplify(own.outer) == simplify(lines.outer) &&
         simplify(own.length) == simplify(lines.length) &&
-        simplify(own.inner) == simplify(lines.inner))
+        simplify(own.inner) == simplify(lines.inner) &&
+        ops::replaced(ops::shape_of(tensor), axis, result[axis]) == result)
       return axis;
   }
   fail<InternalError>("internal error: an operation runs along no axis of its operand");
@@ -259,15 +264,14 @@ class Transcriber {
     if (const auto* scan = operation.as<Scan>()) {
       return extended(make(Kind::Call, "scan",
                            operands.size() == 1 ? operands[0] : Node{Kind::Tuple, "", operands},
-                           spell_number(axis_of(scan->lines, operation.operands[0]))),
+                           spell_number(axis_of(scan->lines, operation))),
                       spell_fold(scan->fold, names_));
     }
     if (const auto* sort = operation.as<Sort>()) {
       Node keep = formula(sort->keep);
       if (!(sort->keep <= sort->lines.length).is_true()) keep = make(Kind::Call, "unchecked", keep);
-      return make(Kind::Call, "argsort", operands[0],
-                  spell_number(axis_of(sort->lines, operation.operands[0])), keep,
-                  name_node(sort->descending ? "descending" : "ascending"));
+      return make(Kind::Call, "argsort", operands[0], spell_number(axis_of(sort->lines, operation)),
+                  keep, name_node(sort->descending ? "descending" : "ascending"));
     }
     if (const auto* loop = operation.as<Loop>()) return loop_node(operation, *loop);
     Node node = make(Kind::Branch, "", formula(operation.as<Branch>()->condition));

@@ -19,8 +19,7 @@ using namespace ir;
 
 namespace {
 
-/// Later stages recurse over formulas, and multiply out indices.
-constexpr int kMostDepth = 2048;
+/// The algebra multiplies indices out.
 constexpr size_t kMostTerms = 512;
 constexpr size_t kMostDegree = 64;
 /// The algebra takes it that indices never overflow.
@@ -302,9 +301,6 @@ Operand apply_without_depth(std::string_view name, const std::vector<Operand>& o
 
 Operand deeper(Operand result, int depth) {
   result.depth = result.expr.args().empty() ? 0 : depth + 1;
-  if (result.depth > kMostDepth)
-    fail<ModelError>("this formula is more than {} operations deep; make part of it a tensor",
-                     kMostDepth);
   return result;
 }
 
