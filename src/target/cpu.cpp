@@ -132,8 +132,7 @@ Cpu find_cpu(std::string_view name) {
   const std::string names = join(cpus, ", ", [](const Cpu& cpu) { return cpu.name; });
   constexpr std::string_view kAccelerators[] = {"cuda", "hip", "opencl", "nki"};
   if (contains(kAccelerators, name.substr(0, name.find(':')))) {
-    fail<UnsupportedError>("there is no back end for the target {}; the targets are {}",
-                           quote(name), names);
+    fail<UnsupportedError>("the target {} is not a CPU; those are {}", quote(name), names);
   }
   fail<InputError>("unknown target {}; the CPUs are {}, and `plait targets` lists the rest",
                    quote(name), names);
