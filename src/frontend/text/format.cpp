@@ -71,7 +71,7 @@ class Formatter {
     const auto part = [&](size_t position, int least = kWhere) {
       return (*this)(node[position], least);
     };
-    const std::string name = name_text(node.text);
+    std::string name = name_text(node.text);
     switch (node.kind) {
       case Kind::None: return "";
       case Kind::List: return "[" + list(node.parts) + "]";

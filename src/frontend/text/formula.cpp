@@ -42,6 +42,7 @@ std::span<const Node> items_of(const Node& node) {
 bool is_unchecked(const Node& node) { return node.is(Kind::Call, "unchecked"); }
 
 const Node& promised(const Node& node) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): nodes live in the document
   if (!is_unchecked(node)) return node;
   require_arguments(node, 1, "value");
   return node[0];
@@ -120,6 +121,7 @@ void Formulas::bind(std::span<const Node> bindings) {
 }
 
 const Node& Formulas::with_names(const Node& node) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): nodes live in the document
   if (!node.is(Kind::Where)) return node;
   bind(node.from(1));
   return node[0];

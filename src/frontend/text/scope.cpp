@@ -109,6 +109,7 @@ Tensor tabulate(Context& context, const Exprs& axes, Expr value) {
 
 const Node& expect(const Node& node, Kind kind, std::string_view what) {
   if (!node.is(kind)) refuse(node.at, "expected {}, but found {}", what, quote(summary_of(node)));
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): nodes live in the document
   return node;
 }
 

@@ -1,6 +1,7 @@
 #include "frontend/text/spelling.hpp"
 
 #include <charconv>
+#include <ranges>
 
 #include "base/support.hpp"
 #include "frontend/text/ranges.hpp"
@@ -129,8 +130,7 @@ class Speller {
   Exprs post_order(const Exprs& roots) {
     Exprs order;
     std::vector<std::pair<Expr, bool>> pending;
-    for (auto root = roots.rbegin(); root != roots.rend(); ++root)
-      pending.emplace_back(*root, false);
+    for (const Expr root : std::views::reverse(roots)) pending.emplace_back(root, false);
     while (!pending.empty()) {
       const auto [e, is_finished] = pending.back();
       pending.pop_back();
@@ -138,8 +138,7 @@ class Speller {
       if (is_finished || e.is_literal() || ++uses_[e] > 1) continue;
       pending.emplace_back(e, true);
       const Exprs operands = operands_of(e);
-      for (auto next = operands.rbegin(); next != operands.rend(); ++next)
-        pending.emplace_back(*next, false);
+      for (const Expr next : std::views::reverse(operands)) pending.emplace_back(next, false);
       // Written in place, these would be taken to be under the read's condition.
       if (e.op() == Op::Read && !guard_of(e).is_true())
         append(outside_guards_,

@@ -100,7 +100,7 @@ std::string position_text(const Document& document, Place at) {
 }
 
 std::string fault_text(const Document& document, const Fault& fault) {
-  const std::string head = position_text(document, fault.at) + ": " + fault.message;
+  std::string head = position_text(document, fault.at) + ": " + fault.message;
   if (fault.at == kNowhere) return head;
   const std::string_view text = document.text;
   const auto at = static_cast<size_t>(fault.at);
