@@ -75,7 +75,7 @@ void drop_repeats(Draft& draft) {
 
 Graph split_axes(const Graph& graph) {
   const Tensors exposed = exposed_tensors(graph);
-return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (!draft.body.defined()) return Tensor();
     while (split_own_axis(draft) || split_reduced_axis(draft.body)) {
     }

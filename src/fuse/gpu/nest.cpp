@@ -78,15 +78,15 @@ class Solver {
   bool absorb_attention(Tensor anchor) {
     const auto is_part = [&](const Stage& stage) {
       const bool folds_powers = is_reduction(stage.tensor) && stage.tensor != anchor &&
- contains(stage.tensor.operands(), tensor_of(attention_->power));
- return folds_powers || contains(attention_->parts, stage.tensor);
-};
+                                contains(stage.tensor.operands(), tensor_of(attention_->power));
+      return folds_powers || contains(attention_->parts, stage.tensor);
+    };
     if (std::ranges::any_of(filtered(stages_, is_part), &Stage::is_result)) return false;
     std::erase_if(stages_, is_part);
     attention_ = attention_->at(places_[anchor].axes);
     nest_.is_attention = true;
- return is_closed(attention_->score) && is_closed(attention_->value) &&
- std::ranges::count_if(stages_, is_reduction, &Stage::tensor) == 1;
+    return is_closed(attention_->score) && is_closed(attention_->value) &&
+           std::ranges::count_if(stages_, is_reduction, &Stage::tensor) == 1;
   }
 
   void follow_reads(Tensor reader) {
@@ -156,13 +156,14 @@ class Solver {
     e = substitute(substitute(e, places_.at(tensor).axes), values_);
     if (attention_) e = with_totals(e, *attention_, nest_.folds.at(0));
     return is_closed(e) ? e : Expr();
-}
+  }
 
-bool is_closed(Expr e) const {
-  return std::ranges::none_of(reads_in(e), [&](Expr read) { return contains(members_, tensor_of(read)); });
-}
+  bool is_closed(Expr e) const {
+    return std::ranges::none_of(reads_in(e),
+                                [&](Expr read) { return contains(members_, tensor_of(read)); });
+  }
 
-bool express(const Stage& stage) {
+  bool express(const Stage& stage) {
     const Tensor tensor = stage.tensor;
     const Expr value = is_reduction(tensor) ? add_fold(tensor) : instance(tensor.body(), tensor);
     if (!value.defined()) return false;

@@ -152,7 +152,7 @@ class Attention {
           first.multiply(scores, queries.panel(), keys.panel());
           const Tuples tops = apply_formula(first, scores, (steps.first + step) * tiles.sums.depth);
           take_powers(first, second, scores, tops, state);
- first.store(scores, powers);
+          first.store(scores, powers);
           arrive(values);
           start_keys(step + 1);
           second.multiply(state.sums, powers, values.panel());
@@ -187,7 +187,7 @@ class Attention {
   }
 
   /// Turns scores into powers, and brings the state to the new maximum.
- void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
+  void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
                    const Tuples& block_tops, const State& state) const {
     out_.unrolled(
         first.row_slots(),

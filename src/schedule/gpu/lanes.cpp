@@ -46,12 +46,14 @@ void Lanes::copy(Expr to, Expr from, Expr guard, bool is_async) const {
     out_.add(Copy{address(to, done), address(from, done), count, guard, is_async});
 }
 
-bool Lanes::is_in_memory(Expr e) const { return e.op() == Op::Load && !out_.is_registers(e.arg(0)); }
+bool Lanes::is_in_memory(Expr e) const {
+  return e.op() == Op::Load && !out_.is_registers(e.arg(0));
+}
 
 bool Lanes::move(const Assignment& assignment) const {
   const auto& [pointer, index, value] = assignment;
   if (value.op() != Op::Load || value.dtype() != pointer.dtype()) return false;
- if (out_.is_registers(pointer) == out_.is_registers(value.arg(0))) return false;
+  if (out_.is_registers(pointer) == out_.is_registers(value.arg(0))) return false;
   const Expr to = start_of(pointer, index);
   const Expr from = start_of(value);
   if (!to.defined() || !from.defined()) return false;
@@ -77,9 +79,10 @@ void Lanes::each(const Exprs& values, const Body& body) const {
 
 void Lanes::write(const Assignments& assignments) const {
   if (assignments.size() == 1 && move(assignments[0])) return;
-const Exprs starts = mapped(assignments, [&](const Assignment& a) {
- return out_.is_registers(a.pointer) ? Expr() : start_of(a.pointer, a.index); });
-Exprs pointers;
+  const Exprs starts = mapped(assignments, [&](const Assignment& a) {
+    return out_.is_registers(a.pointer) ? Expr() : start_of(a.pointer, a.index);
+  });
+  Exprs pointers;
   Exprs parts;
   for (size_t i = 0; i < assignments.size(); ++i) {
     const auto& [pointer, index, value] = assignments[i];

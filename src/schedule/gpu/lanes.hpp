@@ -41,10 +41,11 @@ class Lanes {
 
  private:
   bool is_in_memory(ir::Expr e) const;
-/// Whether the assignment was just a copy between registers and memory.
-bool move(const Assignment& assignment) const;
+  /// Whether the assignment was just a copy between registers and memory.
+  bool move(const Assignment& assignment) const;
 
-Writer& out_; int width_;
+  Writer& out_;
+  int width_;
   ir::Expr slot_;
 };
 

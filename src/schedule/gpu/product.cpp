@@ -47,7 +47,7 @@ class Products {
     Tile tile{cut(product_.rows), cut(product_.columns), 16, {{16, 16, 1}}, instruction_};
     if (instruction_ != nullptr) {
       tile.grid = {{2, 2, 1}};
-tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
+      tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
     } else if (side == kSmall) {
       tile.grid = {{8, 8, 4}};
       tile.depth = 32;
@@ -107,8 +107,7 @@ tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
     const bool is_deep =
         Loader::can_be_async(out_, a, a_panel) && Loader::can_be_async(out_, b, b_panel);
     const int buffers =
-        is_deep ? std::clamp(out_.free_shared_bytes() / buffer_bytes(tile), 2, kMostBuffers)
-                : 2;
+        is_deep ? std::clamp(out_.free_shared_bytes() / buffer_bytes(tile), 2, kMostBuffers) : 2;
     const Loader left(out_, a, a_panel, buffers);
     const Loader right(out_, b, b_panel, buffers);
     const bool is_async = left.is_async() || right.is_async();
@@ -147,7 +146,6 @@ tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
 }  // namespace
 
 void schedule_product(Writer& out, const Work& work) {
-  
   const Products products(out, work);
   const auto if_it_fills = [&](int side) {
     const Tile tile = products.tile(side);
@@ -158,8 +156,8 @@ void schedule_product(Writer& out, const Work& work) {
   const auto small = [&] {
     const Tile tile = products.tile(kSmall);
     // A part must take longer than the launch that merging costs.
-const int least = tile.instruction != nullptr ? 1024 : 256;
-in_parts(out, work, parts_to_fill(out, work, products.groups(tile), 2, least),
+    const int least = tile.instruction != nullptr ? 1024 : 256;
+    in_parts(out, work, parts_to_fill(out, work, products.groups(tile), 2, least),
              [&](const Work& some) { Products(out, some).write(tile); });
   };
   out.choose({{products.rows() <= kMostPlainRows, [&] { schedule_reduction(out, work); }},

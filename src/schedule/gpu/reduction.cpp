@@ -74,7 +74,8 @@ void by_columns(Writer& out, const Work& work, int sharers) {
 int sharers_for(const Work& work) {
   constexpr int64_t kMostAcross = 16;
   const int64_t runs = (volume(work.axes) / lanes_for(work)).integer().value_or(kMostAcross);
-  const auto across = std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(runs, 1, kMostAcross)));
+  const auto across =
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(runs, 1, kMostAcross)));
   return std::min(kGroupThreads / static_cast<int>(across), Work::kGranule);
 }
 
@@ -101,8 +102,8 @@ void schedule_reduction(Writer& out, const Work& work) {
   const int sharers = sharers_for(work);
   const Expr runs = volume(work.axes) / lanes_for(work);
   const Expr groups = ceil_div(runs, kGroupThreads / sharers);
-  const Expr parts =
-      max(parts_to_fill(out, work, groups, kResidentGroups, 8 * sharers), length / (kLongestRun * sharers));
+  const Expr parts = max(parts_to_fill(out, work, groups, kResidentGroups, 8 * sharers),
+                         length / (kLongestRun * sharers));
   const Expr fills_device = runs >= out.gpu().units * kResidentThreads;
   out.when((length <= 4 * kShort) | (fills_device & (length <= kLongestRun)),
            [&] { by_columns(out, work, 1); },

@@ -69,7 +69,7 @@ Multiplier::Multiplier(Writer& out, const Tile& tile)
     row_slots_ = row_slots_ / op->m * count_of(op->c.row, Digit::Of::Slot);
     column_slots_ = column_slots_ / op->n * count_of(op->c.column, Digit::Of::Slot);
     row_run_ = run_of(op->c.row);
- column_run_ = run_of(op->c.column);
+    column_run_ = run_of(op->c.column);
   }
 }
 
@@ -133,14 +133,17 @@ void Multiplier::multiply(const Tuples& sums, const Panel& a, const Panel& b, Ex
 void Multiplier::store(const Tuples& sums, const Panel& a) const {
   const int down = a.is_depth_major ? row_run_ : 1;
   const int across = a.is_depth_major ? 1 : column_run_;
-  out_.unrolled(row_slots_ / down, [&](Expr row_run) {
-    out_.unrolled(column_slots_ / across, [&](Expr column_run) {
-      const Lanes lanes(out_, down * across);
-      const Expr i = row_run * down + lanes.slot() % down;
-      const Expr j = column_run * across + lanes.slot() % across;
-      lanes.write({{a.pointer, a.index(0, row(i), column(j)), sums.at(position(i, j))[0]}});
-    });
-  }, "i");
+  out_.unrolled(
+      row_slots_ / down,
+      [&](Expr row_run) {
+        out_.unrolled(column_slots_ / across, [&](Expr column_run) {
+          const Lanes lanes(out_, down * across);
+          const Expr i = row_run * down + lanes.slot() % down;
+          const Expr j = column_run * across + lanes.slot() % across;
+          lanes.write({{a.pointer, a.index(0, row(i), column(j)), sums.at(position(i, j))[0]}});
+        });
+      },
+      "i");
 }
 
 void Multiplier::by_threads(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {

@@ -54,8 +54,8 @@ class Multiplier {
 
   Tuples zeros(DType dtype, const char* name) const;
   void multiply(const Tuples& sums, const Panel& a, const Panel& b, ir::Expr buffer = 0) const;
-/// Makes the sums the `a` of another product.
- void store(const Tuples& sums, const Panel& a) const;
+  /// Makes the sums the `a` of another product.
+  void store(const Tuples& sums, const Panel& a) const;
 
  private:
   /// The thread's or its subgroup's coordinate in the grid.

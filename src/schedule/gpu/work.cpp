@@ -59,7 +59,7 @@ void in_parts(Writer& out, const Work& work, Expr parts,
 }
 
 Expr parts_to_fill(const Writer& out, const Work& work, Expr groups, int per_unit, int least) {
- return max(min(per_unit * out.gpu().units / max(groups, 1), volume(work.inner) / least), 1);
+  return max(min(per_unit * out.gpu().units / max(groups, 1), volume(work.inner) / least), 1);
 }
 
 }  // namespace plait::schedule::gpu

@@ -42,9 +42,10 @@ Assignments placed(const Assignments& assignments, const ir::Substitution& point
 void in_parts(Writer& out, const Work& work, ir::Expr parts,
               const std::function<void(const Work&)>& schedule);
 
-/// The parts that give every unit `per_unit` groups, if each part is `groups` of them and folds at least
-/// `least` positions.
-ir::Expr parts_to_fill(const Writer& out, const Work& work, ir::Expr groups, int per_unit, int least);
+/// The parts that give every unit `per_unit` groups, if each part is `groups` of them and folds at
+/// least `least` positions.
+ir::Expr parts_to_fill(const Writer& out, const Work& work, ir::Expr groups, int per_unit,
+                       int least);
 
 // Each family appends host code.
 

@@ -58,7 +58,7 @@ void Writer::within(const char* name, Expr value, Expr extent, const IndexedCode
 Expr Writer::registers(const char* name, DType dtype, int count) {
   const Expr pointer = context().local(name, pointer_to(dtype));
   add(Allocate{pointer, count, Allocate::Memory::Stack});
- registers_.insert(pointer);
+  registers_.insert(pointer);
   return pointer;
 }
 

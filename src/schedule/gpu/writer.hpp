@@ -44,7 +44,7 @@ class Writer : public BlockWriter {
   /// An array that is private to each thread.
   ir::Expr registers(const char* name, DType dtype, int count);
   bool is_registers(ir::Expr pointer) const { return registers_.contains(pointer); }
-/// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
+  /// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
   ir::Expr shared(const char* name, DType dtype, int count);
   int free_shared_bytes() const { return gpu_.shared_bytes - shared_bytes_; }
 
@@ -61,7 +61,7 @@ class Writer : public BlockWriter {
   ir::Expr thread_;
   int threads_ = 0;
   std::unordered_set<ir::Expr> registers_;
- ir::Block shared_;
+  ir::Block shared_;
   int shared_bytes_ = 0;
 };
 
