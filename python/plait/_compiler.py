@@ -105,8 +105,8 @@ def compile(
         exact: Forbids the rewrites that approximate.
         seed: For random operators that have none of their own.
         deterministic: If false, threads may update floats in any order.
-        precision: What an f32 model's contractions round their operands to on a GPU: "f32", "tf32",
-            "f16" or "bf16".
+        precision: What an f32 model's contractions round their operands to: "f32", "f16", "bf16",
+            or on NVIDIA's GPUs "tf32".
         extra_outputs: Tensors of the model, by name, that are to follow its own outputs.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
