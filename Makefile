@@ -31,7 +31,7 @@ demo: configure
 
 test: build test-packages .venv/installed-tilelens
 	$(BUILD)/tests/plait_tests --gtest_brief=1
-	$(VENV)/python -m pytest -q
+	$(VENV)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: lint-packages configure
 	clang-format-19 --dry-run --Werror $(CPP_FILES)
