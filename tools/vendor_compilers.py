@@ -7,6 +7,7 @@ ROCm installation at ROCM_PATH, or else Debian's, whose newest architecture is g
 
 import argparse
 import ctypes
+import multiprocessing
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 
@@ -49,10 +51,13 @@ def _nvrtc(architecture: str, text: str, options: Sequence[str]) -> str:
 
 def _hiprtc(architecture: str, text: str, options: Sequence[str]) -> str:
     if rocm := os.environ.get("ROCM_PATH"):
-        options = [*options, f"--offload-arch={architecture}"]
-        return _run_time_compile(Path(rocm, "lib/libhiprtc.so"), "hiprtc", text, options)
-    options = [*options, f"--gpu-architecture={architecture}"]
-    return _run_time_compile("libamdhip64.so.5", "hiprtc", text, options)
+        library, flag = f"{rocm}/lib/libhiprtc.so", "--offload-arch"
+    else:
+        library, flag = "libamdhip64.so.5", "--gpu-architecture"
+    options = [*options, f"{flag}={architecture}"]
+    # Debian's hiprtc and PoCL share one LLVM, which aborts a process that loads both.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        return apart.submit(_run_time_compile, library, "hiprtc", text, options).result()
 
 
 def _ocloc(device: str, text: str, options: Sequence[str]) -> str:
