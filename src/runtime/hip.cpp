@@ -33,7 +33,7 @@ bool bind(void* library, cuda::Compiler& table) {
 #undef PLAIT_FIND
 
 bool load_compiler() {
-  constexpr const char* kNames[] = {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"};
+  constexpr const char* kNames[] = {"libhiprtc.so.7", "libhiprtc.so.6"};
   void* library = open_library(kNames, kPlaces);
   if (library == nullptr) {
     return fault(
@@ -45,7 +45,7 @@ bool load_compiler() {
 }
 
 int count() {
-  constexpr const char* kNames[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"};
+  constexpr const char* kNames[] = {"libamdhip64.so.7", "libamdhip64.so.6"};
   void* library = open_library(kNames, kPlaces);
   if (library == nullptr) {
     fault("AMD's HIP runtime, of ROCm 6 or later, is not installed (%s)", last_fault());

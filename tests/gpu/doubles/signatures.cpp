@@ -32,6 +32,7 @@ constexpr bool kMatches = false;
 template <class R, class... Ours, class... Theirs>
   requires(sizeof...(Ours) == sizeof...(Theirs))
 constexpr bool kMatches<Result(Ours...), R (*)(Theirs...)> =
+    // NOLINTNEXTLINE(misc-redundant-expression): two parameters may have one type.
     alike<Result, R>() && (alike<Ours, Theirs>() && ...);
 
 }  // namespace
