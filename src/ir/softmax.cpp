@@ -9,9 +9,9 @@ bool reads_formula(Expr e) {
   return e.op() == Op::Read && guard_of(e).is_true() && tensor_of(e).kind() == TensorKind::Compute;
 }
 
-bool reads_map(Expr e) { return reads_formula(e) && !is_reduction(tensor_of(e)); }
-
 }  // namespace
+
+bool reads_map(Expr e) { return reads_formula(e) && !is_reduction(tensor_of(e)); }
 
 bool is_fold_of(Expr read, Op op, Expr value, Expr key) {
   if (!reads_formula(read) || !is_reduction(tensor_of(read)) || depends_on(read, key)) return false;

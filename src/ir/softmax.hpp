@@ -7,6 +7,9 @@
 
 namespace plait::ir {
 
+/// Whether `e` is an unguarded read of a formula that is not a reduction.
+bool reads_map(Expr e);
+
 /// Whether `read` is of a tensor that folds `value` over `key` with `op`.
 bool is_fold_of(Expr read, Op op, Expr value, Expr key);
 

@@ -26,11 +26,7 @@ struct Weight {
 Expr peeled(Expr e, Uncast& rounding) {
   const Uncast outer = under_casts(e);
   rounding.casts.insert(rounding.casts.begin(), outer.casts.begin(), outer.casts.end());
-  const Expr value = outer.value;
-  const bool reads_map = value.op() == Op::Read && guard_of(value).is_true() &&
-                         tensor_of(value).kind() == TensorKind::Compute &&
-                         !is_reduction(tensor_of(value));
-  return reads_map ? expand_read(value) : value;
+  return reads_map(outer.value) ? expand_read(outer.value) : outer.value;
 }
 
 std::optional<Weight> match_weight(Expr e, Expr key) {
