@@ -13,6 +13,9 @@ import plait
 
 PACKAGE = Path(plait.__file__).parent
 
+# ONNX Runtime reports its use to its makers, unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture
 def save(tmp_path):
