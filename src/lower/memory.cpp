@@ -11,6 +11,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
+#include "lower/apart.hpp"
 #include "lower/lower.hpp"
 #include "lower/runtime_calls.hpp"
 #include "target/cpu.hpp"
@@ -261,8 +262,24 @@ void plan(Block& block, Reservations& reservations, int alignment, bool in_loop)
   block = std::move(planned);
 }
 
+/// Appends to `block` a reservation for each of a kernel's temporaries, with a part for each
+/// worker.
+void reserve_temporaries(Block& block, Device& region, const RuntimeCalls& runtime) {
+  Context& context = *runtime.call.context();
+  for (Stmt& stmt : region.body) {
+    const Allocate* temporary = allocation_in(stmt, Allocate::Memory::Worker);
+    if (temporary == nullptr) continue;
+    const Expr bytes = ceil_div(bytes_of(*temporary), target::kCacheLine) * target::kCacheLine;
+    const Expr first = named(block, context, "scratch",
+                             runtime(kBytes, "reserve", {bytes * runtime(kIndex, "workers")}));
+    block.emplace_back(runtime.succeeded());
+    stmt = Let{temporary->pointer, address(first, context.worker() * bytes)};
+  }
+}
+
 void reserve_each(Block& block, const RuntimeCalls& runtime) {
   for (Stmt& stmt : std::exchange(block, {})) {
+    if (auto* region = std::get_if<Device>(&stmt)) reserve_temporaries(block, *region, runtime);
     const Allocate* buffer = allocation_in(stmt, Allocate::Memory::Global);
     if (buffer == nullptr) buffer = allocation_in(stmt, Allocate::Memory::Carried);
     if (buffer == nullptr) {
@@ -277,12 +294,14 @@ void reserve_each(Block& block, const RuntimeCalls& runtime) {
 
 }  // namespace
 
+void reserve_apart(Function& mixed) { reserve_each(mixed.body, {mixed.params[0]}); }
+
 void plan_memory(Function& mixed, Placement placement) {
-  Reservations reservations(mixed.params[0]);
   if (placement == Placement::Apart) {
-    reserve_each(mixed.body, reservations.runtime());
+    reserve_apart(mixed);
     return;
   }
+  Reservations reservations(mixed.params[0]);
   plan(mixed.body, reservations, alignment_of(placement), false);
   mixed.body.insert(mixed.body.begin(), reservations.declarations().begin(),
                     reservations.declarations().end());
