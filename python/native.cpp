@@ -11,6 +11,7 @@
 #include "convert.hpp"
 #include "dlpack.hpp"
 #include "plait/device.hpp"
+#include "plait/evaluate.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
 #include "plait/report.hpp"
@@ -311,6 +312,13 @@ void bind_model(nb::module_& module) {
              Options options = to_options(given);
              return describe_report(
                  without_gil([&] { return report(self, values, options, profile); }));
+           })
+      .def("evaluate",
+           [](const Model& self, const nb::dict& inputs, nb::handle given) {
+             NamedValues values = borrow_values(inputs);
+             Options options = to_options(given);
+             return to_list(without_gil([&] { return evaluate(self, values, options); }),
+                            to_object);
            })
       .def("check", [](const Model& self, const nb::dict& inputs, nb::handle given, double limit) {
         NamedValues values = borrow_values(inputs);

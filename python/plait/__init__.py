@@ -20,6 +20,7 @@ from plait._compiler import (
     targets,
 )
 from plait._device import DeviceArray, to_device
+from plait._evaluate import evaluate
 from plait._graph import Graph, from_json, parse
 from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lower, to_json
 from plait._program import KernelInfo, Program
@@ -63,6 +64,7 @@ __all__ = [
     "build",
     "check",
     "compile",
+    "evaluate",
     "explain",
     "from_json",
     "lower",

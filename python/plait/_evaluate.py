@@ -1,0 +1,26 @@
+"""Running a model without compiling it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from plait._compiler import ModelSource, _load, _values_for
+from plait._options import compiling
+
+
+def evaluate(
+    model: ModelSource,
+    inputs: Mapping[str, object],
+    *,
+    seed: int = 0,
+    extra_outputs: Iterable[str] = (),
+) -> dict[str, Any]:
+    """The reference evaluator's outputs, by name and in the model's order.
+
+    It takes each operator's formula literally, with no rewrite and no generated code, so it starts
+    at once and runs slowly. The options are those of `compile`.
+    """
+    loaded = _load(model)
+    values = _values_for(loaded, inputs)
+    with compiling("cpu", None, None, True, seed, True, None, "f32", extra_outputs) as options:
+        names = [tensor[0] for tensor in loaded.outputs()] + options.extra_outputs
+        return dict(zip(dict.fromkeys(names), loaded.evaluate(values, options), strict=True))
