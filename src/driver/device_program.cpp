@@ -27,7 +27,7 @@ DeviceProgram::DeviceProgram(DeviceKernels kernels, const Array& weights,
                         return runtime::Kernel{kernel.name.c_str(), kernel.text.c_str(),
                                                kernel.pointers,     kernel.scalars,
                                                kernel.threads,      kernel.dynamic_shared_bytes,
-                                               kernel.checks};
+                                               kernel.checks,       kernel.starts_early};
                       })),
       options_(mapped(source_.options, [](const std::string& option) { return option.c_str(); })),
       code_(std::make_unique<runtime::DeviceCode>(

@@ -42,6 +42,8 @@ struct Kernel {
   int threads;
   int dynamic_shared_bytes;
   bool checks;
+  bool starts_early;
+
 
   /// The last is the status.
   int parameters() const { return pointers + scalars + 1; }

@@ -24,6 +24,8 @@ struct KernelSource {
   int dynamic_shared_bytes = 0;
   /// Whether it may write to the status.
   bool checks = false;
+  /// Whether it may be started while the kernel before it is running: see ir::await_earlier_kernel.
+  bool starts_early = false;
 };
 
 /// The prelude, followed by any of the kernels, is a file that includes no header. Its indices have
