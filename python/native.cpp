@@ -7,11 +7,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "convert.hpp"
 #include "dlpack.hpp"
 #include "plait/device.hpp"
 #include "plait/evaluate.hpp"
+#include "plait/interop.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
 #include "plait/report.hpp"
@@ -328,6 +330,8 @@ void bind_model(nb::module_& module) {
       });
 }
 
+Location::Kind gpu_kind(bool is_hip) { return is_hip ? Location::Kind::Hip : Location::Kind::Cuda; }
+
 void bind_devices(nb::module_& module) {
   nb::class_<Array>(module, "DeviceMemory")
       .def("dtype", [](const Array& self) { return name_of(self.dtype()); })
@@ -341,6 +345,13 @@ void bind_devices(nb::module_& module) {
            [](const Array& self) { return to_numpy(without_gil([&] { return to_host(self); })); })
       .def("copy",
            [](const Array& self) { return without_gil([&] { return copy_on_device(self); }); })
+      .def("address", [](const Array& self) { return reinterpret_cast<uintptr_t>(self.data()); })
+      .def("overwrite",
+           [](const Array& self, nb::handle object) {
+             const Array source = borrow_array(object);
+             const nb::gil_scoped_release released;
+             copy_into(self, source);
+           })
       .def("lend_to_other_streams", lend_to_other_streams)
       .def("to_capsule", [](const Array& self, bool is_versioned, bool is_copy) {
         return owned<nb::object>(to_capsule(self, is_versioned, is_copy));
@@ -352,8 +363,15 @@ void bind_devices(nb::module_& module) {
   });
   module.def("to_device", [](nb::handle object, bool is_hip, int ordinal) {
     const Array array = borrow_array(object);
-    const Location location{is_hip ? Location::Kind::Hip : Location::Kind::Cuda, ordinal};
-    return without_gil([&] { return to_device(array, location); });
+    return without_gil([&] { return to_device(array, {gpu_kind(is_hip), ordinal}); });
+  });
+  module.def("device_memory_at", [](uintptr_t address, std::string_view type,
+                                    std::vector<int64_t> shape, bool is_hip, int ordinal) {
+    return Array(find_dtype([&](DType d) { return name_of(d) == type; }), std::move(shape),
+                 std::bit_cast<void*>(address), nullptr, {gpu_kind(is_hip), ordinal});
+  });
+  module.def("count_devices", [](bool is_hip) {
+    return without_gil([&] { return count_devices(gpu_kind(is_hip)); });
   });
   module.def("add_package_folder", [](nb::handle folder) { add_package_folder(encode(folder)); });
 }

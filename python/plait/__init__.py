@@ -78,6 +78,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "backend":  # Imported on first use, since it needs onnx.
-        return import_module("plait.backend")
+    if name in ("backend", "ort"):  # Imported on first use; the first needs onnx.
+        return import_module(f"plait.{name}")
     raise AttributeError(f"module 'plait' has no attribute {name!r}")

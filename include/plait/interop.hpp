@@ -1,0 +1,15 @@
+// For code that shares a GPU with plait, and has memory of its own there.
+#pragma once
+
+#include "plait/array.hpp"
+#include "plait/export.hpp"
+
+namespace plait {
+
+/// Starts only that vendor's driver, and gives 0 if there is none. The host counts as one.
+PLAIT_API int count_devices(Location::Kind kind);
+
+/// Overwrites an array on a device with one of as many bytes, which may be anywhere.
+PLAIT_API void copy_into(const Array& destination, const Array& source);
+
+}  // namespace plait

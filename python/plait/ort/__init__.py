@@ -1,0 +1,74 @@
+"""ONNX Runtime's Python API, with plait behind it.
+
+>>> import plait.ort
+>>> plait.ort.install()  # From here on, `import onnxruntime` gives this module.
+"""
+
+import sys
+import warnings
+
+from plait.ort import capi
+from plait.ort._binding import IOBinding
+from plait.ort._metadata import ModelMetadata, NodeArg
+from plait.ort._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
+from plait.ort._providers import get_all_providers, get_available_providers, get_device
+from plait.ort._session import InferenceSession
+from plait.ort._values import OrtValue
+
+# The release of ONNX Runtime that the tests compare this module with.
+__version__ = "1.32.0"
+
+__all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "__version__",
+    "capi",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "install",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
+]
+
+
+def install() -> None:
+    """Makes `import onnxruntime` give this module, whether or not the real one is installed."""
+    this = sys.modules[__name__]
+    if sys.modules.get("onnxruntime") not in (None, this):
+        warnings.warn(
+            "onnxruntime has been imported already, and whatever imported it goes on using it; "
+            "call plait.ort.install() first",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        for name in [name for name in sys.modules if name.startswith("onnxruntime.")]:
+            del sys.modules[name]
+    sys.modules["onnxruntime"] = this
+    sys.modules["onnxruntime.capi"] = capi
+    for name in capi.SUBMODULES:
+        sys.modules[f"onnxruntime.capi.{name}"] = capi
