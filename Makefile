@@ -2,6 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
+.PHONY: clients wheel test-wheel
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -29,7 +30,7 @@ demo: configure
 	$(VENV)/python examples/digits.py build/demo
 	$(BUILD)/plait run build/demo/digits.onnx --input images=build/demo/images.npy
 
-test: build test-packages .venv/installed-tilelens
+test: build test-packages .venv/installed-tilelens .venv/installed-rapidocr
 	$(BUILD)/tests/plait_tests --gtest_brief=1
 	$(VENV)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
@@ -54,6 +55,20 @@ bench: build .venv/installed-bench
 
 parity: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.parity $(ARGS)
+
+clients: build .venv/installed-clients
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.clients $(ARGS)
+
+# The objects are those of `make build`, from ccache.
+wheel test-wheel: export CMAKE_CXX_COMPILER_LAUNCHER := ccache
+wheel test-wheel: export CCACHE_NOHASHDIR := 1
+wheel: .venv/installed-wheel
+	rm -rf build/unrepaired dist
+	CCACHE_BASEDIR=$(CURDIR) $(VENV)/pip wheel --quiet --no-deps --no-build-isolation -w build/unrepaired .
+	PATH="$(CURDIR)/$(VENV):$$PATH" auditwheel repair -w dist build/unrepaired/*.whl
+
+test-wheel: wheel
+	$(VENV)/python tools/check_wheel.py dist/*.whl
 
 trainium: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.trainium $(ARGS)
@@ -111,4 +126,17 @@ lint-packages:
 
 .venv/installed-bench: bench/requirements.txt .venv/installed
 	$(VENV)/python -m pip install --quiet -r $<
+	@touch $@
+
+.venv/installed-rapidocr: .venv/installed
+	$(VENV)/python -m pip install --quiet rapidocr==3.10.0 pillow==13.0.0
+	@touch $@
+
+# Their large dependencies are there already, and resolving them again would replace NVRTC.
+.venv/installed-clients: .venv/installed-bench .venv/installed-rapidocr
+	$(VENV)/python -m pip install --quiet --no-deps silero-vad==6.3 piper-tts==1.8.0 pathvalidate==3.3.1
+	@touch $@
+
+.venv/installed-wheel: .venv/installed
+	$(VENV)/python -m pip install --quiet auditwheel==6.8.2 patchelf==0.19.3.0 scikit-build-core==1.2.1
 	@touch $@
