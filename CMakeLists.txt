@@ -10,11 +10,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# The compile cache tells builds apart by it.
+add_link_options(LINKER:--build-id)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 # Its headers alone: the loader, like every GPU library, is opened at run time.
 find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+find_path(XXHASH_HEADER xxhash.h REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries
   orcjit passes x86codegen x86asmparser aarch64codegen aarch64asmparser)
@@ -24,7 +27,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/cli/")
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC include src)
-target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS})
+target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS}
+  ${XXHASH_HEADER})
 target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
 
 set(page ${PROJECT_SOURCE_DIR}/src/driver/report/page)
@@ -38,6 +42,8 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.
 set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# And a compile that the cache serves spends its time here.
+set_source_files_properties(src/driver/store/digest.cpp PROPERTIES COMPILE_OPTIONS -O2)
 file(GLOB driver_sources CONFIGURE_DEPENDS src/driver/*.cpp)
 set_property(SOURCE ${driver_sources} APPEND PROPERTY
   COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")

@@ -38,7 +38,7 @@ def check(path: Path, feeds: Feeds, threads: int) -> tuple[int, str | None]:
     names = {name for node in nodes for name in [*node.input, *node.output] if name}
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in sorted(names - values.keys()))
-    values |= plait.compile(model, threads=threads).run(feeds)
+    values |= plait.compile(model, threads=threads, cache=False).run(feeds)
     for node in nodes:
         found = values[node.output[0]]
         operands = [values[name].astype(np.float64) if name else None for name in node.input]

@@ -73,7 +73,7 @@ def measure(example: Example, options: argparse.Namespace) -> tuple[float, dict[
     clock = time.process_time if options.cpu_time else time.perf_counter
     inputs = example.inputs(example.large)
     start = clock()
-    program = plait.compile(example.path, threads=options.threads)
+    program = plait.compile(example.path, threads=options.threads, cache=False)
     compile_seconds = clock() - start
 
     feeds = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}

@@ -55,7 +55,7 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
     result = Result()
     try:
         start = time.perf_counter()
-        program = plait.compile(path, threads=plan.threads)
+        program = plait.compile(path, threads=plan.threads, cache=False)
         result.compile_seconds = time.perf_counter() - start
 
         for case, inputs in {"the timed inputs": workload.inputs, **workload.also_checked}.items():
@@ -124,7 +124,11 @@ def peak_megabytes(is_plait: bool, workload: Workload, path: Path, threads: int)
 
     feeds = workload.inputs(np.random.default_rng(0))
     before = status("VmRSS")
-    run = plait.compile(path, threads=threads).run if is_plait else open_session(path, threads)
+    run = (
+        plait.compile(path, threads=threads, cache=False).run
+        if is_plait
+        else open_session(path, threads)
+    )
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     for _ in range(FEWEST_RUNS_IN_A_TURN):
         workload.perform(run, feeds)

@@ -39,7 +39,10 @@ def table(threads: int) -> list[list[str]]:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "tiny.onnx"
         onnx.save(_parse("(float[4] x) => (float[4] y) { y = Relu(x) }"), path)
-        sides = {"plait": plait.compile(path, threads=threads).run, "ORT": open_session(path, 1)}
+        sides = {
+            "plait": plait.compile(path, threads=threads, cache=False).run,
+            "ORT": open_session(path, 1),
+        }
     feeds = {"x": np.ones(4, np.float32)}
     rows = [
         [f"A call on a tiny model, {name}", f"{1e6 * _call_seconds(run, feeds):.1f} us"]
@@ -48,7 +51,7 @@ def table(threads: int) -> list[list[str]]:
     for layers in LAYERS:
         model = _transformer(layers).SerializeToString()
         start = time.perf_counter()
-        program = plait.compile(model, threads=threads)
+        program = plait.compile(model, threads=threads, cache=False)
         rows.append([f"Compiling {layers} layers", f"{time.perf_counter() - start:.2f} s"])
 
     program(np.zeros((128, _WIDTH), np.float32))

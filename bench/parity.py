@@ -44,7 +44,7 @@ def measure(name: str, threads: int, rounds: int) -> Result:
     result = Result()
     try:
         start = time.perf_counter()
-        program = plait.compile(path, threads=threads)
+        program = plait.compile(path, threads=threads, cache=False)
         if program.compilations == 0:
             program.run(_first_call(task))
         result.compile_seconds = time.perf_counter() - start

@@ -89,7 +89,7 @@ def _pinned(workload: Workload, path: Path, threads: int, feeds: Feeds) -> Run |
     }
     if not dims or workload.steps > 1:
         return None
-    return plait.compile(path, threads=threads, dims=dims).run
+    return plait.compile(path, threads=threads, dims=dims, cache=False).run
 
 
 REFERENCE = "onnxruntime"

@@ -33,7 +33,7 @@ def main() -> int:
         path = model_path(workload.model)
         peer = open_session(path, threads=1)
         start = time.perf_counter()
-        program = plait.compile(path, options.target)
+        program = plait.compile(path, options.target, cache=False)
         seconds = time.perf_counter() - start
         on_host = sum("@nki.jit" not in kernel.source for kernel in program.kernels)
         print(

@@ -12,6 +12,9 @@ nanobind::str to_str(std::string_view text);
 std::string encode(nanobind::handle text);
 /// The array keeps the object alive.
 Array borrow_array(nanobind::handle object);
+nanobind::object to_numpy(const Array& array);
+/// The function must outlive the result.
+ProgressCallback to_callback(nanobind::handle function);
 /// From a plait._options.Options, which must outlive the result.
 Options to_options(nanobind::handle from);
 
@@ -35,5 +38,7 @@ auto without_gil(F&& work) {
 
 /// Adds the kernel language, the builder and lowered functions.
 void bind_graphs(nanobind::module_& module);
+/// Adds the ways to take a program elsewhere.
+void bind_deploy(nanobind::module_& module);
 
 }  // namespace plait::python

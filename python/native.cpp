@@ -177,7 +177,6 @@ nb::tuple describe_operator(const OperatorInfo& op) {
 
 // Options and errors
 
-/// The function must outlive the result.
 ProgressCallback to_callback(nb::handle function) {
   return [function](const Progress& progress) {
     nb::gil_scoped_acquire acquired;
@@ -193,7 +192,8 @@ Options to_options(nb::handle from) {
                   .seed = nb::cast<uint64_t>(from.attr("seed")),
                   .deterministic = nb::cast<bool>(from.attr("deterministic")),
                   .progress = to_callback(from.attr("progress")),
-                  .precision = encode(from.attr("precision"))};
+                  .precision = encode(from.attr("precision")),
+                  .cache = nb::cast<bool>(from.attr("cache"))};
   for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
     options.dims[encode(name)] = nb::cast<int64_t>(size);
   }
@@ -257,6 +257,8 @@ void bind_program(nb::module_& module) {
       .def("kernels", [](const Program& self) { return to_list(self.kernels(), describe_kernel); })
       .def("threads", &Program::threads)
       .def("compilations", &Program::compilations)
+      .def("cache_hits", &Program::cache_hits)
+      .def("target", [](const Program& self) { return to_str(self.target()); })
       .def("run", run, nb::arg(), nb::arg().none())
       .def("profile", profile, nb::arg(), nb::arg().none());
 }
@@ -403,6 +405,7 @@ void bind(nb::module_& module) {
   bind_program(module);
   bind_model(module);
   bind_graphs(module);
+  bind_deploy(module);
   bind_devices(module);
   set_nki_runner({run_nki, describe_nki});
   module.def("version", version);

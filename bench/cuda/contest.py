@@ -67,7 +67,9 @@ class Contest:
         model = exported(module, inputs)
         start = time.perf_counter()
         precision = "tf32" if case.precision == "tf32" else "f32"
-        self.program = plait.compile(model, settings.target, precision=precision, progress=ignore)
+        self.program = plait.compile(
+            model, settings.target, precision=precision, progress=ignore, cache=False
+        )
         self.result.compile_seconds = time.perf_counter() - start
         self.feeds = {info.name: x for info, x in zip(self.program.inputs, inputs, strict=True)}
         self.sides: dict[str, Callable[[], Any]] = {

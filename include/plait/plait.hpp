@@ -47,6 +47,8 @@ struct Options {
   std::string precision = "f32";
   /// Tensors of the model, by name, that are to follow its own outputs.
   std::vector<std::string> extra_outputs;
+  /// Whether `compile` uses the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
+  bool cache = true;
 };
 
 /// A model, read or built but not yet compiled.
@@ -81,9 +83,12 @@ class PLAIT_API Program {
   const std::vector<TensorInfo>& outputs() const;
   /// Those of the variant that ran last, in launch order. None while compiling waits for a call.
   std::vector<KernelInfo> kernels() const;
+  const std::string& target() const;
   int threads() const;
   /// How many times the model has been compiled so far.
   int compilations() const;
+  /// How many of those times the compile cache had the result.
+  int cache_hits() const;
 
   /// The outputs, in the model's order. Each owns its memory. An optional input may be left out.
   std::vector<Value> run(const NamedValues& inputs, const ProgressCallback& progress = {}) const;
@@ -104,7 +109,8 @@ class PLAIT_API Program {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// If the graph's structure depends on the inputs, compiling waits for the first call.
+/// If the graph's structure depends on the inputs, compiling waits for the first call. A program
+/// for a named architecture that this machine lacks can be saved, and fails only when it is run.
 PLAIT_API Program compile(const Model& model, const Options& options = {});
 
 enum class Stage : uint8_t { Graph, Optimized, Fused, Scheduled, Lowered, Source, Assembly };

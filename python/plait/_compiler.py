@@ -90,6 +90,7 @@ def compile(
     deterministic: bool = True,
     precision: str = "f32",
     extra_outputs: Iterable[str] = (),
+    cache: bool = True,
     progress: ProgressCallback | None = None,
 ) -> Program:
     """Compiles a model once, for every value of its named sizes.
@@ -108,11 +109,12 @@ def compile(
         precision: What an f32 model's contractions round their operands to: "f32", "f16", "bf16",
             or on NVIDIA's GPUs "tf32".
         extra_outputs: Tensors of the model, by name, that are to follow its own outputs.
+        cache: Whether to use the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """
     with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
+        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs, cache
     ) as options:
         return Program(_load(model).compile(options), progress)
 

@@ -25,6 +25,7 @@ class Options:
     progress: ProgressCallback
     precision: str
     extra_outputs: list[str]
+    cache: bool
 
 
 def _count(value: object, what: str, bits: int) -> int:
@@ -50,6 +51,7 @@ def compiling(
     progress: ProgressCallback | None,
     precision: str = "f32",
     extra_outputs: Iterable[str] = (),
+    cache: bool = True,
 ) -> Iterator[Options]:
     """The options for one compile, which is watched until the block ends."""
     if not isinstance(dims, Mapping | None):
@@ -76,6 +78,7 @@ def compiling(
             advance,
             precision,
             names,
+            bool(cache),
         )
 
 

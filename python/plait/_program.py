@@ -1,8 +1,11 @@
 """A compiled model."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
+
+import numpy as np
 
 from plait import _native
 from plait._options import ProgressCallback, watching
@@ -30,6 +33,8 @@ class Program:
     on the program's GPU, and then each is a `DeviceArray`.
 
     A call that changes the graph's structure compiles a variant, which later calls reuse.
+
+    It pickles with its code and weights, so another process need not compile it again.
     """
 
     def __init__(self, native: _native.Program, progress: ProgressCallback | None = None) -> None:
@@ -62,6 +67,10 @@ class Program:
         return [KernelInfo(*kernel) for kernel in self._native.kernels()]
 
     @property
+    def target(self) -> str:
+        return self._native.target()
+
+    @property
     def threads(self) -> int:
         return self._native.threads()
 
@@ -69,6 +78,11 @@ class Program:
     def compilations(self) -> int:
         """How many times the model has been compiled so far."""
         return self._native.compilations()
+
+    @property
+    def cache_hits(self) -> int:
+        """How many of `compilations` the compile cache had the result of."""
+        return self._native.cache_hits()
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order."""
@@ -106,5 +120,21 @@ class Program:
         assert result is not None
         return result
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        stored = _native.to_bytes(self._native).data.toreadonly()
+        return _restore, (pickle.PickleBuffer(stored) if int(protocol) >= 5 else bytes(stored),)
+
+    def __copy__(self) -> "Program":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Program":
+        return self
+
     def __repr__(self) -> str:
         return f"<plait.Program from {list_names(self._inputs)} to {list_names(self._outputs)}>"
+
+
+def _restore(stored: bytes | memoryview) -> Program:
+    """Pickles call this by its name, so it keeps that name and this place."""
+    with watching(None) as advance:
+        return Program(_native.from_bytes(np.frombuffer(stored, np.uint8), advance))

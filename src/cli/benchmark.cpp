@@ -112,12 +112,17 @@ Bound bound_of(const Benchmark& benchmark, size_t kernel) {
           seconds > 0 ? std::max(computing, moving) / seconds : 0};
 }
 
+std::string_view how_made(const Program& program) {
+  if (program.compilations() == 0) return "loaded";
+  return program.cache_hits() == program.compilations() ? "taken from the cache" : "compiled";
+}
+
 void print_benchmark(const Benchmark& benchmark, const Request& request) {
   const std::string& target = request.options.target;
   const Program& program = benchmark.program;
   const std::vector<double>& times = benchmark.run_times;
   if (!benchmark.kernel_times.empty()) print_profile(benchmark);
-  fmt::print("{}, compiled in {}\n", count_text(program.kernels().size(), "kernel"),
+  fmt::print("{}, {} in {}\n", count_text(program.kernels().size(), "kernel"), how_made(program),
              seconds_text(benchmark.compile_time));
   fmt::print("median {}, fastest {}, 90th percentile {} ({} on {})\n",
              seconds_text(quantile(times, 0.5)), seconds_text(times.front()),

@@ -56,10 +56,11 @@ void run_command(const Request& request) {
   }
   if (!request.output_file.empty()) write_npz(request.output_file, flattened(by_name));
   print_table(rows);
-  const std::string times = made_variant
-                                ? "compiled and ran in " + seconds_text(compile_time + run_time)
-                                : fmt::format("compiled in {}, ran in {}",
-                                              seconds_text(compile_time), seconds_text(run_time));
+  const std::string_view made = how_made(program);
+  const std::string times =
+      made_variant ? fmt::format("{} and ran in {}", made, seconds_text(compile_time + run_time))
+                   : fmt::format("{} in {}, ran in {}", made, seconds_text(compile_time),
+                                 seconds_text(run_time));
   const std::string& target = request.options.target;
   fmt::print("{}, {} on {}\n", count_text(program.kernels().size(), "kernel"), times,
              target.starts_with("cpu") ? count_text(program.threads(), "thread") : target);

@@ -95,6 +95,8 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
       [&](const std::string& text) { request.options.seed = parse_integer<uint64_t>(text, 0); });
   command->add_flag("--deterministic,!--no-deterministic", request.options.deterministic,
                     "Whether every run must give the same bits (default: it must)");
+  command->add_flag("--cache,!--no-cache", request.options.cache,
+                    "Whether to use the compile cache (default: it is used)");
   return command;
 }
 

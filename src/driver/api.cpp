@@ -16,7 +16,6 @@
 namespace plait {
 namespace {
 
-/// A program for a named GPU is of use for its kernels alone, so it fails only when it is run.
 target::Target runnable_target(const Options& options) {
   target::Target target = driver::target_for(options);
   if (const std::string reason = target::why_cannot_run(target.cpu); !reason.empty())
@@ -71,9 +70,7 @@ std::vector<Array> tensors_of(std::vector<Value> values, const std::vector<Tenso
 std::vector<double> time_kernels(const Program::Impl& program, const driver::Call& call,
                                  const ProgressCallback& progress) {
   std::vector<double> seconds;
-  program.run(call, progress, [&](const driver::Executable& variant, const auto& inputs) {
-    return variant.profile(inputs, seconds);
-  });
+  program.run(call, progress, &seconds);
   return seconds;
 }
 
@@ -133,11 +130,9 @@ const std::vector<TensorInfo>& Program::defaults() const { return impl_->signatu
 const std::vector<TensorInfo>& Program::outputs() const { return impl_->signature().outputs; }
 int Program::threads() const { return impl_->threads(); }
 int Program::compilations() const { return impl_->compilations(); }
-
-std::vector<KernelInfo> Program::kernels() const {
-  const Impl::Variant variant = impl_->latest();
-  return variant ? variant->executable.manifest().kernels : std::vector<KernelInfo>();
-}
+int Program::cache_hits() const { return impl_->cache_hits(); }
+const std::string& Program::target() const { return impl_->target(); }
+std::vector<KernelInfo> Program::kernels() const { return impl_->kernels(); }
 
 std::vector<Value> Program::run(const NamedValues& inputs, const ProgressCallback& progress) const {
   return impl_->run(impl_->parameters().match(inputs), progress);
@@ -158,11 +153,8 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 }
 
 Program compile(const Model& model, const Options& options) {
-  const target::Target target = runnable_target(options);
-  const frontend::Source source = source_of(model, options);
-  if (options.progress) options.progress({"reading"});
-  return Program(std::make_shared<Program::Impl>(source, options, target,
-                                                 driver::import_general(source, options)));
+  return Program(
+      driver::CompiledProgram::compile(driver::KeptModel(source_of(model, options)), options));
 }
 
 std::string explain(const Model& model, Stage stage, const Options& options) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/c_family/source.hpp"
+#include "driver/processor.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
 
@@ -48,6 +49,8 @@ struct Artifact {
   std::optional<DeviceKernels> device;
   /// For Trainium, in place of any objects. Its weights are left for the Executable to fill in.
   std::optional<NkiModule> nki;
+  /// What the objects need.
+  Processor processor;
 };
 
 }  // namespace plait::driver

@@ -66,10 +66,22 @@ void DeviceProgram::build(const ProgressCallback& progress) {
   for (std::future<void>& other : others) other.get();
 }
 
+std::vector<std::pair<int64_t, int64_t>> DeviceProgram::weight_spans() const {
+  if (source_.is_apart) return source_.weight_spans;
+  return {{0, weight_bytes_}};
+}
+
+Array DeviceProgram::download_weights() const {
+  Array blob = fresh_pages(weight_bytes_);
+  auto memory = weights_.begin();
+  for (const auto& [offset, bytes] : weight_spans())
+    download(device_, blob.data() + offset, *memory++, bytes);
+  return blob;
+}
+
 void DeviceProgram::place_weights(const Array& blob) {
-  using Span = std::pair<int64_t, int64_t>;
-  const std::vector<Span> whole{{0, blob.bytes()}};
-  for (const auto& [offset, bytes] : source_.is_apart ? source_.weight_spans : whole) {
+  weight_bytes_ = static_cast<int64_t>(blob.bytes());
+  for (const auto& [offset, bytes] : weight_spans()) {
     void* memory = device_.pool().allocate(bytes);
     if (memory == nullptr) throw_fault();
     weight_owners_.emplace_back(memory, [&device = device_](void* own) { device.release(own); });

@@ -16,6 +16,8 @@ class DeviceProgram {
 
   runtime::Device& device() const { return device_; }
   Location location() const { return location_; }
+  /// The blob that it was given.
+  Array download_weights() const;
 
   /// One call's use of the device. Its functions leave failures in the call's status.
   class Run {
@@ -45,6 +47,8 @@ class DeviceProgram {
 
  private:
   void build(const ProgressCallback& progress);
+  /// The offset and size of each part of the blob that has a buffer to itself.
+  std::vector<std::pair<int64_t, int64_t>> weight_spans() const;
   void place_weights(const Array& blob);
 
   DeviceKernels source_;
@@ -53,6 +57,7 @@ class DeviceProgram {
   std::vector<runtime::Kernel> kernels_;
   std::vector<const char*> options_;
   std::unique_ptr<runtime::DeviceCode> code_;
+  int64_t weight_bytes_ = 0;
   std::vector<std::shared_ptr<void>> weight_owners_;
   std::vector<void*> weights_;
 

@@ -23,6 +23,7 @@ namespace {
 std::shared_ptr<plait_pool> pool_of(int threads) {
   static std::mutex mutex;
   static std::map<int, std::weak_ptr<plait_pool>> pools;
+  const DelayForks delay;
   const std::lock_guard lock(mutex);
   std::shared_ptr<plait_pool> pool = pools[threads].lock();
   if (pool != nullptr) return pool;
@@ -31,6 +32,12 @@ std::shared_ptr<plait_pool> pool_of(int threads) {
   pool = {made, plait_pool_destroy};
   pools[threads] = pool;
   return pool;
+}
+
+std::string why_cannot_run(const Artifact& artifact) {
+  if (artifact.nki) return why_nki_cannot_run();
+  const std::string reason = driver::why_cannot_run(artifact.processor);
+  return reason.empty() && artifact.device ? driver::why_cannot_run(artifact.device->gpu) : reason;
 }
 
 std::string input_names(const Manifest& manifest) {
@@ -116,26 +123,45 @@ struct Run {
 }  // namespace
 
 Executable::Executable(Artifact artifact, int threads, const ProgressCallback& progress)
-    : manifest_(std::move(artifact.manifest)),
-      weights_(std::move(artifact.weights)),
-      code_(artifact.objects),
-      entry_(artifact.nki ? nullptr
-                          : reinterpret_cast<plait_host_function>(code_.address_of(lower::kEntry))),
+    : artifact_(std::move(artifact)),
       threads_(threads),
-      pool_(artifact.device || artifact.nki ? nullptr : pool_of(threads)),
-      nki_(std::move(artifact.nki)) {
-  if (nki_) {
-    nki_->weights = weights_;
-    why_it_cannot_run_ = why_nki_cannot_run();
+      why_it_cannot_run_(why_cannot_run(artifact_)) {
+  if (artifact_.nki) artifact_.nki->weights = std::exchange(artifact_.weights, {});
+  if (artifact_.nki || !why_it_cannot_run_.empty()) return;
+  code_.emplace(artifact_.objects);
+  entry_ = reinterpret_cast<plait_host_function>(code_->address_of(lower::kEntry));
+  if (artifact_.device) {
+    device_ = std::make_unique<DeviceProgram>(*artifact_.device,
+                                              std::exchange(artifact_.weights, {}), progress);
+  } else {
+    pool_ = pool_of(threads);
   }
-  if (!artifact.device) return;
-  const Array blob = std::exchange(weights_, {});
-  why_it_cannot_run_ = why_cannot_run(artifact.device->gpu);
-  if (why_it_cannot_run_.empty())
-    device_ = std::make_unique<DeviceProgram>(std::move(*artifact.device), blob, progress);
+}
+
+Artifact Executable::artifact() const {
+  Artifact whole = artifact_;
+  if (whole.nki) whole.weights = std::exchange(whole.nki->weights, {});
+  if (device_) {
+    require_runnable();
+    whole.weights = device_->download_weights();
+  }
+  return whole;
+}
+
+void Executable::require_runnable() const {
+  if (!why_it_cannot_run_.empty())
+    fail<DeviceError>("{} cannot run here: {}", manifest().target, why_it_cannot_run_);
+  if (device_ && generation_ != fork_generation()) {
+    fail<DeviceError>(
+        "a program for {} cannot be used after a fork, which no GPU's driver survives; start the "
+        "process anew, and pass it the program pickled",
+        manifest().target);
+  }
 }
 
 Executable::~Executable() {
+  // The driver's threads, which releasing anything would wait for, are in the parent.
+  if (generation_ != fork_generation()) std::ignore = device_.release();
   for (plait_arena* arena : arenas_) {
     if (arena != nullptr) plait_arena_destroy(arena);
   }
@@ -161,14 +187,14 @@ void Executable::keep_arena(plait_arena* arena) const {
 
 std::vector<Array> Executable::in_order(const NamedArrays& inputs) const {
   for (const auto& [name, array] : inputs) {
-    if (std::ranges::find(manifest_.inputs, name, &TensorInfo::name) == manifest_.inputs.end()) {
-      fail<InputError>("there is no input named {}; {}", quote(name), input_names(manifest_));
+    if (std::ranges::find(manifest().inputs, name, &TensorInfo::name) == manifest().inputs.end()) {
+      fail<InputError>("there is no input named {}; {}", quote(name), input_names(manifest()));
     }
   }
-  return mapped(manifest_.inputs, [&](const TensorInfo& input) {
+  return mapped(manifest().inputs, [&](const TensorInfo& input) {
     const auto given = inputs.find(input.name);
     if (given == inputs.end())
-      fail<InputError>("input {} is missing; {}", quote(input.name), input_names(manifest_));
+      fail<InputError>("input {} is missing; {}", quote(input.name), input_names(manifest()));
     return given->second;
   });
 }
@@ -181,7 +207,7 @@ bool Executable::are_on_device(const std::vector<Array>& inputs) const {
     if (!device_ || location != device_->location()) {
       fail<InputError>(
           "input {} is on {}, but the program is for {}; move it to the host, or compile for {}",
-          quote(manifest_.inputs[n].name), target_name(location), manifest_.target,
+          quote(manifest().inputs[n].name), target_name(location), manifest().target,
           target_name(location));
     }
     found = true;
@@ -195,28 +221,27 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHooks& hooks,
                                    double* launch_seconds) const {
-  if (!why_it_cannot_run_.empty())
-    fail<DeviceError>("{} cannot run here: {}", manifest_.target, why_it_cannot_run_);
-  if (inputs.size() != manifest_.inputs.size())
-    fail<InputError>("{} inputs were given, but {}", inputs.size(), input_names(manifest_));
+  require_runnable();
+  if (inputs.size() != manifest().inputs.size())
+    fail<InputError>("{} inputs were given, but {}", inputs.size(), input_names(manifest()));
   const bool keeps_outputs = are_on_device(inputs);
-  if (nki_) {
-    auto [outputs, failure] = run_nki(*nki_, inputs);
+  if (artifact_.nki) {
+    auto [outputs, failure] = run_nki(*artifact_.nki, inputs);
     if (!failure) return std::move(outputs);
     report({.status = PLAIT_CHECK_FAILED,
             .check = failure->check,
             .found = failure->found,
             .limit = failure->limit},
-           manifest_, inputs);
+           manifest(), inputs);
   }
   std::vector<plait_argument> arguments = mapped(inputs, [](const Array& array) {
     return plait_argument{array.data(), array.shape().data(),
                           static_cast<int32_t>(array.shape().size()),
                           static_cast<int32_t>(array.dtype())};
   });
-  Run run{manifest_, hooks, std::vector<Array>(manifest_.outputs.size())};
+  Run run{manifest(), hooks, std::vector<Array>(manifest().outputs.size())};
   plait_call call{.inputs = arguments.data(),
-                  .weights = weights_.data(),
+                  .weights = artifact_.weights.data(),
                   .pool = pool_.get(),
                   .allocate_output = Run::allocate,
                   .after_launch = hooks.after_launch ? Run::after_launch : nullptr,
@@ -237,17 +262,17 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
     keep_arena(call.arena);
   }
   if (run.error) std::rethrow_exception(run.error);
-  if (call.status != PLAIT_OK) report(call, manifest_, inputs);
+  if (call.status != PLAIT_OK) report(call, manifest(), inputs);
   return std::move(run.outputs);
 }
 
 std::vector<Array> Executable::profile(const std::vector<Array>& inputs,
                                        std::vector<double>& seconds) const {
-  if (nki_)
+  if (artifact_.nki)
     fail<UnsupportedError>("{} has no times for its kernels; AWS's profiler gives those",
-                           manifest_.target);
+                           manifest().target);
   using Clock = std::chrono::steady_clock;
-  std::vector<double> by_launch(manifest_.kernel_of_launch.size());
+  std::vector<double> by_launch(manifest().kernel_of_launch.size());
   Clock::time_point last = Clock::now();
   const auto lap = [&](int launch, const int64_t*) {
     const Clock::time_point now = Clock::now();
@@ -255,9 +280,9 @@ std::vector<Array> Executable::profile(const std::vector<Array>& inputs,
   };
   std::vector<Array> outputs =
       device_ ? run(inputs, {}, by_launch.data()) : run(inputs, {.after_launch = lap});
-  seconds.assign(manifest_.kernels.size(), 0);
+  seconds.assign(manifest().kernels.size(), 0);
   for (size_t launch = 0; launch < by_launch.size(); ++launch)
-    seconds[manifest_.kernel_of_launch[launch]] += by_launch[launch];
+    seconds[manifest().kernel_of_launch[launch]] += by_launch[launch];
   return outputs;
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 
+#include "base/fork.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "driver/artifact.hpp"
 #include "runtime/abi.h"
@@ -30,13 +31,15 @@ struct FailedCheck : InputError {
 
 class Executable {
  public:
-  /// If the artifact's device is missing, it is `run` that throws.
+  /// If the artifact's processor or device is missing, it is `run` that throws.
   Executable(Artifact artifact, int threads, const ProgressCallback& progress = {});
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
 
-  const Manifest& manifest() const { return manifest_; }
+  const Manifest& manifest() const { return artifact_.manifest; }
+  /// What it was made from.
+  Artifact artifact() const;
   int threads() const { return threads_; }
 
   /// The named arrays in the order of the inputs. Throws if one is missing or not expected.
@@ -52,17 +55,18 @@ class Executable {
                          double* launch_seconds) const;
   /// Whether any is on the device. One that is on another is an InputError.
   bool are_on_device(const std::vector<Array>& inputs) const;
+  void require_runnable() const;
   plait_arena* take_arena() const;
   void keep_arena(plait_arena* arena) const;
 
-  Manifest manifest_;
-  Array weights_;
-  codegen::LoadedCode code_;
-  plait_host_function entry_;
+  /// Without its weights, if those are on a device.
+  Artifact artifact_;
+  std::optional<codegen::LoadedCode> code_;
+  plait_host_function entry_ = nullptr;
   int threads_;
   std::shared_ptr<plait_pool> pool_;
   std::unique_ptr<const DeviceProgram> device_;
-  std::optional<NkiModule> nki_;
+  uint32_t generation_ = fork_generation();
   std::string why_it_cannot_run_;
   /// Those that no run is using.
   mutable std::array<std::atomic<plait_arena*>, 16> arenas_{};

@@ -11,10 +11,12 @@
 #include "fuse/gpu/fuse.hpp"
 #include "fuse/tiles.hpp"
 #include "ir/verify.hpp"
+#include "lower/apart.hpp"
 #include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
 #include "lower/legalize.hpp"
 #include "runtime/abi.h"
+#include "runtime/guard_pages.hpp"
 #include "schedule/cpu/schedule.hpp"
 #include "schedule/gpu/schedule.hpp"
 #include "schedule/tile/schedule.hpp"
@@ -34,13 +36,6 @@ target::Precision precision_named(const std::string& name) {
   if (position < 0)
     fail<InputError>("precision is {}; it must be f32, tf32, f16 or bf16", quote(name));
   return static_cast<target::Precision>(position);
-}
-
-lower::Placement placement_for(const target::Target& target) {
-  if (!target.gpu) return lower::Placement::Host;
-  const char* setting = std::getenv("PLAIT_SEPARATE_BUFFERS");
-  const bool is_set = setting != nullptr && *setting != '\0' && *setting != '0';
-  return is_set ? lower::Placement::Apart : lower::Placement::Device;
 }
 
 }  // namespace
@@ -70,6 +65,13 @@ target::Target target_for(const Options& options) {
   return target;
 }
 
+lower::Placement placement_for(const target::Target& target) {
+  if (!target.gpu) return lower::Placement::Host;
+  const char* setting = std::getenv("PLAIT_SEPARATE_BUFFERS");
+  const bool is_set = setting != nullptr && *setting != '\0' && *setting != '0';
+  return is_set ? lower::Placement::Apart : lower::Placement::Device;
+}
+
 Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
   Forms forms;
   ir::verify(graph);
@@ -86,6 +88,8 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   ir::Function& mixed = forms.lowered.module.functions.front();
   if (target.trainium) {
     lower::leave_memory_to_arrays(mixed.body);
+  } else if (!target.gpu && runtime::wants_guard_pages()) {
+    lower::reserve_apart(mixed);
   } else {
     lower::plan_memory(mixed, forms.lowered.placement);
   }
@@ -108,7 +112,9 @@ Artifact generate(const Forms& forms, const target::Target& target,
     lower::legalize(module, target.cpu);
     artifact.manifest = describe(forms, target);
   }
-  artifact.objects = codegen::emit_objects(module, target.cpu, plait_available_threads(), progress);
+  const target::Cpu cpu = target.gpu ? baseline_of(target.cpu) : target.cpu;
+  artifact.processor = processor_of(cpu);
+  artifact.objects = codegen::emit_objects(module, cpu, plait_available_threads(), progress);
   return artifact;
 }
 

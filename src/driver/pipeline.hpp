@@ -22,6 +22,8 @@ using Reporter = std::function<void(const Progress&)>;
 target::Cpu cpu_for(const Options& options);
 /// Likewise for a GPU too, whose host is this machine.
 target::Target target_for(const Options& options);
+/// Where tensors go, which the environment can change for the sake of tools that check memory.
+lower::Placement placement_for(const target::Target& target);
 
 /// A graph without constants, in each of its later forms.
 struct Forms {

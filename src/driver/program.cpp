@@ -1,13 +1,69 @@
 #include "driver/program.hpp"
 
-#include <sys/stat.h>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "plait/device.hpp"
 
-namespace plait {
-namespace driver {
+namespace plait::driver {
+namespace {
+
+/// A fork waits for the compiler, whose libraries have locks, to reach its next report.
+class Compiling {
+ public:
+  explicit Compiling(const ProgressCallback& listener)
+      : progress([&listener](const Progress& step) {
+          const AllowForks allowed;
+          if (listener) listener(step);
+        }) {
+    progress({"reading"});
+  }
+
+  const ProgressCallback progress;
+
+ private:
+  DelayForks delay_;
+};
+
+struct Listing {
+  explicit Listing(std::mutex& mutex) : lock(mutex) {}
+  DelayForks delay;
+  std::lock_guard<std::mutex> lock;
+};
+
+/// What the graph computes replaces what the file declares, which is often wrong or missing.
+void describe_outputs(const Compiled& general, std::vector<TensorInfo>& declared) {
+  const std::vector<TensorInfo>& computed = general.artifact.manifest.outputs;
+  const std::vector<frontend::Imported::Output>& results = general.binding.results;
+  size_t first = 0;
+  for (size_t n = 0; n < results.size(); first += results[n++].tensors) {
+    TensorInfo& info = declared.at(n);
+    const frontend::Imported::Output& output = results[n];
+    if (output.tensors > 0) info.dtype = computed[first].dtype;
+    if (output.form == Value::Form::Sequence) info.is_sequence = true;
+    if (output.form == Value::Form::Absent) info.is_optional = true;
+    if (output.form != Value::Form::Tensor) continue;
+    info.shape = computed[first].shape;
+    info.has_shape = true;
+  }
+}
+
+Opening compile_opening(const frontend::Source& source, const Options& options,
+                        const target::Target& target, const ProgressCallback& progress) {
+  const std::optional<frontend::Imported> general = import_general(source, options);
+  Opening opening{source.signature(options.dims)};
+  if (!general) return opening;
+  opening.general = {Binding(*general, Parameters(opening.signature), nullptr),
+                     compile_graph(general->graph, target, progress).artifact};
+  describe_outputs(*opening.general, opening.signature.outputs);
+  return opening;
+}
+
+Options reporting_to(const ProgressCallback& progress, Options options) {
+  options.progress = progress;
+  return options;
+}
+
+}  // namespace
 
 std::optional<frontend::Imported> import_general(const frontend::Source& source,
                                                  const Options& options) {
@@ -25,78 +81,67 @@ frontend::Imported import_for_call(const frontend::Source& source, const Options
   return source.import({options.dims, options.seed, &values});
 }
 
-std::optional<FileStamp::State> FileStamp::read() const {
-  struct stat status{};
-  if (stat(path_.c_str(), &status) != 0) return std::nullopt;
-  return State{{status.st_dev, status.st_ino},
-               {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
-}
-
-void FileStamp::require_unchanged() const {
-  // A file that was removed or replaced lives on in the mapping.
-  const std::optional<State> now = read();
-  if (first_ && now && now->identity == first_->identity &&
-      now->size_and_time != first_->size_and_time) {
-    fail<ModelError>(
-        "this call needs the model compiled again, but {} has been written over since it was "
-        "loaded; load it anew",
-        quote(path_));
-  }
-}
-
-}  // namespace driver
-
-Program::Impl::Impl(frontend::Source source, Options options, target::Target target,
-                    const std::optional<frontend::Imported>& general)
-    : source_(std::move(source)),
+CompiledProgram::CompiledProgram(KeptModel model, Options options, target::Target target,
+                                 Opening opening)
+    : Impl(std::move(opening.signature)),
+      model_(std::move(model)),
       options_(std::move(options)),
-      target_(std::move(target)),
-      signature_(source_.signature(options_.dims)),
-      parameters_(signature_),
-      stamp_(source_.anchored().mapped_path()) {
+      target_(std::move(target)) {
+  model_.anchor();
   const ProgressCallback progress = std::exchange(options_.progress, nullptr);
-  if (general) {
-    general_ = compile(*general, nullptr, progress);
-    describe_outputs(*general);
+  if (opening.general)
+    general_ = std::make_shared<const Variant>(std::move(*opening.general), threads(), progress);
+}
+
+std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const Options& options) {
+  target::Target target = target_for(options);
+  const Compiling compiling(options.progress);
+  const frontend::Source& source = model.source();
+  std::optional<Cache> cache = Cache::open(source, options, target);
+  std::optional<Opening> opening = cache ? cache->find_opening() : std::nullopt;
+  const bool is_hit = opening.has_value();
+  if (!is_hit) {
+    opening = compile_opening(source, options, target, compiling.progress);
+    if (cache) cache->store(*opening);
   }
-  source_ = source_.anchored();
+  const auto program =
+      std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
+                                        std::move(target), std::move(*opening));
+  program->cache_ = std::move(cache);
+  program->compilations_ = program->general_ ? 1 : 0;
+  program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
+  return program;
 }
 
-/// What the graph computes replaces what the file declares, which is often wrong or missing.
-void Program::Impl::describe_outputs(const frontend::Imported& imported) {
-  const std::vector<TensorInfo>& computed = general_->executable.manifest().outputs;
-  size_t first = 0;
-  for (size_t n = 0; n < imported.outputs.size(); first += imported.outputs[n++].tensors) {
-    TensorInfo& info = signature_.outputs.at(n);
-    const frontend::Imported::Output& output = imported.outputs[n];
-    if (output.tensors > 0) info.dtype = computed[first].dtype;
-    if (output.form == Value::Form::Sequence) info.is_sequence = true;
-    if (output.form == Value::Form::Absent) info.is_optional = true;
-    if (output.form != Value::Form::Tensor) continue;
-    info.shape = computed[first].shape;
-    info.has_shape = true;
+std::shared_ptr<CompiledProgram> CompiledProgram::restore(KeptModel model, const Options& options,
+                                                          Opening opening,
+                                                          std::vector<Compiled> variants) {
+  const Compiling compiling(options.progress);
+  const auto program =
+      std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
+                                        target_for(options), std::move(opening));
+  for (Compiled& variant : variants) {
+    program->variants_.push_back(std::make_shared<const Variant>(
+        std::move(variant), program->threads(), compiling.progress));
   }
+  return program;
 }
 
-Program::Impl::Variant Program::Impl::compile(const frontend::Imported& imported,
-                                              const driver::Call* call,
-                                              const ProgressCallback& progress) const {
-  Variant variant = std::make_shared<const driver::Variant>(
-      driver::Binding(imported, parameters_, call),
-      driver::compile_graph(imported.graph, target_, progress).artifact, threads(), progress);
-  ++compilations_;
-  return variant;
+std::vector<CompiledProgram::Shared> CompiledProgram::special_variants() const {
+  const Listing listing(listing_);
+  return variants_;
 }
 
-Program::Impl::Variant Program::Impl::latest() const {
-  const std::lock_guard lock(listing_);
-  return variants_.empty() || (general_ && general_is_latest_) ? general_ : variants_.front();
+std::vector<KernelInfo> CompiledProgram::kernels() const {
+  const std::vector<Shared> special = special_variants();
+  const Shared latest = special.empty() || (general_ && general_is_latest_) ? general_ : special[0];
+  return latest ? latest->executable.manifest().kernels : std::vector<KernelInfo>();
 }
 
-Program::Impl::Variant Program::Impl::find(const driver::Call& call,
-                                           const std::vector<Variant>& tried) const {
-  const std::lock_guard lock(listing_);
-  const auto found = std::ranges::find_if(variants_, [&](const Variant& variant) {
+CompiledProgram::Shared CompiledProgram::find(const Call& call,
+                                              const std::vector<Shared>& tried) const {
+  const Listing listing(listing_);
+  const auto found = std::ranges::find_if(variants_, [&](const Shared& variant) {
     return !contains(tried, variant) && variant->binding.serves(call);
   });
   if (found == variants_.end()) return nullptr;
@@ -104,52 +149,95 @@ Program::Impl::Variant Program::Impl::find(const driver::Call& call,
   return variants_.front();
 }
 
-Program::Impl::Variant Program::Impl::add(const driver::Call& call,
-                                          const ProgressCallback& progress) const {
-  if (progress) progress({"reading"});
-  stamp_.require_unchanged();
-  Variant variant =
-      compile(driver::import_for_call(source_, options_, parameters_, call), &call, progress);
-  ensure(variant->binding.serves(call), "a variant does not serve the call that it was made for");
-  const std::lock_guard lock(listing_);
+Compiled CompiledProgram::compile_for(const Call& call, const ProgressCallback& progress) const {
+  const frontend::Imported imported =
+      import_for_call(model_.source(), options_, parameters(), call);
+  Compiled variant{Binding(imported, parameters(), &call),
+                   compile_graph(imported.graph, target_, progress).artifact};
+  ensure(variant.binding.serves(call), "a variant does not serve the call that it was made for");
+  return variant;
+}
+
+CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector<Shared>& tried,
+                                             const ProgressCallback& progress, bool& is_new) const {
+  const Compiling compiling(progress);
+  if (!cache_) cache_ = Cache::open(model_.source(), options_, target_);
+  const auto names = mapped(tried, [](const Shared& variant) { return variant->cache_name; });
+  std::optional<Compiled> compiled = cache_ ? cache_->find(call, names) : std::nullopt;
+  is_new = !compiled;
+  if (is_new) {
+    compiled = compile_for(call, compiling.progress);
+    if (cache_) cache_->store(*compiled);
+  }
+  auto variant =
+      std::make_shared<const Variant>(std::move(*compiled), threads(), compiling.progress);
+  ++compilations_;
+  cache_hits_ += is_new ? 0 : 1;
+  const Listing listing(listing_);
   if (variants_.size() == kMostVariants) variants_.pop_back();
   variants_.insert(variants_.begin(), variant);
   return variant;
 }
 
-std::optional<std::vector<Value>> Program::Impl::attempt(const Variant& variant,
-                                                         const driver::Call& call,
-                                                         const Runner& runner) const {
-  const auto& [binding, executable] = *variant;
+std::optional<std::vector<Value>> CompiledProgram::attempt(const Shared& variant, const Call& call,
+                                                           std::vector<double>* seconds) const {
+  const Binding& binding = variant->binding;
+  const Executable& executable = variant->executable;
   general_is_latest_.store(variant == general_, std::memory_order_relaxed);
   const std::vector<Array> inputs = binding.inputs(call, runs_);
   try {
-    return binding.outputs(runner ? runner(executable, inputs) : executable.run(inputs));
-  } catch (const driver::FailedCheck& failure) {
+    return binding.outputs(seconds != nullptr ? executable.profile(inputs, *seconds)
+                                              : executable.run(inputs));
+  } catch (const FailedCheck& failure) {
     if (!binding.is_guard(failure.check)) throw;
     return std::nullopt;
   }
 }
 
-std::vector<Value> Program::Impl::run(const driver::Call& call, const ProgressCallback& progress,
-                                      const Runner& runner) const {
+std::vector<Value> CompiledProgram::run(const Call& call, const ProgressCallback& progress,
+                                        std::vector<double>* seconds) const {
   if (general_ && general_->binding.serves(call)) {
-    if (auto outputs = attempt(general_, call, runner)) return std::move(*outputs);
+    if (auto outputs = attempt(general_, call, seconds)) return std::move(*outputs);
   }
-  parameters_.validate(call);
-  for (std::vector<Variant> tried;;) {
-    Variant variant = find(call, tried);
+  parameters().validate(call);
+  for (std::vector<Shared> tried;;) {
+    Shared variant = find(call, tried);
     bool is_new = false;
     if (!variant) {
-      const std::lock_guard lock(compiling_);
+      const std::lock_guard turn(compiling_);
       variant = find(call, tried);
-      is_new = !variant;
-      if (is_new) variant = add(call, progress);
+      if (!variant) variant = add(call, tried, progress, is_new);
     }
-    if (auto outputs = attempt(variant, call, runner)) return std::move(*outputs);
+    if (auto outputs = attempt(variant, call, seconds)) return std::move(*outputs);
     ensure(!is_new, "a variant's guard fails for the call that it was made for");
     tried.push_back(variant);
   }
 }
 
-}  // namespace plait
+std::vector<Compiled> CompiledProgram::variants_for(const std::vector<Call>& calls,
+                                                    const ProgressCallback& progress) const {
+  const Compiling compiling(progress);
+  std::vector<Compiled> all;
+  if (general_) all.push_back(general_->compiled());
+  for (const Shared& variant : special_variants()) all.push_back(variant->compiled());
+  for (const Call& call : calls) {
+    parameters().validate(call);
+    // Only a run tells whether guards hold, and this machine may be unable to make one.
+    const auto surely_serves = [&](const Compiled& variant) {
+      return variant.binding.guards.empty() && variant.binding.serves(call);
+    };
+    if (std::ranges::none_of(all, surely_serves))
+      all.push_back(compile_for(call, compiling.progress));
+  }
+  try {
+    if (all.empty()) model_.source().import({options_.dims, options_.seed});
+  } catch (const frontend::NeedsCall& need) {
+    fail<InputError>(
+        "{}. Ahead of time, give a call to compile for: `plait compile --input NAME=FILE.npy`, or "
+        "`program.save(path, calls=[inputs])`",
+        need.what());
+  }
+  return all;
+}
+
+}  // namespace plait::driver

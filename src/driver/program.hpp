@@ -5,10 +5,43 @@
 
 #include <mutex>
 
+#include "base/fork.hpp"
+#include "driver/kept_model.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/store/cache.hpp"
 #include "driver/variant.hpp"
 
 namespace plait {
+
+/// Compiled in this process, or loaded from a library.
+struct Program::Impl {
+  /// The first thing in a program's bytes.
+  enum class Kind : uint8_t { Compiled = 1, Library = 2 };
+
+  explicit Impl(frontend::Signature signature)
+      : signature_(std::move(signature)), parameters_(signature_) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  virtual ~Impl() = default;
+
+  const frontend::Signature& signature() const { return signature_; }
+  const driver::Parameters& parameters() const { return parameters_; }
+
+  virtual const std::string& target() const = 0;
+  virtual int threads() const = 0;
+  virtual int compilations() const { return 0; }
+  virtual int cache_hits() const { return 0; }
+  virtual std::vector<KernelInfo> kernels() const = 0;
+  /// With `seconds`, it also gives the time that each kernel took.
+  virtual std::vector<Value> run(const driver::Call& call, const ProgressCallback& progress = {},
+                                 std::vector<double>* seconds = nullptr) const = 0;
+  virtual void write(driver::Writer& writer) const = 0;
+
+ private:
+  frontend::Signature signature_;
+  driver::Parameters parameters_;
+};
+
 namespace driver {
 
 /// Nothing if the graph's structure depends on the call.
@@ -18,74 +51,65 @@ std::optional<frontend::Imported> import_general(const frontend::Source& source,
 frontend::Imported import_for_call(const frontend::Source& source, const Options& options,
                                    const Parameters& parameters, const Call& call);
 
-/// Tells whether a mapped file has been written over since, which would change the mapping too.
-class FileStamp {
+class CompiledProgram final : public Program::Impl {
  public:
-  explicit FileStamp(std::string path) : path_(std::move(path)), first_(read()) {}
-  void require_unchanged() const;
+  static std::shared_ptr<CompiledProgram> compile(KeptModel model, const Options& options);
+  /// What `write` wrote after the kind.
+  static std::shared_ptr<const Program::Impl> read(Reader& reader,
+                                                   const ProgressCallback& progress);
+
+  /// For those two.
+  CompiledProgram(KeptModel model, Options options, target::Target target, Opening opening);
+
+  const std::string& target() const override { return target_.name(); }
+  int threads() const override { return target_.cpu.threads; }
+  int compilations() const override { return compilations_; }
+  int cache_hits() const override { return cache_hits_; }
+  std::vector<KernelInfo> kernels() const override;
+  std::vector<Value> run(const Call& call, const ProgressCallback& progress,
+                         std::vector<double>* seconds) const override;
+  void write(Writer& writer) const override;
+
+  /// All that it has, in the order in which to try them, and any more that these calls need.
+  /// If that is none, an InputError says what the graph's structure depends on.
+  std::vector<Compiled> variants_for(const std::vector<Call>& calls,
+                                     const ProgressCallback& progress) const;
 
  private:
-  struct State {
-    std::pair<uint64_t, uint64_t> identity;
-    std::array<int64_t, 3> size_and_time;
-  };
-  std::optional<State> read() const;
-
-  std::string path_;
-  std::optional<State> first_;
-};
-
-}  // namespace driver
-
-struct Program::Impl {
- public:
-  using Variant = std::shared_ptr<const driver::Variant>;
-  /// Runs a variant on the inputs of its graph.
-  using Runner =
-      std::function<std::vector<Array>(const driver::Executable&, const std::vector<Array>&)>;
-
-  Impl(frontend::Source source, Options options, target::Target target,
-       const std::optional<frontend::Imported>& general);
-
-  const frontend::Signature& signature() const { return signature_; }
-  const driver::Parameters& parameters() const { return parameters_; }
-  int threads() const { return target_.cpu.threads; }
-  int compilations() const { return compilations_; }
-  /// The variant that ran last, or else the general one, or else none.
-  Variant latest() const;
-
-  std::vector<Value> run(const driver::Call& call, const ProgressCallback& progress = {},
-                         const Runner& runner = {}) const;
-
- private:
+  using Shared = std::shared_ptr<const Variant>;
   /// Each has its own weights, so they are few.
   static constexpr size_t kMostVariants = 8;
 
-  Variant compile(const frontend::Imported& imported, const driver::Call* call,
-                  const ProgressCallback& progress) const;
-  void describe_outputs(const frontend::Imported& imported);
-  /// One that serves the call and is not among those `tried`.
-  Variant find(const driver::Call& call, const std::vector<Variant>& tried) const;
-  Variant add(const driver::Call& call, const ProgressCallback& progress) const;
-  /// Nothing if a guard fails.
-  std::optional<std::vector<Value>> attempt(const Variant& variant, const driver::Call& call,
-                                            const Runner& runner) const;
+  static std::shared_ptr<CompiledProgram> restore(KeptModel model, const Options& options,
+                                                  Opening opening, std::vector<Compiled> variants);
 
-  frontend::Source source_;
+  std::vector<Shared> special_variants() const;
+  /// One that serves the call and is not among those `tried`.
+  Shared find(const Call& call, const std::vector<Shared>& tried) const;
+  /// Likewise from the cache; or else it is compiled, and `is_new`.
+  Shared add(const Call& call, const std::vector<Shared>& tried, const ProgressCallback& progress,
+             bool& is_new) const;
+  Compiled compile_for(const Call& call, const ProgressCallback& progress) const;
+  /// Nothing if a guard fails.
+  std::optional<std::vector<Value>> attempt(const Shared& variant, const Call& call,
+                                            std::vector<double>* seconds) const;
+
+  KeptModel model_;
   Options options_;
   target::Target target_;
-  frontend::Signature signature_;
-  driver::Parameters parameters_;
-  driver::FileStamp stamp_;
-  Variant general_;
+  Shared general_;
 
   mutable std::atomic<int> compilations_ = 0;
+  mutable std::atomic<int> cache_hits_ = 0;
   mutable std::atomic<int64_t> runs_ = 0;
   mutable std::atomic<bool> general_is_latest_ = true;
   /// Held while compiling, so that threads with like calls compile once.
-  mutable std::mutex compiling_;
+  mutable Turn compiling_;
+  /// A restored program opens it when it first needs a variant. Under `compiling_`.
+  mutable std::optional<Cache> cache_;
   mutable std::mutex listing_;
-  mutable std::vector<Variant> variants_;  ///< Most recently used first. Under `listing_`.
+  mutable std::vector<Shared> variants_;  ///< Most recently used first. Under `listing_`.
 };
 
+}  // namespace driver
 }  // namespace plait

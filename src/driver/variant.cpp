@@ -41,13 +41,13 @@ std::vector<Array> unpacked(const Array& elements, const Array& shapes) {
 }  // namespace
 
 Binding::Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call)
-    : layouts_(parameters.all().size()), guards_(imported.guards), outputs_(imported.outputs) {
+    : layouts(parameters.all().size()), guards(imported.guards), results(imported.outputs) {
   bind_inputs(imported, parameters);
   for (const auto& [name, array] : imported.assumed_values)
-    assumed_values_.emplace_back(parameters.position_of(name), copy_of(array));
+    assumed_values.emplace_back(parameters.position_of(name), copy_of(array));
   if (call == nullptr) return;
   // The graph has no input for a value that it assumes, or for a sequence that is empty.
-  layouts_ = mapped(*call, [](const Argument& argument) {
+  layouts = mapped(*call, [](const Argument& argument) {
     return Layout{argument.form, mapped(argument.arrays, [](const Array& array) {
                     return std::pair(array.dtype(), array.shape().size());
                   })};
@@ -59,18 +59,18 @@ void Binding::bind_inputs(const frontend::Imported& imported, const Parameters& 
   for (size_t n = 0; n < imported.inputs.size(); ++n) {
     const auto& [name, element] = imported.inputs[n];
     if (name.empty()) {
-      inputs_.emplace_back();
+      sources.emplace_back();
       continue;
     }
     const ir::Tensor tensor = imported.graph.inputs[n];
     Place place{parameters.position_of(name), element};
-    inputs_.emplace_back(place);
-    layouts_[place.parameter] = {Form::Tensor, {{tensor.dtype(), tensor.shape().size()}}};
+    sources.emplace_back(place);
+    layouts[place.parameter] = {Form::Tensor, {{tensor.dtype(), tensor.shape().size()}}};
     for (ir::Expr size : tensor.shape()) {
       if (size.is_literal()) {
-        fixed_sizes_.emplace_back(place, size.bits());
+        fixed_sizes.emplace_back(place, size.bits());
       } else if (const auto [first, is_new] = first_places.emplace(size, place); !is_new) {
-        equal_sizes_.emplace_back(place, first->second);
+        equal_sizes.emplace_back(place, first->second);
       }
       ++place.axis;
     }
@@ -92,16 +92,16 @@ bool Binding::serves(const Call& call) const {
   const auto is_as_assumed = [&](const auto& entry) {
     return same_elements(to_host(call[entry.first].arrays.front()), entry.second);
   };
-  return std::ranges::equal(call, layouts_, has_layout) &&
-         std::ranges::all_of(fixed_sizes_, is_fixed) &&
-         std::ranges::all_of(equal_sizes_, are_equal) &&
-         std::ranges::all_of(assumed_values_, is_as_assumed);
+  return std::ranges::equal(call, layouts, has_layout) &&
+         std::ranges::all_of(fixed_sizes, is_fixed) &&
+         std::ranges::all_of(equal_sizes, are_equal) &&
+         std::ranges::all_of(assumed_values, is_as_assumed);
 }
 
-bool Binding::is_guard(int check) const { return contains(guards_, check); }
+bool Binding::is_guard(int check) const { return contains(guards, check); }
 
 std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs) const {
-  return mapped(inputs_, [&](const std::optional<Place>& place) {
+  return mapped(sources, [&](const std::optional<Place>& place) {
     if (place) return call[place->parameter].arrays[place->element];
     Array count(DType::I64, {});
     count.elements<int64_t>()[0] = runs++;
@@ -111,7 +111,7 @@ std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs)
 
 std::vector<Value> Binding::outputs(std::vector<Array> arrays) const {
   auto next = std::make_move_iterator(arrays.begin());
-  return mapped(outputs_, [&](const frontend::Imported::Output& output) {
+  return mapped(results, [&](const frontend::Imported::Output& output) {
     Value value{output.form, {next, next + output.tensors}};
     next += output.tensors;
     if (output.is_packed) value.arrays = unpacked(value.arrays.at(0), to_host(value.arrays.at(1)));

@@ -9,8 +9,8 @@
 namespace plait::driver {
 
 /// How a call's values reach the inputs of an imported graph, and how its outputs become values.
-class Binding {
- public:
+struct Binding {
+  Binding() = default;
   /// `call` is the one that the graph was imported for, if any.
   Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call);
 
@@ -21,7 +21,6 @@ class Binding {
   std::vector<Array> inputs(const Call& call, std::atomic<int64_t>& runs) const;
   std::vector<Value> outputs(std::vector<Array> arrays) const;
 
- private:
   struct Place {
     int parameter;
     int element;
@@ -33,23 +32,38 @@ class Binding {
     std::vector<std::pair<DType, size_t>> arrays;
   };
 
-  void bind_inputs(const frontend::Imported& imported, const Parameters& parameters);
+  std::vector<Layout> layouts;  ///< By parameter.
+  std::vector<std::pair<Place, int64_t>> fixed_sizes;
+  std::vector<std::pair<Place, Place>> equal_sizes;
+  std::vector<std::pair<int, Array>> assumed_values;
+  std::vector<int> guards;
+  /// Of each of the graph's inputs. None for the count of runs.
+  std::vector<std::optional<Place>> sources;
+  std::vector<frontend::Imported::Output> results;
 
-  std::vector<Layout> layouts_;  ///< By parameter.
-  std::vector<std::pair<Place, int64_t>> fixed_sizes_;
-  std::vector<std::pair<Place, Place>> equal_sizes_;
-  std::vector<std::pair<int, Array>> assumed_values_;
-  std::vector<int> guards_;
-  std::vector<std::optional<Place>> inputs_;  ///< None for the count of runs.
-  std::vector<frontend::Imported::Output> outputs_;
+ private:
+  void bind_inputs(const frontend::Imported& imported, const Parameters& parameters);
 };
 
+/// A variant as it is stored.
+struct Compiled {
+  Binding binding;
+  Artifact artifact;
+  std::string cache_name;  ///< Empty unless the cache has it in a file of its own.
+};
+
+/// And as it runs.
 struct Variant {
-  Variant(Binding binding, Artifact artifact, int threads, const ProgressCallback& progress)
-      : binding(std::move(binding)), executable(std::move(artifact), threads, progress) {}
+  Variant(Compiled compiled, int threads, const ProgressCallback& progress)
+      : binding(std::move(compiled.binding)),
+        executable(std::move(compiled.artifact), threads, progress),
+        cache_name(std::move(compiled.cache_name)) {}
+
+  Compiled compiled() const { return {binding, executable.artifact(), cache_name}; }
 
   Binding binding;
   Executable executable;
+  std::string cache_name;
 };
 
 }  // namespace plait::driver

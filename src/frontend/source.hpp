@@ -34,6 +34,12 @@ class Source {
   /// A graph in a context of its own. What is wrong only with `options.call` is an InputError.
   Imported import(const ImportOptions& options) const;
 
+  /// One of these two is null.
+  const onnx::Source* as_onnx() const { return std::get_if<onnx::Source>(&form_); }
+  const text::Document* as_document() const {
+    return as_onnx() != nullptr ? nullptr : std::get<1>(form_).get();
+  }
+
   /// Empty if it did not come from a file.
   std::string path() const;
   /// The file that later imports read again; empty if there is none.

@@ -12,6 +12,8 @@
 #include <cstdlib>
 #include <new>
 
+#include "runtime/guard_pages.hpp"
+
 namespace plait::runtime {
 namespace {
 
@@ -79,11 +81,17 @@ bool grow(plait_arena& arena, int64_t bytes) {
   return add_chunk(arena, wanted + wanted / 4) || add_chunk(arena, bytes);
 }
 
+void* reserve_between_guards(plait_arena& arena, int64_t bytes) {
+  if (!add_chunk(arena, size_with_guards(bytes))) return nullptr;
+  return place_between_guards(arena.newest, bytes);
+}
+
 }  // namespace
 
 void* reserve(plait_arena& arena, int64_t bytes) {
   if (bytes < 0 || bytes > kMostBytes) return nullptr;
   bytes = round_up(bytes, kAlignment);
+  if (wants_guard_pages()) return reserve_between_guards(arena, bytes);
   const bool fits = arena.newest != nullptr && arena.newest->used + bytes <= arena.newest->size;
   if (!fits && !grow(arena, bytes)) return nullptr;
   void* memory = reinterpret_cast<char*>(arena.newest) + arena.newest->used;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 
@@ -15,6 +16,9 @@
 
 namespace plait::testing {
 namespace {
+
+/// No test may use the user's compile cache, or be served by what an earlier one compiled.
+[[gnu::constructor]] void turn_the_cache_off() { setenv("PLAIT_CACHE_SIZE", "0", 1); }
 
 /// Its last byte is the last of a page, and the page after cannot be touched.
 Array fenced_array(DType dtype, const std::vector<int64_t>& shape) {

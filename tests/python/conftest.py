@@ -15,6 +15,16 @@ PACKAGE = Path(plait.__file__).parent
 
 # ONNX Runtime reports its use to its makers, unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# No test is served by what an earlier one compiled, unless it asks for the `cache` fixture.
+os.environ["PLAIT_CACHE_SIZE"] = "0"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """Turns the compile cache on, in a folder of the test's own, and returns that."""
+    monkeypatch.delenv("PLAIT_CACHE_SIZE")
+    monkeypatch.setenv("PLAIT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@
 #include <future>
 #include <span>
 
+#include "base/fork.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/builder.hpp"
 #include "codegen/llvm/functions.hpp"
@@ -55,6 +56,7 @@ std::vector<std::string> emit_objects(const ir::Module& module, const target::Cp
   std::atomic<int> next = 0;
   std::atomic<int> done = 0;
   const auto work = [&](bool reports) {
+    const DelayForks delay;  // LLVM has locks, and the caller lifts its own delay as it reports.
     try {
       const Machine quick(cpu, Machine::Effort::None);
       const Machine thorough(cpu, Machine::Effort::Full);

@@ -1,0 +1,102 @@
+#include "driver/store/cache.hpp"
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "driver/pipeline.hpp"
+#include "driver/store/fields.hpp"
+#include "driver/store/identity.hpp"
+#include "runtime/guard_pages.hpp"
+
+namespace plait::driver {
+namespace {
+
+/// Of one model. A call that needs a variant looks at them all.
+constexpr size_t kMostVariants = 32;
+
+std::optional<Digest> content_if_readable(const frontend::Source& source) {
+  try {
+    return content_of(source);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::string key_of(const Digest& content, const Options& options, const target::Target& target) {
+  // A new option must be named here. Those that are not used are in the target, or change no code.
+  [[maybe_unused]] const auto& [name, threads, dims, exact, seed, deterministic, progress,
+                                precision, extra_outputs, cache] = options;
+  return hex(Writer()(build_identity(), host_description(), content, target, placement_for(target),
+                      runtime::wants_guard_pages(), dims, seed, extra_outputs)
+                 .digest());
+}
+
+}  // namespace
+
+std::optional<Cache> Cache::open(const frontend::Source& source, const Options& options,
+                                 const target::Target& target) {
+  if (!options.cache || build_identity().empty()) return std::nullopt;
+  std::optional<CacheFolder> folder = CacheFolder::from_environment();
+  const std::optional<Digest> content = folder ? content_if_readable(source) : std::nullopt;
+  if (!content) return std::nullopt;
+  return Cache(std::move(*folder), source.anchored(), *content, key_of(*content, options, target));
+}
+
+bool Cache::read(const std::string& name, const std::function<bool(Reader&)>& take) const {
+  const std::optional<Array> bytes = folder_.read(name);
+  if (!bytes) return false;
+  try {
+    Reader reader(*bytes);
+    // A file under another's name is sound in itself.
+    if (reader.read<std::string>() != name.substr(0, key_.size() + 1) || !take(reader))
+      return false;
+  } catch (const ModelError&) {
+    folder_.remove(name);
+    return false;
+  }
+  folder_.mark_used(name);
+  return true;
+}
+
+void Cache::write(const std::string& name, const Writer& writer) const {
+  if (content_if_readable(source_) == content_) folder_.write(name, writer.pieces());
+}
+
+std::optional<Opening> Cache::find_opening() const {
+  Opening opening;
+  const auto take = [&](Reader& reader) {
+    reader(opening.signature, opening.general);
+    return true;
+  };
+  if (!read(key_, take)) return std::nullopt;
+  return opening;
+}
+
+std::optional<Compiled> Cache::find(const Call& call, const std::vector<std::string>& tried) const {
+  for (const std::string& name : folder_.names_starting(key_ + "-")) {
+    Compiled variant{.cache_name = name};
+    const auto take = [&](Reader& reader) {
+      reader(variant.binding);
+      if (!variant.binding.serves(call)) return false;
+      reader(variant.artifact);
+      return true;
+    };
+    if (!contains(tried, name) && read(name, take)) return variant;
+  }
+  return std::nullopt;
+}
+
+void Cache::store(const Opening& opening) const {
+  write(key_, Writer()(key_, opening.signature, opening.general));
+}
+
+void Cache::store(Compiled& variant) const {
+  const std::string prefix = key_ + "-";
+  Writer writer;
+  writer(prefix, variant.binding, variant.artifact);
+  variant.cache_name = prefix + hex(writer.digest());
+  write(variant.cache_name, writer);
+  const std::vector<std::string> names = folder_.names_starting(prefix);
+  for (size_t n = kMostVariants; n < names.size(); ++n) folder_.remove(names[n]);
+}
+
+}  // namespace plait::driver

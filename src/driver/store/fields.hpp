@@ -1,0 +1,55 @@
+// The structs that are stored, or are part of the cache's key. Each lists all its fields, so one
+// that gains a field does not compile until it is named here.
+//
+// Only the build of plait that wrote these reads them, so they are free to change.
+#pragma once
+
+#include "driver/store/archive.hpp"
+#include "driver/variant.hpp"
+#include "target/target.hpp"
+
+namespace plait::driver {
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PLAIT_FIELDS(Type, ...)                \
+  inline auto fields_of(Stored, Type& value) { \
+    auto& [__VA_ARGS__] = value;               \
+    return std::tie(__VA_ARGS__);              \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+PLAIT_FIELDS(target::Policy, deterministic, exact, precision)
+PLAIT_FIELDS(target::Cpu, name, description, triple, processor, features, vector_bytes, registers,
+             spare_registers, fma_latency, fma_ports, has_fma, dot, masked_bytes, l1_bytes,
+             l2_bytes, l3_bytes, threads, policy)
+PLAIT_FIELDS(target::Digit, of, divisor, count, step)
+PLAIT_FIELDS(target::Fragment, slots, row, column)
+PLAIT_FIELDS(target::MatrixInstruction, name, operands, m, n, k, a, b, c)
+PLAIT_FIELDS(target::Gpu, name, description, dialect, architecture, subgroup, shared_bytes, units,
+             has_f64, has_wide_atomics, has_async_copies, has_matrix_loads, matrices, policy)
+PLAIT_FIELDS(target::Trainium, name, description, sbuf_bytes, has_constant_bias, transposes_exactly,
+             partitions, bank_width, quadrant)
+PLAIT_FIELDS(target::Target, cpu, gpu, trainium)
+
+PLAIT_FIELDS(TensorInfo, name, dtype, shape, has_shape, is_sequence, is_optional)
+PLAIT_FIELDS(frontend::Signature, inputs, defaults, outputs)
+PLAIT_FIELDS(frontend::Imported::Output, name, form, tensors, is_packed)
+PLAIT_FIELDS(Binding::Place, parameter, element, axis)
+PLAIT_FIELDS(Binding::Layout, form, arrays)
+PLAIT_FIELDS(Binding, layouts, fixed_sizes, equal_sizes, assumed_values, guards, sources, results)
+
+PLAIT_FIELDS(KernelInfo, name, source, origins)
+PLAIT_FIELDS(CheckInfo, message, about, input)
+PLAIT_FIELDS(Manifest, target, inputs, outputs, kernels, kernel_of_launch, checks)
+PLAIT_FIELDS(Processor, machine, extensions)
+PLAIT_FIELDS(codegen::KernelSource, name, text, pointers, scalars, threads, dynamic_shared_bytes,
+             checks, starts_early)
+PLAIT_FIELDS(codegen::Sources, prelude, kernels)
+PLAIT_FIELDS(DeviceKernels, gpu, sources, options, source_of_launch, is_apart, weight_spans)
+PLAIT_FIELDS(NkiModule, generation, text, weights)
+PLAIT_FIELDS(Artifact, manifest, objects, weights, device, nki, processor)
+PLAIT_FIELDS(Compiled, binding, artifact, cache_name)
+
+#undef PLAIT_FIELDS
+
+}  // namespace plait::driver

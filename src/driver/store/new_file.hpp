@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace plait::driver {
+
+/// A file that takes its path on `commit()`, whole, or else leaves no trace. Where the file system
+/// allows, it has no name until then, so that even a killed process leaves nothing behind.
+/// Each failure is an InputError that names the path and the reason.
+class NewFile {
+ public:
+  /// Ends the names that it has in passing.
+  static constexpr std::string_view kPartial = ".partial";
+
+  explicit NewFile(std::filesystem::path path, int mode = 0666);
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+  ~NewFile();
+
+  void write(int64_t offset, std::string_view bytes);
+  /// Waits for the disk, which may only now turn out to be full.
+  void sync();
+  void commit();
+
+ private:
+  void require(bool succeeded) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  bool has_name_ = false;
+  int descriptor_ = -1;
+};
+
+}  // namespace plait::driver
