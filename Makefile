@@ -3,6 +3,7 @@
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
 .PHONY: clients wheel test-wheel
+.PHONY: test-torch test-torch-cuda bench-torch
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -69,6 +70,15 @@ wheel: .venv/installed-wheel
 
 test-wheel: wheel
 	$(VENV)/python tools/check_wheel.py dist/*.whl
+
+test-torch: build .venv/installed-bench
+	$(VENV)/python -m pytest -q tests/pytorch $(ARGS)
+
+test-torch-cuda: build .venv/installed-bench
+	$(VENV)/python -m pytest -q tests/pytorch/on_cuda.py $(ARGS)
+
+bench-torch: build .venv/installed-bench
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.inductor $(ARGS)
 
 trainium: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.trainium $(ARGS)

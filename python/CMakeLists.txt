@@ -13,7 +13,7 @@ set_target_properties(plait_python PROPERTIES
 file(MAKE_DIRECTORY ${package}/bin)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/plait ${package}/bin/plait SYMBOLIC)
 file(GLOB package_files CONFIGURE_DEPENDS
-  plait/*.py plait/*.pyi plait/py.typed plait/nki_simulator plait/ort)
+  plait/*.py plait/*.pyi plait/py.typed plait/nki_simulator plait/ort plait/torch)
 foreach(file IN LISTS package_files)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)

@@ -1,0 +1,118 @@
+"""The operators that are traced as simpler ones: all that PyTorch can, and that plait lacks."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch.nn import functional
+
+from plait.torch._aten import LOWERINGS
+
+aten = torch.ops.aten
+
+# Core operators, and a few others, that PyTorch's table for core ATen leaves whole.
+_FURTHER = """
+    _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize diagonal_scatter elu
+    grid_sampler_2d hardtanh leaky_relu narrow_copy permute_copy
+    upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
+"""
+# Decomposed, it would draw other numbers than it does in eager mode.
+_LEFT_WHOLE = (aten.bernoulli,)
+
+
+@cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    table = {
+        **core_aten_decompositions(),
+        **get_decompositions([getattr(aten, name) for name in _FURTHER.split()]),
+        aten.native_dropout.default: _dropout,
+        aten._native_multi_head_attention.default: _multi_head_attention,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    }
+    return {
+        operator: decomposition
+        for operator, decomposition in table.items()
+        if str(operator) not in LOWERINGS and operator.overloadpacket not in _LEFT_WHOLE
+    }
+
+
+def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:
+    if train is not False and probability != 0:
+        return NotImplemented
+    return x.clone(), torch.ones_like(x, dtype=torch.bool)
+
+
+def _multi_head_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    width: int,
+    heads: int,
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    out_weight: torch.Tensor,
+    out_bias: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    need_weights: bool = True,
+    average_weights: bool = True,
+    mask_type: int | None = None,
+) -> Any:
+    """The fast path of `nn.MultiheadAttention`. Its mask hides keys wherever it is not 0."""
+    q, k, v = (
+        functional.linear(x, w, b).unflatten(-1, (heads, -1)).transpose(1, 2)
+        for x, w, b in zip((query, key, value), weight.chunk(3), bias.chunk(3), strict=True)
+    )
+    scores = q @ k.transpose(-1, -2) * (width // heads) ** -0.5
+    if mask is not None:
+        is_padding = mask_type == 1 and mask.dim() == 2
+        scores = scores.masked_fill((mask[:, None, None] if is_padding else mask) != 0, -torch.inf)
+    weights = scores.softmax(-1)
+    result = functional.linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return result, result.new_empty(0)
+    return result, weights.mean(1) if average_weights else weights
+
+
+def _encoder_layer(
+    x: torch.Tensor,
+    width: int,
+    heads: int,
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    out_weight: torch.Tensor,
+    out_bias: torch.Tensor,
+    use_gelu: bool,
+    norm_first: bool,
+    epsilon: float,
+    scale1: torch.Tensor,
+    shift1: torch.Tensor,
+    scale2: torch.Tensor,
+    shift2: torch.Tensor,
+    up_weight: torch.Tensor,
+    up_bias: torch.Tensor,
+    down_weight: torch.Tensor,
+    down_bias: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    mask_type: int | None = None,
+) -> torch.Tensor:
+    """The fast path of `nn.TransformerEncoderLayer`."""
+
+    def attend(y: torch.Tensor) -> torch.Tensor:
+        projections = (weight, bias, out_weight, out_bias)
+        return _multi_head_attention(
+            y, y, y, width, heads, *projections, mask, need_weights=False, mask_type=mask_type
+        )[0]
+
+    def feed_forward(y: torch.Tensor) -> torch.Tensor:
+        activation = functional.gelu if use_gelu else functional.relu
+        hidden = activation(functional.linear(y, up_weight, up_bias))
+        return functional.linear(hidden, down_weight, down_bias)
+
+    for block, scale, shift in ((attend, scale1, shift1), (feed_forward, scale2, shift2)):
+        if norm_first:
+            x = x + block(functional.layer_norm(x, (width,), scale, shift, epsilon))
+        else:
+            x = functional.layer_norm(x + block(x), (width,), scale, shift, epsilon)
+    return x

@@ -1,0 +1,112 @@
+"""How a tensor lies in memory.
+
+plait's programs take and give row-major blocks. A tensor is passed as the block that it occupies,
+and the program itself finds the elements in that, so neither side copies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from plait import build as pb
+from plait.torch._traced import formula_of, typical
+
+
+def memory_order(example: torch.Tensor) -> list[int]:
+    """The axes, from the outermost. Those of size 1 stay where they are."""
+    numbers = typical([*example.shape, *example.stride()])
+    sizes, strides = numbers[: example.dim()], numbers[example.dim() :]
+    moved = iter(sorted((a for a, n in enumerate(sizes) if n != 1), key=lambda a: -strides[a]))
+    return [axis if size == 1 else next(moved) for axis, size in enumerate(sizes)]
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def is_dense(example: torch.Tensor, ignoring: Sequence[int] = ()) -> bool:
+    """Whether its elements fill a block, each once."""
+    numbers = typical([*example.shape, *example.stride()])
+    sizes, strides = numbers[: example.dim()], numbers[example.dim() :]
+    count = 1
+    for axis in reversed(memory_order(example)):
+        if sizes[axis] != 1 and axis not in ignoring:
+            if strides[axis] != count:
+                return 0 in sizes
+            count *= sizes[axis]
+    return True
+
+
+def strided(block: pb.Tensor, shape: Sequence[Any], strides: Sequence[Any], first: Any) -> Any:
+    """Elements of a vector, as `as_strided` chooses them."""
+    positions = block.builder.full((), first, "i64")
+    for size, stride in zip(shape, strides, strict=True):
+        positions = positions[..., None] + block.builder.arange(size) * stride
+    return pb.take(block, positions, 0)
+
+
+@dataclass(frozen=True)
+class Permuted:
+    """A block has the axes in this order, and one position of those that are `repeated`.
+
+    A tensor that turns out to lie otherwise is copied.
+    """
+
+    order: list[int]
+    repeated: tuple[int, ...] = ()
+
+    def block_shape(self, shape: Sequence[Any]) -> list[Any]:
+        return [1 if axis in self.repeated else shape[axis] for axis in self.order]
+
+    def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        for axis in self.repeated:
+            tensor = tensor.narrow(axis, 0, 1)
+        return (tensor if self._is_plain else tensor.permute(self.order)).contiguous()
+
+    def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
+        x = block if self._is_plain else block.transpose(inverse(self.order))
+        return pb.broadcast_to(x, shape) if self.repeated else x
+
+    def write(self, x: pb.Tensor) -> pb.Tensor:
+        return x if self._is_plain else x.transpose(self.order)
+
+    def tensor_of(self, block: torch.Tensor) -> torch.Tensor:
+        return block if self._is_plain else block.permute(inverse(self.order))
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.order == sorted(self.order)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A block is all that lies from the first element to the last, as for a slice."""
+
+    strides: list[int]
+
+    def block_shape(self, shape: Sequence[Any]) -> list[Any]:
+        return [1 + sum((n - 1) * stride for n, stride in zip(shape, self.strides, strict=True))]
+
+    def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.as_strided(self.block_shape(tensor.shape), [1])
+
+    def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
+        x: pb.Tensor = strided(block, shape, self.strides, 0)
+        return x
+
+
+Layout = Permuted | Spread
+
+
+def layout_of(example: torch.Tensor, is_guarded: bool) -> Layout:
+    """Dynamo guards the strides of the graph's inputs. Any others are only a prediction."""
+    order = memory_order(example)
+    if not is_guarded or is_dense(example):
+        return Permuted(order)
+    strides = [formula_of(stride) for stride in example.stride()]
+    repeated = tuple(axis for axis, stride in enumerate(strides) if stride == 0)
+    if is_dense(example, ignoring=repeated) or not all(stride.is_Integer for stride in strides):
+        return Permuted(order, repeated)
+    return Spread([int(stride) for stride in strides])

@@ -1,0 +1,178 @@
+"""Running a region: the program for the weights at hand, or PyTorch if there can be none.
+
+Weights are compiled in as constants, which is what lets plait pack them. Dynamo uses one graph for
+every module of a kind, so a region has a program for each set of weights that is alive.
+"""
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import torch
+from torch import fx
+
+import plait
+from plait.torch._fallback import warn
+from plait.torch._layout import Permuted
+from plait.torch._memory import host_array, to_tensor
+from plait.torch._traced import example_of, symbols_of, tensors_of
+from plait.torch._translate import Feed, Region, Translation, input_layout
+from plait.torch._weights import contents_of
+
+# A weight becomes an input once its changes have ended this many programs, each in few calls.
+_MOST_WASTED = 3
+_FEW_CALLS = 100
+_MOST_PROGRAMS = 128  # Further sets of weights share one program, as its inputs.
+
+# For each weight that is a constant: its position, the id of its Contents, and its offset there.
+_Key = tuple[tuple[int, int, int], ...]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The `options` of `torch.compile`. None stands for what PyTorch itself would do."""
+
+    constant_weights: bool = True
+    target: str | None = None
+    threads: int | None = None
+    precision: str | None = None
+    exact: bool = False
+    deterministic: bool = True
+    cache: bool = False
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> "Settings":
+        names = [option.name for option in fields(Settings)]
+        if unknown := [name for name in options if name not in names]:
+            raise plait.InputError(
+                f"there is no option {unknown[0]!r}; plait's options are {', '.join(names)}"
+            )
+        return Settings(**options)
+
+    def for_device(self, device: torch.device) -> dict[str, Any]:
+        """The arguments of `plait.compile`."""
+        target, precision = "cpu", "f32"
+        if device.type == "cuda":
+            target = f"{'hip' if torch.version.hip else 'cuda'}@{device.index}"
+            if torch.backends.cuda.matmul.fp32_precision == "tf32" and not torch.version.hip:
+                precision = "tf32"
+        return {
+            "target": self.target or target,
+            "threads": self.threads or torch.get_num_threads(),
+            "precision": self.precision or precision,
+            "exact": self.exact,
+            "deterministic": self.deterministic,
+            "cache": self.cache,
+        }
+
+
+@dataclass
+class _Compiled:
+    program: plait.Program
+    feeds: list[Feed]
+    layouts: list[Permuted]
+    watches: list[Any] = field(default_factory=list)
+    calls: int = 0
+
+
+class Runner:
+    """Compiles on the first call, since only then are the weights real."""
+
+    def __init__(self, region: Region, weights: Set[fx.Node], settings: Settings) -> None:
+        self._region = region
+        self._device = example_of(region.outputs[0]).device
+        self._options = settings.for_device(self._device)
+        self._weights = [
+            position
+            for position, node in enumerate(region.inputs)
+            if node in weights and tensors_of(node) and not any(symbols_of(node))
+        ]
+        self._programs: dict[_Key, _Compiled] = {}
+        self._changed: set[int] = set()  # The weights that have wasted a program since the last.
+        self._wasted: Counter[int] = Counter()
+        self._is_refused = False
+        self._compiling = threading.Lock()
+
+    def __call__(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        compiled = None if self._is_refused else self._program_for(arguments)
+        if compiled is None:
+            return self._run_in_pytorch(arguments)
+        compiled.calls += 1
+        inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
+        try:
+            blocks = compiled.program.run(inputs).values()
+        except plait.InputError as error:
+            # For an index that is out of range, say, this raises what eager mode would.
+            results = self._run_in_pytorch(arguments)
+            warn(f"plait leaves this call to PyTorch: {error}")
+            return results
+        return [
+            layout.tensor_of(to_tensor(block, self._device))
+            for layout, block in zip(compiled.layouts, blocks, strict=True)
+        ]
+
+    def _key_of(self, arguments: Sequence[Any]) -> _Key:
+        return tuple(
+            (position, id(contents), arguments[position].storage_offset())
+            for position in self._weights
+            if (contents := contents_of(arguments[position])) is not None
+        )
+
+    def _program_for(self, arguments: Sequence[Any]) -> _Compiled | None:
+        if compiled := self._programs.get(self._key_of(arguments)):
+            return compiled
+        with self._compiling:
+            changed, self._changed = self._changed, set()
+            self._wasted.update(list(changed))
+            self._weights = [n for n in self._weights if self._wasted[n] < _MOST_WASTED]
+            key = self._key_of(arguments)
+            if key not in self._programs and len(self._programs) >= _MOST_PROGRAMS:
+                key = ()
+            return self._programs.get(key) or self._compile(key, arguments)
+
+    def _compile(self, key: _Key, arguments: Sequence[Any]) -> _Compiled | None:
+        blocks = {
+            position: input_layout(self._region.inputs[position])
+            .block_of(arguments[position].detach())
+            .cpu()
+            for position, _, _ in key
+        }
+        # Compiling copies what it needs, and the program must not keep a discarded model alive.
+        constants = {n: host_array(block, keeps_alive=False) for n, block in blocks.items()}
+        try:
+            graph, feeds, layouts = Translation(self._region, constants).finish()
+            compiled = _Compiled(plait.compile(graph, **self._options), feeds, layouts)
+        except (plait.ModelError, plait.UnsupportedError, plait.InternalError) as error:
+            names = sorted({str(node.target) for node in self._region.nodes if tensors_of(node)})
+            warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
+            self._is_refused = True
+            return None
+        for position, _, _ in key:
+            compiled.watches.append(self._watch(key, position, arguments[position]))
+        self._programs[key] = compiled
+        return compiled
+
+    def _watch(self, key: _Key, position: int, weight: torch.Tensor) -> Any:
+        """Drops the program as soon as the weight is freed, or is seen to have changed."""
+        runner = weakref.ref(self)
+
+        def retire(_: object) -> None:
+            if (alive := runner()) is not None:
+                alive._retire(key, position)
+
+        return weakref.ref(contents_of(weight), retire)
+
+    def _retire(self, key: _Key, position: int) -> None:
+        compiled = self._programs.pop(key, None)
+        if compiled is not None and compiled.calls < _FEW_CALLS:
+            self._changed.add(position)
+
+    def _run_in_pytorch(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        values = dict(zip(self._region.inputs, arguments, strict=True))
+        for node in self._region.nodes:
+            positional, named = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+            values[node] = node.target(*positional, **named)
+        return [values[node] for node in self._region.outputs]

@@ -1,0 +1,196 @@
+"""From a region of an ATen graph to one of plait's graphs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch import fx
+
+from plait import build as pb
+from plait._graph import Graph
+from plait.torch._aten import LOWERINGS, Site
+from plait.torch._fallback import require
+from plait.torch._layout import Layout, Permuted, layout_of, memory_order
+from plait.torch._memory import dense_input
+from plait.torch._sizes import Sizes, carrier_of
+from plait.torch._traced import (
+    TYPES,
+    example_of,
+    formula_of,
+    is_item,
+    symbols_of,
+    tensors_of,
+)
+
+
+@dataclass(frozen=True)
+class Region:
+    """Nodes that become one program. Its inputs are tensors and numbers, its outputs tensors."""
+
+    inputs: list[fx.Node]
+    nodes: list[fx.Node]
+    outputs: list[fx.Node]
+
+    @staticmethod
+    def of(
+        nodes: list[fx.Node], outputs: list[fx.Node], sources: Mapping[sympy.Symbol, fx.Node]
+    ) -> "Region":
+        """`sources` has the node that gives each symbol its value."""
+        inside = set(nodes)
+        inputs = dict.fromkeys(x for node in nodes for x in node.all_input_nodes if x not in inside)
+        symbols = dict.fromkeys(symbol for node in [*inputs, *nodes] for symbol in symbols_of(node))
+        inputs |= dict.fromkeys(sources[symbol] for symbol in symbols if symbol in sources)
+        return Region(list(inputs), nodes, outputs)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An input of a program: which of the region's it comes from, and how."""
+
+    name: str
+    position: int
+    convert: Callable[[Any], Any]
+
+
+def refusal(region: Region) -> str | None:
+    """Why plait cannot take it, if it cannot."""
+    try:
+        Translation(region, {})
+    except Exception as error:  # Whatever the cause, PyTorch can still run it.
+        return str(error) or type(error).__name__
+    return None
+
+
+def arguments_of(node: fx.Node) -> list[Any]:
+    """All that its operator's schema lists, in order."""
+    rest = node.target._schema.arguments[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(item.name, item.default_value) for item in rest)]
+
+
+class Translation:
+    """`constants` has the elements of some of the region's inputs, by position, as their blocks."""
+
+    def __init__(self, region: Region, constants: Mapping[int, np.ndarray[Any, Any]]) -> None:
+        for node in region.nodes:
+            require(is_item(node) or str(node.target) in LOWERINGS, "plait has no such operator")
+        for node in [*region.inputs, *region.nodes]:
+            _require_ordinary(node)
+        self._region = region
+        self._builder = pb.Builder()
+        self._names = {node: f"input{n}" for n, node in enumerate(region.inputs)}
+        self._values: dict[fx.Node, Any] = {}
+        self._reshaped: dict[pb.Tensor, pb.Tensor] = {}
+        self._feeds: list[Feed] = []
+        integers = [node for node in region.inputs if isinstance(example_of(node), torch.SymInt)]
+        self._sizes = Sizes(self._builder, {node: self._names[node] for node in integers})
+        self._take_tensors(constants)
+        for node in region.nodes:
+            self._values[node] = self._item(node) if is_item(node) else self._lower(node)
+
+    def finish(self) -> tuple[Graph, list[Feed], list[Permuted]]:
+        """The graph, its inputs, and the layouts of its outputs."""
+        for node in self._sizes.carried:
+            self._feed(node, carrier_of)
+        layouts = [Permuted(memory_order(example_of(node))) for node in self._region.outputs]
+        for node, layout in zip(self._region.outputs, layouts, strict=True):
+            self._builder.output(f"output_{node.name}", layout.write(self._values[node]))
+        return self._builder.finish(), self._feeds, layouts
+
+    def _feed(self, node: fx.Node, convert: Callable[[Any], Any]) -> None:
+        self._feeds.append(Feed(self._names[node], self._region.inputs.index(node), convert))
+
+    def _take_tensors(self, constants: Mapping[int, np.ndarray[Any, Any]]) -> None:
+        layouts = {
+            node: input_layout(node)
+            for node in self._region.inputs
+            if isinstance(example_of(node), torch.Tensor)
+        }
+        axes = [
+            size
+            for node, layout in layouts.items()
+            if isinstance(layout, Permuted)
+            for size in layout.block_shape(example_of(node).shape)
+            if isinstance(size, torch.SymInt)
+        ]
+        for size in sorted(axes, key=lambda size: not formula_of(size).is_Symbol):
+            if formula_of(size).is_Symbol or self._sizes.find(size) is None:
+                self._sizes.declare(size)
+
+        for position, node in enumerate(self._region.inputs):
+            if (layout := layouts.get(node)) is None:
+                continue
+            example = example_of(node)
+            shape = [self._sizes(size) for size in example.shape]
+            if position in constants:
+                block = self._builder.constant(constants[position], copy=False)
+            else:
+                name, dtype = self._names[node], TYPES[example.dtype]
+                block = self._builder.input(name, dtype, layout.block_shape(shape))
+                self._feed(node, _passing(layout))
+            self._values[node] = layout.read(block, shape)
+
+    def _value(self, node: fx.Node) -> Any:
+        if node not in self._values:
+            self._values[node] = self._number(node)
+        return self._values[node]
+
+    def _number(self, node: fx.Node) -> Any:
+        """An integer is a size. A float or a bool that varies is a tensor without axes."""
+        number = example_of(node)
+        if isinstance(number, int | float):
+            return number
+        if isinstance(number, torch.SymInt):
+            return self._sizes(number)
+        require(isinstance(number, torch.SymFloat | torch.SymBool), "an operand is no tensor")
+        if formula_of(number).is_Float:
+            return float(formula_of(number))
+        dtype = np.dtype(float if isinstance(number, torch.SymFloat) else bool)
+        self._feed(node, lambda value: np.array(value, dtype))
+        return self._builder.input(self._names[node], dtype)
+
+    def _lower(self, node: fx.Node) -> Any:
+        self._builder.set_origin(str(node.target), node.name)
+        arguments = arguments_of(node)
+        site = Site(self._builder, self._sizes, self._reshaped, example_of(node), arguments)
+        result = LOWERINGS[str(node.target)](site, *fx.map_arg(arguments, self._value))
+        return self._conformed(result, node) if isinstance(result, pb.Tensor) else result
+
+    def _item(self, node: fx.Node) -> Any:
+        results, position = self._values[node.args[0]], node.args[1]
+        if position < len(results):
+            return self._conformed(results[position], node)
+        require(not node.users, f"plait does not compute its result {position}")
+        return None
+
+    def _conformed(self, x: pb.Tensor, node: fx.Node) -> pb.Tensor:
+        """In the type that tracing found, and certain to have the shape that it found."""
+        example = example_of(node)
+        for size, traced in zip(x.shape, example.shape, strict=True):
+            expected = self._sizes.find(traced)
+            if expected is None:
+                self._sizes.define(traced, size)
+            elif size != expected:
+                self._builder.require_equal(size, expected)
+        dtype = TYPES[example.dtype]
+        return x if x.handle.dtype() == dtype else x.astype(dtype)
+
+
+def input_layout(node: fx.Node) -> Layout:
+    return layout_of(example_of(node), is_guarded=node.op == "placeholder")
+
+
+def _passing(layout: Layout) -> Callable[[torch.Tensor], Any]:
+    return lambda tensor: dense_input(layout.block_of(tensor))
+
+
+def _require_ordinary(node: fx.Node) -> None:
+    if not isinstance(example_of(node), torch.Tensor) or (is_item(node) and not node.users):
+        return
+    (example,) = tensors_of(node)
+    require(example.dtype in TYPES, f"plait does not take {example.dtype}")
+    require(example.device.type in ("cpu", "cuda"), f"plait does not run on {example.device.type}")
+    require(example.layout == torch.strided, f"plait does not take {example.layout}")
+    require(not example.is_neg(), "an operand is lazily negated")
