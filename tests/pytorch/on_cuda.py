@@ -54,8 +54,8 @@ def test_attention(dtype):
 
 
 def test_an_encoder_layer_at_any_length():
-    layer = nn.TransformerEncoderLayer(64, 2, 96, batch_first=True).eval().to(DEVICE)
-    check(layer, [random(2, 7, 64)], [random(3, 20, 64)], [random(4, 33, 64)])
+    layer = nn.TransformerEncoderLayer(64, 2, 96).eval().to(DEVICE)
+    check(layer, [random(7, 2, 64)], [random(20, 3, 64)], [random(33, 4, 64)])
 
 
 @pytest.mark.parametrize("name", ["reductions", "pools", "normalisations"])

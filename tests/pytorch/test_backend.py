@@ -128,6 +128,11 @@ def test_sizes_0_and_1_and_floats_that_vary():
     check(lambda x, by: (x * by).softmax(1).sum(0), *calls)
 
 
+def test_a_graph_of_views_alone_needs_no_program(programs):
+    check(lambda x: x.t()[1:], [torch.randn(3, 4)])
+    assert not programs
+
+
 def test_autocast():
     model = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 4), nn.LayerNorm(4))
     with torch.autocast("cpu", torch.bfloat16):
@@ -221,8 +226,13 @@ def test_a_bad_index_raises_what_it_does_in_eager_mode(index):
 
 
 def test_a_failed_assertion_raises():
-    with pytest.raises(RuntimeError, match="[Cc]lass values"):
-        compiled(lambda i: F.one_hot(i + 1, 3))(torch.tensor([1, 2]))
+    def function(x):
+        torch._assert_async(x.sum() > 1, "too small")
+        return x + 1
+
+    check(function, [torch.ones(2)])
+    with pytest.raises(RuntimeError, match="too small"):
+        compiled(function)(torch.zeros(2))
 
 
 def test_threads_follow_pytorch_unless_they_are_given(programs):
@@ -230,18 +240,18 @@ def test_threads_follow_pytorch_unless_they_are_given(programs):
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
-            compiled(F.relu)(x)
+            compiled(lambda x: x + 1)(x)
     finally:
         torch.set_num_threads(before)
-    compiled(F.relu, threads=5)(x)
+    compiled(lambda x: x + 1, threads=5)(x)
     assert [program.threads for program in programs] == [1, 3, 5]
 
 
 def test_bad_options_are_errors():
     with pytest.raises(Exception, match="no option 'thread'; plait's options are"):
-        compiled(F.relu, thread=2)(torch.randn(4))
+        compiled(lambda x: x + 1, thread=2)(torch.randn(4))
     with pytest.raises(plait.Error, match="tpu"):
-        compiled(F.relu, target="tpu")(torch.randn(4))
+        compiled(lambda x: x + 1, target="tpu")(torch.randn(4))
 
 
 def test_the_entry_point_needs_no_import(tmp_path):

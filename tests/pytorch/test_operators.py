@@ -179,6 +179,7 @@ def products(x):
         [torch.addmm(w[:, :1], w, w.t(), beta=0.5, alpha=2), torch.outer(w[0], w[1])],
         [torch.baddbmm(x[0, :, :, :1] * math.nan, x[0], x[1].mT, beta=0)],
         [torch.einsum("abij,acij->abc", x, x), (w * 9).long() @ (w * 9).long().t()],
+        [torch.cdist(x, w, order) for order in (1, 2)],
     )
 
 

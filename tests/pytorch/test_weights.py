@@ -1,6 +1,7 @@
 """Weights are constants of a program, and yet no answer is stale."""
 
 import gc
+import warnings
 import weakref
 
 import numpy as np
@@ -9,6 +10,8 @@ import safetensors.torch
 import torch
 from eager import assert_same, compiled
 from torch import nn
+
+from plait.torch import FallbackWarning
 
 X = torch.linspace(-1, 1, 24).reshape(3, 8)
 
@@ -52,6 +55,15 @@ def test_a_change_is_seen(change, programs):
     agree(ours, model)
 
 
+def test_a_new_shape_is_seen():
+    warnings.simplefilter("ignore", FallbackWarning)  # Some versions of Dynamo do not trace again.
+    model = nn.Linear(8, 4, bias=False)
+    ours = compiled(model)
+    agree(ours, model)
+    model.weight.data = model.weight.data[:3]
+    agree(ours, model)
+
+
 def test_a_change_in_inference_mode_is_seen():
     with torch.inference_mode():
         model = layer()
@@ -87,6 +99,14 @@ def test_reading_weights_compiles_nothing_and_moves_nothing(programs):
         assert model[0].weight.data_ptr() == address
         model.load_state_dict(model.state_dict())
     assert len(programs) == 1
+
+
+def test_calls_do_not_hash_weights_again(monkeypatch):
+    model = layer()
+    ours = compiled(model)
+    expected = ours(X)
+    monkeypatch.delattr("hashlib.sha256")
+    assert_same(ours(X), expected)
 
 
 def test_a_weight_that_keeps_changing_becomes_an_input(programs):

@@ -15,7 +15,7 @@ aten = torch.ops.aten
 # Core operators, and a few others, that PyTorch's table for core ATen leaves whole.
 _FURTHER = """
     _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize diagonal_scatter elu
-    grid_sampler_2d hardtanh leaky_relu narrow_copy permute_copy
+    grid_sampler_2d hardtanh leaky_relu linalg_vector_norm narrow_copy permute_copy
     upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
 """
 # Decomposed, it would draw other numbers than it does in eager mode.
@@ -27,6 +27,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {
         **core_aten_decompositions(),
         **get_decompositions([getattr(aten, name) for name in _FURTHER.split()]),
+        aten._cdist_forward.default: _distances,
         aten.native_dropout.default: _dropout,
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
@@ -36,6 +37,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         for operator, decomposition in table.items()
         if str(operator) not in LOWERINGS and operator.overloadpacket not in _LEFT_WHOLE
     }
+
+
+def _distances(a: torch.Tensor, b: torch.Tensor, order: float, _: int | None) -> torch.Tensor:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, dim=-1)
 
 
 def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:

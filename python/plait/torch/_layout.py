@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from plait import build as pb
+from plait.errors import InputError
 from plait.torch._traced import formula_of, typical
 
 
-def memory_order(example: torch.Tensor) -> list[int]:
+def _memory_order(example: torch.Tensor) -> list[int]:
     """The axes, from the outermost. Those of size 1 stay where they are."""
     numbers = typical([*example.shape, *example.stride()])
     sizes, strides = numbers[: example.dim()], numbers[example.dim() :]
@@ -31,7 +32,7 @@ def is_dense(example: torch.Tensor, ignoring: Sequence[int] = ()) -> bool:
     numbers = typical([*example.shape, *example.stride()])
     sizes, strides = numbers[: example.dim()], numbers[example.dim() :]
     count = 1
-    for axis in reversed(memory_order(example)):
+    for axis in reversed(_memory_order(example)):
         if sizes[axis] != 1 and axis not in ignoring:
             if strides[axis] != count:
                 return 0 in sizes
@@ -47,21 +48,31 @@ def strided(block: pb.Tensor, shape: Sequence[Any], strides: Sequence[Any], firs
     return pb.take(block, positions, 0)
 
 
+def _require_stride(tensor: torch.Tensor, axis: int, traced: int) -> None:
+    if tensor.shape[axis] > 1 and tensor.stride(axis) != traced:
+        raise InputError(f"a stride is {tensor.stride(axis)}, but was traced as {traced}")
+
+
 @dataclass(frozen=True)
 class Permuted:
     """A block has the axes in this order, and one position of those that are `repeated`.
 
-    A tensor that turns out to lie otherwise is copied.
+    A tensor that turns out to have another order is copied.
     """
 
     order: list[int]
     repeated: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(example: torch.Tensor) -> "Permuted":
+        return Permuted(_memory_order(example))
 
     def block_shape(self, shape: Sequence[Any]) -> list[Any]:
         return [1 if axis in self.repeated else shape[axis] for axis in self.order]
 
     def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
         for axis in self.repeated:
+            _require_stride(tensor, axis, 0)
             tensor = tensor.narrow(axis, 0, 1)
         return (tensor if self._is_plain else tensor.permute(self.order)).contiguous()
 
@@ -90,6 +101,8 @@ class Spread:
         return [1 + sum((n - 1) * stride for n, stride in zip(shape, self.strides, strict=True))]
 
     def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        for axis, stride in enumerate(self.strides):
+            _require_stride(tensor, axis, stride)
         return tensor.as_strided(self.block_shape(tensor.shape), [1])
 
     def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
@@ -100,10 +113,9 @@ class Spread:
 Layout = Permuted | Spread
 
 
-def layout_of(example: torch.Tensor, is_guarded: bool) -> Layout:
-    """Dynamo guards the strides of the graph's inputs. Any others are only a prediction."""
-    order = memory_order(example)
-    if not is_guarded or is_dense(example):
+def layout_of(example: torch.Tensor) -> Layout:
+    order = _memory_order(example)
+    if is_dense(example):
         return Permuted(order)
     strides = [formula_of(stride) for stride in example.stride()]
     repeated = tuple(axis for axis, stride in enumerate(strides) if stride == 0)

@@ -42,7 +42,7 @@ def partition(module: fx.GraphModule, runner_of: Callable[[Region], Any]) -> fx.
     outer = fx.Graph()
     copies: dict[fx.Node, fx.Node] = {}
     regions = turns.regions(sources)
-    for turn in range(max(turns.ready.values()) + 1):
+    for turn in range(max(turns.ready.values(), default=0) + 1):
         for node in turns.for_pytorch(turn):
             copies[node] = outer.node_copy(node, copies.__getitem__)
         for region in regions[turn]:

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -19,7 +20,7 @@ from plait.torch._fallback import warn
 from plait.torch._layout import Permuted
 from plait.torch._memory import host_array, to_tensor
 from plait.torch._traced import example_of, symbols_of, tensors_of
-from plait.torch._translate import Feed, Region, Translation, input_layout
+from plait.torch._translate import Feed, Region, Translation
 from plait.torch._weights import contents_of
 
 # A weight becomes an input once its changes have ended this many programs, each in few calls.
@@ -27,8 +28,8 @@ _MOST_WASTED = 3
 _FEW_CALLS = 100
 _MOST_PROGRAMS = 128  # Further sets of weights share one program, as its inputs.
 
-# For each weight that is a constant: its position, the id of its Contents, and its offset there.
-_Key = tuple[tuple[int, int, int], ...]
+# For each weight that is a constant: its position, the id of its Contents, and where it lies there.
+_Key = tuple[tuple[int, int, int, tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,14 @@ class _Compiled:
     calls: int = 0
 
 
+def _can_be_constant(node: fx.Node) -> bool:
+    return isinstance(example_of(node), torch.Tensor) and not any(symbols_of(node))
+
+
+def _block_of(weight: torch.Tensor, node: fx.Node) -> torch.Tensor:
+    return Permuted.of(example_of(node)).block_of(weight.detach()).cpu()
+
+
 class Runner:
     """Compiles on the first call, since only then are the weights real."""
 
@@ -85,11 +94,11 @@ class Runner:
         self._region = region
         self._device = example_of(region.outputs[0]).device
         self._options = settings.for_device(self._device)
-        self._weights = [
-            position
+        self._weights = {
+            position: (example_of(node).dtype, example_of(node).shape)
             for position, node in enumerate(region.inputs)
-            if node in weights and tensors_of(node) and not any(symbols_of(node))
-        ]
+            if node in weights and _can_be_constant(node)
+        }
         self._programs: dict[_Key, _Compiled] = {}
         self._changed: set[int] = set()  # The weights that have wasted a program since the last.
         self._wasted: Counter[int] = Counter()
@@ -101,9 +110,10 @@ class Runner:
         if compiled is None:
             return self._run_in_pytorch(arguments)
         compiled.calls += 1
-        inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
         try:
-            blocks = compiled.program.run(inputs).values()
+            inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
+            with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
+                blocks = compiled.program.run(inputs).values()
         except plait.InputError as error:
             # For an index that is out of range, say, this raises what eager mode would.
             results = self._run_in_pytorch(arguments)
@@ -115,11 +125,13 @@ class Runner:
         ]
 
     def _key_of(self, arguments: Sequence[Any]) -> _Key:
-        return tuple(
-            (position, id(contents), arguments[position].storage_offset())
-            for position in self._weights
-            if (contents := contents_of(arguments[position])) is not None
-        )
+        """Dynamo may skip its guards on parameters, so nothing about them is taken on trust."""
+        key = []
+        for position, traced in self._weights.items():
+            weight = arguments[position]
+            if (weight.dtype, weight.shape) == traced and (contents := contents_of(weight)):
+                key.append((position, id(contents), weight.storage_offset(), weight.stride()))
+        return tuple(key)
 
     def _program_for(self, arguments: Sequence[Any]) -> _Compiled | None:
         if compiled := self._programs.get(self._key_of(arguments)):
@@ -127,19 +139,16 @@ class Runner:
         with self._compiling:
             changed, self._changed = self._changed, set()
             self._wasted.update(list(changed))
-            self._weights = [n for n in self._weights if self._wasted[n] < _MOST_WASTED]
+            self._weights = {
+                n: traced for n, traced in self._weights.items() if self._wasted[n] < _MOST_WASTED
+            }
             key = self._key_of(arguments)
             if key not in self._programs and len(self._programs) >= _MOST_PROGRAMS:
                 key = ()
             return self._programs.get(key) or self._compile(key, arguments)
 
     def _compile(self, key: _Key, arguments: Sequence[Any]) -> _Compiled | None:
-        blocks = {
-            position: input_layout(self._region.inputs[position])
-            .block_of(arguments[position].detach())
-            .cpu()
-            for position, _, _ in key
-        }
+        blocks = {n: _block_of(arguments[n], self._region.inputs[n]) for n, *_ in key}
         # Compiling copies what it needs, and the program must not keep a discarded model alive.
         constants = {n: host_array(block, keeps_alive=False) for n, block in blocks.items()}
         try:
@@ -150,7 +159,7 @@ class Runner:
             warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
             self._is_refused = True
             return None
-        for position, _, _ in key:
+        for position, *_ in key:
             compiled.watches.append(self._watch(key, position, arguments[position]))
         self._programs[key] = compiled
         return compiled

@@ -13,17 +13,10 @@ from plait import build as pb
 from plait._graph import Graph
 from plait.torch._aten import LOWERINGS, Site
 from plait.torch._fallback import require
-from plait.torch._layout import Layout, Permuted, layout_of, memory_order
+from plait.torch._layout import Layout, Permuted, layout_of
 from plait.torch._memory import dense_input
 from plait.torch._sizes import Sizes, carrier_of
-from plait.torch._traced import (
-    TYPES,
-    example_of,
-    formula_of,
-    is_item,
-    symbols_of,
-    tensors_of,
-)
+from plait.torch._traced import TYPES, example_of, formula_of, is_item, symbols_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,9 @@ def arguments_of(node: fx.Node) -> list[Any]:
 
 
 class Translation:
-    """`constants` has the elements of some of the region's inputs, by position, as their blocks."""
+    """`constants` has the elements of some of the region's inputs, by position, each as the block
+    of its `Permuted.of`.
+    """
 
     def __init__(self, region: Region, constants: Mapping[int, np.ndarray[Any, Any]]) -> None:
         for node in region.nodes:
@@ -94,7 +89,7 @@ class Translation:
         """The graph, its inputs, and the layouts of its outputs."""
         for node in self._sizes.carried:
             self._feed(node, carrier_of)
-        layouts = [Permuted(memory_order(example_of(node))) for node in self._region.outputs]
+        layouts = [Permuted.of(example_of(node)) for node in self._region.outputs]
         for node, layout in zip(self._region.outputs, layouts, strict=True):
             self._builder.output(f"output_{node.name}", layout.write(self._values[node]))
         return self._builder.finish(), self._feeds, layouts
@@ -104,8 +99,8 @@ class Translation:
 
     def _take_tensors(self, constants: Mapping[int, np.ndarray[Any, Any]]) -> None:
         layouts = {
-            node: input_layout(node)
-            for node in self._region.inputs
+            node: _input_layout(node, is_constant=position in constants)
+            for position, node in enumerate(self._region.inputs)
             if isinstance(example_of(node), torch.Tensor)
         }
         axes = [
@@ -178,8 +173,10 @@ class Translation:
         return x if x.handle.dtype() == dtype else x.astype(dtype)
 
 
-def input_layout(node: fx.Node) -> Layout:
-    return layout_of(example_of(node), is_guarded=node.op == "placeholder")
+def _input_layout(node: fx.Node, is_constant: bool) -> Layout:
+    """The strides of what PyTorch computes are only a prediction, so gaps are not relied on."""
+    is_given = node.op == "placeholder" and not is_constant
+    return layout_of(example_of(node)) if is_given else Permuted.of(example_of(node))
 
 
 def _passing(layout: Layout) -> Callable[[torch.Tensor], Any]:
@@ -187,9 +184,9 @@ def _passing(layout: Layout) -> Callable[[torch.Tensor], Any]:
 
 
 def _require_ordinary(node: fx.Node) -> None:
-    if not isinstance(example_of(node), torch.Tensor) or (is_item(node) and not node.users):
+    example = example_of(node)
+    if not isinstance(example, torch.Tensor) or (is_item(node) and not node.users):
         return
-    (example,) = tensors_of(node)
     require(example.dtype in TYPES, f"plait does not take {example.dtype}")
     require(example.device.type in ("cpu", "cuda"), f"plait does not run on {example.device.type}")
     require(example.layout == torch.strided, f"plait does not take {example.layout}")

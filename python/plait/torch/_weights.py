@@ -40,12 +40,13 @@ def contents_of(tensor: torch.Tensor) -> Contents | None:
         if storage in _unwatchable:
             return None
         _contents.pop(storage, None)
-        if not (_is_private(storage) or _move_from_file(storage)) or not _mark(tensor):
-            _unwatchable[storage] = None
-            return None
-        digest = hashlib.sha256(host_array(_bytes_of(storage).cpu()).data).digest()
-        _contents[storage] = known if known and known.digest == digest else Contents(digest)
-        return _contents[storage]
+        if _is_private(storage) or _move_from_file(storage):
+            digest = hashlib.sha256(host_array(_bytes_of(storage).cpu()).data).digest()
+            if _mark(tensor):
+                _contents[storage] = known if known and known.digest == digest else Contents(digest)
+                return _contents[storage]
+        _unwatchable[storage] = None
+        return None
 
 
 def _bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:

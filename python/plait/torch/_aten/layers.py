@@ -138,6 +138,16 @@ def _batch_norm_by_own_statistics(
     return (pb.layer_norm(x, scale, bias, [0, *range(2, x.ndim)], epsilon),)
 
 
+@lowers("native_batch_norm")
+def _either_batch_norm(site: Site, *arguments: Any) -> Any:
+    """What cuDNN's is traced as."""
+    x, scale, bias, mean, variance, trains, momentum, epsilon = arguments
+    if not trains:
+        return _batch_norm(site, x, scale, bias, mean, variance, momentum, epsilon)
+    require(mean is None, "it updates its statistics")
+    return _batch_norm_by_own_statistics(site, x, scale, bias, trains, momentum, epsilon)
+
+
 @lowers("_softmax")
 def _softmax(site: Site, x: pb.Tensor, axis: int, _: Any = None) -> pb.Tensor:
     x = cast(x, site.dtype)

@@ -5,7 +5,7 @@ from typing import Any
 from plait import build as pb
 from plait.torch._aten.site import Site, along, broadcast, cast, lowers
 from plait.torch._fallback import require
-from plait.torch._layout import Permuted, is_dense, memory_order, strided
+from plait.torch._layout import Permuted, is_dense, strided
 from plait.torch._traced import is_view
 
 
@@ -85,7 +85,7 @@ def _as_strided(site: Site, x: pb.Tensor, shape: Any, strides: Any, offset: Any)
     require(is_dense(site.traced(0)), "its operand has gaps in memory")
     starts_its_storage = source.op == "call_function" and not is_view(source)
     require(offset is None or starts_its_storage, "its operand's place in memory is unknown")
-    block = Permuted(memory_order(site.traced(0))).write(x).reshape(-1)
+    block = Permuted.of(site.traced(0)).write(x).reshape(-1)
     return strided(block, shape, strides, 0 if offset is None else offset)
 
 
