@@ -22,14 +22,17 @@ find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries
   orcjit passes x86codegen x86asmparser aarch64codegen aarch64asmparser)
 
-# Every layer under src/ but the command. The tests link these objects directly.
+include(cmake/runtime.cmake)
+
+# Every other layer under src/ but the command. The tests link these objects directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/cli/")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|runtime)/")
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC include src)
 target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS}
   ${XXHASH_HEADER})
-target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
+target_link_libraries(plait_objects PUBLIC
+  plait_runtime fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
 
 set(page ${PROJECT_SOURCE_DIR}/src/driver/report/page)
 set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
@@ -38,8 +41,6 @@ add_custom_command(OUTPUT page.cpp DEPENDS ${page_files} ${embed_page}
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${page} -DOUTPUT=page.cpp -P ${embed_page} VERBATIM)
 target_sources(plait_objects PRIVATE ${PROJECT_BINARY_DIR}/page.cpp)
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
-set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fno-rtti")
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.
 set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # And a compile that the cache serves spends its time here.
@@ -50,7 +51,7 @@ set_property(SOURCE ${driver_sources} APPEND PROPERTY
 
 # LLVM is linked in and hidden, so that another LLVM (an OpenCL driver's) can share the process.
 add_library(plait SHARED)
-target_include_directories(plait PUBLIC include)
+target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(plait PUBLIC cxx_std_20)
 target_link_libraries(plait PRIVATE plait_objects)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libplait.map)
@@ -67,6 +68,10 @@ target_include_directories(plait_command PRIVATE src)
 target_link_libraries(plait_command PRIVATE
   plait fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
 set_target_properties(plait_command PROPERTIES OUTPUT_NAME plait)
+
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 # The Python module is built for -DPython_EXECUTABLE (which pip passes), or else for ./.venv.
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)

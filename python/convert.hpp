@@ -12,6 +12,7 @@ nanobind::str to_str(std::string_view text);
 std::string encode(nanobind::handle text);
 /// The array keeps the object alive.
 Array borrow_array(nanobind::handle object);
+NamedValues borrow_values(const nanobind::dict& objects);
 nanobind::object to_numpy(const Array& array);
 /// The function must outlive the result.
 ProgressCallback to_callback(nanobind::handle function);

@@ -8,12 +8,13 @@ from pathlib import Path
 from includes import ROOT, cpp_files, direct_includes
 
 PUBLIC = "include/plait"
+C_INTERFACE = "include/plait/plait.h"
 ABI = "src/runtime/abi.h"
 
 # What each layer stands on. It may include those, and whatever they may include.
 BELOW: dict[str, list[str]] = {
     PUBLIC: [],
-    "src/runtime": [],
+    "src/runtime": [C_INTERFACE],
     "src/base": [PUBLIC],
     "src/ir": ["src/base"],
     "src/interpret": ["src/ir"],

@@ -5,6 +5,24 @@
 
 namespace plait {
 
+struct SaveOptions {
+  /// A library cannot compile variants. It has the program's, and any that these calls need.
+  std::vector<NamedValues> calls;
+  /// The header declares `plait_get_NAME`. By default it is the file's, without "lib".
+  std::string name;
+  /// Puts the weights in a file beside the library, as is always done for more than 1 GiB.
+  bool side_file = false;
+  ProgressCallback progress;
+};
+
+/// Writes a library that needs only the C library, and a header with its name. It takes a C
+/// compiler, to link. It returns the files' paths; if it fails, it has changed none.
+PLAIT_API std::vector<std::string> save(const Program& program, const std::string& path,
+                                        const SaveOptions& options = {});
+/// A library that any release of plait has saved. Loading runs its code, so it must be trusted.
+/// 0 threads means as many as affinity and the cgroup quota allow.
+PLAIT_API Program load(const std::string& path, int threads = 0);
+
 /// The program with its variants, and its model but for any external data.
 PLAIT_API Array to_bytes(const Program& program);
 /// It compiles only if this is another build of plait, or a machine that the code does not suit.

@@ -23,7 +23,7 @@ from plait._device import DeviceArray, to_device
 from plait._evaluate import evaluate
 from plait._graph import Graph, from_json, parse
 from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lower, to_json
-from plait._program import KernelInfo, Program
+from plait._program import KernelInfo, Program, load
 from plait._report import Report, report
 from plait._tensors import TensorInfo
 from plait.errors import (
@@ -67,6 +67,7 @@ __all__ = [
     "evaluate",
     "explain",
     "from_json",
+    "load",
     "lower",
     "operators",
     "parse",

@@ -55,6 +55,16 @@ class Program:
         self, inputs: _Values, progress: ProgressCallback | None, /
     ) -> list[float] | None: ...
 
+def save(
+    program: Program,
+    path: bytes,
+    calls: list[_Values],
+    name: str,
+    side_file: bool,
+    progress: ProgressCallback,
+    /,
+) -> list[bytes]: ...
+def load(path: bytes, threads: int, /) -> Program: ...
 def to_bytes(program: Program, /) -> Array: ...
 def from_bytes(stored: Array, progress: ProgressCallback, /) -> Program: ...
 

@@ -34,6 +34,10 @@ def _count(value: object, what: str, bits: int) -> int:
     return int(value)
 
 
+def thread_count(threads: int | None) -> int:
+    return 0 if threads is None else _count(threads, "threads", bits=31)
+
+
 def _text(value: object, what: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{what} must be a string, but is {value!r}")
@@ -61,7 +65,7 @@ def compiling(
         for name, size in (dims or {}).items()
     }
     target = _text(target, "target")
-    threads = 0 if threads is None else _count(threads, "threads", bits=31)
+    threads = thread_count(threads)
     seed = _count(seed, "seed", bits=64)
     precision = _text(precision, "precision")
     if isinstance(extra_outputs, str) or not isinstance(extra_outputs, Iterable):

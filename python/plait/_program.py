@@ -1,14 +1,16 @@
 """A compiled model."""
 
+import os
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
 from plait import _native
-from plait._options import ProgressCallback, watching
+from plait._options import ProgressCallback, thread_count, watching
 from plait._tensors import TensorInfo, dense_inputs, describe, list_names, quote
 from plait._values import Value, dense_values, takes_only_tensors
 from plait.errors import InputError
@@ -26,7 +28,7 @@ class KernelInfo:
 
 
 class Program:
-    """What `plait.compile` returns. Any number of threads may run it at once.
+    """What `plait.compile` and `plait.load` return. Any number of threads may run it at once.
 
     Inputs are NumPy arrays, or anything with `__dlpack__`. A sequence is a list of those, and an
     absent optional is None. Outputs own their memory. They are NumPy's arrays, unless an input is
@@ -120,6 +122,34 @@ class Program:
         assert result is not None
         return result
 
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        calls: Iterable[Mapping[str, object]] = (),
+        name: str = "",
+        side_file: bool = False,
+    ) -> list[Path]:
+        """Writes a library that needs only the C library, and its header. Returns their paths.
+
+        Linking takes the system's C compiler. If anything fails, no file has been changed.
+
+        Args:
+            path: It ends in ".so".
+            calls: A library cannot compile variants. It has those that have been compiled so far,
+                and any that these inputs need.
+            name: The header declares `plait_get_NAME`. By default it is the file's, without "lib".
+            side_file: Puts the weights beside the library, as is always done for over 1 GiB.
+        """
+        if isinstance(calls, Mapping):
+            raise InputError("calls must be a list of dicts of inputs, but is one dict")
+        if not isinstance(name, str):
+            raise InputError(f"name must be a string, but is {name!r}")
+        given = [dense_values(inputs, self._parameters) for inputs in calls]
+        with watching(self._progress) as advance:
+            written = _native.save(self._native, _path(path), given, name, bool(side_file), advance)
+        return [Path(os.fsdecode(file)) for file in written]
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         stored = _native.to_bytes(self._native).data.toreadonly()
         return _restore, (pickle.PickleBuffer(stored) if int(protocol) >= 5 else bytes(stored),)
@@ -132,6 +162,21 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<plait.Program from {list_names(self._inputs)} to {list_names(self._outputs)}>"
+
+
+def _path(path: object) -> bytes:
+    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+        raise InputError(f"expected the path of a library, but found {path!r}")
+    return os.fsencode(path)
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Program:
+    """Opens a library that `Program.save` or `plait compile` wrote, in any release of plait.
+
+    This runs the library's code, so it must be trusted. By default it uses all the threads that
+    affinity and the cgroup quota allow.
+    """
+    return Program(_native.load(_path(path), thread_count(threads)))
 
 
 def _restore(stored: bytes | memoryview) -> Program:

@@ -96,7 +96,7 @@ std::vector<double> time_runs(const Program& program, const NamedValues& inputs,
 
 void add_profile(Benchmark& benchmark, const Request& request) {
   benchmark.kernel_times = time_kernels(benchmark.program, benchmark.inputs, request.runs);
-  if (!request.options.target.starts_with("cpu")) return;
+  if (!request.options.target.starts_with("cpu") || request.names_library()) return;
   benchmark.work = work_of_kernels(Model::load(request.model), benchmark.inputs, request.options);
   // A program that serves every call may have other kernels than one made for this call.
   if (benchmark.work.size() != benchmark.kernel_times.size()) benchmark.work.clear();
@@ -117,9 +117,9 @@ std::string_view how_made(const Program& program) {
   return program.cache_hits() == program.compilations() ? "taken from the cache" : "compiled";
 }
 
-void print_benchmark(const Benchmark& benchmark, const Request& request) {
-  const std::string& target = request.options.target;
+void print_benchmark(const Benchmark& benchmark) {
   const Program& program = benchmark.program;
+  const std::string& target = program.target();
   const std::vector<double>& times = benchmark.run_times;
   if (!benchmark.kernel_times.empty()) print_profile(benchmark);
   fmt::print("{}, {} in {}\n", count_text(program.kernels().size(), "kernel"), how_made(program),

@@ -35,7 +35,7 @@ Bound bound_of(const Benchmark& benchmark, size_t kernel);
 /// "compiled", or what stood in for that.
 std::string_view how_made(const Program& program);
 
-void print_benchmark(const Benchmark& benchmark, const Request& request);
+void print_benchmark(const Benchmark& benchmark);
 void print_benchmark_json(const Benchmark& benchmark, const Request& request);
 
 }  // namespace plait::cli

@@ -15,7 +15,7 @@ void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
   for (const auto& [name, array] : flattened(benchmark.inputs)) shapes[name] = array.shape();
   Json report = {
       {"model", request.model},
-      {"target", request.options.target},
+      {"target", request.names_library() ? benchmark.program.target() : request.options.target},
       {"threads", benchmark.program.threads()},
       {"inputs", shapes},
       {"kernels", kernels.size()},

@@ -23,8 +23,30 @@ struct FirstRun {
   bool made_variant = false;
 };
 
+FirstRun load_and_run(const Request& request) {
+  const Options& given = request.options;
+  const Options usual;
+  const Stopwatch loading;
+  const Program program = load(request.model, given.threads);
+  const double load_time = loading.seconds();
+  if ((given.target != usual.target && given.target != program.target()) || given.exact ||
+      given.precision != usual.precision || given.seed != usual.seed || !given.deterministic ||
+      !given.extra_outputs.empty()) {
+    throw InputError(fmt::format(
+        "{} is already compiled, for {}; of the options for compiling, only --threads applies",
+        quote(request.model), program.target()));
+  }
+  FirstRun first{
+      program, gather_values(program.inputs(), program.defaults(), request), {}, load_time};
+  const Stopwatch running;
+  first.outputs = program.run(first.inputs);
+  first.run_time = running.seconds();
+  return first;
+}
+
 /// The inputs come first, so that a mistake in them is reported without waiting for a compile.
 FirstRun compile_and_run(const Request& request) {
+  if (request.names_library()) return load_and_run(request);
   Model model = Model::load(request.model);
   NamedValues inputs = gather_values(model, request);
   ProgressLine line;
@@ -61,7 +83,7 @@ void run_command(const Request& request) {
       made_variant ? fmt::format("{} and ran in {}", made, seconds_text(compile_time + run_time))
                    : fmt::format("{} in {}, ran in {}", made, seconds_text(compile_time),
                                  seconds_text(run_time));
-  const std::string& target = request.options.target;
+  const std::string& target = program.target();
   fmt::print("{}, {} on {}\n", count_text(program.kernels().size(), "kernel"), times,
              target.starts_with("cpu") ? count_text(program.threads(), "thread") : target);
 }
@@ -74,7 +96,7 @@ void bench_command(const Request& request) {
   if (request.json) {
     print_benchmark_json(benchmark, request);
   } else {
-    print_benchmark(benchmark, request);
+    print_benchmark(benchmark);
   }
 }
 

@@ -1,4 +1,5 @@
-// `plait compile`: a model's generated code, as files.
+// `plait compile`: a model as a library, or its generated code as files.
+#include <csignal>
 #include <filesystem>
 
 #include "cli/file.hpp"
@@ -9,23 +10,42 @@
 #include "cli/values.hpp"
 
 namespace plait::cli {
+namespace {
 
-void compile_command(const Request& request) {
-  const Model model = Model::load(request.model);
-  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
-  Options options = request.options;
-  options.dims = request.dims;
-  const std::vector<SourceFile> files =
-      request.input_files.empty()
-          ? emit(model, ProgressLine().watching(options))
-          : emit(model, gather_values(model, request), ProgressLine().watching(options));
+namespace fs = std::filesystem;
 
-  const std::filesystem::path folder = request.emit_folder;
+/// Puts off the signals that end the command, so that what is half done is removed first.
+class Interruptions {
+ public:
+  Interruptions() {
+    for (const int number : kSignals) {
+      if (std::signal(number, [](int caught) { caught_ = caught; }) == SIG_IGN)
+        std::signal(number, SIG_IGN);
+    }
+  }
+  Interruptions(const Interruptions&) = delete;
+  Interruptions& operator=(const Interruptions&) = delete;
+  ~Interruptions() {
+    if (caught_ == 0) return;
+    std::signal(caught_, SIG_DFL);
+    std::raise(caught_);
+  }
+
+  static void poll() {
+    if (caught_ != 0) throw Error("interrupted");
+  }
+
+ private:
+  static constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP};
+  static inline volatile std::sig_atomic_t caught_ = 0;
+};
+
+void write_sources(const std::vector<SourceFile>& files, const fs::path& folder) {
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  fs::create_directories(folder, error);
   if (error) {
     throw Error(
-        fmt::format("cannot make the folder {}: {}", quote(request.emit_folder), error.message()));
+        fmt::format("cannot make the folder {}: {}", quote(folder.native()), error.message()));
   }
   for (const auto& [name, text] : files) {
     AtomicFile file(folder / name);
@@ -33,6 +53,45 @@ void compile_command(const Request& request) {
     file.commit();
     fmt::print("{}\n", (folder / name).string());
   }
+}
+
+std::vector<std::string> write_library(const Model& model, const Options& given,
+                                       const std::string& path, SaveOptions saving) {
+  std::optional<Interruptions> interruptions;  // It outlasts the line, which is thus erased.
+  ProgressLine line;
+  const Options options = line.watching(given);
+  const Program program = compile(model, options);
+  interruptions.emplace();
+  saving.progress = [&](const Progress& progress) {
+    Interruptions::poll();
+    if (options.progress) options.progress(progress);
+  };
+  return save(program, path, saving);
+}
+
+}  // namespace
+
+void compile_command(const Request& request) {
+  const Model model = Model::load(request.model);
+  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
+  Options options = request.options;
+  options.dims = request.dims;
+  SaveOptions saving = request.saving;
+  if (!request.input_files.empty()) saving.calls.push_back(gather_values(model, request));
+
+  if (!request.emit_folder.empty()) {
+    const std::vector<SourceFile> files =
+        saving.calls.empty() ? emit(model, ProgressLine().watching(options))
+                             : emit(model, saving.calls[0], ProgressLine().watching(options));
+    write_sources(files, request.emit_folder);
+    if (request.output_file.empty()) return;
+  }
+  const std::string path =
+      request.output_file.empty()
+          ? fs::path(request.model).filename().replace_extension(".so").native()
+          : request.output_file;
+  for (const std::string& written : write_library(model, options, path, std::move(saving)))
+    fmt::print("{}\n", written);
 }
 
 }  // namespace plait::cli

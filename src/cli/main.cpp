@@ -73,7 +73,9 @@ void add_entries(CLI::App* command, const std::string& name, const std::string& 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
                             const std::string& dim_help, Request& request) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("MODEL", request.model, "An .onnx, .plait or .json file")
+  command
+      ->add_option("MODEL", request.model,
+                   "An .onnx, .plait or .json file; to run or bench, also a compiled .so")
       ->type_name("")
       ->required();
   command->add_option("--target", request.options.target, "One of `plait targets` (default: cpu)")
@@ -146,11 +148,20 @@ void add_commands(CLI::App& app, Request& request) {
     explain_command(request);
   });
 
-  CLI::App* compile = add_model_command(app, "compile", "Write a model's generated code",
-                                        "A named size to pin", request);
-  compile->add_option("--emit", request.emit_folder, "The folder for its source")
-      ->type_name("DIR")
-      ->required();
+  CLI::App* compile = add_model_command(
+      app, "compile", "Write a model as a library with a C header", "A named size to pin", request);
+  compile->add_option("-o,--output", request.output_file, "The library (default: the model's name)")
+      ->type_name("FILE.so");
+  compile
+      ->add_option("--name", request.saving.name,
+                   "For the header's plait_get_NAME (default: the library's)")
+      ->type_name("NAME");
+  compile->add_flag("--side-file", request.saving.side_file,
+                    "Put the weights beside the library, however small they are");
+  compile
+      ->add_option("--emit", request.emit_folder,
+                   "Write the generated code; and a library only with -o")
+      ->type_name("DIR");
   add_inputs(compile, "An input, to write the variant that serves it", request);
   compile->callback([&] { compile_command(request); });
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "plait/plait.hpp"
+#include "plait/deploy.hpp"
 
 namespace plait::cli {
 
@@ -19,11 +19,14 @@ struct Request {
   std::map<std::string, std::string> input_files;  ///< By the input's name.
   std::string output_file;
   std::string emit_folder;
+  SaveOptions saving;
   std::optional<std::string> html_file;
   Stage stage = Stage::Fused;
   int runs = 0;  ///< 0: as many as fit in the time for measuring.
   bool profile = false;
   bool json = false;
+
+  bool names_library() const { return model.ends_with(".so"); }
 };
 
 // Each prints its result, and throws on any failure.

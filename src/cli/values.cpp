@@ -34,9 +34,13 @@ NamedArrays flattened(const NamedValues& values) {
 }
 
 NamedValues gather_values(const Model& model, const Request& request) {
+  return gather_values(inputs_of(model), defaults_of(model), request);
+}
+
+NamedValues gather_values(std::vector<TensorInfo> inputs, const std::vector<TensorInfo>& defaults,
+                          const Request& request) {
   const auto is_given = [&](const std::string& name) { return request.input_files.contains(name); };
-  std::vector<TensorInfo> inputs = inputs_of(model);
-  for (const TensorInfo& input : defaults_of(model)) {
+  for (const TensorInfo& input : defaults) {
     if (is_given(input.name)) inputs.push_back(input);
   }
 

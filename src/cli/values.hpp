@@ -12,5 +12,7 @@ NamedArrays flattened(const NamedValues& values);
 
 /// The inputs that the request gives, and made-up ones for the other tensors that the model needs.
 NamedValues gather_values(const Model& model, const Request& request);
+NamedValues gather_values(std::vector<TensorInfo> inputs, const std::vector<TensorInfo>& defaults,
+                          const Request& request);
 
 }  // namespace plait::cli

@@ -117,6 +117,12 @@ std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, con
 std::string_view version() { return PLAIT_VERSION; }
 
 Model Model::load(const std::string& path) {
+  if (path.ends_with(".so")) {
+    fail<ModelError>(
+        "{} is a compiled library, which can only be run: by `plait.load`, `plait run` or `plait "
+        "bench`",
+        quote(path));
+  }
   return Model(std::make_shared<Impl>(Impl{frontend::Source::load(path)}));
 }
 

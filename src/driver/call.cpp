@@ -17,12 +17,6 @@ std::string dim_text(const Dim& dim) {
   return std::ranges::all_of(*name, is_plain) ? *name : quote(*name);
 }
 
-/// "f32[batch, 3]"
-std::string type_text(const TensorInfo& info) {
-  return fmt::format("{}{}{}", info.is_sequence ? "a sequence of " : "", name_of(info.dtype),
-                     info.has_shape ? "[" + join(info.shape, ", ", dim_text) + "]" : "");
-}
-
 bool conforms(const Array& array, const TensorInfo& info) {
   const auto allows = [](const Dim& dim, int64_t size) {
     return !std::holds_alternative<int64_t>(dim) || std::get<int64_t>(dim) == size;
@@ -48,6 +42,11 @@ void require_conforming(const Argument& argument, const TensorInfo& info) {
 }
 
 }  // namespace
+
+std::string type_text(const TensorInfo& info) {
+  return fmt::format("{}{}{}", info.is_sequence ? "a sequence of " : "", name_of(info.dtype),
+                     info.has_shape ? "[" + join(info.shape, ", ", dim_text) + "]" : "");
+}
 
 Parameters::Parameters(const frontend::Signature& signature)
     : all_(signature.inputs), without_default_(all_.size()) {

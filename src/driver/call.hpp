@@ -18,6 +18,9 @@ struct Argument {
 /// One argument for each of a model's Parameters.
 using Call = std::vector<Argument>;
 
+/// "f32[batch, 3]"
+std::string type_text(const TensorInfo& info);
+
 /// A model's inputs, then those with a default. Every mismatch here is an InputError.
 class Parameters {
  public:

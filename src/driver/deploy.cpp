@@ -2,9 +2,22 @@
 #include "plait/deploy.hpp"
 
 #include "base/error.hpp"
-#include "driver/program.hpp"
+#include "driver/standalone/load.hpp"
+#include "driver/standalone/save.hpp"
 
 namespace plait {
+
+std::vector<std::string> save(const Program& program, const std::string& path,
+                              const SaveOptions& options) {
+  const auto* compiled = dynamic_cast<const driver::CompiledProgram*>(&program.impl());
+  if (compiled == nullptr)
+    fail<UnsupportedError>("this program was loaded from a library; copy that library's files");
+  return driver::save_library(*compiled, path, options);
+}
+
+Program load(const std::string& path, int threads) {
+  return Program(driver::load_library(path, threads));
+}
 
 Array to_bytes(const Program& program) {
   driver::Writer writer;
@@ -14,9 +27,12 @@ Array to_bytes(const Program& program) {
 
 Program from_bytes(const Array& bytes, const ProgressCallback& progress) {
   driver::Reader reader(bytes);
-  if (reader.read<Program::Impl::Kind>() != Program::Impl::Kind::Compiled)
-    fail<ModelError>("the stored program is of a kind that this plait does not know");
-  return Program(driver::CompiledProgram::read(reader, progress));
+  switch (reader.read<Program::Impl::Kind>()) {
+    case Program::Impl::Kind::Compiled:
+      return Program(driver::CompiledProgram::read(reader, progress));
+    case Program::Impl::Kind::Library: return Program(driver::read_library(reader));
+  }
+  fail<ModelError>("the stored program is of a kind that this plait does not know");
 }
 
 }  // namespace plait

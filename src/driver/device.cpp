@@ -33,28 +33,10 @@ const Family& family_with(T Family::* field, const T& value) {
 /// No schedule gains from more, and a processor that poses as a device would offer megabytes.
 constexpr int kMostSharedBytes = 64 << 10;
 
-int ordinal_in(std::string_view name) {
-  const size_t at = name.find('@');
-  if (at == std::string_view::npos) return 0;
-  int ordinal = -1;
-  const auto [end, error] = std::from_chars(name.begin() + at + 1, name.end(), ordinal);
-  if (error != std::errc() || end != name.end() || ordinal < 0)
-    fail<InputError>("in the target {}, \"@\" must be followed by a device's number", quote(name));
-  return ordinal;
-}
-
-/// 90 for sm_90.
-int capability_of(std::string_view architecture) {
-  int capability = 0;
-  if (architecture.starts_with("sm_"))
-    std::from_chars(architecture.begin() + 3, architecture.end(), capability);
-  return capability;
-}
-
 /// What the compiler knows of the architecture, with the device's own figures.
 Gpu describe(const Family& family, const runtime::Traits& traits) {
   const std::string name = fmt::format("{}:{}", family.name, traits.architecture);
-  const bool is_known = capability_of(traits.architecture) >= 80 ||
+  const bool is_known = runtime::capability_of(traits.architecture) >= 80 ||
                         contains(mapped(target::all_gpus(), std::mem_fn(&Gpu::name)), name);
   Gpu gpu = is_known ? target::find_gpu(name)
                      : Gpu{.dialect = family.dialect, .architecture = traits.architecture};
@@ -68,28 +50,22 @@ Gpu describe(const Family& family, const runtime::Traits& traits) {
   return gpu;
 }
 
-std::string what_it_lacks(const runtime::Traits& device, const Gpu& gpu) {
-  const bool suits = gpu.dialect == Dialect::Cuda
-                         ? capability_of(device.architecture) >= capability_of(gpu.architecture)
-                         : device.architecture == gpu.architecture;
-  if (!suits) return fmt::format("{} is {}", device.name, device.architecture);
-  if (device.group_threads < target::kGroupThreads) {
-    return fmt::format("{} allows groups of {} threads, and {} are needed", device.name,
-                       device.group_threads, target::kGroupThreads);
-  }
-  if (gpu.subgroup > 1 && device.subgroup != gpu.subgroup)
-    return fmt::format("{} has no shuffles in subgroups of {}", device.name, gpu.subgroup);
-  if (device.shared_bytes < gpu.shared_bytes) {
-    return fmt::format("{} has {} bytes of shared memory, not {}", device.name, device.shared_bytes,
-                       gpu.shared_bytes);
-  }
-  if (gpu.has_f64 && !device.has_f64) return fmt::format("{} lacks f64", device.name);
-  if (gpu.has_wide_atomics && !device.has_wide_atomics)
-    return fmt::format("{} lacks 64-bit atomics", device.name);
-  return "";
+}  // namespace
+
+int ordinal_in(std::string_view name) {
+  const size_t at = name.find('@');
+  if (at == std::string_view::npos) return 0;
+  int ordinal = -1;
+  const auto [end, error] = std::from_chars(name.begin() + at + 1, name.end(), ordinal);
+  if (error != std::errc() || end != name.end() || ordinal < 0)
+    fail<InputError>("in the target {}, \"@\" must be followed by a device's number", quote(name));
+  return ordinal;
 }
 
-}  // namespace
+runtime::Needs needs_of(const Gpu& gpu) {
+  return {gpu.architecture.c_str(), gpu.subgroup, target::kGroupThreads,
+          gpu.shared_bytes,         gpu.has_f64,  gpu.has_wide_atomics};
+}
 
 Gpu gpu_named(const std::string& name) {
   const int ordinal = ordinal_in(name);
@@ -110,10 +86,7 @@ Gpu gpu_named(const std::string& name) {
 
 std::string why_cannot_run(const Gpu& gpu) {
   const Api api = family_with(&Family::dialect, gpu.dialect).api;
-  runtime::Traits traits{};
-  if (!runtime::describe_device(api, ordinal_in(gpu.name), traits)) return runtime::last_fault();
-  if (std::string lack = what_it_lacks(traits, gpu); !lack.empty()) return lack;
-  return runtime::has_compiler(api) ? "" : runtime::last_fault();
+  return runtime::can_run(api, ordinal_in(gpu.name), needs_of(gpu)) ? "" : runtime::last_fault();
 }
 
 runtime::Device& device_for(const Gpu& gpu) {

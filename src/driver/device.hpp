@@ -8,13 +8,18 @@
 #include <vector>
 
 #include "plait/plait.hpp"
-#include "runtime/device.hpp"
+#include "runtime/needs.hpp"
 #include "target/gpu.hpp"
 
 namespace plait::driver {
 
 /// Without an architecture, a missing device is a DeviceError.
 target::Gpu gpu_named(const std::string& name);
+
+/// The N of a name, or 0.
+int ordinal_in(std::string_view name);
+/// It refers to `gpu`.
+runtime::Needs needs_of(const target::Gpu& gpu);
 
 /// Empty if the device that `gpu` is named for is present, and has all that `gpu` describes.
 std::string why_cannot_run(const target::Gpu& gpu);

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from conftest import PACKAGE
 from onnx import numpy_helper
-from small_models import assert_same, lookup, parse, scale
 
 import plait
+from conftest import PACKAGE
+from small_models import assert_same, lookup, parse, scale
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 

@@ -129,7 +129,7 @@ def test_the_onnx_backend_has_the_device(target):
 
 
 def test_the_runtime_needs_no_cpp_library(tmp_path):
-    objects = list(BUILD.glob("CMakeFiles/plait_objects.dir/src/runtime/*.o"))
+    objects = list(BUILD.glob("CMakeFiles/plait_runtime.dir/src/runtime/*.o"))
     assert objects
     subprocess.run(
         ["cc", "-shared", "-Wl,--no-undefined", *objects, "-o", tmp_path / "r.so"], check=True

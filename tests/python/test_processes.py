@@ -8,16 +8,17 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+
+import plait
 from conftest import PACKAGE
 from platforms import on
 from small_models import assert_same, parse
 from test_cache import X, shift, summing
-
-import plait
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
 
@@ -102,6 +103,13 @@ def test_files_that_have_changed_are_never_taken_for_the_model(tmp_path):
         assert_same(copy(X, np.array([0])), expected)
         with pytest.raises(plait.ModelError, match=reason):
             copy(X, np.array([0, 1]))
+
+
+def test_a_pickle_of_the_first_version_from_another_build_is_compiled_again():
+    """The file is `shift(2)` with 3 threads and n = 2. It must never be made anew."""
+    program = pickle.loads((Path(__file__).parent / "version_1.pickle").read_bytes())
+    assert (program.compilations, program.threads, program.inputs[0].shape) == (1, 3, (2, 4))
+    assert_same(program(X), X + 2)
 
 
 def test_damaged_bytes_are_refused():

@@ -1,0 +1,291 @@
+#include "driver/standalone/load.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/mapped_file.hpp"
+#include "base/support.hpp"
+#include "driver/buffers.hpp"
+#include "driver/device.hpp"
+#include "driver/device_arrays.hpp"
+#include "driver/standalone/elf.hpp"
+#include "plait/plait.h"
+
+namespace plait::driver {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Location::Kind;
+
+constexpr size_t kMostIdleContexts = 16;
+
+/// Where a library came from.
+struct Origin {
+  std::string path;
+  std::string folder;  ///< Of its side file, if it has one.
+  int threads = 0;
+};
+
+class OpenFile {
+ public:
+  OpenFile(int descriptor, const std::string& path) : descriptor_(descriptor) {
+    if (descriptor >= 0) return;
+    const std::string reason = std::generic_category().message(errno);
+    fail<ModelError>("cannot read {}: {}", quote(path), reason);
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+  /// A path to it that has not been used before. The system's loader knows libraries by their
+  /// paths, and would take a new file for the one that it has replaced.
+  std::string fresh_path() const {
+    static std::atomic<uint64_t> count = 0;
+    std::string path = fs::canonical("/proc/self/fd").native() + "/";
+    for (uint64_t bits = ++count; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : "/";
+    return path + std::to_string(descriptor_);
+  }
+
+ private:
+  int descriptor_;
+};
+
+struct Library {
+  Library(const OpenFile& file, const std::string& path) {
+    const std::string through = file.fresh_path();
+    const MappedFile mapped = map_file(through);
+    bytes = array_of(mapped.bytes, mapped.owner);
+    require_loadable(bytes, path);
+    void* const opened = dlopen(through.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (opened == nullptr) fail<ModelError>("cannot load {}: {}", quote(path), dlerror());
+    handle = {opened, dlclose};
+    const auto entry = reinterpret_cast<plait_entry_function>(dlsym(opened, "plait_entry"));
+    if (entry == nullptr) fail<ModelError>("{} is not a library that plait compiled", quote(path));
+    model = entry();
+  }
+
+  Array bytes;
+  std::shared_ptr<void> handle;
+  const plait_model* model;
+};
+
+frontend::Signature signature_of(const plait_model& model) {
+  const auto info_of = [](const plait_port& port) {
+    TensorInfo info{port.name,
+                    static_cast<DType>(port.element_type),
+                    {},
+                    port.rank >= 0,
+                    port.is_sequence != 0,
+                    port.is_optional != 0};
+    for (int axis = 0; axis < port.rank; ++axis)
+      info.shape.push_back(port.shape[axis] < 0 ? Dim(port.size_names[axis])
+                                                : Dim(port.shape[axis]));
+    return info;
+  };
+  frontend::Signature signature;
+  for (const plait_port& port : std::span(model.inputs, model.input_count))
+    (port.has_default != 0 ? signature.defaults : signature.inputs).push_back(info_of(port));
+  signature.outputs = mapped(std::span(model.outputs, model.output_count), info_of);
+  return signature;
+}
+
+Location location_of(const plait_tensor& tensor) {
+  const auto [type, number] = tensor.device;
+  return {type == PLAIT_CUDA ? Kind::Cuda : type == PLAIT_HIP ? Kind::Hip : Kind::Host, number};
+}
+
+plait_tensor tensor_of(const Array& array, const plait_port& port) {
+  plait_tensor tensor = plait_tensor_for(&port, array.data(), array.shape().data());
+  tensor.ndim = static_cast<int32_t>(array.shape().size());
+  if (const auto [kind, number] = array.location(); kind != Kind::Host)
+    tensor.device = {kind == Kind::Cuda ? PLAIT_CUDA : PLAIT_HIP, number};
+  return tensor;
+}
+
+/// Gives a run's outputs memory that they can own.
+struct Outputs {
+  std::vector<Array> blocks;
+  std::exception_ptr error;
+
+  static void* allocate(void* user, int32_t /*output*/, const plait_tensor* tensor) noexcept {
+    Outputs& self = *static_cast<Outputs*>(user);
+    try {
+      std::vector<int64_t> shape(tensor->shape, tensor->shape + tensor->ndim);
+      shape.push_back(tensor->dtype.bits / 8);
+      const Location location = location_of(*tensor);
+      self.blocks.push_back(location.kind == Kind::Host
+                                ? output_array(DType::U8, shape)
+                                : device_array(device_at(location), location, DType::U8, shape));
+      return self.blocks.back().data();
+    } catch (...) {
+      self.error = std::current_exception();
+      return nullptr;
+    }
+  }
+
+  Array array_for(const plait_tensor& tensor, DType dtype) const {
+    const auto* data = static_cast<const std::byte*>(tensor.data);
+    // The nearest block below it, since an empty array may lie just past the end of its own.
+    const Array* owner = nullptr;
+    for (const Array& block : blocks) {
+      if (block.data() <= data && (owner == nullptr || owner->data() < block.data()))
+        owner = &block;
+    }
+    ensure(owner != nullptr, "a library's output is not in the memory that it was given");
+    return {dtype,
+            {tensor.shape, tensor.shape + tensor.ndim},
+            tensor.data,
+            owner->owner(),
+            owner->location()};
+  }
+};
+
+class LoadedProgram final : public Program::Impl {
+ public:
+  LoadedProgram(Library library, Origin origin)
+      : Impl(signature_of(*library.model)),
+        library_(std::move(library)),
+        model_(*library_.model),
+        origin_(std::move(origin)),
+        target_(model_.target),
+        threads_(origin_.threads != 0 ? origin_.threads : plait_available_threads()) {
+    // The library finds a vendor's compiler once it is loaded, but not among Python's packages.
+    if (model_.device_type == PLAIT_CUDA) runtime::has_compiler(runtime::Api::Cuda);
+    if (model_.device_type == PLAIT_HIP) runtime::has_compiler(runtime::Api::Hip);
+    idle_.push_back(take_context());
+    kernels_ = model_.kernels(idle_.back().get());
+  }
+
+  const std::string& target() const override { return target_; }
+  int threads() const override { return threads_; }
+
+  std::vector<KernelInfo> kernels() const override {
+    std::vector<KernelInfo> all;
+    for (const plait_kernel_info* kernel = kernels_; kernel->name != nullptr; ++kernel) {
+      all.push_back({kernel->name, kernel->source});
+      for (const char* const* origin = kernel->origins; *origin != nullptr; ++origin)
+        all.back().origins.emplace_back(*origin);
+    }
+    return all;
+  }
+
+  std::vector<Value> run(const Call& call, const ProgressCallback& /*progress*/,
+                         std::vector<double>* seconds) const override {
+    parameters().validate(call);
+    std::vector<std::vector<plait_tensor>> tensors(call.size());
+    std::vector<plait_value> inputs;
+    for (size_t n = 0; n < call.size(); ++n) {
+      for (const Array& array : call[n].arrays)
+        tensors[n].push_back(tensor_of(array, model_.inputs[n]));
+      inputs.push_back(
+          {static_cast<int32_t>(call[n].form), 0, std::ssize(tensors[n]), tensors[n].data()});
+    }
+
+    const Borrowed context(*this);
+    Outputs outputs;
+    std::vector<plait_value> results(model_.output_count);
+    const double* times = nullptr;
+    model_.set_allocator(context.get(), Outputs::allocate, &outputs);
+    const int32_t result = model_.run_values(context.get(), inputs.data(), results.data(),
+                                             seconds != nullptr ? &times : nullptr);
+    if (result == PLAIT_NO_MEMORY && outputs.error) std::rethrow_exception(outputs.error);
+    require_success(result);
+
+    const plait_kernel_info* kernel = kernels_ = model_.kernels(context.get());
+    if (seconds != nullptr) {
+      for (seconds->clear(); kernel->name != nullptr; ++kernel) seconds->push_back(*times++);
+    }
+    return mapped(results, [&](const plait_value& value) {
+      return Value{static_cast<Value::Form>(value.form),
+                   mapped(std::span(value.tensors, value.count), [&](const plait_tensor& tensor) {
+                     return outputs.array_for(tensor, static_cast<DType>(value.element_type));
+                   })};
+    });
+  }
+
+  void write(Writer& writer) const override {
+    writer(Kind::Library, library_.bytes, origin_.path, origin_.folder, origin_.threads);
+  }
+
+ private:
+  using Context = std::unique_ptr<plait_context, void (*)(plait_context*)>;
+
+  /// A context, for the length of one run.
+  class Borrowed {
+   public:
+    explicit Borrowed(const LoadedProgram& program)
+        : program_(program), context_(program.take_context()) {}
+    ~Borrowed() {
+      const DelayForks delay;
+      const std::lock_guard lock(program_.mutex_);
+      if (program_.idle_.size() < kMostIdleContexts) program_.idle_.push_back(std::move(context_));
+    }
+    plait_context* get() const { return context_.get(); }
+
+   private:
+    const LoadedProgram& program_;
+    Context context_;
+  };
+
+  Context take_context() const {
+    {
+      const DelayForks delay;
+      const std::lock_guard lock(mutex_);
+      if (!idle_.empty()) {
+        Context context = std::move(idle_.back());
+        idle_.pop_back();
+        return context;
+      }
+    }
+    plait_context* context = nullptr;
+    require_success(model_.create_context(threads_, origin_.folder.c_str(), &context));
+    return {context, model_.destroy_context};
+  }
+
+  void require_success(int32_t result) const {
+    if (result == PLAIT_SUCCESS) return;
+    if (result == PLAIT_BAD_INPUT || result == PLAIT_NOT_COMPILED) throw InputError(model_.error());
+    if (result == PLAIT_BAD_FILE) throw ModelError(model_.error());
+    throw DeviceError(model_.error());
+  }
+
+  Library library_;
+  const plait_model& model_;
+  Origin origin_;
+  std::string target_;
+  int threads_;
+  mutable std::atomic<const plait_kernel_info*> kernels_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Context> idle_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Program::Impl> load_library(const std::string& path, int threads) {
+  map_file(path);  // For its errors, which name the path.
+  const OpenFile file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
+  return std::make_shared<LoadedProgram>(Library(file, path),
+                                         Origin{path, fs::canonical(path).parent_path(), threads});
+}
+
+std::shared_ptr<const Program::Impl> read_library(Reader& reader) {
+  Array library;
+  Origin origin;
+  reader(library, origin.path, origin.folder, origin.threads);
+  const OpenFile file(memfd_create("plait", MFD_CLOEXEC), origin.path);
+  for (std::string_view rest = bytes_of(library); !rest.empty();) {
+    const ssize_t count = ::write(file.descriptor(), rest.data(), rest.size());
+    if (count <= 0) fail<DeviceError>("out of memory for a copy of {}", quote(origin.path));
+    rest.remove_prefix(count);
+  }
+  return std::make_shared<LoadedProgram>(Library(file, origin.path), origin);
+}
+
+}  // namespace plait::driver

@@ -1,0 +1,170 @@
+// Writing a library: the variants' objects, tables that describe them, their weights and the
+// runtime, linked. Every file is written in full before any takes its name, and the library last.
+#include "driver/standalone/save.hpp"
+
+#include <map>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "driver/standalone/elf.hpp"
+#include "driver/standalone/embedded.hpp"
+#include "driver/standalone/linker.hpp"
+#include "driver/standalone/tables.hpp"
+#include "driver/store/new_file.hpp"
+
+namespace plait::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Code reaches data with offsets of 32 bits, and a linker holds the whole library in memory.
+constexpr int64_t kMostWeightsInside = int64_t{1} << 30;
+constexpr int64_t kWeightAlignment = 4096;
+constexpr size_t kBytesBetweenReports = size_t{32} << 20;
+constexpr std::string_view kSideExtension = ".weights";
+constexpr size_t kSideDigits = 16;
+
+bool is_word_letter(unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); }
+
+std::string name_for(const fs::path& path, const std::string& given) {
+  if (!std::ranges::all_of(given, is_word_letter))
+    fail<InputError>("the name {} must be of letters, digits and underscores", quote(given));
+  if (!given.empty()) return given;
+  std::string name = path.stem();
+  if (name.starts_with("lib") && name.size() > 3) name.erase(0, 3);
+  std::ranges::replace_if(name, std::not_fn(is_word_letter), '_');
+  return name;
+}
+
+void require_standalone(const Artifact& artifact) {
+  if (artifact.nki) {
+    fail<UnsupportedError>(
+        "a program for {} is a Python module, not a library; `plait compile --emit DIR` writes it",
+        artifact.manifest.target);
+  }
+  if (artifact.device && artifact.device->is_apart)
+    fail<UnsupportedError>(
+        "a program that was compiled with PLAIT_SEPARATE_BUFFERS cannot be saved");
+  const std::string& machine = artifact.processor.machine;
+  if (runtime_archive(machine).empty()) {
+    fail<UnsupportedError>(
+        "this build of plait has no runtime for {0}; install {0}-linux-gnu-g++, and build it again",
+        machine);
+  }
+}
+
+/// Variants with equal weights share them. It returns the digest of them all.
+Digest place_weights(Contents& contents, std::vector<Piece>& pieces) {
+  std::map<Digest, int64_t> offsets;
+  for (const Compiled& variant : contents.variants) {
+    const Array& weights = variant.artifact.weights;
+    const auto [entry, is_new] = offsets.emplace(digest_of({&weights, 1}),
+                                                 round_up(contents.weight_bytes, kWeightAlignment));
+    contents.weight_offsets.push_back(entry->second);
+    if (!is_new || weights.bytes() == 0) continue;
+    pieces.push_back({entry->second, weights});
+    contents.weight_bytes = pieces.back().end();
+  }
+  return Writer()(offsets).digest();
+}
+
+Array link(const Contents& contents, const std::vector<Piece>& weights,
+           const ProgressCallback& progress) {
+  const std::string& machine = contents.variants[0].artifact.processor.machine;
+  const Linker linker(machine);
+  progress({"linking"});
+  linker.add_file("plait/plait.h", public_header());
+  linker.add_file("runtime/abi.h", runtime_header());
+  linker.add_file("runtime/standalone/image.h", image_header());
+  linker.add_file("runtime.a", runtime_archive(machine));
+  linker.add_file("model.c", source_of(contents));
+  linker.add_file(
+      "exports", fmt::format("{{ global: plait_entry; plait_get_{}; local: *; }};", contents.name));
+  if (contents.side_file.empty()) linker.add_file(kWeightsFile, weights);
+
+  std::vector<std::string> arguments{"-shared", "-fPIC", "-std=gnu11", "-I.", "model.c"};
+  for (size_t n = 0; n < contents.variants.size(); ++n) {
+    for (const std::string& object :
+         with_prefix(contents.variants[n].artifact.objects, prefix_of_variant(n))) {
+      arguments.push_back(fmt::format("{}.o", arguments.size()));
+      linker.add_file(arguments.back(), object);
+    }
+  }
+  arguments.insert(arguments.end(),
+                   {"runtime.a", "-Wl,--version-script=exports,--gc-sections,--as-needed",
+                    "-Wl,-z,defs,-z,noexecstack,-z,relro,-z,now", "-pthread", "-lm", "-ldl"});
+  return linker.link(std::move(arguments), progress);
+}
+
+void write(NewFile& file, const std::vector<Piece>& pieces, const ProgressCallback& progress) {
+  for (const Piece& piece : pieces) {
+    const std::string_view bytes = bytes_of(piece.bytes);
+    for (size_t done = 0; done < bytes.size(); done += kBytesBetweenReports) {
+      progress({"writing"});
+      file.write(piece.offset + static_cast<int64_t>(done),
+                 bytes.substr(done, kBytesBetweenReports));
+    }
+  }
+  file.sync();
+}
+
+/// A side file is named for its contents, so that writing a new one cannot harm the old library.
+/// Those of the libraries that had this path before are of no use once the new one has it.
+void remove_old_side_files(const fs::path& library, const std::string& current) {
+  const std::string start = library.filename().native() + ".";
+  std::error_code ignored;
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(fs::absolute(library).parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name != current && name.starts_with(start) && name.ends_with(kSideExtension) &&
+        name.size() == start.size() + kSideDigits + kSideExtension.size() &&
+        name.find_first_not_of("0123456789abcdef", start.size()) == start.size() + kSideDigits) {
+      fs::remove(entry.path(), ignored);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> save_library(const CompiledProgram& program, const std::string& path,
+                                      const SaveOptions& options) {
+  const ProgressCallback progress = options.progress ? options.progress : [](const Progress&) {};
+  const fs::path library_path = path;
+  if (library_path.extension() != ".so" || path.find('\0') != std::string::npos)
+    fail<InputError>("a library's path must end in .so, but is {}", quote(path));
+  const fs::path header_path = fs::path(path).replace_extension(".h");
+  NewFile library(library_path, 0777);
+  NewFile header(header_path);
+
+  const auto calls = mapped(
+      options.calls, [&](const NamedValues& inputs) { return program.parameters().match(inputs); });
+  Contents contents{name_for(library_path, options.name), program.target(), program.signature(),
+                    program.variants_for(calls, progress)};
+  require_standalone(contents.variants[0].artifact);
+  std::vector<Piece> weights;
+  const Digest digest = place_weights(contents, weights);
+  if (contents.weight_bytes > (options.side_file ? 0 : kMostWeightsInside)) {
+    contents.side_file = fmt::format("{}.{}{}", library_path.filename().native(),
+                                     hex(digest).substr(0, kSideDigits), kSideExtension);
+  }
+
+  const Array linked = link(contents, weights, progress);
+  const std::string seal = seal_of(linked);
+  write(library, {{0, linked}, {std::ssize(bytes_of(linked)), array_of(seal)}}, progress);
+  write(header, {{0, array_of(header_of(contents))}}, progress);
+  std::vector<std::string> written{path, header_path};
+  std::optional<NewFile> side;
+  if (!contents.side_file.empty()) {
+    written.push_back(fs::path(path).replace_filename(contents.side_file));
+    write(side.emplace(written.back()), weights, progress);
+  }
+
+  progress({"writing"});
+  if (side) side->commit();
+  header.commit();
+  library.commit();
+  remove_old_side_files(library_path, contents.side_file);
+  return written;
+}
+
+}  // namespace plait::driver

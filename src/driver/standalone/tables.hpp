@@ -1,0 +1,26 @@
+// A program as C: the tables of runtime/standalone/image.h, and the header for its users.
+#pragma once
+
+#include "driver/variant.hpp"
+
+namespace plait::driver {
+
+struct Contents {
+  std::string name;  ///< An identifier.
+  std::string target;
+  frontend::Signature signature;
+  std::vector<Compiled> variants;
+  std::vector<int64_t> weight_offsets;  ///< By variant.
+  int64_t weight_bytes = 0;
+  std::string side_file;  ///< Empty if the weights are inside.
+};
+
+/// The file of weights that the source takes in, unless they are in a side file.
+inline constexpr const char* kWeightsFile = "weights";
+/// What the source expects before the names of a variant's functions.
+std::string prefix_of_variant(size_t number);
+
+std::string source_of(const Contents& contents);
+std::string header_of(const Contents& contents);
+
+}  // namespace plait::driver
