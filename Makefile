@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
-.PHONY: clients wheel test-wheel
+.PHONY: clients examples wheel test-wheel
 .PHONY: test-torch test-torch-cuda bench-torch
 .NOTPARALLEL:
 
@@ -60,6 +60,10 @@ parity: build .venv/installed-bench
 
 clients: build .venv/installed-clients
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.clients $(ARGS)
+
+examples: build .venv/installed-ray
+	set -e; for name in embed_sentences classify_image generate_text embed_with_ray; do \
+	  PYTHONPATH=$(BUILD)/python $(VENV)/python -m examples.$$name; echo; done
 
 # The objects are those of `make build`, from ccache.
 wheel test-wheel: export CMAKE_CXX_COMPILER_LAUNCHER := ccache
@@ -146,6 +150,10 @@ lint-packages:
 # Their large dependencies are there already, and resolving them again would replace NVRTC.
 .venv/installed-clients: .venv/installed-bench .venv/installed-rapidocr
 	$(VENV)/python -m pip install --quiet --no-deps silero-vad==6.3 piper-tts==1.8.0 pathvalidate==3.3.1
+	@touch $@
+
+.venv/installed-ray: .venv/installed-bench
+	$(VENV)/python -m pip install --quiet "ray[data]==2.60.0"
 	@touch $@
 
 .venv/installed-wheel: .venv/installed

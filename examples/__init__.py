@@ -1,0 +1,1 @@
+"""Programs that use plait. Run one from the root, as `python -m examples.NAME`."""
