@@ -30,6 +30,7 @@ program: plait.Program = plait.compile("digits.onnx")
 assert program.run({"images": images})["digits"].tolist() == [3, 1, 4, 1, 5, 9, 2, 6]
 session = plait.ort.InferenceSession("digits.onnx")
 assert session.run(["digits"], {"images": images[:2]})[0].tolist() == [3, 1]
+assert plait.compile("digits.onnx").cache_hits == 1
 assert plait.__file__.startswith(sys.prefix)
 """
 # The libraries from outside the environment and Python itself, that using plait adds.
@@ -87,7 +88,7 @@ def check_installed(requirement: str, scratch: Path) -> list[str]:
 
     run(environment / "bin/plait", "check", "digits.onnx", "--input", "images=images.npy")
     shown = run(environment / "bin/plait", "run", "digits.onnx", "--input", "images=images.npy")
-    require("3, 1, 4, 1" in shown, f"the command printed {shown}")
+    require("3 1 4 1 5 9 2 6" in shown, f"the command printed {shown}")
     libraries = run(python, "-I", "-c", LIBRARIES).split()
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", str(python), "user.py"]
     subprocess.run([*mypy, "--no-error-summary"], cwd=scratch, check=True)
@@ -102,7 +103,7 @@ def main() -> None:
     check_contents(wheel)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
-        subprocess.run([sys.executable, ROOT / "examples/digits.py", scratch], check=True)
+        subprocess.check_output([sys.executable, ROOT / "examples/digits.py", scratch])
         (scratch / "user.py").write_text(USER)
         for library in check_installed(str(wheel), scratch):
             require(SYSTEM_LIBRARIES.fullmatch(library), f"the wheel needs the system's {library}")

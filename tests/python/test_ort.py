@@ -1,5 +1,6 @@
 """plait.ort beside ONNX Runtime: the same calls give the same values, descriptions and errors."""
 
+import pickle
 import queue
 import subprocess
 import sys
@@ -303,6 +304,13 @@ def test_a_subclass_with_providers_in_each_form(ort):
     for arguments in ([[3]], [[CPU], [{}, {}]], [[(CPU, {})], [{}]], [{CPU}]):
         with pytest.raises(ValueError, match="provider"):
             Named(enable_fallback=0).set_providers(*arguments)
+
+
+def test_a_session_pickles(lookups):
+    original = lookups[plait.ort]
+    restored = pickle.loads(pickle.dumps(original))
+    assert description(restored) == description(original)
+    assert_equal(restored.run(None, FEED), original.run(None, FEED))
 
 
 def test_the_cpu_stands_in_only_if_it_is_listed_and_with_a_warning():

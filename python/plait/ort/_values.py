@@ -23,49 +23,46 @@ ElementType: TypeAlias = DTypeLike | int
 
 # ONNX's number and name for each element type.
 _ONNX_TYPES = {
-    numpy_type(ours): theirs
-    for ours, theirs in {
-        "f32": (1, "float"),
-        "u8": (2, "uint8"),
-        "i8": (3, "int8"),
-        "u16": (4, "uint16"),
-        "i16": (5, "int16"),
-        "i32": (6, "int32"),
-        "i64": (7, "int64"),
-        "bool": (9, "bool"),
-        "f16": (10, "float16"),
-        "f64": (11, "double"),
-        "u32": (12, "uint32"),
-        "u64": (13, "uint64"),
-        "bf16": (16, "bfloat16"),
-        "f8e4m3fn": (17, "float8e4m3fn"),
-        "f8e4m3fnuz": (18, "float8e4m3fnuz"),
-        "f8e5m2": (19, "float8e5m2"),
-        "f8e5m2fnuz": (20, "float8e5m2fnuz"),
-        "u4": (21, "uint4"),
-        "i4": (22, "int4"),
-        "f4e2m1": (23, "float4e2m1"),
-        "f8e8m0": (24, "float8e8m0"),
-        "u2": (25, "uint2"),
-        "i2": (26, "int2"),
-    }.items()
+    "f32": (1, "float"),
+    "u8": (2, "uint8"),
+    "i8": (3, "int8"),
+    "u16": (4, "uint16"),
+    "i16": (5, "int16"),
+    "i32": (6, "int32"),
+    "i64": (7, "int64"),
+    "bool": (9, "bool"),
+    "f16": (10, "float16"),
+    "f64": (11, "double"),
+    "u32": (12, "uint32"),
+    "u64": (13, "uint64"),
+    "bf16": (16, "bfloat16"),
+    "f8e4m3fn": (17, "float8e4m3fn"),
+    "f8e4m3fnuz": (18, "float8e4m3fnuz"),
+    "f8e5m2": (19, "float8e5m2"),
+    "f8e5m2fnuz": (20, "float8e5m2fnuz"),
+    "u4": (21, "uint4"),
+    "i4": (22, "int4"),
+    "f4e2m1": (23, "float4e2m1"),
+    "f8e8m0": (24, "float8e8m0"),
+    "u2": (25, "uint2"),
+    "i2": (26, "int2"),
 }
 # ONNX Runtime packs these several to a byte, and plait does not.
-_PACKED = {numpy_type(name) for name in ("u4", "i4", "f4e2m1", "u2", "i2")}
+_PACKED = {"u4", "i4", "f4e2m1", "u2", "i2"}
 
 
 def tensor_type(dtype: np.dtype[Any]) -> str:
-    return f"tensor({_ONNX_TYPES[dtype][1]})"
+    return f"tensor({_ONNX_TYPES[TYPE_NAMES[dtype]][1]})"
 
 
 def _dtype_of(element_type: ElementType) -> np.dtype[Any]:
     if isinstance(element_type, int):
-        known = [dtype for dtype, (number, _) in _ONNX_TYPES.items() if number == element_type]
+        name = {number: name for name, (number, _) in _ONNX_TYPES.items()}.get(element_type)
     else:
-        known = [dtype for dtype in _ONNX_TYPES if dtype == np.dtype(element_type)]
-    if not known or known[0] in _PACKED:
+        name = TYPE_NAMES.get(np.dtype(element_type))
+    if name is None or name in _PACKED:
         raise RuntimeError(f"an OrtValue cannot be made with the element type {element_type!r}")
-    return known[0]
+    return numpy_type(name)
 
 
 def device_named(device_type: str, device_id: int) -> str:
@@ -135,7 +132,7 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0
     ) -> Self:
-        if not isinstance(numpy_obj, np.ndarray) or numpy_obj.dtype not in _ONNX_TYPES:
+        if not isinstance(numpy_obj, np.ndarray) or numpy_obj.dtype not in TYPE_NAMES:
             found = getattr(numpy_obj, "dtype", type(numpy_obj).__name__)
             raise RuntimeError(f"expected a NumPy array of numbers or booleans, but found {found}")
         dense = np.require(numpy_obj, requirements=["C_CONTIGUOUS"])
@@ -181,7 +178,7 @@ class OrtValue:
         return list(self._tensor().shape)
 
     def element_type(self) -> int:
-        return _ONNX_TYPES[self._tensor().dtype][0]
+        return _ONNX_TYPES[TYPE_NAMES[self._tensor().dtype]][0]
 
     def data_type(self) -> str:
         if isinstance(self._content, list) and self._content:
