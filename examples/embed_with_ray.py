@@ -64,7 +64,6 @@ def main() -> None:
             compute=ray.data.ActorPoolStrategy(size=arguments.workers),
             batch_size=32,
             num_cpus=1,
-            max_restarts=0,
         ).take_all()
 
     compilations = {row["worker"]: row["compilations"] for row in rows}
