@@ -33,6 +33,7 @@ class EmulatedProgram {
     shell(
         "aarch64-linux-gnu-g++ -static -pthread -w -Iplait/src -std=c++20 -o runner *.o "
         "plait/src/runtime/arena.cpp plait/src/runtime/call.cpp plait/src/runtime/pool.cpp "
+        "plait/src/runtime/guard_pages.cpp "
         "-x c plait/tests/compile/runner.c -Wl,--unresolved-symbols=ignore-all");
   }
   EmulatedProgram(const EmulatedProgram&) = delete;
