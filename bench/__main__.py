@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -24,7 +25,9 @@ def main(arguments: list[str] | None = None) -> int:
         return 0
     status = 0
     for threads in options.threads:
-        plan = Plan(threads, 0 if options.check_only else options.rounds, tuple(options.peers))
+        rounds = 0 if options.check_only else options.rounds
+        clock = time.process_time if options.cpu_time else time.perf_counter
+        plan = Plan(threads, rounds, tuple(options.peers), clock)
         if paths:
             status |= _run(paths, plan, options)
         if "overheads" in names and plan.rounds:
@@ -43,6 +46,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--memory", action="store_true", help="also measure peak memory")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--check-only", action="store_true", help="compare outputs, but time nothing")
     only.add_argument("--export-only", action="store_true", help="prepare and list the model files")
@@ -73,7 +77,8 @@ def _run(paths: dict[str, Path], plan: Plan, options: argparse.Namespace) -> int
 
 
 def _measure_apart(name: str, path: Path, plan: Plan) -> Result:
-    return report.apart(measure, WORKLOADS[name], path, plan)
+    imports = ["bench.torch_peer"] if "torch" in plan.peers and plan.rounds else []
+    return report.apart(measure, WORKLOADS[name], path, plan, imports=imports)
 
 
 def _print_means(results: dict[str, Result], peers: tuple[str, ...]) -> None:

@@ -15,14 +15,16 @@ from pathlib import Path
 import numpy as np
 
 from bench.models import model_path
-from bench.peers import PEERS, REFERENCE, open_session
+from bench.peers import PEERS, REFERENCE, RIVALS, open_session
 from bench.workloads import TOLERANCE, Feeds, Run, Workload
 
 MOST_ERROR_RATIO = 1.1  # Of a quantized model, to the peer's.
 PEERS_TOLERANCE = 1e-3
-TURN_SECONDS = 0.25
-FEWEST_RUNS_IN_A_TURN = 3
-PAUSE_SECONDS = 0.25  # For the other side's threads to stop spinning.
+TURN_SECONDS = 0.1
+QUIET_SECONDS, LONGEST_PAUSE_SECONDS = 0.015, 0.5
+RUNS_FOR_MEMORY = 3
+
+Clock = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Plan:
     threads: int
     rounds: int
     peers: tuple[str, ...] = (REFERENCE,)
+    clock: Clock = time.perf_counter
 
 
 @dataclass
@@ -46,6 +49,11 @@ class Result:
         """One for each round; none if the peer did not run."""
         pairs = zip(self.seconds.get("plait", []), self.seconds.get(peer, []), strict=False)
         return [theirs / ours for ours, theirs in pairs]
+
+    def least_speed_up(self) -> float | None:
+        """The median over the rounds, against the fastest peer."""
+        ratios = [statistics.median(some) for peer in RIVALS if (some := self.speed_ups(peer))]
+        return min(ratios, default=None)
 
 
 def measure(workload: Workload, path: Path, plan: Plan) -> Result:
@@ -71,9 +79,8 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
             feeds = workload.inputs(np.random.default_rng(0))
             peers, result.remark = _open_peers(workload, path, plan, feeds, reference)
             sides = {"plait": program.run, **peers}
-            times = interleave(
-                [partial(workload.perform, run, feeds) for run in sides.values()], plan.rounds
-            )
+            work = [partial(workload.perform, run, feeds) for run in sides.values()]
+            times = interleave(work, plan.rounds, plan.clock)
             for side, seconds in zip(sides, times, strict=True):
                 result.seconds[side] = [total / workload.steps for total in seconds]
     except plait.Error as refusal:
@@ -130,7 +137,7 @@ def peak_megabytes(is_plait: bool, workload: Workload, path: Path, threads: int)
         else open_session(path, threads)
     )
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    for _ in range(FEWEST_RUNS_IN_A_TURN):
+    for _ in range(RUNS_FOR_MEMORY):
         workload.perform(run, feeds)
     return status("VmHWM") - before
 
@@ -176,23 +183,33 @@ def compare_quantized(
     return error, peers_error, fault
 
 
-def interleave(sides: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
+def interleave(
+    sides: Sequence[Callable[[], object]], rounds: int, clock: Clock = time.perf_counter
+) -> list[list[float]]:
     """For each side, the seconds that it takes in each round. They take turns to go first."""
     times: list[list[float]] = [[] for _ in sides]
     for number in range(rounds):
         for turn in range(len(sides)):
             side = (number + turn) % len(sides)
-            times[side].append(_turn(sides[side]))
+            times[side].append(_turn(sides[side], clock))
     return times
 
 
-def _turn(run: Callable[[], object]) -> float:
-    time.sleep(PAUSE_SECONDS)
-    run()  # Wakes the threads and refills the caches.
+def _turn(run: Callable[[], object], clock: Clock) -> float:
+    _wait_for_quiet()
     times: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
-    while len(times) < FEWEST_RUNS_IN_A_TURN or time.perf_counter() < deadline:
-        start = time.perf_counter()
+    deadline = clock() + TURN_SECONDS
+    while (start := clock()) < deadline or not times:
         run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        times.append(clock() - start)
+    # The first run wakes the threads and refills the caches, which a long one does not notice.
+    return statistics.median(times[1:] or times)
+
+
+def _wait_for_quiet() -> None:
+    """Until the last side's threads have stopped spinning."""
+    for _ in range(round(LONGEST_PAUSE_SECONDS / QUIET_SECONDS)):
+        before = time.process_time()
+        time.sleep(QUIET_SECONDS)
+        if time.process_time() - before < QUIET_SECONDS / 10:
+            return

@@ -47,29 +47,9 @@ def _openvino(workload: Workload, path: Path, threads: int, _: Feeds) -> Run:
 
 
 def _torch(workload: Workload, _: Path, threads: int, __: Feeds) -> Run | None:
-    import torch
-    from torch._inductor import config, cpu_vec_isa
-    from torch.utils import _pytree as pytree
+    from bench import torch_peer
 
-    from bench import export
-
-    if workload.model not in export.EXPORTS:
-        return None
-    if not cpu_vec_isa.pick_vec_isa():
-        raise RuntimeError("Inductor would not emit vector code with this C++ compiler")
-    torch.set_num_threads(threads)
-    config.freezing = True
-    source = export.create(workload.model)
-    compiled = torch.compile(source.module.eval())
-    nesting = pytree.tree_structure(source.example)
-
-    def run(feeds: Feeds) -> Feeds:
-        tensors = [torch.from_numpy(feeds[name]) for name in source.inputs]
-        with torch.no_grad():
-            results = pytree.tree_leaves(compiled(*pytree.tree_unflatten(tensors, nesting)))
-        return {name: y.numpy() for name, y in zip(source.outputs, results, strict=True)}
-
-    return run
+    return torch_peer.compile_model(workload.model, threads)
 
 
 def _pinned(workload: Workload, path: Path, threads: int, feeds: Feeds) -> Run | None:
@@ -99,3 +79,4 @@ PEERS: dict[str, Open] = {
     "torch": _torch,
     "pinned": _pinned,
 }
+RIVALS = [name for name in PEERS if name != "pinned"]

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from typing import TypeVar
 import onnxruntime
 
 from bench.measure import Result
+from bench.peers import RIVALS
 
 _Answer = TypeVar("_Answer")
 
@@ -62,19 +63,27 @@ def parse(
     return options
 
 
-def in_fresh_process(work: Callable[..., _Answer], *arguments: object) -> _Answer:
-    """So that no workload inherits another's threads, memory, crash or compiled programs."""
-    spawn = multiprocessing.get_context("spawn")
+def in_fresh_process(
+    work: Callable[..., _Answer], *arguments: object, imports: Sequence[str] = ()
+) -> _Answer:
+    """So that no workload inherits another's threads, memory, crash or compiled programs.
+
+    Modules that are slow to load, and the same for all workloads, may be named as `imports`.
+    """
+    multiprocessing.set_forkserver_preload(list(imports))
+    start = multiprocessing.get_context("forkserver" if imports else "spawn")
     with (
         TemporaryDirectory() as empty,
-        ProcessPoolExecutor(1, spawn, os.putenv, ("PLAIT_CACHE_DIR", empty)) as process,
+        ProcessPoolExecutor(1, start, os.putenv, ("PLAIT_CACHE_DIR", empty)) as process,
     ):
         return process.submit(work, *arguments).result()
 
 
-def apart(measure: Callable[..., Result], *arguments: object) -> Result:
+def apart(
+    measure: Callable[..., Result], *arguments: object, imports: Sequence[str] = ()
+) -> Result:
     try:
-        return in_fresh_process(measure, *arguments)
+        return in_fresh_process(measure, *arguments, imports=imports)
     except BrokenProcessPool:
         return Result(failure="crashed")
 
@@ -124,6 +133,8 @@ def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
         ratios = result.speed_ups(peer)
         text = f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})" if ratios else ""
         cells += [milliseconds(peer), ("Speed-up (range)", text)]
+    if len(set(layout.peers) & set(RIVALS)) > 1:
+        cells.append(("Against the fastest", figure(result.least_speed_up(), ".2f")))
     if layout.has_memory:
         sizes = [f"{size:.0f}" for size in result.megabytes] or ["", ""]
         cells += zip(["plait MB", "onnxruntime MB"], sizes, strict=True)

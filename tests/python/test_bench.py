@@ -40,8 +40,18 @@ def test_comparison_names_the_fault(actual, fault):
 
 def test_sides_take_turns_to_go_first(monkeypatch):
     clock = iter(range(6))
-    monkeypatch.setattr(measure, "_turn", lambda side: next(clock))
+    monkeypatch.setattr(measure, "_turn", lambda *_: next(clock))
     assert measure.interleave([print] * 3, 2) == [[0, 5], [1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize(("durations", "median"), [([9.0], 9.0), ([0.05, 0.01, 0.03, 0.02], 0.02)])
+def test_a_turn_drops_its_first_run_if_it_has_others(durations, median):
+    elapsed = [0.0]
+    seconds = measure.interleave(
+        [lambda: elapsed.append(durations.pop(0))], 1, lambda: sum(elapsed)
+    )
+    assert seconds == [[pytest.approx(median)]]
+    assert not durations
 
 
 def test_an_interrupted_export_leaves_nothing(monkeypatch):
@@ -91,11 +101,11 @@ def test_a_peer_that_fails_or_differs_is_remarked_on(in_this_process, monkeypatc
 
     monkeypatch.setitem(peers.PEERS, "openvino", missing)
     monkeypatch.setitem(peers.PEERS, "torch", lambda *_: lambda feeds: {"y": feeds["x"]})
-    monkeypatch.setattr(measure, "_turn", lambda side: 0.001)
+    monkeypatch.setattr(measure, "_turn", lambda *_: 0.001)
     assert command.main(["matmul", "--peers", "all", "--rounds", "1"]) == 0
     timed, absent = "1.00 | 1.00 (1.00-1.00) | ", " |  | "
     remark = "openvino failed: not installed; torch differs from onnxruntime"
-    assert f"| 1.00 | {timed}{absent}{timed}{absent}{remark} |" in capsys.readouterr().out
+    assert f"| 1.00 | {timed}{absent}{timed}{absent}1.00 | {remark} |" in capsys.readouterr().out
 
 
 def test_generation_feeds_its_own_tokens_and_cache_back():
