@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <numeric>
+#include <utility>
 
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
@@ -35,9 +36,35 @@ Expr expr_of(const Term& term) {
   if (term.atoms.empty()) return term.coefficient;
   if (term.atoms.size() == 1 && term.coefficient == 1) return term.atoms[0];
   Exprs factors;
+  factors.reserve(term.atoms.size() + 1);
   if (term.coefficient != 1) factors.emplace_back(term.coefficient);
   factors.insert(factors.end(), term.atoms.rbegin(), term.atoms.rend());
   return intern(Op::Mul, kIndex, std::move(factors));
+}
+
+/// What an index that is no sum or product is known to equal; itself if nothing is known.
+Expr resolved(Expr index) {
+  if (is_var(index, VarKind::Symbol)) {
+    if (const Expr value = index.context()->value_of_symbol(index); value != index) return value;
+  }
+  const Range range = range_of(index);
+  return range.low == range.high && index.op() != Op::Checked ? Expr(range.low) : index;
+}
+
+/// An index as one term, if each of its factors is a literal or stands for itself.
+std::optional<Term> as_term(Expr index) {
+  Term term;
+  for (Expr factor :
+       index.op() == Op::Mul ? std::span(index.args()) : std::span(&std::as_const(index), 1)) {
+    if (factor.is_literal()) {
+      term.coefficient = wrapping_product(term.coefficient, factor.bits());
+    } else if (factor.op() != Op::Add && factor.op() != Op::Mul && resolved(factor) == factor) {
+      term.atoms.insert(std::ranges::upper_bound(term.atoms, factor, newer), factor);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return term;
 }
 
 }  // namespace
@@ -63,27 +90,20 @@ Polynomial::Polynomial(Term term) {
 }
 
 Polynomial::Polynomial(Expr index) {
-  switch (index.op()) {
-    case Op::Literal: *this += Term{index.bits(), {}}; return;
-    case Op::Add:
-      for (Expr arg : index.args()) *this = std::move(*this) + Polynomial(arg);
-      return;
-    case Op::Mul:
-      *this = Polynomial(index.arg(0));
-      for (Expr arg : std::span(index.args()).subspan(1)) *this = *this * Polynomial(arg);
-      return;
-    default: break;
-  }
-  if (is_var(index, VarKind::Symbol)) {
-    const Expr value = index.context()->value_of_symbol(index);
-    if (value != index) {
-      *this = Polynomial(value);
-      return;
+  const auto summands =
+      index.op() == Op::Add ? std::span(index.args()) : std::span(&std::as_const(index), 1);
+  terms_.reserve(summands.size() + 1);
+  for (Expr summand : summands) {
+    if (auto term = as_term(summand)) {
+      *this += std::move(*term);
+    } else if (summand.op() == Op::Mul) {
+      Polynomial product(Term{});
+      for (Expr factor : summand.args()) product = product * Polynomial(factor);
+      *this = std::move(*this) + product;
+    } else {
+      *this = std::move(*this) + Polynomial(summand.op() == Op::Add ? summand : resolved(summand));
     }
   }
-  const Range range = range_of(index);
-  const bool is_fixed = range.low == range.high && index.op() != Op::Checked;
-  *this += is_fixed ? Term{range.low, {}} : Term{1, {index}};
 }
 
 int64_t Polynomial::constant() const {
@@ -94,16 +114,17 @@ Expr Polynomial::expr() const {
   if (is_zero()) return 0;
   if (terms_.size() == 1) return expr_of(terms_[0]);
   Exprs summands;
+  summands.reserve(terms_.size());
   for (const Term& term : terms_) summands.push_back(expr_of(term));
   // The constant is added last, where an instruction's address can absorb it.
   if (constant() != 0) std::ranges::rotate(summands, summands.begin() + 1);
   return intern(Op::Add, kIndex, std::move(summands));
 }
 
-Polynomial& Polynomial::operator+=(const Term& term) {
+Polynomial& Polynomial::operator+=(Term term) {
   const auto place = std::ranges::lower_bound(terms_, term, goes_before);
   if (place == terms_.end() || place->atoms != term.atoms) {
-    if (term.coefficient != 0) terms_.insert(place, term);
+    if (term.coefficient != 0) terms_.insert(place, std::move(term));
     return *this;
   }
   place->coefficient = wrapping_sum(place->coefficient, term.coefficient);

@@ -32,7 +32,7 @@ class Polynomial {
   int64_t constant() const;
   Expr expr() const;
 
-  Polynomial& operator+=(const Term& term);
+  Polynomial& operator+=(Term term);
   friend Polynomial operator+(Polynomial a, const Polynomial& b);
   friend Polynomial operator-(Polynomial a, const Polynomial& b);
   friend Polynomial operator*(const Polynomial& a, const Polynomial& b);

@@ -1,7 +1,8 @@
 #include "ir/traverse.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <ranges>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -12,14 +13,56 @@
 namespace plait::ir {
 namespace {
 
-/// Operands first. Does not look inside the expressions for which `is_leaf` holds.
+/// What each of some expressions stands for. Scheduling spends most of its time in walks, and so
+/// in this table, which takes one allocation where a standard one takes one for each entry.
+class Table {
+ public:
+  /// Undefined if there is no entry yet.
+  Expr& operator[](Expr e) {
+    if (2 * (size_ + 1) > slots_.size()) grow();
+    Slot& slot = slots_[place_of(e.id())];
+    if (std::exchange(slot.id, e.id()) == 0) ++size_;
+    return slot.value;
+  }
+  Expr at(Expr e) const { return e.is_literal() ? e : slots_[place_of(e.id())].value; }
+
+ private:
+  struct Slot {
+    int id = 0;
+    Expr value;
+  };
+
+  size_t place_of(int id) const {
+    const size_t mask = slots_.size() - 1;
+    size_t place = (static_cast<size_t>(id) * 0x9e3779b97f4a7c15U >> 32U) & mask;
+    while (slots_[place].id != 0 && slots_[place].id != id) place = (place + 1) & mask;
+    return place;
+  }
+
+  void grow() {
+    constexpr size_t kFewestSlots = 32;
+    const size_t slots = std::max(4 * slots_.size(), kFewestSlots);
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(slots))) {
+      if (slot.id != 0) slots_[place_of(slot.id)] = slot;
+    }
+  }
+
+  std::vector<Slot> slots_;
+  size_t size_ = 0;
+};
+
+constexpr size_t kTypicalSize = 16;
+
+/// Operands first. Does not look inside the expressions for which `is_leaf` holds. `seen` gets an
+/// entry for each.
 template <class IsLeaf>
-Exprs post_order(std::span<const Expr> roots, IsLeaf is_leaf) {
+Exprs post_order(std::span<const Expr> roots, IsLeaf is_leaf, Table& seen) {
   Exprs order;
-  std::unordered_set<int> seen;
   std::vector<std::pair<Expr, size_t>> stack;
+  order.reserve(kTypicalSize);
+  stack.reserve(kTypicalSize);
   const auto enter = [&](Expr e) {
-    if (e.is_literal() || !seen.insert(e.id()).second) return;
+    if (e.is_literal() || std::exchange(seen[e], e).defined()) return;
     stack.emplace_back(e, is_leaf(e) ? e.args().size() : 0);
   };
   for (Expr root : roots) {
@@ -37,19 +80,22 @@ Exprs post_order(std::span<const Expr> roots, IsLeaf is_leaf) {
   return order;
 }
 
-Exprs replaced_args(Expr e, const Substitution& done) {
-  return mapped(e.args(), [&](Expr arg) { return arg.is_literal() ? arg : done.at(arg); });
+bool never(Expr /*unused*/) { return false; }
+
+Exprs replaced_args(Expr e, const Table& done) {
+  return mapped(e.args(), [&](Expr arg) { return done.at(arg); });
 }
 
-Expr rebuilt(Expr e, const Substitution& done) {
-  Exprs args = replaced_args(e, done);
-  return args == e.args() ? e : with_args(e, std::move(args));
+Expr rebuilt(Expr e, const Table& done) {
+  const bool is_same = std::ranges::all_of(e.args(), [&](Expr arg) { return done.at(arg) == arg; });
+  return is_same ? e : with_args(e, replaced_args(e, done));
 }
 
 }  // namespace
 
 Exprs subexpressions(const Exprs& roots) {
-  return post_order(roots, [](Expr) { return false; });
+  Table seen;
+  return post_order(roots, never, seen);
 }
 
 Exprs find_all(Expr root, Op op) {
@@ -59,7 +105,9 @@ Exprs find_all(Expr root, Op op) {
 bool depends_on(Expr e, Expr part) {
   if (e == part) return true;
   if (e.id() <= part.id()) return false;
-  return contains(post_order({&e, 1}, [&](Expr inner) { return inner.id() <= part.id(); }), part);
+  Table seen;
+  return contains(
+      post_order({&e, 1}, [&](Expr inner) { return inner.id() <= part.id(); }, seen), part);
 }
 
 bool depends_on_any(Expr e, const Exprs& parts) {
@@ -112,8 +160,8 @@ Expr with_args(Expr e, Exprs args) {
 
 Expr rewrite(Expr root, const std::function<Expr(Expr)>& rule) {
   if (root.is_literal()) return root;
-  Substitution done;
-  for (Expr e : subexpressions({root})) {
+  Table done;
+  for (Expr e : post_order({&root, 1}, never, done)) {
     const Expr updated = rebuilt(e, done);
     // An expression that simplified to one of its operands has already been through the rule.
     const bool seen = updated != e && contains(replaced_args(e, done), updated);
@@ -124,8 +172,16 @@ Expr rewrite(Expr root, const std::function<Expr(Expr)>& rule) {
 
 Expr substitute(Expr root, const Substitution& substitution) {
   if (root.is_literal() || substitution.empty()) return root;
-  Substitution done;
-  for (Expr e : post_order({&root, 1}, [&](Expr inner) { return substitution.contains(inner); })) {
+  // Nothing that is older than all the replaced expressions can hold one.
+  constexpr size_t kMostScanned = 32;
+  int oldest = 0;
+  if (substitution.size() <= kMostScanned)
+    oldest = std::ranges::min(substitution | std::views::keys, {}, &Expr::id).id();
+  if (root.id() < oldest) return root;
+  const auto is_leaf = [&](Expr e) { return e.id() < oldest || substitution.contains(e); };
+  Table done;
+  for (Expr e : post_order({&root, 1}, is_leaf, done)) {
+    if (e.id() < oldest) continue;
     const auto found = substitution.find(e);
     done[e] = found != substitution.end() ? found->second : rebuilt(e, done);
   }
@@ -143,8 +199,8 @@ Expr substitute(Expr root, const Exprs& from, const Exprs& to) {
 
 Expr simplify(Expr e) {
   if (e.is_literal()) return e;
-  Substitution done;
-  for (Expr inner : subexpressions({e})) {
+  Table done;
+  for (Expr inner : post_order({&e, 1}, never, done)) {
     done[inner] = is_var(inner, VarKind::Symbol) ? Polynomial(inner).expr()
                                                  : with_args(inner, replaced_args(inner, done));
   }

@@ -1,11 +1,11 @@
 // What a kernel costs under a tiling: the arithmetic, with whatever halos and repeats the tiling
 // brings, plus the bytes that cross each level of cache, shared out over the threads.
+#include "target/cost.hpp"
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/support.hpp"
-#include "target/tiles.hpp"
 
 namespace plait::target {
 namespace {
@@ -22,129 +22,174 @@ constexpr double kPerRereadByte = 0.02;  // Likewise, where arithmetic hides mos
 constexpr double kPerL2Byte = 0.008;
 constexpr double kPerMemoryByte = 0.1;  // More, for a tensor too large for the shared cache.
 constexpr int64_t kSharedBytes = 8 << 20;
+constexpr int64_t kPageBytes = 4096;
 /// The fraction of a task by which one thread is expected to finish after the others.
 constexpr double kStraggle = 0.08;
 
-/// One footprint under one tiling.
-struct Piece {
-  double elements = 1;  ///< In an average tile.
-  double lines = 1;     ///< Runs of its last dimension.
-  double runs = 1;      ///< Contiguous runs in the whole tensor.
-  double rows = 1;
-  double bytes = 0;
-  double whole_bytes = 0;
-  /// How often it is needed afresh: consecutive tasks that need the same piece share it.
-  double visits = 1;
+/// The share of `bytes`, used over and over, that a cache of that capacity fails to keep.
+double misses(double bytes, int64_t capacity) {
+  return std::clamp(bytes / double(capacity) - 0.5, 0.0, 1.0);
+}
+
+/// One dimension of a footprint.
+struct Dimension {
+  int axis;
+  double extent, stride, halo, divisor;
+  bool is_row;
 };
+
+/// One footprint: first what no tiling changes, and then what the present one gives.
+struct Piece {
+  const Footprint* footprint;
+  std::vector<Dimension> dims;  ///< The last comes first.
+  double whole_bytes;
+  double padding = 1;  ///< Elements computed for each that exists.
+  double per_byte = 0;
+  double row_bytes = 0;  ///< Of cache, that a contraction's row takes during one pass.
+  double reread = 0;     ///< Bytes for each of a contraction's elements.
+
+  double elements = 0;  ///< In an average tile.
+  double lines = 0;     ///< Runs of its last dimension.
+  double runs = 0;      ///< Contiguous runs in the whole tensor.
+  double rows = 0;
+  double bytes = 0;
+  /// How often it is needed afresh: consecutive tasks that need the same piece share it.
+  double visits = 0;
+};
+
+Piece piece_of(const Footprint& f, const Cpu& cpu) {
+  Piece piece{.footprint = &f, .whole_bytes = double(f.element_bytes)};
+  for (int dim = static_cast<int>(f.dims.size()) - 1; dim >= 0; --dim) {
+    const Reach& reach = f.dims[dim];
+    piece.dims.push_back({reach.axis, double(std::max<int64_t>(reach.extent, 1)),
+                          double(reach.stride), double(reach.halo), double(reach.divisor),
+                          contains(f.rows, dim)});
+    piece.whole_bytes *= double(reach.extent);
+  }
+  if (const int64_t last = f.dims.empty() ? 0 : f.dims.back().extent; last > 0)
+    piece.padding = double(round_up(last, f.grain)) / double(last);
+  piece.per_byte = kPerSharedByte + misses(piece.whole_bytes, kSharedBytes) * kPerMemoryByte;
+  if (f.depth == 0) return piece;
+  // Each panel reads a block of the rows again, and each block the sums, while panels stream by.
+  const auto depth = double(f.depth);
+  const double block =
+      std::min(depth, double(depth_block(cpu, f.grain * f.element_bytes / cpu.vector_bytes)));
+  piece.reread = f.element_bytes * (depth / f.grain + 2 * depth / block);
+  // Parts of rows that are whole pages apart crowd into a few of a cache's sets.
+  const bool crowds = f.depth * f.element_bytes % kPageBytes == 0;
+  piece.row_bytes = std::min(depth, crowds ? 2 * block : block) * f.element_bytes;
+  return piece;
+}
 
 class Estimator {
  public:
-  Estimator(const Workload& workload, const Tiling& tiling, const Cpu& cpu)
-      : workload_(workload), cpu_(cpu) {
-    const size_t rank = workload.extents.size();
-    tiles_.resize(rank);
-    tasks_through_.resize(rank);
-    for (int axis : tiling.order) {
-      const int64_t extent = std::max<int64_t>(workload.extents[axis], 1);
-      tiles_[axis] = double(ceil_div(extent, std::min(tiling.sizes[axis], extent)));
-      tasks_ *= tiles_[axis];
-      tasks_through_[axis] = tasks_;
-    }
-    threads_ = std::min<double>(cpu.threads, tasks_);
+  Estimator(const Workload& workload, const Cpu& cpu)
+      : workload_(workload),
+        cpu_(cpu),
+        axes_(workload.extents.size()),
+        pieces_(mapped(workload.footprints, [&](const Footprint& f) { return piece_of(f, cpu); })) {
   }
 
-  double cycles() {
-    const std::vector<Piece> pieces =
-        mapped(workload_.footprints, [&](const Footprint& f) { return piece_of(f); });
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      if (workload_.footprints[i].is_in_place) continue;
-      live_bytes_ += pieces[i].bytes;
-      if (workload_.footprints[i].role == Footprint::Role::Temporary)
-        scratch_bytes_ += pieces[i].bytes;
+  double operator()(const Tiling& tiling) {
+    cut_axes(tiling);
+    double scratch_bytes = 0;
+    live_bytes_ = 0;
+    for (Piece& piece : pieces_) {
+      cut(piece);
+      if (piece.footprint->is_in_place) continue;
+      live_bytes_ += piece.bytes;
+      if (piece.footprint->role == Footprint::Role::Temporary) scratch_bytes += piece.bytes;
     }
+    per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * kPerL2Byte +
+                        misses(scratch_bytes, cpu_.l2_bytes) * kPerSharedByte;
     double total = tasks_ * kPerTask;
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      total += arithmetic(workload_.footprints[i], pieces[i]) +
-               traffic(workload_.footprints[i], pieces[i]);
-    }
+    for (const Piece& piece : pieces_) total += arithmetic(piece) + traffic(piece);
     if (threads_ == 1) return kPerKernel + total;
     return kPerKernel + kPerParallelLaunch +
            total / tasks_ * (std::ceil(tasks_ / threads_) + kStraggle);
   }
 
  private:
-  double length_of(const Reach& reach) const {
-    const auto extent = double(std::max<int64_t>(reach.extent, 1));
-    if (reach.axis < 0 || tiles_[reach.axis] == 1) return extent;
-    const double tile = double(workload_.extents[reach.axis]) / tiles_[reach.axis];
-    const double window = (tile - 1) * double(reach.stride) + double(reach.halo) + 1;
-    return std::clamp(window / double(reach.divisor), 1.0, extent);
-  }
+  struct Axis {
+    bool is_cut;
+    double length;  ///< Of an average tile.
+    double visits;  ///< Of a piece that changes with this axis, and with none inside it.
+  };
 
-  Piece piece_of(const Footprint& f) const {
-    Piece piece{.whole_bytes = double(f.element_bytes)};
-    bool contiguous = true;
-    for (int dim = static_cast<int>(f.dims.size()) - 1; dim >= 0; --dim) {
-      const Reach& reach = f.dims[dim];
-      const double length = length_of(reach);
-      const bool is_last = dim + 1 == std::ssize(f.dims);
-      const bool is_cut = length < double(reach.extent);
-      piece.elements *= length;
-      if (is_last && reach.extent > 0)
-        piece.elements *= double(round_up(reach.extent, f.grain)) / double(reach.extent);
-      if (!is_last) piece.lines *= length;
-      if (!contiguous) piece.runs *= length;
-      if (contains(f.rows, dim)) piece.rows *= length;
-      if (is_cut) contiguous = false;
-      if (reach.axis >= 0 && tiles_[reach.axis] > 1)
-        piece.visits = std::max(piece.visits, tasks_through_[reach.axis]);
-      piece.whole_bytes *= double(reach.extent);
+  void cut_axes(const Tiling& tiling) {
+    tasks_ = 1;
+    for (int axis : tiling.order) {
+      const int64_t extent = std::max<int64_t>(workload_.extents[axis], 1);
+      const int64_t size = tiling.sizes[axis];
+      const double tiles = size < extent ? double(ceil_div(extent, size)) : 1;
+      tasks_ *= tiles;
+      axes_[axis] = {tiles > 1, double(extent) / tiles, tasks_};
     }
-    // A piece that two threads both need is needed twice.
-    if (std::fmod(piece.visits, threads_) != 0)
-      piece.visits = std::min(piece.visits + threads_ - 1, tasks_);
-    piece.bytes = std::max(piece.elements * f.element_bytes,
-                           f.role == Footprint::Role::Temporary ? 0 : piece.runs * kCacheLine);
-    return piece;
+    threads_ = std::min<double>(cpu_.threads, tasks_);
+    for (Axis& axis : axes_) {
+      // A piece that two threads both need is needed twice.
+      if (const double each = axis.visits / threads_; each != std::floor(each))
+        axis.visits = std::min(axis.visits + threads_ - 1, tasks_);
+    }
   }
 
-  double arithmetic(const Footprint& f, const Piece& piece) const {
+  void cut(Piece& piece) const {
+    double last = 0;
+    double lines = 1, runs = 1, rows = 1;
+    double visits = threads_;
+    bool is_contiguous = true;
+    for (const Dimension& dim : piece.dims) {
+      double length = dim.extent;
+      if (dim.axis >= 0 && axes_[dim.axis].is_cut) {
+        const Axis& axis = axes_[dim.axis];
+        const double window = (axis.length - 1) * dim.stride + dim.halo + 1;
+        length = std::clamp(window / dim.divisor, 1.0, dim.extent);
+        visits = std::max(visits, axis.visits);
+      }
+      if (last == 0) {
+        last = length;
+      } else {
+        lines *= length;
+      }
+      if (!is_contiguous) runs *= length;
+      if (dim.is_row) rows *= length;
+      if (length < dim.extent) is_contiguous = false;
+    }
+    const Footprint& f = *piece.footprint;
+    piece.elements = lines * std::max(last, 1.0) * piece.padding;
+    piece.lines = lines;
+    piece.runs = runs;
+    piece.rows = rows;
+    piece.visits = visits;
+    piece.bytes = std::max(piece.elements * f.element_bytes,
+                           f.role == Footprint::Role::Temporary ? 0 : runs * kCacheLine);
+  }
+
+  double arithmetic(const Piece& piece) const {
+    const Footprint& f = *piece.footprint;
     if (f.role == Footprint::Role::Operand) return 0;
-    const double cycles = f.depth > 0 ? contraction_cycles(f, piece) : f.cycles;
+    const double cycles = f.depth > 0 ? contraction_cycles(piece) : f.cycles;
     return piece.visits * (kPerStage + piece.lines * kPerRow + piece.elements * cycles);
   }
 
-  double contraction_cycles(const Footprint& f, const Piece& piece) const {
+  double contraction_cycles(const Piece& piece) const {
+    const Footprint& f = *piece.footprint;
     // The first rows wait for each panel, and fewer than four leave ports idle.
     const double slowdown = (std::max(piece.rows, 4.0) + 1) / piece.rows;
-    // Each panel reads a block of the rows again, and each block the sums, while panels stream by.
-    const auto depth = double(f.depth);
-    const double block =
-        std::min(depth, double(depth_block(cpu_, f.grain * f.element_bytes / cpu_.vector_bytes)));
-    const double reread = f.element_bytes * (depth / f.grain + 2 * depth / block);
-    const double held = 1.5 * (piece.rows * block * f.element_bytes + piece.bytes);
-    return f.cycles * slowdown + reread * misses(held, cpu_.l2_bytes) * kPerRereadByte;
+    const double held = 1.5 * (piece.rows * piece.row_bytes + piece.bytes);
+    return f.cycles * slowdown + piece.reread * misses(held, cpu_.l2_bytes) * kPerRereadByte;
   }
 
-  /// The share of `bytes`, used over and over, that a cache of that capacity fails to keep.
-  static double misses(double bytes, int64_t capacity) {
-    return std::clamp(bytes / double(capacity) - 0.5, 0.0, 1.0);
-  }
-
-  double traffic(const Footprint& f, const Piece& piece) const {
-    const double l2_misses = misses(live_bytes_, cpu_.l2_bytes);
-    const double per_byte =
-        kPerSharedByte + misses(piece.whole_bytes, kSharedBytes) * kPerMemoryByte;
-    const double shared = piece.bytes * per_byte + piece.runs * kPerSharedRun;
-    switch (f.role) {
+  double traffic(const Piece& piece) const {
+    const double shared = piece.bytes * piece.per_byte + piece.runs * kPerSharedRun;
+    switch (piece.footprint->role) {
       case Footprint::Role::Result: return piece.visits * shared;
       case Footprint::Role::Temporary:
-        return (piece.visits + tasks_) * piece.bytes *
-               (misses(scratch_bytes_, cpu_.l1_bytes) * kPerL2Byte +
-                misses(scratch_bytes_, cpu_.l2_bytes) * kPerSharedByte);
+        return (piece.visits + tasks_) * piece.bytes * per_scratch_byte_;
       case Footprint::Role::Operand: break;
     }
-    const double fetches = piece.visits + (tasks_ - piece.visits) * l2_misses;
+    const double fetches =
+        piece.visits + (tasks_ - piece.visits) * misses(live_bytes_, cpu_.l2_bytes);
     // An operand that stays whole in each core's own cache crosses once per thread.
     const double once = std::min(fetches, threads_ * piece.whole_bytes / piece.bytes);
     const double evicted = misses(live_bytes_ - piece.bytes + piece.whole_bytes, cpu_.l2_bytes);
@@ -153,12 +198,12 @@ class Estimator {
 
   const Workload& workload_;
   const Cpu& cpu_;
-  std::vector<double> tiles_;          ///< Along each axis.
-  std::vector<double> tasks_through_;  ///< The tiles of each axis and those outside it.
+  std::vector<Axis> axes_;
+  std::vector<Piece> pieces_;
   double tasks_ = 1;
   double threads_ = 1;
   double live_bytes_ = 0;
-  double scratch_bytes_ = 0;
+  double per_scratch_byte_ = 0;
 };
 
 }  // namespace
@@ -178,8 +223,10 @@ double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work) {
          (work.is_transformed ? vectors * kPerTransformedVector : 0);
 }
 
+Estimate estimator(const Workload& workload, const Cpu& cpu) { return Estimator(workload, cpu); }
+
 double estimate(const Workload& workload, const Tiling& tiling, const Cpu& cpu) {
-  return Estimator(workload, tiling, cpu).cycles();
+  return Estimator(workload, cpu)(tiling);
 }
 
 }  // namespace plait::target

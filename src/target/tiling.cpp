@@ -2,11 +2,11 @@
 // Nothing is compiled or run.
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numeric>
+#include <unordered_map>
 
 #include "base/support.hpp"
-#include "target/tiles.hpp"
+#include "target/cost.hpp"
 
 namespace plait::target {
 namespace {
@@ -28,7 +28,7 @@ std::vector<int64_t> candidate_sizes(int64_t extent, const Cut& cut) {
 class Descent {
  public:
   Descent(const std::vector<Workload>& samples, const std::vector<Cut>& cuts, const Cpu& cpu)
-      : samples_(samples), cpu_(cpu) {
+      : estimates_(mapped(samples, [&](const Workload& one) { return estimator(one, cpu); })) {
     for (size_t axis = 0; axis < cuts.size(); ++axis) {
       int64_t longest = 0;
       for (const Workload& sample : samples) longest = std::max(longest, sample.extents[axis]);
@@ -56,14 +56,16 @@ class Descent {
 
   double cost(const Choice& choice) {
     tiling_.sizes.resize(choice.size());
+    uint64_t hash = 0;
     for (size_t axis = 0; axis < choice.size(); ++axis) {
       if (choice[axis] < 0 || choice[axis] >= std::ssize(candidates_[axis])) return HUGE_VAL;
       tiling_.sizes[axis] = candidates_[axis][choice[axis]];
+      hash = hash * 131 + choice[axis];
     }
-    const auto [known, is_new] = costs_.try_emplace(choice, 0);
+    const auto [known, is_new] = costs_.try_emplace(hash, 0);
     double& total = known->second;
     if (!is_new) return total;
-    for (const Workload& sample : samples_) total += std::log(estimate(sample, tiling_, cpu_));
+    for (const Estimate& estimate : estimates_) total += std::log(estimate(tiling_));
     if (total < best_cost_ - 1e-6) {
       best_cost_ = total;
       best_ = tiling_;
@@ -72,23 +74,24 @@ class Descent {
   }
 
   /// Any other size for one axis, or a trade of size between two.
-  std::vector<Choice> neighbours(const Choice& choice) const {
-    std::vector<Choice> result;
+  template <class Visit>
+  void for_each_neighbour(const Choice& choice, Visit visit) const {
+    Choice moved = choice;
     for (size_t axis = 0; axis < choice.size(); ++axis) {
-      for (int size = 0; size < std::ssize(candidates_[axis]); ++size) {
-        if (size != choice[axis]) result.emplace_back(choice)[axis] = size;
-      }
+      for (moved[axis] = 0; moved[axis] < std::ssize(candidates_[axis]); ++moved[axis])
+        visit(moved);
       for (size_t other = 0; other < choice.size(); ++other) {
         for (int grown = 1; grown <= std::min(choice[axis], 2) && other != axis; ++grown) {
+          moved[axis] = choice[axis] - grown;
           for (int shrunk = 1; shrunk <= 2; ++shrunk) {
-            Choice& traded = result.emplace_back(choice);
-            traded[axis] -= grown;
-            traded[other] += shrunk;
+            moved[other] = choice[other] + shrunk;
+            visit(moved);
           }
+          moved[other] = choice[other];
         }
       }
+      moved[axis] = choice[axis];
     }
-    return result;
   }
 
   /// From candidates that far down each axis's list. The model has many shallow hollows, as tiles
@@ -100,20 +103,19 @@ class Descent {
     double current = cost(choice);
     for (bool improved = true; improved;) {
       improved = false;
-      for (const Choice& neighbour : neighbours(choice)) {
+      for_each_neighbour(Choice(choice), [&](const Choice& neighbour) {
         const double candidate = cost(neighbour);
-        if (candidate >= current - 1e-6) continue;
+        if (candidate >= current - 1e-6) return;
         current = candidate;
         choice = neighbour;
         improved = true;
-      }
+      });
     }
   }
 
-  const std::vector<Workload>& samples_;
-  const Cpu& cpu_;
+  std::vector<Estimate> estimates_;
   std::vector<std::vector<int64_t>> candidates_;
-  std::map<Choice, double> costs_;  ///< In the present order.
+  std::unordered_map<uint64_t, double> costs_;  ///< By a hash of the choice, in the present order.
   Tiling tiling_;
   Tiling best_;
   double best_cost_ = HUGE_VAL;

@@ -1,9 +1,11 @@
 #include "codegen/llvm/machine.hpp"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include <array>
 #include <mutex>
 
 namespace plait::codegen {
@@ -28,6 +30,10 @@ void initialize_llvm() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    // Reducing strength takes a quarter of the time, and scheduling a second time a twentieth. With
+    // x86's scaled subscripts, and its cores' own reordering, neither makes a kernel faster.
+    constexpr std::array kOptions{"plait", "-disable-lsr", "-post-RA-scheduler=false"};
+    LLVMParseCommandLineOptions(kOptions.size(), kOptions.data(), "");
   });
 }
 
@@ -82,7 +88,10 @@ void Machine::optimize(LLVMModuleRef module) const {
 
   const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
       LLVMCreatePassBuilderOptions());
-  ensure_success(LLVMRunPasses(module, kPasses, machine_.get(), options.get()), "optimise");
+  std::string passes = kPasses;
+  if (std::string_view(LLVMGetTarget(module)).starts_with("aarch64"))
+    passes += ",function(loop(loop-reduce))";
+  ensure_success(LLVMRunPasses(module, passes.c_str(), machine_.get(), options.get()), "optimise");
 }
 
 std::string Machine::emit(LLVMModuleRef module, LLVMCodeGenFileType type) const {

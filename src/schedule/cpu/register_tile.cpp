@@ -95,19 +95,23 @@ class PassBuilder {
     }
     depth_loops(block, 0, 0, 0);
 
-    If finish{.condition = pass_.accumulates};
+    Assign total{.vars = sums_[0], .values = sums_[0]};
+    for (const Exprs& set : std::span(sums_).subspan(1)) {
+      for (int i = 0; i < size; ++i) total.values[i] = total.values[i] + set[i];
+    }
+    if (sums_.size() > 1) block.emplace_back(std::move(total));
+    Assign added{.vars = sums_[0]};
+    Block stores;
     for (int row = 0; row < rows; ++row) {
       const Expr c = row_start(block, pass_.c, pass_.c_rows, first + row);
       for (int vector = 0; vector < vectors_; ++vector) {
-        Expr sum = sums_[0][row * vectors_ + vector];
-        for (const Exprs& set : std::span(sums_).subspan(1))
-          sum = sum + set[row * vectors_ + vector];
-        finish.then.emplace_back(
-            Store{c, vector_at(0, vector), sum + load(c, vector_at(0, vector))});
-        finish.otherwise.emplace_back(Store{c, vector_at(0, vector), sum});
+        const Expr sum = sums_[0][row * vectors_ + vector];
+        added.values.push_back(sum + load(c, vector_at(0, vector)));
+        stores.emplace_back(Store{c, vector_at(0, vector), sum});
       }
     }
-    block.emplace_back(std::move(finish));
+    block.emplace_back(If{pass_.accumulates, {std::move(added)}});
+    append(block, stores);
   }
 
   /// `in_a` is the offset reached in each row, and `outer_step` counts the loops outside `level`.
@@ -121,27 +125,29 @@ class PassBuilder {
     }
     const PanelFormat& format = pass_.format;
     Exprs b = pass_.b;
-    b[0] = let(block, "b", address(b[0], outer_step * loop.count * format.step_elements()));
-    const auto steps = [&](Block& body, Expr from, int64_t count) {
+    const Expr start = address(b[0], outer_step * loop.count * format.step_elements());
+    block.emplace_back(Let{b[0] = context_.local("b", start.type()), start, true});
+    const Expr at = variable(block, "at", in_a);
+    const auto steps = [&](Block& body, int64_t count) {
       for (int i = 0; i < count; ++i) {
         if ((i + 1) % steps_per_prefetch_ == 0) prefetch(body);
         for (int part = 0; part < format.updates(); ++part) {
-          const Expr term = (from + i) * format.group() + part;
           update(body, sums_[(i * format.updates() + part) % sums_.size()],
-                 in_a + term * loop.stride, [&](int vector) {
-                   return format.load(b, outer_step, from + i, part, vector * lanes_, lanes_);
+                 at + (i * format.group() + part) * loop.stride, [&](int vector) {
+                   return format.load(b, outer_step, i, part, vector * lanes_, lanes_);
                  });
         }
       }
+      body.emplace_back(Assign{{at, b[0]},
+                               {at + count * format.group() * loop.stride,
+                                address(b[0], count * format.step_elements())}});
     };
     if (is_unrolled(loop, format)) {
-      steps(block, 0, loop.count.bits());
+      steps(block, loop.count.bits());
       return;
     }
-    repeat(block, context_, loop.count / unroll_,
-           [&](Block& body, Expr i) { steps(body, i * unroll_, unroll_); });
-    repeat(block, context_, loop.count % unroll_,
-           [&](Block& body, Expr i) { steps(body, loop.count / unroll_ * unroll_ + i, 1); });
+    repeat(block, context_, loop.count / unroll_, [&](Block& body, Expr) { steps(body, unroll_); });
+    repeat(block, context_, loop.count % unroll_, [&](Block& body, Expr) { steps(body, 1); });
   }
 
   void prefetch(Block& block) {
