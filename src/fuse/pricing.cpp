@@ -19,9 +19,12 @@ namespace {
 /// A symbol whose hint is 1 is a batch, and is more than that only in the last.
 enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall };
 
-/// A second variant doubles a kernel's code, so it has to win by this factor and this many cycles.
+/// A second variant may double a kernel's code, so it has to win by this factor and this many
+/// cycles.
 constexpr double kVariantFactor = 1.15;
 constexpr double kVariantCycles = 4000;
+/// One that only has smaller tiles needs no code of its own, which is worth this factor.
+constexpr double kForSharedCode = 1.08;
 
 int64_t at_scale(Expr size, Scale scale) {
   const int64_t scaled = value_of(size, [&](Expr symbol) {
@@ -175,6 +178,15 @@ std::vector<Workload> samples_of(const std::vector<Stage>& stages, const target:
   return samples;
 }
 
+/// The tiling most like `few` that is no larger than `many`, and takes its tiles in the same order.
+target::Tiling within(const target::Tiling& many, target::Tiling few) {
+  for (size_t axis = 0; axis < few.sizes.size(); ++axis)
+    few.sizes[axis] = std::min(few.sizes[axis], many.sizes[axis]);
+  const auto is_cut = [&](int axis) { return many.sizes[axis] != target::Tiling::kWhole; };
+  if (filtered(few.order, is_cut) != filtered(many.order, is_cut)) few.order = many.order;
+  return few;
+}
+
 }  // namespace
 
 const target::Tiling& Pricer::tiling(const Samples& samples, const std::vector<target::Cut>& cuts) {
@@ -187,7 +199,7 @@ Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
                               const std::vector<target::Cut>& cuts) {
   const Samples samples = samples_of(stages, cpu_);
   const bool is_fixed = samples.size() == 1;
-  const target::Tiling& many = tiling(
+  target::Tiling many = tiling(
       is_fixed ? samples : Samples{samples[kHinted], samples[kLarge], samples[kManySmall]}, cuts);
   Choice choice{.variants = {{boolean(true), many}}};
   for (size_t scale = 0; scale < choice.price.size(); ++scale)
@@ -195,7 +207,16 @@ Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
   const Expr size = product(stages.back().tensor.shape());
   if (size.is_literal()) return choice;
 
-  const target::Tiling& few = tiling({samples[kSmall], samples[kTiny]}, cuts);
+  target::Tiling few = tiling({samples[kSmall], samples[kTiny]}, cuts);
+  const target::Tiling shrunk = within(many, few);
+  const auto loses_little = [&](Scale scale) {
+    return target::estimate(samples[scale], shrunk, cpu_) <=
+           target::estimate(samples[scale], few, cpu_) * kForSharedCode;
+  };
+  if (loses_little(kSmall) && loses_little(kTiny)) {
+    few = shrunk;
+    many.order = few.order;
+  }
   Price special = choice.price;
   bool is_worthwhile = false;
   for (Scale scale : {kSmall, kTiny}) {

@@ -66,9 +66,9 @@ struct Job {
 /// Builds one Device region: a kernel under one tiling, with some subscripts assumed simpler.
 class RegionBuilder {
  public:
-  RegionBuilder(const Job& job, const target::Tiling& tiling, const Substitution& assumed)
+  RegionBuilder(const Job& job, TileGrid grid, const Substitution& assumed)
       : kernel_(job.kernel),
-        grid_(kernel_.root(), tiling),
+        grid_(std::move(grid)),
         assumed_(assumed),
         pointer_of_(job.pointer_of),
         streams_(job.streams),
@@ -284,10 +284,17 @@ struct Variants : Job {
 
   Block from(size_t first, const Substitution& assumed) const {
     const fuse::Variant& variant = kernel.variants[first];
-    const auto region = [&] {
-      return Block{Device{RegionBuilder(*this, variant.tiling, assumed).build()}};
+    const fuse::Variant& last = kernel.variants.back();
+    const auto region = [&](const target::Tiling& tiling) {
+      TileGrid grid(kernel.root(), tiling, variant, *fuse::allowed_cuts(kernel.stages, cpu));
+      return Block{Device{RegionBuilder(*this, std::move(grid), assumed).build()}};
     };
-    return either(variant.condition, region, [&] { return from(first + 1, assumed); });
+    if (first + 2 == kernel.variants.size() &&
+        can_shrink(kernel.root(), last.tiling, variant.tiling))
+      return region(last.tiling);
+    return either(
+        variant.condition, [&] { return region(variant.tiling); },
+        [&] { return from(first + 1, assumed); });
   }
 };
 

@@ -17,9 +17,14 @@ struct Window {
   ir::Expr capacity;
 };
 
+/// Whether one grid, and so one function, serves both tilings, with sizes chosen as it runs.
+bool can_shrink(ir::Tensor root, const target::Tiling& tiling, const target::Tiling& smaller);
+
 class TileGrid {
  public:
-  TileGrid(ir::Tensor root, const target::Tiling& tiling);
+  /// Where the condition of `smaller` holds, the tiles are those instead: see `can_shrink`.
+  TileGrid(ir::Tensor root, const target::Tiling& tiling, const fuse::Variant& smaller,
+           const std::vector<target::Cut>& cuts);
 
   /// The thread loop over all tiles. Its body so far names the tile's position on each axis.
   ir::For task_loop() const;
@@ -37,7 +42,9 @@ class TileGrid {
     ir::Expr position = 0;
     ir::Expr begin = 0;
     ir::Expr end;
-    int64_t longest = 0;  ///< 0 if it is not cut.
+    int64_t longest = 0;         ///< 0 if it is not cut.
+    int64_t unit = 0;            ///< Every tile begins at a multiple of this.
+    bool is_always_cut = false;  ///< And not just into the smaller tiles.
   };
   ir::Expr tasks_within(size_t rank) const;
 
@@ -45,6 +52,8 @@ class TileGrid {
   std::vector<int> order_;
   ir::Expr tasks_ = 1;
   ir::Expr task_;
+  ir::Expr is_smaller_;
+  ir::Block sizes_;  ///< Names those that are chosen at run time.
 };
 
 }  // namespace plait::schedule
