@@ -13,7 +13,10 @@ namespace {
 
 Expr bytes_of(Tensor tensor, Expr elements) { return elements * size_of(tensor.dtype()); }
 
+/// A formula that chooses by its indices does only one of its pieces at each point.
 int arithmetic_in(Expr e) {
+  if (e.op() == Op::Select && !e.arg(0).node().reads)
+    return std::max(arithmetic_in(e.arg(1)), arithmetic_in(e.arg(2)));
   return cost_of(e) - static_cast<int>(reads_in(e).size()) * info(Op::Read).cost;
 }
 
