@@ -32,6 +32,29 @@ bool is_worth_repeating(Tensor tensor) {
          find_all(tensor.body(), Op::Checked).empty();
 }
 
+/// Whether a reduction reads a constant beside an operand that is contiguous along its last axis.
+bool meets_vectors(Expr read, const Draft& reader) {
+  return tensor_of(read).is_constant() &&
+         std::ranges::any_of(reads_in(reader.body), [&](Expr other) {
+           const Exprs subscripts = indices_of(other);
+           return !tensor_of(other).is_constant() && !subscripts.empty() &&
+                  subscripts.back() == reader.axes.back();
+         });
+}
+
+/// Whether a reduction pairs each of many rows with each of many columns, and this is the columns'
+/// operand.
+bool is_shared_by_rows(Expr read, const Draft& reader) {
+  constexpr int64_t kFewest = 8;
+  if (reader.axes.size() < 2) return false;
+  const Expr column = reader.axes.back();
+  const Expr row = reader.axes[reader.axes.size() - 2];
+  const auto has_both = [&](Expr e) { return depends_on(e, row) && depends_on(e, column); };
+  return hinted(extent_of(row)) >= kFewest && hinted(extent_of(column)) >= kFewest &&
+         depends_on_any(read, reduction_of(reader.body).axes) &&
+         std::ranges::none_of(reads_in(reader.body), has_both);
+}
+
 /// The last `count` axes of a sum, taken as one and cut into groups.
 class Grouping {
  public:
@@ -122,9 +145,16 @@ class Packer {
       draft.body = reduce(sum);
       return;
     }
+    draft.body = rewrite(draft.body, [&](Expr e) {
+      if (e.op() != Op::Read || !narrowed_.contains(tensor_of(e)) || !guard_of(e).is_true())
+        return e;
+      return cast(e.type(), narrowed_.at(tensor_of(e))(indices_of(e)));
+    });
     if (draft.body.op() != Op::Reduce) return;
     draft.body = rewrite(draft.body, [&](Expr e) {
-      return e.op() == Op::Read && tensor_of(e).is_constant() ? with_axis_last(e, draft) : e;
+      if (e.op() != Op::Read) return e;
+      const bool moves = meets_vectors(e, draft) || is_shared_by_rows(e, draft);
+      return moves ? with_axis_last(e, draft.axes.back()) : e;
     });
   }
 
@@ -194,6 +224,7 @@ class Packer {
     const Grouping groups(c.depth, 1, size);
     const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
     const Tensor narrow = narrowed(tensor_of(a), types.a, excess);
+    if (excess == Expr(0)) narrowed_[tensor_of(a)] = narrow;
     const Exprs grouped =
         mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
     const int bits = bit_width(types.b);
@@ -253,30 +284,26 @@ class Packer {
     return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value)), c.depth};
   }
 
-  /// The same read, of a copy of the constant in which the reader's last axis is the last
-  /// dimension. That suits a reduction whose other operand is contiguous along that axis.
-  Expr with_axis_last(Expr constant_read, const Draft& reader) {
-    const Tensor tensor = tensor_of(constant_read);
-    const Exprs indices = indices_of(constant_read);
-    const int dim = position_of(indices, reader.axes.back());
-    const bool is_vector_axis = std::ranges::any_of(reads_in(reader.body), [&](Expr other) {
-      const Exprs subscripts = indices_of(other);
-      return !tensor_of(other).is_constant() && !subscripts.empty() &&
-             subscripts.back() == reader.axes.back();
-    });
-    if (dim < 0 || dim == tensor.rank() - 1 || !is_vector_axis) return constant_read;
+  /// The same read, of a copy in which `axis` is the last dimension.
+  Expr with_axis_last(Expr original, Expr axis) {
+    const Tensor tensor = tensor_of(original);
+    const Exprs indices = indices_of(original);
+    const int dim = position_of(indices, axis);
+    if (dim < 0 || dim == tensor.rank() - 1) return original;
     const auto moved = [&](Exprs items) {
       std::rotate(items.begin() + dim, items.begin() + dim + 1, items.end());
       return items;
     };
     return read(packed(moved(tensor.axes()), tensor(tensor.axes())), moved(indices),
-                guard_of(constant_read), fill_of(constant_read));
+                guard_of(original), fill_of(original));
   }
 
   Context& context_;
   const target::Cpu& cpu_;
   Label label_;
   std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
+  /// Later readers take these too, so that the wide tensor need not be computed as well.
+  std::unordered_map<Tensor, Tensor> narrowed_;
 };
 
 }  // namespace

@@ -127,6 +127,48 @@ TEST_F(Fusion, UnrelatedSizesGetAVariantWithoutBroadcasting) {
   EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 2);
 }
 
+TEST_F(Fusion, TilesForFewRowsNeedNoCodeOfTheirOwn) {
+  const Tensor y = ops::matmul(input({symbol("rows", 512), 64}), input({64, 256}));
+  expect_one_kernel(ops::map(y, [](Expr v) { return v + 1.0; }), some_rows);
+  EXPECT_EQ(forms.plan.kernels[0].variants.size(), 2);
+  EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 1);
+}
+
+TEST_F(Fusion, ConvolutionsWriteStraightIntoTheirConcatenation) {
+  const Tensor x = input({1, 32, 28, 28});
+  const auto branch = [&](int64_t channels) {
+    return ops::map(conv(x, channels, 1, 1, 1), [](Expr v) { return max(v, 0.0); });
+  };
+  const Tensor both = ops::concatenate({branch(64), branch(48)}, 1);
+  expect_one_kernel(ops::transpose(both, {0, 2, 3, 1}));
+  EXPECT_EQ(std::ranges::count(forms.plan.kernels[0].stages, true, &fuse::Stage::is_result), 1);
+}
+
+TEST_F(Fusion, ATableOfAllPairsIsTakenInBlocksOfRowsAndColumns) {
+  const Expr depth = symbol("depth");
+  const Tensor gaps =
+      ops::map(input({symbol("rows"), 1, depth}), input({1, symbol("columns"), depth}),
+               [](Expr a, Expr b) { return abs(a - b); });
+  graph = finish({ops::sum(gaps, {2}), ops::reduce(gaps, Op::Max, {2})});
+  EXPECT_TRUE(matches_evaluator(graph, cpu,
+                                {{{"rows", 11}, {"columns", 29}, {"depth", 600}},
+                                 {{"rows", 1}, {"columns", 3}, {"depth", 1}},
+                                 {{"rows", 0}, {"columns", 9}, {"depth", 5}}}));
+  size_t most_sums = 0;
+  walk(forms_of(graph).schedule.main.steps.back().body, [&](const Stmt& stmt) {
+    if (const auto* update = std::get_if<Assign>(&stmt))
+      most_sums = std::max(most_sums, update->vars.size());
+  });
+  EXPECT_EQ(most_sums, 8);
+}
+
+TEST_F(Fusion, SlowMapsCoverRowsOfAnyLength) {
+  const auto gated = [](Tensor x) { return ops::map(x, [](Expr v) { return v * erf(v); }); };
+  EXPECT_TRUE(matches_evaluator(finish({gated(input({symbol("rows")})), gated(input({3, 64}))}),
+                                cpu,
+                                {{{"rows", 7}}, {{"rows", 16}}, {{"rows", 27}}, {{"rows", 130}}}));
+}
+
 TEST_F(Fusion, EqualLayersShareCodeAndMemory) {
   Tensor x = input({16, 512});
   for (int layer = 0; layer < 12; ++layer)

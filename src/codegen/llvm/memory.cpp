@@ -93,9 +93,9 @@ Value load(Builder& builder, const Access& access, Value fill) {
 }
 
 void stream(Builder& builder, const Access& access, Value value) {
-  const int bytes = access.type.lanes * size_of(access.type.element);
+  const int bytes = builder.cpu().vector_bytes;
   if (access.guard != nullptr || needs_intrinsic(access) || !is_dense(access) ||
-      bytes != builder.cpu().vector_bytes) {
+      access.type.lanes * size_of(access.type.element) % bytes != 0) {
     store(builder, access, value);
     return;
   }

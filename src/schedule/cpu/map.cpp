@@ -108,12 +108,35 @@ class MapScheduler {
   }
 
   void row(Block& block, const Loop& loop, const Exprs& exprs) const {
-    for_each_vector(block, loop, exprs,
-                    [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
-                      if (at.size() > 2 && vector.width > 1)
-                        step.emplace_back(Prefetch{substitute(at[2], {{axis, vector.first}})});
-                      store_vector(step, at, axis, vector);
-                    });
+    for_each_piece(loop, {}, exprs, [&](const Loop& piece, const Exprs& at) {
+      const auto store_all = [&](Block& step, const std::vector<Vector>& vectors) {
+        Vector wide = vectors[0];
+        wide.width *= static_cast<int>(vectors.size());
+        constexpr int kLine = target::kCacheLine / sizeof(float);
+        for (int i = 0; at.size() > 2 && wide.width > 1 && i < wide.width; i += kLine)
+          step.emplace_back(Prefetch{substitute(at[2], {{piece.axis, wide.first + i}})});
+        store_vector(step, at, piece.axis, wide);
+      };
+      vector_loop(block, piece, vectors_at_once(piece, at), at, pointer_.dtype(), cpu_, store_all);
+    });
+  }
+
+  /// A long chain of operations waits on itself, unless several vectors go through it side by side.
+  int vectors_at_once(const Loop& loop, const Exprs& exprs) const {
+    constexpr int kMostOperations = 80;
+    const int lanes = lanes_for(exprs, cpu_);
+    const int cost = cost_of(exprs[1]);
+    const auto is_plain = [&](Expr e) {
+      if (e.op() == Op::Select) return e.arg(0).node().reads || is_uniform(e.arg(0));
+      if (e.op() != Op::Load || !depends_on(e, loop.axis)) return true;
+      return e.arg(2).is_true() && stride_along(e.arg(1), loop.axis) == Expr(1);
+    };
+    if (lanes == 1 || cost < info(Op::Exp).cost || cost > kMostOperations ||
+        stride_along(exprs[0], loop.axis) != Expr(1) ||
+        !std::ranges::all_of(subexpressions(exprs), is_plain)) {
+      return 1;
+    }
+    return exact_quotient(loop.length(), 4 * lanes) ? 4 : 2;
   }
 
   /// Where the caches hold nothing for long, each line is read and written at one go: in blocks a

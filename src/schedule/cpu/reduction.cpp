@@ -1,6 +1,7 @@
 // Reductions run their vectors along whichever axis is contiguous in what they read. Along a
 // reduced axis (a row sum), the lanes are folded together at the end. Along the last kept axis (a
-// column sum, a pool, a depthwise convolution), each lane is a result of its own.
+// column sum, a pool, a depthwise convolution), each lane is a result of its own. A table of
+// all pairs, such as their distances, is taken a block of rows and columns at a time.
 #include <algorithm>
 #include <numeric>
 
@@ -124,7 +125,7 @@ class ReductionScheduler {
            [&](Block& point, const Exprs& exprs) { along_row(point, exprs); });
       return;
     }
-    If bands{.condition = has_bands()};
+    If bands{.condition = crosses() ? boolean(false) : has_bands()};
     if (!bands.condition.is_false()) in_bands(bands.then);
     if (!bands.condition.is_true()) along_columns(bands.otherwise);
     if (bands.condition.is_literal()) {
@@ -256,12 +257,12 @@ class ReductionScheduler {
     Loops outer(kept_.begin(), kept_.end() - 1);
     Exprs inner = reduced_axes_;
     inner.push_back(columns.axis);
-    if (outer.empty() || !slides(outer.back().axis)) {
+    if (outer.empty() || !(slides(outer.back().axis) || crosses())) {
       nest(block, outer, inner, exprs_,
            [&](Block& line, const Exprs& exprs) { column_loop(line, columns, {exprs}, kChains); });
       return;
     }
-    // Neighbouring windows share most of their loads, so they make the best chains.
+    // Neighbours that share their loads make the best chains.
     const Loop across = outer.back();
     outer.pop_back();
     Exprs within = inner;
@@ -284,7 +285,24 @@ class ReductionScheduler {
     });
   }
 
+  /// Whether the rows share one operand and the columns another, as in a product of matrices.
+  bool crosses() const {
+    // Such a product itself comes here only if it has too few rows for a register tile.
+    const bool is_product = reduction_.simple_op() == Op::Add && exprs_[1].op() == Op::Mul &&
+                            exprs_[1].arg(0).op() == Op::Load && exprs_[1].arg(1).op() == Op::Load;
+    if (kept_.size() < 2 || is_product) return false;
+    const auto has_load = [&](Expr with, Expr without) {
+      return std::ranges::any_of(subexpressions(exprs_), [&](Expr e) {
+        return e.op() == Op::Load && depends_on(e, with) && !depends_on(e, without) &&
+               depends_on_any(e, reduced_axes_);
+      });
+    };
+    const Expr row = kept_[kept_.size() - 2].axis;
+    return has_load(row, kept_.back().axis) && has_load(kept_.back().axis, row);
+  }
+
   void slide(Block& block, const Loop& across, const Loop& columns, const Exprs& exprs) const {
+    const int unroll = crosses() && reduction_.identity.size() == 1 ? 2 : 1;
     Expr done = across.begin;
     Expr left = max(across.length(), 0);
     const auto steps_of = [&](int count) {
@@ -292,7 +310,7 @@ class ReductionScheduler {
         std::vector<Exprs> points;
         for (int i = 0; i < count; ++i)
           points.push_back(substituted(exprs, across.axis, done + step * count + i));
-        column_loop(body, columns, points, 1);
+        column_loop(body, columns, points, unroll);
       });
       done = done + left / count * count;
       left = left % count;
