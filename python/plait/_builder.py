@@ -22,8 +22,10 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 def type_name(dtype: DTypeLike) -> str:
     """plait's own names come first, so "i8" has 8 bits, and not NumPy's 8 bytes."""
-    if isinstance(dtype, str) and dtype in TYPE_NAMES.values():
+    if isinstance(dtype, str) and dtype in _native.dtypes():
         return dtype
+    if isinstance(dtype, str) and dtype not in np.sctypeDict:
+        numpy_type("bf16")  # Teaches NumPy the names in ml_dtypes.
     try:
         return TYPE_NAMES[np.dtype(dtype).newbyteorder("=")]
     except (KeyError, TypeError):

@@ -4,12 +4,12 @@ Only the layout of an input is ever changed, never its element type.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,28 +20,52 @@ from plait.errors import InputError
 Array: TypeAlias = NDArray[Any]
 Dense: TypeAlias = Array | _native.DeviceMemory
 
-_NARROW_TYPES: dict[str, type[np.generic]] = {
-    "bf16": ml_dtypes.bfloat16,
-    "f8e4m3fn": ml_dtypes.float8_e4m3fn,
-    "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-    "f8e5m2fnuz": ml_dtypes.float8_e5m2fnuz,
-    "f8e8m0": ml_dtypes.float8_e8m0fnu,
-    "f4e2m1": ml_dtypes.float4_e2m1fn,
-    "i4": ml_dtypes.int4,
-    "u4": ml_dtypes.uint4,
-    "i2": ml_dtypes.int2,
-    "u2": ml_dtypes.uint2,
+# By their names in ml_dtypes. Importing that can take a second, so it waits until one is needed.
+_NARROW_TYPES = {
+    "bf16": "bfloat16",
+    "f8e4m3fn": "float8_e4m3fn",
+    "f8e4m3fnuz": "float8_e4m3fnuz",
+    "f8e5m2": "float8_e5m2",
+    "f8e5m2fnuz": "float8_e5m2fnuz",
+    "f8e8m0": "float8_e8m0fnu",
+    "f4e2m1": "float4_e2m1fn",
+    "i4": "int4",
+    "u4": "uint4",
+    "i2": "int2",
+    "u2": "uint2",
 }
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
     if name in _NARROW_TYPES:
-        return np.dtype(_NARROW_TYPES[name])
+        import ml_dtypes
+
+        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NARROW_TYPES[name]))
+        return narrow
     return np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
 
 
-TYPE_NAMES = {numpy_type(name): name for name in _native.dtypes()}
+_ALL_NAMES = _native.dtypes()
+_NUMPYS_OWN = {numpy_type(name): name for name in _ALL_NAMES if name not in _NARROW_TYPES}
+
+
+@cache
+def _every_type() -> dict[np.dtype[Any], str]:
+    return {numpy_type(name): name for name in _ALL_NAMES}
+
+
+class _TypeNames(Mapping[np.dtype[Any], str]):
+    def __getitem__(self, dtype: np.dtype[Any]) -> str:
+        return _NUMPYS_OWN.get(dtype) or _every_type()[dtype]
+
+    def __iter__(self) -> Iterator[np.dtype[Any]]:
+        return iter(_every_type())
+
+    def __len__(self) -> int:
+        return len(_ALL_NAMES)
+
+
+TYPE_NAMES = _TypeNames()
 
 
 @dataclass(frozen=True)
@@ -81,7 +105,7 @@ def dense_inputs(given: Mapping[str, object], inputs: Sequence[TensorInfo]) -> d
         ) from None
     arrays: dict[str, Dense] = {}
     for name, value in items:
-        if type(value) is np.ndarray and type(name) is str and value.dtype in TYPE_NAMES:
+        if type(value) is np.ndarray and type(name) is str and value.dtype in _NUMPYS_OWN:
             flags = value.flags
             if flags.c_contiguous and flags.aligned:
                 arrays[name] = value

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "driver/release.hpp"
 #include "plait/device.hpp"
 
 namespace plait::driver {
@@ -104,12 +105,14 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
     opening = compile_opening(source, options, target, compiling.progress);
     if (cache) cache->store(*opening);
   }
+  const auto weight_bytes = opening->general ? opening->general->artifact.weights.bytes() : 0;
   const auto program =
       std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
                                         std::move(target), std::move(*opening));
   program->cache_ = std::move(cache);
   program->compilations_ = program->general_ ? 1 : 0;
   program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
+  if (!is_hit) release_after_compiling(weight_bytes);
   return program;
 }
 
