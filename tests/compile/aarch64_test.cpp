@@ -9,6 +9,7 @@
 #include "base/support.hpp"
 #include "compile/harness.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/standalone/embedded.hpp"
 #include "ops/packing.hpp"
 #include "ops/quantize.hpp"
 
@@ -29,12 +30,10 @@ class EmulatedProgram {
     for (size_t i = 0; i < artifact_.objects.size(); ++i)
       std::ofstream(folder_ / fmt::format("{}.o", i), std::ios::binary) << artifact_.objects[i];
     fs::create_directory_symlink(PLAIT_SOURCE_DIR, folder_ / "plait");
-    // What stays unresolved is the runtime's part for GPUs.
+    std::ofstream(folder_ / "runtime.a", std::ios::binary) << driver::runtime_archive("aarch64");
     shell(
-        "aarch64-linux-gnu-g++ -static -pthread -w -Iplait/src -std=c++20 -o runner *.o "
-        "plait/src/runtime/arena.cpp plait/src/runtime/call.cpp plait/src/runtime/pool.cpp "
-        "plait/src/runtime/guard_pages.cpp "
-        "-x c plait/tests/compile/runner.c -Wl,--unresolved-symbols=ignore-all");
+        "aarch64-linux-gnu-gcc -static -pthread -w -Iplait/src -o runner *.o "
+        "plait/tests/compile/runner.c runtime.a -lm");
   }
   EmulatedProgram(const EmulatedProgram&) = delete;
   ~EmulatedProgram() { fs::remove_all(folder_); }
