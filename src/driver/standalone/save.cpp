@@ -93,6 +93,8 @@ Array link(const Contents& contents, const std::vector<Piece>& weights,
   arguments.insert(arguments.end(),
                    {"runtime.a", "-Wl,--version-script=exports,--gc-sections,--as-needed",
                     "-Wl,-z,defs,-z,noexecstack,-z,relro,-z,now", "-pthread", "-lm", "-ldl"});
+  // A device, with the memory that it keeps for reuse, lasts as long as the process.
+  if (contents.variants[0].artifact.device) arguments.emplace_back("-Wl,-z,nodelete");
   return linker.link(std::move(arguments), progress);
 }
 
