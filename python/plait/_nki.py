@@ -26,6 +26,15 @@ _OWN_SIMULATOR = "plait's simulator"
 _running = threading.Lock()
 
 
+def _free_in_child() -> None:
+    """The thread that held it is in the parent."""
+    if _running.locked():
+        _running.release()
+
+
+os.register_at_fork(after_in_child=_free_in_child)
+
+
 def _aws_package() -> ModuleType | None:
     """The package of that name on PyPI is a placeholder, without these functions."""
     try:
