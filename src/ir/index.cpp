@@ -100,7 +100,8 @@ Expr floor_div(Expr a, Expr b) {
     return whole + digits->high / digits->rest;
   }
   const Expr varying = (rest - number(rest.constant())).expr();
-  if (is_division(varying, Op::FloorDiv)) {
+  const auto least = [](Expr e) { return static_cast<double>(range_of(e).low); };
+  if (is_division(varying, Op::FloorDiv) && least(varying.arg(1)) * least(b) < 0x1p61) {
     return whole + (varying.arg(0) + rest.constant() * varying.arg(1)) / (varying.arg(1) * b);
   }
   if (rest.constant() == 0 && is_division(varying, Op::FloorMod)) {

@@ -1,6 +1,7 @@
 // Bounds on indices: constant ones by interval arithmetic, and proofs by eliminating atoms, newest
 // first, in favour of their own bounds.
 #include <algorithm>
+#include <cmath>
 
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
@@ -101,6 +102,18 @@ Range range_of(const Polynomial& p) {
   return total;
 }
 
+/// No coefficient of a product exceeds the product of these.
+double weight_of(const Polynomial& p) {
+  double weight = 0;
+  for (const Term& term : p.terms()) weight += std::abs(static_cast<double>(term.coefficient));
+  return weight;
+}
+
+/// Coefficients wrap, and one that has wrapped would prove anything.
+bool may_multiply(const Polynomial& a, const Polynomial& b) {
+  return weight_of(a) * weight_of(b) < 0x1p61;
+}
+
 class Prover {
  public:
   bool not_negative(const Polynomial& p) {
@@ -120,10 +133,12 @@ class Prover {
   /// Whether `slope * atom + rest >= 0` with the atom at its lower (or else upper) bound.
   bool holds_at_bound(Expr atom, bool lower, const Polynomial& slope, const Polynomial& rest) {
     const Polynomial one(Term{});
-    const auto at = [&](Expr bound) { return not_negative(slope * Polynomial(bound) + rest); };
-    const auto below = [&](Expr end) {
-      return not_negative(slope * (Polynomial(end) - one) + rest);
+    const auto holds = [&](const Polynomial& bound, const Polynomial& others) {
+      return may_multiply(slope, bound) && may_multiply(others, one) &&
+             not_negative(slope * bound + others);
     };
+    const auto at = [&](Expr bound) { return holds(Polynomial(bound), rest); };
+    const auto below = [&](Expr end) { return holds(Polynomial(end) - one, rest); };
     switch (atom.op()) {
       case Op::Var: {
         // A literal is left to the range, which guards against large ones.
@@ -144,7 +159,8 @@ class Prover {
         if (ir::range_of(atom.arg(1)).low < 0) break;
         const Polynomial x(atom.arg(0));
         const Polynomial d(atom.arg(1));
-        if (not_negative(slope * (lower ? x - d + one : x) + d * rest + d - one)) return true;
+        if (may_multiply(d, rest) && holds(lower ? x - d + one : x, d * rest + d - one))
+          return true;
         break;
       }
       default: break;
