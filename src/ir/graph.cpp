@@ -104,18 +104,24 @@ Expr read(Tensor tensor, const Exprs& indices, Expr guard, Expr fill) {
   if (guard.is_false() || contains(tensor.shape(), Expr(0))) return fill;
 
   Exprs subscripts;
+  // A subscript on an axis of size 1 is 0. But one from data may have a check, which must stay.
+  Expr keeps_checks = boolean(true);
   for (int axis = 0; axis < tensor.rank(); ++axis) {
-    ensure(indices[axis].type().is_index(), "a subscript must be an index");
-    subscripts.push_back(tensor.dim(axis) == Expr(1) ? Expr(0) : indices[axis]);
+    const Expr index = indices[axis];
+    ensure(index.type().is_index(), "a subscript must be an index");
+    const bool is_single = tensor.dim(axis) == Expr(1);
+    if (is_single && index.node().reads) keeps_checks = keeps_checks & eq(index, 0);
+    subscripts.push_back(is_single ? Expr(0) : index);
   }
   if (const Expr known = known_element(tensor, subscripts); known.defined()) {
-    return select(guard, known, fill);
+    return select(guard & keeps_checks, known, fill);
   }
   Exprs args{guard, fill};
   append(args, subscripts);
   const Type type = widened(tensor.dtype(), args);
-  return tensor.context().intern(
+  const Expr element = tensor.context().intern(
       {.op = Op::Read, .type = type, .args = std::move(args), .tensor = &tensor.node()});
+  return keeps_checks.is_true() ? element : select(keeps_checks, element, fill);
 }
 
 Exprs reads_in(Expr e) { return find_all(e, Op::Read); }

@@ -95,16 +95,6 @@ Formula subscripts(Tensor indices, Tensor x, int axis) {
   return [valid](const Exprs& i) { return cast(kIndex, valid(i)); };
 }
 
-// A read drops its subscript on an axis of size 1, and would drop that subscript's check with it.
-Expr checked_element(Tensor x, const Exprs& at) {
-  Expr element = x(at);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (simplify(x.dim(axis)).integer() != 1 || !at[axis].node().reads) continue;
-    element = select(eq(at[axis], 0), element, ir::literal(x.dtype(), 0));
-  }
-  return element;
-}
-
 std::function<Exprs(const Exprs&)> tuple_subscripts(Tensor indices, Tensor x, int first_axis) {
   const auto length = shape_of(indices).back().integer();
   if (!length) {
@@ -142,8 +132,7 @@ Tensor take(Tensor x, Tensor indices, int64_t along) {
       joined(joined(take(x.shape(), axis), indices.shape()), drop(x.shape(), axis + 1));
   return compute(x.context(), shape, [&](const Exprs& i) {
     const Expr index = subscript(take(drop(i, axis), indices.rank()));
-    return checked_element(x,
-                           joined(joined(take(i, axis), {index}), drop(i, axis + indices.rank())));
+    return x(joined(joined(take(i, axis), {index}), drop(i, axis + indices.rank())));
   });
 }
 
@@ -151,9 +140,8 @@ Tensor take_along_axis(Tensor x, Tensor indices, int64_t along) {
   const int axis = normalize_axis(along, x.rank());
   require_within(indices, x, axis);
   const Formula subscript = subscripts(indices, x, axis);
-  return compute(x.context(), indices.shape(), [&](const Exprs& i) {
-    return checked_element(x, replaced(i, axis, subscript(i)));
-  });
+  return compute(x.context(), indices.shape(),
+                 [&](const Exprs& i) { return x(replaced(i, axis, subscript(i))); });
 }
 
 Tensor gather_nd(Tensor x, Tensor indices, int64_t batch_axes) {
@@ -172,7 +160,7 @@ Tensor gather_nd(Tensor x, Tensor indices, int64_t batch_axes) {
                              drop(x.shape(), batch + shape_of(indices).back().bits()));
   return compute(x.context(), shape, [&](const Exprs& i) {
     const Exprs at = joined(take(i, batch), place(take(i, tuple_axis)));
-    return checked_element(x, joined(at, drop(i, tuple_axis)));
+    return x(joined(at, drop(i, tuple_axis)));
   });
 }
 
@@ -205,8 +193,7 @@ Tensor reverse_sequence(Tensor x, Tensor lengths, int64_t batch_axis, int64_t ti
   });
   return compute(x.context(), x.shape(), [&](const Exprs& i) {
     const Expr length = cast(kIndex, valid({i[axes[0]]}));
-    return checked_element(
-        x, replaced(i, time, select(i[time] < length, length - 1 - i[time], i[time])));
+    return x(replaced(i, time, select(i[time] < length, length - 1 - i[time], i[time])));
   });
 }
 

@@ -18,8 +18,6 @@ void require_within(Tensor indices, Tensor x, int except_axis);
 /// the run. `what` names one: "class".
 Tensor checked_subscripts(Tensor integers, Expr count, std::string_view what);
 
-/// `x(at)`, which keeps the subscripts' checks even on axes of size 1.
-Expr checked_element(Tensor x, const Exprs& at);
 /// The same value as a formula that reads nothing, or as one read of a constant; failing that, `e`.
 Expr see_through(Expr e);
 
