@@ -1,4 +1,8 @@
 // Softmax and the normalisations, each in its numerically stable form.
+#include <algorithm>
+#include <array>
+
+#include "base/narrow.hpp"
 #include "ops/ops.hpp"
 #include "ops/scalar.hpp"
 
@@ -56,6 +60,13 @@ Tensor group_normalize(Tensor x, Expr groups, double epsilon) {
 Tensor batch_norm(Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias,
                   double epsilon) {
   require_type(x, Elements::Float);
+  const auto is_other = [&](Tensor t) { return t.defined() && t.dtype() != x.dtype(); };
+  if (is_narrow(x.dtype()) &&
+      std::ranges::any_of(std::array{mean, variance, scale, bias}, is_other)) {
+    // Wider statistics might not survive being rounded to the type of `x`.
+    return astype(batch_norm(astype(x, DType::F32), mean, variance, scale, bias, epsilon),
+                  x.dtype());
+  }
   const auto spread = [&](Tensor vector, std::string_view role) {
     require_type(vector, Elements::Float, role);
     return per_channel(astype(vector, x.dtype()), x, role);

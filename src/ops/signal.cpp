@@ -177,12 +177,13 @@ Tensor stft(Tensor x, Expr step, Expr length, Tensor window, bool one_sided) {
     require_same_type({x, window});
     require_shape(window, {length}, "the window");
   }
+  const DType wide = x.dtype() == DType::F64 ? DType::F64 : DType::F32;
   const Shape shape{x.dim(0), (x.dim(1) - length) / step + 1, length, x.dim(2)};
   const Tensor frames = compute(context, shape, [&](const Exprs& i) {
-    const Expr sample = x({i[0], i[1] * step + i[2], i[3]});
-    return window.defined() ? sample * window({i[2]}) : sample;
+    const Expr sample = cast(wide, x({i[0], i[1] * step + i[2], i[3]}));
+    return window.defined() ? sample * cast(wide, window({i[2]})) : sample;
   });
-  return dft(frames, 2, length, {.one_sided = one_sided});
+  return astype(dft(frames, 2, length, {.one_sided = one_sided}), x.dtype());
 }
 
 Tensor cosine_window(Context& context, Expr size, const std::vector<double>& terms, bool periodic) {

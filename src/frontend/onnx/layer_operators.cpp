@@ -263,9 +263,11 @@ Results batch_norm(Node& node) {
     return ops::reshape(ops::astype(statistic, given.dtype()), given.shape());
   };
   for (const size_t n : {0, 1}) {
-    results.push_back(
-        ops::map(like_input(used[n], 3 + n), node.input(3 + n),
-                 [&](Expr now, Expr before) { return before * momentum + now * (1 - momentum); }));
+    const Tensor before = ops::astype(in[3 + n], used[n].dtype());
+    ops::require_shape(before, used[n].shape(), "each running statistic");
+    const Tensor moved = ops::map(
+        used[n], before, [&](Expr now, Expr old) { return old * momentum + now * (1 - momentum); });
+    results.push_back(like_input(moved, 3 + n));
   }
   if (node.opset() < 14) append(results, Tensors{like_input(used[0], 3), like_input(used[1], 4)});
   return results;

@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/microsoft.hpp"
+#include "ops/indexed.hpp"
 #include "ops/movement.hpp"
 #include "ops/scalar.hpp"
 
@@ -42,10 +43,12 @@ Results simplified_layer_norm(Node& node) {
   if (!is_float(stash)) fail<ModelError>("`stash_type` must be a float, but is {}", name_of(stash));
   const Ints axes =
       ops::axis_range(ops::normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
-  const auto parts = standardize_about_zero(stash == DType::F64 ? ops::astype(x, stash) : x, axes,
-                                            node.real("epsilon", 1e-5F));
-  return Tensors{ops::scale_and_shift(ops::astype(parts.value, scale.dtype()), scale, {}),
-                 ops::astype(parts.inverse_deviation, stash)};
+  const auto standardize = [&](Tensor t) {
+    return standardize_about_zero(stash == DType::F64 ? ops::astype(t, stash) : t, axes,
+                                  node.real("epsilon", 1e-5F));
+  };
+  return Tensors{ops::scale_and_shift(ops::astype(standardize(x).value, scale.dtype()), scale, {}),
+                 ops::astype(standardize(ops::in_accumulator_type(x)).inverse_deviation, stash)};
 }
 
 template <bool kSimplified>
@@ -56,11 +59,11 @@ Results skip_layer_norm(Node& node) {
   const Tensor sum = with_bias(node, kSimplified ? 3 : 4, ops::map(x, skip, std::plus<>()));
   const auto standardize = kSimplified ? standardize_about_zero : ops::standardize;
   const ops::Standardized parts = standardize(sum, {-1}, epsilon_of(node));
+  const ops::Standardized wide = standardize(ops::in_accumulator_type(sum), {-1}, epsilon_of(node));
   const Tensor gain = node.input(2);
   const Tensor shift = kSimplified ? Tensor() : node.optional_input(3);
-  return Tensors{ops::scale_and_shift(parts.value, gain, shift),
-                 ops::astype(parts.mean, DType::F32),
-                 ops::astype(parts.inverse_deviation, DType::F32), sum};
+  return Tensors{ops::scale_and_shift(parts.value, gain, shift), ops::astype(wide.mean, DType::F32),
+                 ops::astype(wide.inverse_deviation, DType::F32), sum};
 }
 
 /// For each sample, how many of its tokens the mask keeps; 0 without a mask.

@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "ops/indexed.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::onnx {
@@ -101,8 +102,12 @@ Tensor widened_input(Node& node) {
 
 Results layer_norm(Node& node) {
   const Tensor x = widened_input(node);
-  const auto parts = ops::standardize(x, trailing_axes(node, x, -1), epsilon_of(node));
-  const Tensor value = ops::astype(parts.value, node.input(0).dtype());
+  const auto standardize = [&](Tensor t) {
+    return ops::standardize(t, trailing_axes(node, x, -1), epsilon_of(node));
+  };
+  const Tensor value = ops::astype(standardize(x).value, node.input(0).dtype());
+  // A cast of narrow statistics would round them on the way.
+  const auto parts = standardize(ops::in_accumulator_type(x));
   return Tensors{ops::scale_and_shift(value, node.input(1), node.optional_input(2)),
                  ops::astype(parts.mean, stash_type_of(node)),
                  ops::astype(parts.inverse_deviation, stash_type_of(node))};

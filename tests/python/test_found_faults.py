@@ -1,0 +1,97 @@
+"""Faults that plait once had, each in its smallest form and then in the rest of its kind."""
+
+import numpy as np
+import pytest
+
+import plait
+from graphs import build, normal
+
+
+def run(model, **feeds):
+    return list(plait.compile(model).run(feeds).values())
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        ("y = Gather(x, i)", (1, 3)),
+        ("y = GatherElements(x, i)", (1, 3)),
+        ("y = GatherND(x, i)", (1, 3)),
+        ("y = GroupedMatMul(row, x, i)", (1, 3, 2)),
+        ("f = Reshape(i, all)  y = NegativeLogLikelihoodLoss(x, f)", (1, 1)),
+        ("f = Reshape(i, all)  y = RoiAlign(x, box, f)", (1, 1, 2, 2)),
+        ("y = ScatterElements(x, i, one)", (1, 1)),
+    ],
+)
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_an_index_into_an_axis_of_size_1_is_checked(body, shape, is_weight):
+    x = normal(*shape)
+    constants = {"row": normal(1, 3), "all": [-1], "box": [[0.0, 0, 1, 1]], "one": [[1.0]]}
+    inputs = "int64[1, 1] i" + ("" if is_weight else f", float{list(shape)} x")
+    feeds = {} if is_weight else {"x": x}
+    program = plait.compile(
+        build(inputs, body, opset=29, **constants | ({"x": x} if is_weight else {}))
+    )
+    program(np.array([[0]]), **feeds)
+    with pytest.raises(plait.InputError, match="5 is out of range"):
+        program(np.array([[5]]), **feeds)
+
+
+@pytest.mark.parametrize(
+    ("body", "outputs"),
+    [
+        ("s = Reshape(x, signal)  y = STFT(s, step, a)", "y"),
+        (
+            "y, mean, variance = BatchNormalization<training_mode=1>(x, a, b, b, a)",
+            "y, mean, variance",
+        ),
+        ("y, mean, inverse = LayerNormalization(x, a, b)", "y, mean, inverse"),
+        ("y, inverse = SimplifiedLayerNormalization(x, a)", "y, inverse"),
+    ],
+)
+def test_an_f16_operator_rounds_only_its_results(body, outputs):
+    x, a, b = (array.astype(np.float16) for array in (normal(16, 8) + 3, abs(normal(8)), normal(8)))
+    lists = {"signal": [1, -1, 1], "step": 4}
+    found = run(build("float16[16, 8] x", body, outputs, a=a, b=b, **lists), x=x)
+    x, a, b = (array.astype(np.float32) for array in (x, a, b))
+    wide = run(build("float[16, 8] x", body, outputs, a=a, b=b, **lists), x=x)
+    for narrow, exact in zip(found, wide, strict=True):
+        half_a_step = np.spacing(abs(narrow)).astype(np.float32) / 2
+        assert (abs(narrow - exact) <= half_a_step + 1e-6 * abs(exact).max()).all()
+
+
+def test_f32_statistics_are_not_rounded_to_an_f16_input():
+    """In f16 the first variance is infinite, and the second mean is 1000."""
+    statistics = {"one": [1.0, 1], "zero": [0.0, 0], "mean": [0, 1000.2], "variance": [1e6, 1]}
+    body = "y = BatchNormalization<epsilon=0.0>(x, one, zero, mean, variance)"
+    [y] = run(build("float16[1, 2] x", body, **statistics), x=np.float16([[2000, 1000]]))
+    np.testing.assert_allclose(y, [[2, -0.2]], 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("steps", "formula"),
+    [
+        ("a = Mul(i, k)  h = Mul(a, k)", lambda i, k: i * k * k),
+        (
+            "a = Mul(i, k)  b = Add(a, k)  c = Mul(b, k)  h = Mul(c, k)",
+            lambda i, k: (i * k + k) * k * k,
+        ),
+        ("a = Mul(i, i)  b = Mul(a, a)  c = Mul(b, b)  h = Mul(c, c)", lambda i, k: i**16),
+        ("a = Mul(n, k)  b = Mul(a, k)  h = Add(b, i)", lambda i, k: np.int64([20]) * k * k + i),
+    ],
+)
+def test_a_hash_of_positions_wraps(steps, formula):
+    body = f"n = Size(x)  i = Range(zero, n, one)  {steps}  y = Mod(h, m)"
+    model = build("float[size] x", body, zero=0, one=1, k=1103515245, m=1000)
+    np.testing.assert_array_equal(
+        run(model, x=normal(20))[0], formula(np.arange(20), 1103515245) % 1000
+    )
+
+
+def test_a_tile_of_2_to_the_40_stops_at_the_end_of_its_tensor():
+    """Four sizes of unknown value are priced as large, and a proof about that tile overflowed."""
+    body = "p = Pad(x, pads)  f = Reshape(p, all)  y = Concat<axis=0>(z, f)"
+    model = build("float[1, 1, 1, 1] x, int64[8] pads, float[n] z", body, all=[-1])
+    x, z = normal(1, 1, 1, 1), normal(3)
+    y = plait.compile(model, threads=1)(x, np.array([2, 0, 0, 0, 2, 0, 0, 0]), z)
+    np.testing.assert_array_equal(y, [*z, 0, 0, x.item(), 0, 0])
