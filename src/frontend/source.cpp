@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/mapped_file.hpp"
+#include "base/mishap.hpp"
 #include "base/similar.hpp"
 #include "base/support.hpp"
 #include "frontend/text/text.hpp"
@@ -65,9 +66,12 @@ Source Source::load(const std::string& path) {
   std::string extension = std::filesystem::path(path).extension().string();
   for (char& letter : extension)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (extension == ".plait") return Source(text::parse(file.bytes, path));
-  if (extension == ".json") return Source(text::from_json(file.bytes, path));
-  return Source(onnx::Source{file.bytes, std::move(file.owner), path});
+  if (extension != ".plait" && extension != ".json")
+    return Source(onnx::Source{file.bytes, std::move(file.owner), path});
+  if (const std::string_view mishap = mishap_in(file.bytes); !mishap.empty() && !file.bytes.empty())
+    fail<ModelError>("{} is not a graph of plait's: {}", quote(path), mishap);
+  return Source(extension == ".json" ? text::from_json(file.bytes, path)
+                                     : text::parse(file.bytes, path));
 }
 
 Source Source::with_outputs(std::vector<std::string> names) const {

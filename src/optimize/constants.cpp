@@ -7,6 +7,7 @@
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/folding_limits.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
 
@@ -91,6 +92,7 @@ Separated separate_weights(const Graph& graph) {
     if (!is_stored) result.preparation.outputs.push_back({"weight", value, value.shape()});
   }
 
+  require_foldable(result.preparation);
   std::vector<Tensor> sources;
   result.preparation =
       with_own_outputs(rewrite_graph(result.preparation, [&](Tensor original, Draft&) {

@@ -38,6 +38,7 @@ NOT_MODELS = {
     "HTML page": b"\n<!DOCTYPE html><html><body>Not found</body></html>",
     "zip archive": zipped(),
     "pickle": pickle.dumps({"weight": 1}, protocol=2),
+    "a pickle": pickle.dumps({"weight": 1}),
     "gzip": gzip.compress(weighted().SerializeToString()),
     "safetensors": (2).to_bytes(8, "little") + b"{}",
     "is text": b'{"model": "resnet"}',
@@ -51,6 +52,14 @@ def test_a_file_that_is_not_onnx_is_told_for_what_it_is(kind, tmp_path):
     path.write_bytes(NOT_MODELS[kind])
     with pytest.raises(plait.ModelError, match=f'download.onnx" is not an ONNX model: .*{kind}'):
         plait.compile(path)
+
+
+@pytest.mark.parametrize("kind", ["Git LFS pointer", "HTML page", "zip archive"])
+@pytest.mark.parametrize("name", ["download.plait", "download.json"])
+def test_a_file_that_is_not_a_graph_is_told_for_what_it_is(kind, name, tmp_path):
+    (tmp_path / name).write_bytes(NOT_MODELS[kind])
+    with pytest.raises(plait.ModelError, match=f"{name}. is not a graph of plait's: .*{kind}"):
+        plait.compile(tmp_path / name)
 
 
 def test_every_truncation_is_an_error():
@@ -171,6 +180,13 @@ def test_an_invalid_graph(model, message):
         (build("float[2] x", "y = Relu(x)", opset=1000), "opset 1000"),
         (build("complex64[2] x", "y = Relu(x)"), 'the input "x": the element type complex64'),
         (build("float[1] x", "y = Expand(x, s)", s=[2**30] * 2), "too large"),
+        (build(f"float{[1] * 33} x", "y = Relu(x)"), "32"),
+        (
+            build(
+                "float[1] x", "r = Range(a, b, c)  e = Exp(r)  y = Add(x, e)", a=0.0, b=2e10, c=1.0
+            ),
+            r"computing the constants .* 2\^34",
+        ),
     ],
 )
 def test_a_valid_model_beyond_the_limits(model, message):
@@ -243,8 +259,8 @@ def test_external_weights_outside_the_folder_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"location": "absent.bin"}, "absent.bin.*No such file"),
-        ({"offset": 8}, "has only 23 bytes"),
+        ({"location": "absent.bin"}, "absent.bin.*No such file.*must stay beside it"),
+        ({"offset": 8}, "has only 23 bytes; its download may have been cut short"),
         ({"offset": 2**64 - 1}, "has only 23 bytes"),
         ({"offset": -1}, "must be a number of bytes"),
         ({"length": 12}, r"12 bytes of data, but f32\[4\] takes 16"),
@@ -253,6 +269,15 @@ def test_external_weights_outside_the_folder_are_refused(tmp_path):
 def test_bad_external_weights(entries, message, tmp_path):
     with pytest.raises(plait.ModelError, match=f'the initializer "w": .*{message}'):
         plait.compile(save_external(tmp_path, **entries))
+
+
+@pytest.mark.parametrize("kind", ["Git LFS pointer", "HTML page"])
+def test_external_weights_that_were_not_downloaded(kind, tmp_path):
+    """Either is long enough to pass for the four numbers."""
+    path = save_external(tmp_path)
+    (tmp_path / "weights.bin").write_bytes(NOT_MODELS[kind])
+    with pytest.raises(plait.ModelError, match=f'should be in "weights.bin", but it is .*{kind}'):
+        plait.compile(path)
 
 
 def test_external_weights_need_a_path(tmp_path):

@@ -8,13 +8,13 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/mishap.hpp"
 
 namespace plait::onnx {
 namespace {
 
 using protozero::pbf_reader;
 using protozero::pbf_wire_type;
-using namespace std::string_view_literals;
 
 /// Subgraphs are parsed and imported recursively.
 constexpr int kMaxNesting = 64;
@@ -269,35 +269,10 @@ std::optional<ModelProto> parse_top(pbf_reader in) {
 
 /// What a file that is not a model seems to be.
 std::string_view diagnose(std::string_view file) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSignatures{{
-      {"version https://git-lfs",
-       "it is a Git LFS pointer; fetch the real file with `git lfs pull`"},
-      {"PK\x03\x04",
-       "it is a zip archive, such as a PyTorch checkpoint; export the model with "
-       "torch.onnx.export"},
-      {"\x80\x02",
-       "it looks like a pickle, such as a PyTorch checkpoint; export the model with "
-       "torch.onnx.export"},
-      {"\x1f\x8b", "it is compressed with gzip; unpack it first"},
-      {"\x89HDF", "it is an HDF5 file, such as a Keras model; convert it to ONNX first"},
-      {"GGUF", "it is a GGUF file, which holds weights but no graph"},
-      {"\x93NUMPY", "it is a NumPy array"},
-  }};
-  if (file.empty()) return "it is empty";
-  for (const auto& [signature, meaning] : kSignatures) {
-    if (file.starts_with(signature)) return meaning;
-  }
-  if (file.size() > 9 && file.substr(4, 5) == "\0\0\0\0{"sv) {
-    return "it is a safetensors file, which holds weights but no graph";
-  }
+  if (const std::string_view mishap = mishap_in(file); !mishap.empty()) return mishap;
   // A model opens with its ir_version, which is field 1.
   if (file[0] == char{varint(1)}) return "it begins like one, but is truncated or damaged";
   const std::string_view head = file.substr(0, 512);
-  for (const std::string_view tag : {"<html", "<HTML", "<!DOCTYPE", "<!doctype"}) {
-    if (head.find(tag) != std::string_view::npos) {
-      return "it is an HTML page, perhaps saved in place of a download";
-    }
-  }
   const auto is_text = [](unsigned char c) { return c >= ' ' || (c >= '\t' && c <= '\r'); };
   return std::ranges::all_of(head, is_text) ? "it is text, and a binary protobuf was expected"
                                             : "it is binary data of some other kind";

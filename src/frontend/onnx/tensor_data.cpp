@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/mishap.hpp"
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ops/operand.hpp"
@@ -114,8 +115,10 @@ MappedFile TensorReader::external_bytes(const TensorProto& tensor, size_t expect
   const size_t offset = external_number(tensor, "offset", 0);
   const size_t length = external_number(tensor, "length", expected);
   if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    fail<ModelError>("its data is {} bytes at offset {} of {}, but that file has only {} bytes",
-                     length, offset, quote(location), file.bytes.size());
+    fail<ModelError>(
+        "its data is {} bytes at offset {} of {}, but that file has only {} bytes; "
+        "its download may have been cut short",
+        length, offset, quote(location), file.bytes.size());
   }
   return {file.bytes.substr(offset, length), file.owner};
 }
@@ -133,7 +136,16 @@ const MappedFile& TensorReader::open(std::string_view location) {
   // The model's path is not resolved: in a Hugging Face cache, it and its data are links that lie
   // side by side, to blobs with other names.
   const std::string folder = source_.path.substr(0, source_.path.rfind('/') + 1);
-  return files_[location] = map_file(folder + std::string(location));
+  MappedFile file;
+  try {
+    file = map_file(folder + std::string(location));
+  } catch (const ModelError& error) {
+    fail<ModelError>("{}; the model keeps its weights in that file, which must stay beside it",
+                     error.what());
+  }
+  if (const std::string_view mishap = failed_download_in(file.bytes); !mishap.empty())
+    fail<ModelError>("its data should be in {}, but {}", quote(location), mishap);
+  return files_[location] = std::move(file);
 }
 
 }  // namespace plait::onnx
