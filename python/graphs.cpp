@@ -10,6 +10,7 @@
 #include "plait/builder.hpp"
 #include "plait/lowered.hpp"
 #include "plait/serialize.hpp"
+#include "plait/trust.hpp"
 
 namespace nb = nanobind;
 
@@ -68,6 +69,8 @@ void bind_forms(nb::module_& module) {
     const std::string_view source = view_of(text);
     return without_gil([&] { return from_json(source); });
   });
+  module.def("trusted",
+             [](const Model& model) { return without_gil([&] { return trusted(model); }); });
   module.def("to_json", [](const Model& model, nb::handle given) {
     const Options options = to_options(given);
     return without_gil([&] { return to_json(model, Stage::Graph, options); });

@@ -11,8 +11,9 @@ from plait.errors import ModelError
 class Graph:
     """A model that `compile`, `explain`, `check` and `lower` take. It never changes."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, is_trusted: bool = True) -> None:
         self.native = native
+        self._is_trusted = is_trusted
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -25,7 +26,7 @@ class Graph:
     def to_text(self) -> str:
         """The graph in the kernel language, constants included. `parse` reads it back."""
         with compiling("cpu", None, None, False, 0, True, None) as options:
-            return self.native.explain(_native.Stage.graph, options)
+            return _native.trusted(self.native).explain(_native.Stage.graph, options)
 
     def to_json(self) -> str:
         """What `from_json` reads, and what loads as a model from a `.json` file."""
@@ -38,13 +39,13 @@ class Graph:
         inputs, outputs = (", ".join(t.name for t in side) for side in (self.inputs, self.outputs))
         return f"<plait.Graph ({inputs}) -> ({outputs})>"
 
-    def __reduce__(self) -> tuple[object, tuple[str]]:
-        return from_json, (self.to_json(),)
+    def __reduce__(self) -> tuple[object, tuple[str, bool]]:
+        return from_json, (self.to_json(), self._is_trusted)
 
 
 def json_of(model: _native.Model, dims: Mapping[str, int] | None = None, seed: int = 0) -> str:
     with compiling("cpu", None, dims, False, seed, True, None) as options:
-        return _native.to_json(model, options)
+        return _native.to_json(_native.trusted(model), options)
 
 
 def utf8(text: str | bytes) -> bytes:
@@ -55,14 +56,19 @@ def utf8(text: str | bytes) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def parse(text: str | bytes, kernel: str | None = None) -> Graph:
+def _graph_of(model: _native.Model, trusted: bool) -> Graph:
+    return Graph(_native.trusted(model) if trusted else model, trusted)
+
+
+def parse(text: str | bytes, kernel: str | None = None, trusted: bool = False) -> Graph:
     """A kernel in the language. If the text holds several, `kernel` names the one that is wanted.
 
-    A mistake is a ModelError that shows its line and column.
+    A mistake is a ModelError that shows its line and column. What the text marks as `unchecked` is
+    checked all the same, unless it is `trusted`.
     """
-    return Graph(_native.parse(utf8(text), kernel or ""))
+    return _graph_of(_native.parse(utf8(text), kernel or ""), trusted)
 
 
-def from_json(text: str | bytes) -> Graph:
-    """The inverse of `to_json`."""
-    return Graph(_native.from_json(utf8(text)))
+def from_json(text: str | bytes, trusted: bool = False) -> Graph:
+    """The inverse of `to_json`. `trusted` is as for `parse`."""
+    return _graph_of(_native.from_json(utf8(text)), trusted)

@@ -9,6 +9,7 @@
 #include "ir/print.hpp"
 #include "lower/atomics.hpp"
 #include "plait/lowered.hpp"
+#include "plait/trust.hpp"
 
 namespace plait {
 
@@ -72,6 +73,14 @@ Model parse(std::string_view text, std::string_view kernel) {
 }
 
 Model from_json(std::string_view json) { return model_of(text::from_json(json)); }
+
+Model trusted(const Model& model) {
+  const text::Document* document = model.impl().source.as_document();
+  if (document == nullptr || document->is_trusted) return model;
+  text::Document believed = *document;
+  believed.is_trusted = true;
+  return model_of(std::move(believed));
+}
 
 std::string to_json(const Model& model, Stage stage, const Options& options) {
   if (stage == Stage::Graph) return text::to_json(text::transcribe(graph_of(model, options)));

@@ -376,8 +376,7 @@ def test_the_caret_follows_tabs_and_counts_characters():
         (kernel("y[" + ", ".join(f"i{n} < 1" for n in range(40)) + "] = 0"), "at most 32 indices"),
         (
             kernel(
-                "let a0 = k[0]\n"
-                + "".join(f"let a{n + 1} = -k[unchecked(a{n})]\n" for n in range(9999))
+                "let a0 = v[0]\n" + "".join(f"let a{n + 1} = -sqrt(a{n})\n" for n in range(9999))
             ),
             "more than 2048 operations deep",
         ),

@@ -35,6 +35,20 @@ kernel everything(x: f32[n], "a \\"name\\" \\xff<script>": i32[n]) -> (y, old, "
 """
 
 
+def inputs_of(case):
+    return {
+        x.name: numpy_helper.to_array(y) if isinstance(y, TensorProto) else np.asarray(y)
+        for x, y in zip(case.model.graph.input, case.data_sets[0][0], strict=True)
+    }
+
+
+def assert_checks_change_nothing(listing, case):
+    graphs = [plait.parse(listing, trusted=trusted) for trusted in (False, True)]
+    if [x.name for x in graphs[0].inputs] == [x.name for x in case.model.graph.input]:
+        found, expected = (plait.evaluate(graph, inputs_of(case)).values() for graph in graphs)
+        assert [x.tobytes() for x in found] == [x.tobytes() for x in expected], case.name
+
+
 def test_every_operator_comes_back():
     compared = 0
     for name, case in CASES.items():
@@ -45,6 +59,8 @@ def test_every_operator_comes_back():
         assert plait.parse(listing).to_text() == listing, name
         if compared % 8 == 0:  # The two share all but their spelling.
             assert plait.from_json(plait.to_json(case.model)).to_text() == listing, name
+        if "unchecked(" in listing and "_expanded" not in name:
+            assert_checks_change_nothing(listing, case)
         compared += 1
     assert compared > 1200
 
@@ -66,11 +82,7 @@ def test_every_operator_comes_back():
     ],
 )
 def test_a_parsed_graph_gives_the_same_results(name):
-    model, (stored, _) = CASES[name].model, CASES[name].data_sets[0]
-    inputs = {
-        x.name: numpy_helper.to_array(y) if isinstance(y, TensorProto) else np.asarray(y)
-        for x, y in zip(model.graph.input, stored, strict=True)
-    }
+    model, inputs = CASES[name].model, inputs_of(CASES[name])
     original = plait.compile(model).run(inputs)
     found = plait.compile(plait.parse(plait.explain(model, "graph"))).run(inputs)
     assert list(found) == list(original)

@@ -123,7 +123,7 @@ Digest content_of(const frontend::Source& source) {
   } else {
     // Its path and places end up in the names of kernels' origins.
     const text::Document& document = *source.as_document();
-    write_tree(writer(document.path, document.text), document.kernel);
+    write_tree(writer(document.path, document.text, document.is_trusted), document.kernel);
   }
   return writer.digest();
 }

@@ -333,7 +333,7 @@ class Elaborator {
     scope_.require(call[2].at,
                    eq(product(ops::shape_of(values)), product(ops::shape_of(rows)) * width),
                    "there must be a row of values for each of the rows");
-    if (!is_unchecked(call[1])) {
+    if (!formulas_.is_unchecked(call[1])) {
       const int check = context_.add_check(
           scope_.placed(call[1].at, "row {found} is out of range: there are {limit}"));
       const Expr height = product(ops::shape_of(base)) / max(width, 1);
@@ -363,7 +363,7 @@ class Elaborator {
     const Tensor keys = whole(call[0]);
     const int axis = axis_of(keys, call[1]);
     const Expr keep = formulas_.size(promised(call[2]));
-    if (!is_unchecked(call[2]))
+    if (!formulas_.is_unchecked(call[2]))
       scope_.require(call[2].at, keep <= keys.dim(axis),
                      "the count is more than the axis has elements");
     const bool descends = call[3].is(Kind::Name, "descending");

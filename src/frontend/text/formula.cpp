@@ -27,6 +27,16 @@ int depth_of(Expr formula) {
   return depths[formula];
 }
 
+/// An index may be anything where it divides by a size of 0, and importers have made use of that.
+Expr without_division_by_zero(Expr index) {
+  return rewrite(index, [](Expr e) {
+    if ((e.op() != Op::FloorDiv && e.op() != Op::FloorMod) || !is_uniform(e.arg(1))) return e;
+    const Expr size = e.arg(1);
+    return with_args(e,
+                     {e.arg(0), proves(size >= 0) ? max(size, 1) : select(eq(size, 0), 1, size)});
+  });
+}
+
 /// Calls `visit` for each Read in a tree.
 void for_each_read(const Node& node, const std::function<void(const Node&)>& visit) {
   if (node.is(Kind::Read)) visit(node);
@@ -39,11 +49,13 @@ std::span<const Node> items_of(const Node& node) {
   return node.is(Kind::Tuple) ? node.from(0) : std::span(&node, 1);
 }
 
-bool is_unchecked(const Node& node) { return node.is(Kind::Call, "unchecked"); }
+bool Formulas::is_unchecked(const Node& node) const {
+  return scope_.document.is_trusted && node.is(Kind::Call, "unchecked");
+}
 
 const Node& promised(const Node& node) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): nodes live in the document
-  if (!is_unchecked(node)) return node;
+  if (!node.is(Kind::Call, "unchecked")) return node;
   require_arguments(node, 1, "value");
   return node[0];
 }
@@ -149,7 +161,8 @@ void Formulas::under(Expr condition, const std::function<void()>& work) {
 Operand Formulas::operation(const Node& node) {
   if (precedence_of(node.text, node.parts.size()) == 0)
     refuse(node.at, "there is no operator {} of {} operands", quote(node.text), node.parts.size());
-  if ((node.text == "//" || node.text == "%") && is_unchecked(node[1])) {
+  const bool divides = node.text == "//" || node.text == "%";
+  if (divides && is_unchecked(node[1])) {
     const Expr dividend = value_as(node[0], kIndex, "the dividend");
     const Expr divisor = value_as(promised(node[1]), kIndex, "the divisor");
     return {node.text == "%" ? dividend % divisor : dividend / divisor};
@@ -158,10 +171,11 @@ Operand Formulas::operation(const Node& node) {
   // The right side of `and` and `or` counts only where the left does not decide.
   const Expr left = operands[0].expr;
   const bool protects = left.type().is_bool() && (node.text == "and" || node.text == "or");
-  under(!protects            ? boolean(true)
-        : node.text == "and" ? left
-                             : !left,
-        [&] { append(operands, values(node.from(1))); });
+  under(
+      !protects            ? boolean(true)
+      : node.text == "and" ? left
+                           : !left,
+      [&] { append(operands, values(divides ? std::span(&promised(node[1]), 1) : node.from(1))); });
   return at_place(node.at, [&] { return apply_named(node.text, operands); });
 }
 
@@ -270,7 +284,7 @@ Indices Formulas::indices(const std::vector<const Node*>& declarations,
 Exprs Formulas::open(const Indices& indices) {
   return mapped(indices, [&](const Index& index) {
     const Expr axis = scope_.context.axis(simplify(index.extent));
-    scope_.define(*index.name, Operand{axis});
+    scope_.define_axis(*index.name, axis);
     return axis;
   });
 }
@@ -299,7 +313,10 @@ Formulas::Subscript Formulas::made_safe(const Node& read, int axis, Expr index) 
 
   const std::string place = fmt::format("axis {} of {}", axis, summary_of(name_node(read.text)));
   const Exprs axes = axes_in({index, guard_});
-  const Expr is_unused = is_empty(axes) | (is_uniform(guard_) ? !guard_ : boolean(false));
+  // An importer's promise holds only where there is an element to compute.
+  const bool is_promised = node.is(Kind::Call, "unchecked");
+  const Expr is_moot = is_promised ? is_empty(scope_.open_axes()) : boolean(false);
+  const Expr is_unused = is_moot | is_empty(axes) | (is_uniform(guard_) ? !guard_ : boolean(false));
   if (const Expr fits = condition_for_range(index, extent);
       fits.defined() && (is_uniform(guard_) || proves(fits))) {
     scope_.require(node.at, is_unused | fits,
@@ -308,6 +325,7 @@ Formulas::Subscript Formulas::made_safe(const Node& read, int axis, Expr index) 
     return {index};
   }
 
+  if (is_promised) index = without_division_by_zero(index);
   for (const Expr e : subexpressions({index})) {
     const bool has_bound =
         e.op() == Op::FloorDiv || e.op() == Op::FloorMod || e.op() == Op::Checked;
@@ -316,8 +334,9 @@ Formulas::Subscript Formulas::made_safe(const Node& read, int axis, Expr index) 
   }
   if (guard_.is_true() && !contains(mapped(axes, extent_of), extent))
     scope_.require(node.at, is_unused | (extent > 0), place + " is empty, and cannot be indexed");
-  const Expr limit = proves(extent > 0) ? extent : select(guard_, extent, 1);
-  const Expr used = select(guard_, index, 0);
+  const Expr counts = guard_ & !is_moot;
+  const Expr limit = proves(extent > 0) ? extent : select(counts, extent, 1);
+  const Expr used = select(counts, index, 0);
   Exprs shared;
   for (const Expr own : axes)
     shared.push_back(scope_.context.shared_axis(static_cast<int>(shared.size()), extent_of(own)));
@@ -336,7 +355,6 @@ Operand Formulas::read(const Node& node, Expr condition, const std::function<Exp
   under(condition, [&] { parts = subscripts(node); });
   Exprs indices;
   Expr guard = condition;
-  Expr keeps_checks = boolean(true);
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     auto [index, is_checked] = parts[axis];
     const Expr extent = simplify(tensor.dim(axis));
@@ -345,12 +363,10 @@ Operand Formulas::read(const Node& node, Expr condition, const std::function<Exp
       const Exprs axes = axes_in({index});
       index = cast(kIndex, tabulate(scope_.context, axes, index)(axes));
       if (!(guard_ & condition).is_true()) guard = guard & guard_ & (extent > 0);
-      // A read drops its subscript on an axis of size 1, and would drop the check with it.
-      if (extent == Expr(1)) keeps_checks = keeps_checks & eq(index, 0);
     }
     indices.push_back(index);
   }
-  return {ir::read(tensor, indices, guard & keeps_checks, fill(tensor.dtype()))};
+  return {ir::read(tensor, indices, guard, fill(tensor.dtype()))};
 }
 
 Expr Formulas::explicit_check(const Node& node) {

@@ -30,6 +30,9 @@ class Formulas {
   /// Defines each Binding's name.
   void bind(std::span<const Node> bindings);
 
+  /// Whether the node is `unchecked(x)`, in a document whose promises are believed.
+  bool is_unchecked(const Node& node) const;
+
   /// The name in `i` or `i < n`, if it is a new one; otherwise null.
   const Node* new_index(const Node& node) const;
   /// Each declaration is `i < n`; or `i`, which takes its range from the axes that it subscripts in
@@ -83,9 +86,7 @@ class Formulas {
 
 /// The items of a Tuple; any other node is a tuple of one.
 std::span<const Node> items_of(const Node& node);
-/// Whether the node is `unchecked(x)`, which promises that x is valid where it stands.
-bool is_unchecked(const Node& node);
-/// That x; or any other node as it is.
+/// The x of `unchecked(x)`, which promises that x is valid where it stands; or any other node.
 const Node& promised(const Node& node);
 /// Refuses a Call with another number of arguments. `form` shows a right one.
 void require_arguments(const Node& call, size_t count, std::string_view form);

@@ -47,6 +47,17 @@ void Scope::define(const Node& name, Meaning meaning) {
   levels_.back().meanings.emplace(name.text, meaning);
 }
 
+void Scope::define_axis(const Node& name, ir::Expr axis) {
+  define(name, Operand{axis});
+  levels_.back().axes.push_back(axis);
+}
+
+ir::Exprs Scope::open_axes() const {
+  ir::Exprs axes;
+  for (const Names& level : levels_) append(axes, level.axes);
+  return axes;
+}
+
 void Scope::redefine(const Node& name, Tensor tensor) {
   const auto found = levels_.back().meanings.find(name.text);
   if (found == levels_.back().meanings.end()) {

@@ -42,6 +42,11 @@ class Scope {
   /// For a tensor of the innermost level.
   void redefine(const Node& name, ir::Tensor tensor);
 
+  /// Defines an index's name, for the innermost level.
+  void define_axis(const Node& name, ir::Expr axis);
+  /// The indices of the statement and the reductions around this point.
+  ir::Exprs open_axes() const;
+
   /// A condition on sizes. If it cannot hold, that is a Fault; but in a branch, it fails the runs
   /// that take the branch.
   void require(Place at, ir::Expr condition, const std::string& message);
@@ -67,6 +72,7 @@ class Scope {
   struct Names {
     std::unordered_map<std::string, Meaning> meanings;
     std::unordered_map<ir::Expr, ir::Expr> sizes;
+    ir::Exprs axes;
   };
   std::vector<Names> levels_{1};
 };

@@ -105,6 +105,8 @@ struct Document {
   Node kernel;
   std::string path;  ///< Empty if it did not come from a file.
   std::string text;  ///< What its places are in, if it was text.
+  /// Whether `unchecked(x)` is believed. If not it is plain x, which is checked like anything else.
+  bool is_trusted = false;
 };
 
 /// A mistake in a document. It is no ModelError, which a branch would put off until it is taken.

@@ -328,7 +328,7 @@ class Transcriber {
 }  // namespace
 
 Document transcribe(const Graph& graph, std::string name) {
-  return {Transcriber(graph).run(std::move(name))};
+  return {.kernel = Transcriber(graph).run(std::move(name)), .is_trusted = true};
 }
 
 }  // namespace plait::text
