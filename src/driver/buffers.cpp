@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "runtime/abi.h"
+#include "runtime/guard_pages.hpp"
 #include "target/cpu.hpp"
 
 namespace plait::driver {
@@ -90,7 +91,11 @@ Array fresh_pages(int64_t bytes) {
 Array output_array(DType dtype, std::vector<int64_t> shape) {
   const auto bytes = static_cast<int64_t>(Array(dtype, shape, nullptr, nullptr).bytes());
   std::shared_ptr<void> owner;
-  if (bytes < kSmallestPooled) {
+  if (runtime::wants_guard_pages()) {
+    const Array whole = fresh_pages(runtime::size_with_guards(bytes));
+    owner = {whole.owner(), runtime::place_between_guards(whole.data(), bytes)};
+    if (owner == nullptr) out_of_memory(bytes);
+  } else if (bytes < kSmallestPooled) {
     owner = {std::aligned_alloc(target::kCacheLine, round_up(bytes + 1, target::kCacheLine)),
              std::free};
     if (owner == nullptr) out_of_memory(bytes);
