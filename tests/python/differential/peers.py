@@ -1,0 +1,163 @@
+"""Holds one step of the reference evaluator against two other implementations of ONNX.
+
+Each of ONNX Runtime and the `onnx` package's evaluator gets some valid nodes wrong, and lacks
+others, so an element stands if either bears it out. Both see the very inputs that plait saw, so
+no error is handed on from node to node, and only that one operator's rounding is excused.
+"""
+
+import functools
+import math
+import warnings
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+from differential.case import F32, F64, FaultError, attributes_of, describe, is_float
+from differential.oracle import CHOOSES, EXACT, MOST_DISTURBANCES, TYPED, Answer, Disturbed, alone
+
+NEWEST_FOR_ONNXRUNTIME = 28
+ORDERS = CHOOSES | {"ArgMin", "ArgMax", "Hardmax", "TopK", "Unique", "Sign", "Shrink"}
+
+
+def is_unspecified(node, arguments, results):
+    """Whether the standard leaves the result open; docs/operators.md says what plait gives."""
+    name = node.op_type
+    x = arguments[0]
+    floats = [a for a in arguments if isinstance(a, np.ndarray) and is_float(a.dtype)]
+    chooses = name in ORDERS or attributes_of(node).get("reduction") in (b"min", b"max")
+    if chooses or name.endswith("QuantizeLinear"):
+        return any(np.isnan(array).any() for array in floats)
+    if name == "Einsum":  # Whether a factor is taken out of a sum.
+        return not all(np.isfinite(array).all() for array in floats)
+    if name == "ConvTranspose":
+        return not np.isfinite(arguments[1]).all()
+    if name in ("Div", "Mod") and not floats:
+        divisor = arguments[1]
+        return (divisor == 0).any() or (
+            (x == np.iinfo(x.dtype).min).any() and (divisor == -1).any()
+        )
+    if name in ("Cast", "CastLike") and is_float(x.dtype):
+        to = results[0].dtype
+        if is_float(to) or to.kind == "b":
+            return False
+        limits, x = ml_dtypes.iinfo(to), x.astype(F64)
+        return not ((x > limits.min - 1.0) & (x < limits.max + 1.0)).all()
+    return False
+
+
+@functools.lru_cache(64)
+def _session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def by_onnxruntime(node, arguments, opset):
+    model, feeds = alone(node, arguments, min(opset, NEWEST_FOR_ONNXRUNTIME), shaped=False)
+    return _session(model).run(None, feeds)
+
+
+def by_onnx(node, arguments, opset):
+    """In f64 where that means the same, since its formulas are not chosen for accuracy."""
+
+    def widened(array):
+        return array.astype(F64) if getattr(array, "dtype", None) == F32 else array
+
+    name, x, attributes = node.op_type, arguments[0], attributes_of(node)
+    if opset < 13 and name in ("Softmax", "LogSoftmax", "Hardmax"):
+        # It has only the newer meaning, which is the older one on a matrix.
+        axis = attributes.get("axis", 1)
+        matrix = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+        return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
+    if name.endswith("Pool") and np.isnan(x).any():
+        raise NotImplementedError("it takes NaN for padding")
+    if name in ("Resize", "GridSample") and x.dtype == F64:
+        raise NotImplementedError("its weights are f32")
+    if node.op_type not in TYPED | EXACT and "Quantize" not in node.op_type:
+        arguments = list(map(widened, arguments))
+    model, feeds = alone(node, arguments, opset)
+    with warnings.catch_warnings(action="ignore"):
+        return ReferenceEvaluator(model).run(None, feeds)
+
+
+def _flat(results):
+    return [np.asarray(x) for each in results for x in (each if isinstance(each, list) else [each])]
+
+
+class Peers:
+    def __init__(self, tally, announce, has_onnxruntime=True):
+        """`announce` is told who is at work, so that a crash can be laid at the right door."""
+        self.tally, self.announce = tally, announce
+        self.all = {"onnxruntime": by_onnxruntime} if has_onnxruntime else {}
+        self.all["onnx"] = by_onnx
+
+    def _ask(self, peer, node, arguments, opset):
+        self.announce(peer)
+        try:
+            return _flat(self.all[peer](node, arguments, opset))
+        except Exception:
+            return None
+        finally:
+            self.announce("plait")
+
+    def all_accept(self, node, arguments, opset):
+        """Whether a node that plait refuses is evidently valid."""
+        return len(self.all) == 2 and all(
+            self._ask(peer, node, arguments, opset) is not None for peer in self.all
+        )
+
+    def confirm(self, node, arguments, results, opset):
+        name = node.op_type
+        results = _flat(results)
+        if is_unspecified(node, arguments, results):
+            self.tally["steps left open by the standard"] += 1
+            return
+
+        # The standard's function bodies have f32 constants and statistics, even for f64.
+        schema = onnx.defs.get_schema(name, opset)
+        has_body = schema.has_function or schema.has_context_dependent_function
+
+        def redo(number, positions):
+            disturbed = Disturbed(opset, {}, number, finest=F32 if has_body else F64)
+            arrays = _flat(disturbed.step(node, arguments))
+            return [arrays[n] for n in positions]
+
+        answer, said = Answer(results, redo), {}
+        for peer in self.all:
+            theirs = self._ask(peer, node, arguments, opset)
+            if theirs is None or len(theirs) != len(results):
+                continue
+            said[peer] = [
+                x.astype(mine.dtype) if peer == "onnx" else x
+                for x, mine in zip(theirs, results, strict=True)
+            ]
+            doubts = answer.misfits(
+                said.values(), 5 if peer == "onnxruntime" else MOST_DISTURBANCES
+            )
+            if not any(doubt.any() for doubt in doubts):
+                break
+        if not said:
+            self.tally["steps that no peer could take"] += 1
+            return
+        doubts = answer.misfits(said.values())
+        if not any(doubt.any() for doubt in doubts):
+            self.tally[f"steps confirmed by {list(said)[-1]}"] += 1
+            if len(said) > 1:
+                self.tally[f"onnxruntime outvoted on {name}"] += 1
+            return
+        n = next(n for n, doubt in enumerate(doubts) if doubt.any())
+        lines = [f"{name} {attributes_of(node)} in opset {opset}, output {n}"]
+        lines += [f"  given {describe(array)}" for array in arguments if array is not None]
+        for who, arrays in ({"plait": results} | said).items():
+            is_alike = doubts[n].shape == arrays[n].shape
+            lines.append(f"  {who}: {describe(arrays[n][doubts[n]] if is_alike else arrays[n])}")
+        if doubts[n].shape == getattr(arguments[0], "shape", None):
+            lines.append(f"  where the input is {describe(arguments[0][doubts[n]])}")
+        raise FaultError(f"disputed {name}", "\n".join(lines))
