@@ -4,6 +4,7 @@
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
 .PHONY: clients examples wheel test-wheel
 .PHONY: test-torch test-torch-cuda bench-torch
+.PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
 .NOTPARALLEL:
 
 PYTHON ?= python3
@@ -107,6 +108,27 @@ test-newer-pocl: build test-packages .venv/installed-bench $(CONDA_POCL)/lib/lib
 
 $(CONDA_POCL)/lib/libpocl.so:
 	micromamba create --quiet --yes --prefix $(CONDA_POCL) -c conda-forge pocl-cpu=7.1
+
+DIFFERENTIAL = PYTHONPATH=$(BUILD)/python:tests/python $(VENV)/python -m differential
+
+differential: build test-packages
+	$(DIFFERENTIAL) --graphs 20000 $(ARGS)
+	$(DIFFERENTIAL) --graphs 1000 --target opencl $(ARGS)
+
+fuzz: build
+	@tools/install_packages.sh clang-19 libclang-rt-19-dev
+	cmake --preset fuzz --log-level=WARNING
+	cmake --build build/fuzz --target fuzzers
+	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/fuzz.py $(ARGS)
+
+test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
+	cmake --preset $* --log-level=WARNING
+	cmake --build build/$* --target plait_tests
+	build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
+
+test-large: build
+	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py
+	PLAIT_MATH_STEP=127 $(BUILD)/tests/plait_tests --gtest_filter='Math.*'
 
 bench-cuda: build
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.cuda $(ARGS)

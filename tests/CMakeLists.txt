@@ -15,7 +15,7 @@ target_link_libraries(plait_device_tests PRIVATE plait_harness plait_objects)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX
-  "/tests/(gpu/(doubles|emulation|on_device)/|compile/(harness|random_graph).cpp)")
+  "/tests/(fuzz/|gpu/(doubles|emulation|on_device)/|compile/(harness|random_graph).cpp)")
 add_executable(plait_tests ${test_sources})
 target_link_libraries(plait_tests PRIVATE plait_harness plait_objects plait_emulation rapidcheck)
 add_test(NAME plait_tests COMMAND plait_tests)

@@ -182,6 +182,8 @@ void swap_byte_order(const Array& array) {
   for (std::byte* at = array.data(); at != end; at += width) std::reverse(at, at + width);
 }
 
+}  // namespace
+
 Array parse_npy(std::string_view bytes, DType expected) {
   Header header = take_header(bytes, expected);
   // Measured before anything is allocated, as the header may claim any shape.
@@ -196,8 +198,6 @@ Array parse_npy(std::string_view bytes, DType expected) {
   if (header.big_endian) swap_byte_order(array);
   return array;
 }
-
-}  // namespace
 
 Array read_npy(const std::string& path, DType expected) {
   std::string bytes = read_file(path);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "plait/plait.hpp"
 
@@ -10,6 +11,8 @@ namespace plait::cli {
 /// Reads format versions 1 to 3, in either byte order and either axis order.
 /// `expected` gives the type of a file of opaque elements, which is how NumPy saves those it lacks.
 Array read_npy(const std::string& path, DType expected);
+/// Likewise, from the file's bytes.
+Array parse_npy(std::string_view bytes, DType expected);
 
 /// What precedes the array's elements in a .npy file.
 std::string npy_header(const Array& array);
