@@ -97,7 +97,7 @@ std::vector<double> time_runs(const Program& program, const NamedValues& inputs,
 void add_profile(Benchmark& benchmark, const Request& request) {
   benchmark.kernel_times = time_kernels(benchmark.program, benchmark.inputs, request.runs);
   if (!request.options.target.starts_with("cpu") || request.names_library()) return;
-  benchmark.work = work_of_kernels(Model::load(request.model), benchmark.inputs, request.options);
+  benchmark.work = work_of_kernels(request.read_model(), benchmark.inputs, request.options);
   // A program that serves every call may have other kernels than one made for this call.
   if (benchmark.work.size() != benchmark.kernel_times.size()) benchmark.work.clear();
   if (!benchmark.work.empty()) benchmark.limits = measure_limits(benchmark.program.threads());

@@ -47,7 +47,7 @@ FirstRun load_and_run(const Request& request) {
 /// The inputs come first, so that a mistake in them is reported without waiting for a compile.
 FirstRun compile_and_run(const Request& request) {
   if (request.names_library()) return load_and_run(request);
-  Model model = Model::load(request.model);
+  Model model = request.read_model();
   NamedValues inputs = gather_values(model, request);
   ProgressLine line;
   const Options options = line.watching(request.options);
@@ -101,7 +101,7 @@ void bench_command(const Request& request) {
 }
 
 void check_command(const Request& request) {
-  Model model = Model::load(request.model);
+  Model model = request.read_model();
   NamedValues inputs = gather_values(model, request);
   std::vector<Comparison> results = check(model, inputs, ProgressLine().watching(request.options));
 
@@ -121,7 +121,7 @@ void check_command(const Request& request) {
 }
 
 void explain_command(const Request& request) {
-  Model model = Model::load(request.model);
+  Model model = request.read_model();
   if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
   Options options = request.options;
   options.dims = request.dims;

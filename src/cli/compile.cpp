@@ -72,7 +72,7 @@ std::vector<std::string> write_library(const Model& model, const Options& given,
 }  // namespace
 
 void compile_command(const Request& request) {
-  const Model model = Model::load(request.model);
+  const Model model = request.read_model();
   if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
   Options options = request.options;
   options.dims = request.dims;

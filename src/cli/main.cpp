@@ -97,6 +97,8 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
       [&](const std::string& text) { request.options.seed = parse_integer<uint64_t>(text, 0); });
   command->add_flag("--deterministic,!--no-deterministic", request.options.deterministic,
                     "Whether every run must give the same bits (default: it must)");
+  command->add_flag("--trusted", request.is_trusted,
+                    "Believe what a .plait or .json file marks as unchecked");
   command->add_flag("--cache,!--no-cache", request.options.cache,
                     "Whether to use the compile cache (default: it is used)");
   return command;

@@ -24,14 +24,14 @@ Options pinned_options(const Model& model, const Request& request) {
 void stage_json_command(const Request& request) {
   if (!request.input_files.empty())
     throw InputError("a stage's JSON is of the model for any inputs, so it takes no --input");
-  const Model model = Model::load(request.model);
+  const Model model = request.read_model();
   const std::string json =
       to_json(model, request.stage, ProgressLine().watching(pinned_options(model, request)));
   fmt::print("{}{}", json, json.ends_with('\n') ? "" : "\n");
 }
 
 void report_command(const Request& request) {
-  const Model model = Model::load(request.model);
+  const Model model = request.read_model();
   const Options options = pinned_options(model, request);
   // Opened first, so that a bad path is reported without waiting for a compile.
   std::optional<AtomicFile> page;

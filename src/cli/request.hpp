@@ -7,6 +7,7 @@
 #include <string>
 
 #include "plait/deploy.hpp"
+#include "plait/trust.hpp"
 
 namespace plait::cli {
 
@@ -25,7 +26,9 @@ struct Request {
   int runs = 0;  ///< 0: as many as fit in the time for measuring.
   bool profile = false;
   bool json = false;
+  bool is_trusted = false;
 
+  Model read_model() const { return is_trusted ? trusted(Model::load(model)) : Model::load(model); }
   bool names_library() const { return model.ends_with(".so"); }
 };
 

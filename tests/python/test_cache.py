@@ -213,3 +213,13 @@ def test_processes_share_it_at_once(cache, save, tmp_path):
         assert_same(np.load(tmp_path / f"{n}.npz")["y"], X + 1)
     assert len(list(cache.iterdir())) == 1
     assert is_hit(shift())
+
+
+def test_what_was_compiled_on_trust_is_not_served_without_it(cache, command, tmp_path):
+    (tmp_path / "k.plait").write_text(
+        "kernel k(x: f32[4], at: i64[n]) -> (y) { y[i] = x[unchecked(at[i])] }"
+    )
+    np.save(tmp_path / "at.npy", [9])
+    command("run", "k.plait", "--trusted")
+    assert "9" in command("run", "k.plait", "--input", "at=at.npy", status=1).stderr
+    assert len(entries(cache)) == 2
