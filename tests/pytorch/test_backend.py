@@ -156,6 +156,18 @@ def triple(x: torch.Tensor) -> torch.Tensor:
 triple.register_fake(torch.empty_like)
 
 
+@torch.library.custom_op("plait_tests::increment", mutates_args=["x"])
+def increment(x: torch.Tensor) -> None:
+    x.add_(1)
+
+
+def incremented(x):
+    y = x * 2
+    before = y.exp()
+    increment(y[1:])
+    return before + y
+
+
 def test_an_unknown_operator_is_named_and_the_rest_is_compiled(programs):
     def function(x):
         y = x.exp()
@@ -178,6 +190,8 @@ def test_an_unknown_operator_is_named_and_the_rest_is_compiled(programs):
         (lambda x: (x > 0).nonzero().float().mean(0), "nonzero"),
         (lambda x: x * (x > 0).sum().item(), "_local_scalar_dense"),
         (lambda x: (x + 1).view(torch.int32) >> 23, "view.dtype"),
+        (lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: -y, [x * 2]) + 1, "cond"),
+        (incremented, "plait_tests.increment"),
     ],
 )
 def test_what_stays_with_pytorch(function, named, programs):

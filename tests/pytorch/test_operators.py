@@ -20,7 +20,8 @@ def functions_of_one(x):
 
 def powers_and_limits(x):
     powers = [x**2, x**3, x**0.5, x**-0.5, x**-1, x**0, x**1.7, 2**x]
-    return [*powers, x.clamp(-1, 1), x.clamp(min=0.2), x.clamp_max(2), x.clamp(2, 1)]
+    rounded = [(x * 9).round(decimals=decimals) for decimals in (-1, 1)]
+    return powers, rounded, x.clamp(-1, 1), x.clamp(min=0.2), x.clamp_max(2), x.clamp(2, 1)
 
 
 def functions_of_two(x):
@@ -55,6 +56,7 @@ def test_integers_and_bools():
             [i & j, i ^ 5, ~i, i << 2, i >> 1, i.abs(), i.sign(), i.floor(), i.isnan(), 7 // j],
             [u + 200, u - 7, u * u, -u, u + -1, 3 - u, u.sum(), u.cumsum(0), u.max()],
             [b + b, b * b.flip(0), ~b, b ^ True, b.sum(), b.any(), b.all(), b.int().argmax()],
+            [*b.sort(stable=True, descending=True)],
         )
 
     i = torch.tensor([-7, -2, 0, 3, 2**30 + 1, -(2**40)])

@@ -109,13 +109,14 @@ def test_calls_do_not_hash_weights_again(monkeypatch):
     assert_same(ours(X), expected)
 
 
-def test_a_weight_that_keeps_changing_becomes_an_input(programs):
+def test_weights_that_keep_changing_become_inputs(programs):
     model = layer()
     ours = compiled(model)
     for _ in range(8):
         agree(ours, model)
         model[0].bias.add_(1)
-    assert [len(program.inputs) for program in programs] == [1, 1, 1, 2]
+        model[0].weight = nn.Parameter(torch.randn(8, 8))
+    assert [len(program.inputs) for program in programs] == [1, 1, 1, 3]
 
 
 def test_modules_that_share_a_graph_each_keep_a_program(programs):

@@ -28,7 +28,7 @@ _MOST_WASTED = 3
 _FEW_CALLS = 100
 _MOST_PROGRAMS = 128  # Further sets of weights share one program, as its inputs.
 
-# For each weight that is a constant: its position, the id of its Contents, and where it lies there.
+# For each weight that is a constant: its position, its Contents' serial, offset and strides.
 _Key = tuple[tuple[int, int, int, tuple[int, ...]], ...]
 
 
@@ -100,8 +100,8 @@ class Runner:
             if node in weights and _can_be_constant(node)
         }
         self._programs: dict[_Key, _Compiled] = {}
-        self._changed: set[int] = set()  # The weights that have wasted a program since the last.
-        self._wasted: Counter[int] = Counter()
+        self._short_lived: list[_Key] = []  # Programs that have ended since the last compile.
+        self._wasted: Counter[int] = Counter()  # By weight.
         self._is_refused = False
         self._compiling = threading.Lock()
 
@@ -125,20 +125,21 @@ class Runner:
         ]
 
     def _key_of(self, arguments: Sequence[Any]) -> _Key:
-        """Dynamo may skip its guards on parameters, so nothing about them is taken on trust."""
+        """Dynamo may skip its guards on parameters, so even their shapes are checked."""
         key = []
         for position, traced in self._weights.items():
             weight = arguments[position]
             if (weight.dtype, weight.shape) == traced and (contents := contents_of(weight)):
-                key.append((position, id(contents), weight.storage_offset(), weight.stride()))
+                key.append((position, contents.serial, weight.storage_offset(), weight.stride()))
         return tuple(key)
 
     def _program_for(self, arguments: Sequence[Any]) -> _Compiled | None:
         if compiled := self._programs.get(self._key_of(arguments)):
             return compiled
         with self._compiling:
-            changed, self._changed = self._changed, set()
-            self._wasted.update(list(changed))
+            ended, self._short_lived = self._short_lived, []
+            changed = set().union(*ended) - set(self._key_of(arguments))
+            self._wasted.update({position for position, *_ in changed})
             self._weights = {
                 n: traced for n, traced in self._weights.items() if self._wasted[n] < _MOST_WASTED
             }
@@ -159,25 +160,24 @@ class Runner:
             warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
             self._is_refused = True
             return None
-        for position, *_ in key:
-            compiled.watches.append(self._watch(key, position, arguments[position]))
+        compiled.watches = [self._watch(key, arguments[position]) for position, *_ in key]
         self._programs[key] = compiled
         return compiled
 
-    def _watch(self, key: _Key, position: int, weight: torch.Tensor) -> Any:
+    def _watch(self, key: _Key, weight: torch.Tensor) -> Any:
         """Drops the program as soon as the weight is freed, or is seen to have changed."""
         runner = weakref.ref(self)
 
         def retire(_: object) -> None:
             if (alive := runner()) is not None:
-                alive._retire(key, position)
+                alive._retire(key)
 
         return weakref.ref(contents_of(weight), retire)
 
-    def _retire(self, key: _Key, position: int) -> None:
+    def _retire(self, key: _Key) -> None:
         compiled = self._programs.pop(key, None)
         if compiled is not None and compiled.calls < _FEW_CALLS:
-            self._changed.add(position)
+            self._short_lived.append(key)
 
     def _run_in_pytorch(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         values = dict(zip(self._region.inputs, arguments, strict=True))

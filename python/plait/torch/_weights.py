@@ -6,8 +6,9 @@ pointer to write through clears that mark, and copies nothing. Only then are the
 """
 
 import hashlib
+import itertools
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -21,6 +22,7 @@ class Contents:
     """Stands for what a storage holds. It dies with the storage, or when a change is seen."""
 
     digest: bytes
+    serial: int = field(default_factory=itertools.count().__next__)
 
 
 _contents: WeakKeyDictionary[torch.UntypedStorage, Contents] = WeakKeyDictionary()

@@ -136,6 +136,12 @@ def _arctan2(site: Site, y: pb.Tensor, x: pb.Tensor) -> pb.Tensor:
     return pb.where(is_negative(y), -angle, angle)
 
 
+@lowers("round.decimals")
+def _round_to(_: Site, x: pb.Tensor, decimals: int) -> pb.Tensor:
+    scale = 10.0 ** abs(decimals)
+    return pb.round(x * scale) / scale if decimals >= 0 else pb.round(x / scale) * scale
+
+
 @lowers("gelu")
 def _gelu(_: Site, x: pb.Tensor, approximate: str) -> pb.Tensor:
     return pb.gelu(x, approximate)

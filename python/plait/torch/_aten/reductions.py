@@ -79,6 +79,7 @@ def _running_product(site: Site, x: pb.Tensor, axis: int, _: Any) -> Any:
 
 @lowers("topk")
 def _top(site: Site, x: pb.Tensor, count: Any, axis: int, largest: bool, _: bool = True) -> Any:
+    x = cast(x, "u8") if site.dtype == "bool" else x
     return pb.top_k(x, count, axis, largest) if x.ndim else (x, site.filled((), 0, "i64"))
 
 
