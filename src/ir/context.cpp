@@ -2,7 +2,7 @@
 
 #include <deque>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -13,20 +13,55 @@
 namespace plait::ir {
 namespace {
 
-struct HashNode {
-  size_t operator()(const Expr::Node* node) const {
-    size_t hash = static_cast<size_t>(node->op) + 64 * static_cast<size_t>(node->immediate);
-    if (node->tensor != nullptr) hash += 64 * static_cast<size_t>(node->tensor->id);
-    for (Expr arg : node->args) hash = (hash * 31 + std::hash<Expr>()(arg)) ^ (hash >> 29U);
-    return hash;
+/// The interned nodes. A compile makes up to millions, and looks up many more, so this is one array
+/// in which a miss follows no pointer.
+class NodeTable {
+ public:
+  /// The entry for nodes equal to this one. If it is null, the caller fills it in.
+  const Expr::Node*& operator[](const Expr::Node& node) {
+    if (2 * size_ >= slots_.size()) grow();
+    const size_t hash = hash_of(node);
+    Slot& slot = find(hash, [&](const Expr::Node& other) { return are_equal(node, other); });
+    if (slot.node == nullptr) ++size_;
+    slot.hash = hash;
+    return slot.node;
   }
-};
 
-struct SameNode {
-  bool operator()(const Expr::Node* a, const Expr::Node* b) const {
-    return a->op == b->op && a->type == b->type && a->immediate == b->immediate &&
-           a->tensor == b->tensor && a->args == b->args && a->name == b->name;
+ private:
+  struct Slot {
+    size_t hash = 0;
+    const Expr::Node* node = nullptr;
+  };
+
+  static size_t hash_of(const Expr::Node& node) {
+    size_t hash = static_cast<size_t>(node.op) + 64 * static_cast<size_t>(node.immediate);
+    if (node.tensor != nullptr) hash += 64 * static_cast<size_t>(node.tensor->id);
+    for (Expr arg : node.args) hash = (hash * 31 + std::hash<Expr>()(arg)) ^ (hash >> 29U);
+    hash *= 0x9e3779b97f4a7c15U;
+    return hash ^ (hash >> 32U);
   }
+
+  static bool are_equal(const Expr::Node& a, const Expr::Node& b) {
+    return a.op == b.op && a.type == b.type && a.immediate == b.immediate && a.tensor == b.tensor &&
+           a.args == b.args && a.name == b.name;
+  }
+
+  template <class Matches>
+  Slot& find(size_t hash, Matches matches) {
+    for (size_t place = hash;; ++place) {
+      Slot& slot = slots_[place & (slots_.size() - 1)];
+      if (slot.node == nullptr || (slot.hash == hash && matches(*slot.node))) return slot;
+    }
+  }
+
+  void grow() {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.node != nullptr) find(slot.hash, [](const Expr::Node&) { return false; }) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(256);
+  size_t size_ = 0;
 };
 
 struct Symbol {
@@ -42,7 +77,7 @@ struct Symbol {
 
 struct Context::State {
   std::deque<Expr::Node> nodes;
-  std::unordered_set<const Expr::Node*, HashNode, SameNode> table;
+  NodeTable table;
   std::deque<TensorNode> tensors;
   std::deque<Operation> operations;
   std::vector<int> open_scopes{0};
@@ -75,8 +110,8 @@ Context::Context() : state_(std::make_unique<State>()) {
 Context::~Context() = default;
 
 Expr Context::intern(Expr::Node node) {
-  if (const auto found = state_->table.find(&node); found != state_->table.end())
-    return {*found, 0};
+  const Expr::Node*& entry = state_->table[node];
+  if (entry != nullptr) return {entry, 0};
   node.reads =
       node.op == Op::Read || node.op == Op::Load || node.op == Op::Checked || node.op == Op::Call;
   node.varies = node.reads || node.args.empty();
@@ -86,9 +121,8 @@ Expr Context::intern(Expr::Node node) {
   }
   node.id = static_cast<int>(state_->nodes.size()) + 1;
   node.context = this;
-  const Expr::Node* made = &state_->nodes.emplace_back(std::move(node));
-  state_->table.insert(made);
-  return {made, 0};
+  entry = &state_->nodes.emplace_back(std::move(node));
+  return {entry, 0};
 }
 
 Expr Context::new_var(std::string name, Type type, VarKind kind, Expr begin, Expr end) {

@@ -1,6 +1,6 @@
 // Each function becomes an object of its own, so the result does not depend on the thread count.
-// The calling thread spells them all in LLVM IR, which needs the ir::Context and is quick. Then
-// every thread optimises and emits.
+// The calling thread spells them all in LLVM IR, which needs the ir::Context and is quick. The
+// other threads optimise and emit each as it comes, and then it joins them.
 #include "codegen/llvm/codegen.hpp"
 
 #include <algorithm>
@@ -46,12 +46,8 @@ Unit optimized_listing(const ir::Module& module, const target::Cpu& cpu, const M
 
 std::vector<std::string> emit_objects(const ir::Module& module, const target::Cpu& cpu, int threads,
                                       const std::function<void(int, int)>& progress) {
-  const Machine layout(cpu, Machine::Effort::None);
-  auto units = mapped(module.functions, [&](const ir::Function& function) {
-    return std::make_unique<Unit>(function.name, std::span(&function, 1), cpu, layout);
-  });
-
-  const int total = static_cast<int>(units.size());
+  const int total = static_cast<int>(module.functions.size());
+  std::vector<std::future<std::unique_ptr<Unit>>> units;
   std::vector<std::string> objects(total);
   std::atomic<int> next = 0;
   std::atomic<int> done = 0;
@@ -63,7 +59,7 @@ std::vector<std::string> emit_objects(const ir::Module& module, const target::Cp
       for (int i = next++; i < total; i = next++) {
         const bool is_host = module.functions[i].kind == ir::Function::Kind::Host;
         const Machine& machine = is_host ? quick : thorough;
-        const std::unique_ptr<Unit> unit = std::move(units[i]);
+        const std::unique_ptr<Unit> unit = units[i].get();
         machine.optimize(unit->module());
         objects[i] = machine.emit(unit->module(), LLVMObjectFile);
         if (const int count = ++done; reports && count < total) progress(count, total);
@@ -75,8 +71,17 @@ std::vector<std::string> emit_objects(const ir::Module& module, const target::Cp
   };
 
   std::vector<std::future<void>> others;
+  // If spelling throws, these are broken before the others are waited for.
+  std::vector<std::promise<std::unique_ptr<Unit>>> spelled(total);
+  for (auto& promise : spelled) units.push_back(promise.get_future());
   for (int i = 1; i < std::min(threads, total); ++i) {
     others.push_back(std::async(work, /*reports=*/false));
+  }
+  const Machine layout(cpu, Machine::Effort::None);
+  for (int i = 0; i < total; ++i) {
+    const ir::Function& function = module.functions[i];
+    spelled[i].set_value(
+        std::make_unique<Unit>(function.name, std::span(&function, 1), cpu, layout));
   }
   work(/*reports=*/progress != nullptr);
   for (std::future<void>& other : others) other.get();

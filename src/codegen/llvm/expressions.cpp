@@ -1,6 +1,7 @@
 #include "codegen/llvm/expressions.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <optional>
 
@@ -92,6 +93,10 @@ Value Expressions::evaluate(Expr e) {
     case Op::Mul: return type.is_index() ? polynomial(e) : operation(e);
     case Op::FloorDiv:
     case Op::FloorMod: {
+      if (const int64_t divisor = e.arg(1).integer().value_or(0);
+          divisor > 0 && std::has_single_bit(static_cast<uint64_t>(divisor))) {
+        return divide_by_power_of_two(builder_, e.op(), type, value(e.arg(0), type.lanes), divisor);
+      }
       if (!is_natural(e.arg(0)) || !is_natural(e.arg(1))) return operation(e);
       Value a = value(e.arg(0), type.lanes);
       return divide_naturals(builder_, e.op(), type, a, value(e.arg(1), type.lanes));

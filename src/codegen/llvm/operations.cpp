@@ -1,5 +1,6 @@
 #include "codegen/llvm/operations.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include "base/narrow.hpp"
@@ -216,6 +217,12 @@ Value elementwise(Builder& builder, Op op, Type type, const Values& operands) {
 
 Value divide_naturals(Builder& builder, Op op, Type type, Value a, Value b) {
   return divide_unsigned(builder, op == Op::FloorMod, type, a, b);
+}
+
+Value divide_by_power_of_two(Builder& builder, Op op, Type type, Value a, int64_t divisor) {
+  if (op == Op::FloorMod) return LLVMBuildAnd(builder, a, builder.integer(type, divisor - 1), "");
+  const int bits = std::countr_zero(static_cast<uint64_t>(divisor));
+  return LLVMBuildAShr(builder, a, builder.integer(type, bits), "");
 }
 
 Value convert(Builder& builder, Value value, Type from, Type to) {

@@ -9,6 +9,8 @@ namespace plait::codegen {
 Value elementwise(Builder& builder, ir::Op op, ir::Type type, const Values& operands);
 /// FloorDiv or FloorMod, where neither operand is negative.
 Value divide_naturals(Builder& builder, ir::Op op, ir::Type type, Value a, Value b);
+/// Likewise, of any index.
+Value divide_by_power_of_two(Builder& builder, ir::Op op, ir::Type type, Value a, int64_t divisor);
 /// Op::Cast.
 Value convert(Builder& builder, Value value, ir::Type from, ir::Type to);
 
