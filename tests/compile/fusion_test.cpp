@@ -162,6 +162,18 @@ TEST_F(Fusion, ATableOfAllPairsIsTakenInBlocksOfRowsAndColumns) {
   EXPECT_EQ(most_sums, 8);
 }
 
+TEST_F(Fusion, RowsThatMeetOneVectorAreFoldedTogether) {
+  const Expr depth = symbol("depth");
+  graph = finish({ops::matmul(input({symbol("rows"), depth}), input({depth, 1}))});
+  for (const char* name : {"cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64"}) {
+    EXPECT_TRUE(matches_evaluator(graph, host_like(name),
+                                  {{{"rows", 11}, {"depth", 5003}},
+                                   {{"rows", 8}, {"depth", 3}},
+                                   {{"rows", 5}, {"depth", 0}}}));
+  }
+  EXPECT_THAT(to_string(forms_of(graph).lowered.module), HasSubstr("[lane4"));
+}
+
 TEST_F(Fusion, SlowMapsCoverRowsOfAnyLength) {
   const auto gated = [](Tensor x) { return ops::map(x, [](Expr v) { return v * erf(v); }); };
   EXPECT_TRUE(matches_evaluator(finish({gated(input({symbol("rows")})), gated(input({3, 64}))}),

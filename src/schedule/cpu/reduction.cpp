@@ -3,12 +3,12 @@
 // column sum, a pool, a depthwise convolution), each lane is a result of its own. A table of
 // all pairs, such as their distances, is taken a block of rows and columns at a time.
 #include <algorithm>
-#include <numeric>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/graph.hpp"
 #include "ir/traverse.hpp"
+#include "schedule/cpu/accumulators.hpp"
 #include "schedule/cpu/vector.hpp"
 
 namespace plait::schedule {
@@ -25,84 +25,11 @@ constexpr int64_t kMostUnrolled = 9;
 constexpr int64_t kSumBlock = 256;
 /// The rows that are read side by side, each a stream for the processor to prefetch.
 constexpr int kBand = 8;
+/// A term this cheap leaves a reduction waiting on its loads.
+constexpr int kFewOperations = 4;
 
-/// Some independent tuples being folded, each in variables of its own.
-class Accumulators {
- public:
-  Accumulators(Block& block, const Reduction& reduction, int chains, int lanes)
-      : reduction_(reduction), lanes_(lanes) {
-    for (int chain = 0; chain < chains; ++chain) {
-      for (Expr identity : reduction.identity) {
-        vars_.push_back(
-            reduction.axes[0].context()->local("acc", identity.type().with_lanes(lanes)));
-        block.emplace_back(Let{vars_.back(), identity, true});
-      }
-    }
-  }
-
-  int chains() const { return static_cast<int>(vars_.size() / width()); }
-  Exprs tuple(int chain) const { return slice(vars_, chain); }
-  Expr result(int chain) const { return tuple(chain)[reduction_.result]; }
-
-  /// Folds a tuple into each of the first chains.
-  void add(Block& block, const Exprs& tuples) const {
-    Assign update{.vars = {vars_.begin(), vars_.begin() + std::ssize(tuples)}};
-    for (int chain = 0; chain * width() < tuples.size(); ++chain) {
-      append(update.values, reduction_.combine(tuple(chain), slice(tuples, chain)));
-    }
-    block.emplace_back(std::move(update));
-  }
-
-  /// Runs `fold` over a loop that takes `step` values at a time: in blocks, if it is a long sum.
-  void over(Block& block, const Loop& loop, int64_t step,
-            const std::function<void(Block&, const Loop&, const Accumulators&)>& fold) const {
-    const int64_t size = std::max<int64_t>(step, 1);
-    const bool rounds = reduction_.simple_op() == Op::Add && vars_[0].type().is_float();
-    if (!rounds || proves(loop.length() <= 2 * size)) {
-      fold(block, loop, *this);
-      return;
-    }
-    repeat(block, *loop.axis.context(), ceil_div(loop.length(), size),
-           [&](Block& body, Expr number) {
-             const Expr begin = loop.begin + number * size;
-             const Accumulators partial(body, reduction_, chains(), lanes_);
-             const Expr end =
-                 exact_quotient(loop.length(), size) ? begin + size : min(begin + size, loop.end);
-             fold(body, {loop.axis, begin, end}, partial);
-             add(body, partial.vars_);
-           });
-  }
-
-  /// All chains and all lanes, folded into one tuple of scalars.
-  Exprs total(Block& block) const {
-    std::vector<Exprs> tuples;
-    for (int chain = 0; chain < chains(); ++chain) tuples.push_back(tuple(chain));
-    for (size_t i = 0; i + 1 < tuples.size(); i += 2)
-      tuples.push_back(reduction_.combine(tuples[i], tuples[i + 1]));
-    Exprs folded = tuples.back();
-    for (int half = lanes_ / 2; half >= 1; half /= 2) {
-      const auto lanes_from = [&](int first) {
-        std::vector<int> positions(half);
-        std::iota(positions.begin(), positions.end(), first);
-        return mapped(folded, [&](Expr e) { return ir::shuffle(e, e, positions); });
-      };
-      for (Expr& e : folded) e = let(block, "half", e);
-      folded = reduction_.combine(lanes_from(0), lanes_from(half));
-    }
-    return folded;
-  }
-
- private:
-  size_t width() const { return reduction_.identity.size(); }
-  Exprs slice(const Exprs& tuples, int chain) const {
-    const auto part = std::span(tuples).subspan(chain * width(), width());
-    return {part.begin(), part.end()};
-  }
-
-  const Reduction& reduction_;
-  int lanes_;
-  Exprs vars_;
-};
+/// The expressions of a reduction, at each of some neighbouring results.
+using Points = std::vector<Exprs>;
 
 class ReductionScheduler {
  public:
@@ -121,8 +48,7 @@ class ReductionScheduler {
 
   void run(Block& block) {
     if (kept_.empty() || suitability(reduced_.back()) > suitability(kept_.back())) {
-      nest(block, kept_, reduced_axes_, exprs_,
-           [&](Block& point, const Exprs& exprs) { along_row(point, exprs); });
+      along_rows(block);
       return;
     }
     If bands{.condition = crosses() ? boolean(false) : has_bands()};
@@ -175,13 +101,73 @@ class ReductionScheduler {
               });
   }
 
-  void along_row(Block& block, const Exprs& exprs) {
+  /// Whether some load moves along the reduction and with one axis, and not with another.
+  bool has_load(Expr with, Expr without) const {
+    return std::ranges::any_of(subexpressions(exprs_), [&](Expr e) {
+      return e.op() == Op::Load && depends_on(e, with) && !depends_on(e, without) &&
+             depends_on_any(e, reduced_axes_);
+    });
+  }
+
+  /// Rows that all meet one vector, as a query's keys do, share its loads and fold their lanes
+  /// together, a few at a time.
+  void along_rows(Block& block) const {
+    const bool shares =
+        !kept_.empty() && reduction_.simple_op() && lanes_for(exprs_, cpu_) >= kChains &&
+        cost_of(exprs_[1]) <= kFewOperations && has_load(reduced_.back().axis, kept_.back().axis) &&
+        stride_along(exprs_[0], kept_.back().axis) == Expr(1);
+    if (!shares) {
+      nest(block, kept_, reduced_axes_, exprs_,
+           [&](Block& point, const Exprs& exprs) { along_row(point, {exprs}); });
+      return;
+    }
+    for_each_line(block, kept_, reduced_axes_, [&](Block& line, const Loop& rows, const Exprs& at) {
+      in_groups(line, rows, at, {kChains, 1},
+                [&](Block& body, const Points& points) { along_row(body, points); });
+    });
+  }
+
+  /// Serial loops over all but the last of `loops`. `line` gets each piece of that one.
+  void for_each_line(Block& block, const Loops& loops, const Exprs& inner,
+                     const std::function<void(Block&, const Loop&, const Exprs&)>& line) const {
+    Exprs within = inner;
+    within.push_back(loops.back().axis);
+    nest(block, {loops.begin(), loops.end() - 1}, within, exprs_,
+         [&](Block& body, const Exprs& at) {
+           for_each_piece(loops.back(), inner, at,
+                          [&](const Loop& piece, const Exprs& exprs) { line(body, piece, exprs); });
+         });
+  }
+
+  /// Covers a loop with groups of neighbouring points, of each size in turn.
+  static void in_groups(Block& block, const Loop& loop, const Exprs& exprs,
+                        const std::vector<int>& sizes,
+                        const std::function<void(Block&, const Points&)>& group) {
+    Expr done = loop.begin;
+    Expr left = max(loop.length(), 0);
+    for (int size : sizes) {
+      repeat(block, *loop.axis.context(), left / size, [&](Block& body, Expr step) {
+        Points points;
+        for (int i = 0; i < size; ++i)
+          points.push_back(substituted(exprs, loop.axis, done + step * size + i));
+        group(body, points);
+      });
+      done = done + left / size * size;
+      left = left % size;
+    }
+  }
+
+  /// Several points have a chain each, and their results are consecutive.
+  void along_row(Block& block, const Points& points) const {
     const Loop row = reduced_.back();
-    const int lanes = lanes_for(exprs, cpu_);
-    const int chains = hinted(row.end) >= int64_t{kChains} * lanes ? kChains : 1;
-    const Accumulators all(block, reduction_, chains, lanes);
-    fold(block, {reduced_.begin(), reduced_.end() - 1}, ceil_div(row.end, chains * lanes),
-         values_of(exprs), all, [&](Block& body, const Exprs& values, const Accumulators& into) {
+    const int lanes = lanes_for(points[0], cpu_);
+    const int results = static_cast<int>(points.size());
+    const int chains = results == 1 && hinted(row.end) >= int64_t{kChains} * lanes ? kChains : 1;
+    Exprs terms;
+    for (const Exprs& point : points) append(terms, values_of(point));
+    const Accumulators all(block, reduction_, results * chains, lanes);
+    fold(block, {reduced_.begin(), reduced_.end() - 1}, ceil_div(row.end, chains * lanes), terms,
+         all, [&](Block& body, const Exprs& values, const Accumulators& into) {
            into.over(body, row, kSumBlock * chains * lanes,
                      [&](Block& part, const Loop& range, const Accumulators& partial) {
                        for_each_piece(
@@ -194,8 +180,9 @@ class ReductionScheduler {
                            });
                      });
          });
-    const Expr total = all.total(block)[reduction_.result];
-    block.emplace_back(Store{pointer_, exprs[0], cast(pointer_.dtype(), total)});
+    const Expr total = (results == 1 ? all.total(block) : all.totals(block))[reduction_.result];
+    const Expr index = points[0][0] + pointer_.context()->lane(results);
+    block.emplace_back(Store{pointer_, index, cast(pointer_.dtype(), total)});
   }
 
   /// One tuple for each vector, with the identity in the lanes that it does not fill.
@@ -207,7 +194,8 @@ class ReductionScheduler {
           vector.width < lanes ? axis.context()->lane(lanes) < vector.width : vector.active;
       const Exprs tuple = vectorized(values, axis, vector);
       for (size_t i = 0; i < tuple.size(); ++i)
-        tuples.push_back(select(filled, tuple[i], reduction_.identity[i]));
+        tuples.push_back(
+            select(filled, tuple[i], reduction_.identity[i % reduction_.identity.size()]));
     }
     return tuples;
   }
@@ -215,7 +203,6 @@ class ReductionScheduler {
   /// Whether the rows are so far apart that a walk down a column would miss the caches at each.
   Expr has_bands() const {
     constexpr int64_t kFarBytes = 1024;
-    constexpr int kMostOperations = 4;
     const Loop& rows = reduced_[0];
     const auto is_far = [&](Expr load) {
       const Expr stride = stride_along(load.arg(1), rows.axis);
@@ -224,7 +211,7 @@ class ReductionScheduler {
     };
     const bool suits = reduced_.size() == 1 && reduction_.simple_op() &&
                        exprs_[1].type().scalar() == pointer_.dtype() &&
-                       cost_of(exprs_[1]) <= kMostOperations &&
+                       cost_of(exprs_[1]) <= kFewOperations &&
                        std::ranges::any_of(find_all(exprs_[1], Op::Load), is_far);
     // Beyond that, the bands would be too many to add one after another.
     return suits ? (rows.end >= 8 * kBand) & (rows.end <= 4 * kSumBlock * kBand) : boolean(false);
@@ -263,14 +250,14 @@ class ReductionScheduler {
       return;
     }
     // Neighbours that share their loads make the best chains.
-    const Loop across = outer.back();
-    outer.pop_back();
-    Exprs within = inner;
-    within.push_back(across.axis);
-    nest(block, outer, within, exprs_, [&](Block& line, const Exprs& exprs) {
-      for_each_piece(across, inner, exprs, [&](const Loop& piece, const Exprs& piece_exprs) {
-        slide(line, piece, columns, piece_exprs);
-      });
+    const int unroll = crosses() && reduction_.identity.size() == 1 ? 2 : 1;
+    for_each_line(block, outer, inner, [&](Block& line, const Loop& across, const Exprs& exprs) {
+      const int size = unroll > 1 ? kChains : neighbours_at_once(across.length());
+      const auto rest = static_cast<int>((across.length() % size).integer().value_or(1));
+      in_groups(
+          line, across, exprs, {size, std::max(rest, 1)}, [&](Block& body, const Points& points) {
+            column_loop(body, columns, points, unroll > 1 && points.size() == 1 ? kChains : unroll);
+          });
     });
   }
 
@@ -287,41 +274,23 @@ class ReductionScheduler {
 
   /// Whether the rows share one operand and the columns another, as in a product of matrices.
   bool crosses() const {
-    // Such a product itself comes here only if it has too few rows for a register tile.
-    const bool is_product = reduction_.simple_op() == Op::Add && exprs_[1].op() == Op::Mul &&
-                            exprs_[1].arg(0).op() == Op::Load && exprs_[1].arg(1).op() == Op::Load;
-    if (kept_.size() < 2 || is_product) return false;
-    const auto has_load = [&](Expr with, Expr without) {
-      return std::ranges::any_of(subexpressions(exprs_), [&](Expr e) {
-        return e.op() == Op::Load && depends_on(e, with) && !depends_on(e, without) &&
-               depends_on_any(e, reduced_axes_);
-      });
-    };
+    if (kept_.size() < 2) return false;
     const Expr row = kept_[kept_.size() - 2].axis;
     return has_load(row, kept_.back().axis) && has_load(kept_.back().axis, row);
   }
 
-  void slide(Block& block, const Loop& across, const Loop& columns, const Exprs& exprs) const {
-    const int unroll = crosses() && reduction_.identity.size() == 1 ? 2 : 1;
-    Expr done = across.begin;
-    Expr left = max(across.length(), 0);
-    const auto steps_of = [&](int count) {
-      repeat(block, *across.axis.context(), left / count, [&](Block& body, Expr step) {
-        std::vector<Exprs> points;
-        for (int i = 0; i < count; ++i)
-          points.push_back(substituted(exprs, across.axis, done + step * count + i));
-        column_loop(body, columns, points, unroll);
-      });
-      done = done + left / count * count;
-      left = left % count;
-    };
-    steps_of(kChains);
-    steps_of(left.is_literal() ? std::max(static_cast<int>(left.bits()), 1) : 1);
+  /// Enough windows to keep both ports busy, where the registers hold an element beside each sum
+  /// and the row's length is known, so that none need be left over.
+  int neighbours_at_once(Expr length) const {
+    const int registers_each = 2 * static_cast<int>(reduction_.identity.size());
+    const int64_t most =
+        std::min(cpu_.fma_latency * cpu_.fma_ports, (cpu_.registers - 2) / registers_each);
+    if (!length.is_literal() || length.bits() <= kChains || most <= kChains) return kChains;
+    return static_cast<int>(ceil_div(length.bits(), ceil_div(length.bits(), most)));
   }
 
   /// All of `points` at once, for each `unroll` vectors of the columns.
-  void column_loop(Block& block, const Loop& columns, const std::vector<Exprs>& points,
-                   int unroll) const {
+  void column_loop(Block& block, const Loop& columns, const Points& points, int unroll) const {
     vector_loop(block, columns, unroll, points[0], pointer_.dtype(), cpu_,
                 [&](Block& step, const std::vector<Vector>& vectors) {
                   std::vector<Store> stores;

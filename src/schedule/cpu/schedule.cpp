@@ -102,7 +102,7 @@ class RegionBuilder {
   /// Whether a stage is just the panels of a contraction with too few rows to pay for them, as a
   /// decoder's keys and values are. That one then reads what they would be copied from.
   Expr is_read_unpacked(const fuse::Stage& stage) const {
-    constexpr int kMostRows = 4;
+    constexpr int kMostRows = 8;
     const auto readers = filtered(kernel_.stages, [&](const fuse::Stage& other) {
       return contains(other.tensor.operands(), stage.tensor);
     });
