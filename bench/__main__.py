@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from bench import chart, overheads, report
-from bench.measure import Plan, Result, measure, peak_megabytes
+from bench.measure import Plan, Result, measure
+from bench.memory import peak_megabytes
 from bench.models import model_path
 from bench.peers import PEERS, REFERENCE
 from bench.workloads import GROUPS, WORKLOADS

@@ -4,7 +4,6 @@ A shared machine's speed drifts by more than the differences of interest, so the
 of neighbouring turns, never a ratio of times taken minutes apart.
 """
 
-import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -22,7 +21,6 @@ MOST_ERROR_RATIO = 1.1  # Of a quantized model, to the peer's.
 PEERS_TOLERANCE = 1e-3
 TURN_SECONDS = 0.1
 QUIET_SECONDS, LONGEST_PAUSE_SECONDS = 0.015, 0.5
-RUNS_FOR_MEMORY = 3
 
 Clock = Callable[[], float]
 
@@ -118,28 +116,6 @@ def _open_peers(
         if fault and workload.original is None:
             remarks.append(f"{name} differs from {REFERENCE}")
     return peers, "; ".join(remarks)
-
-
-def peak_megabytes(is_plait: bool, workload: Workload, path: Path, threads: int) -> float:
-    """The most resident memory while plait or ONNX Runtime runs, above that before it loads."""
-    import plait
-
-    def status(entry: str) -> float:
-        found = re.search(rf"{entry}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-        assert found is not None
-        return int(found[1]) * 1024 / 1e6
-
-    feeds = workload.inputs(np.random.default_rng(0))
-    before = status("VmRSS")
-    run = (
-        plait.compile(path, threads=threads, cache=False).run
-        if is_plait
-        else open_session(path, threads)
-    )
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    for _ in range(RUNS_FOR_MEMORY):
-        workload.perform(run, feeds)
-    return status("VmHWM") - before
 
 
 def compare(actual: Feeds, expected: Feeds, limit: float = TOLERANCE) -> tuple[float, str | None]:
