@@ -48,6 +48,18 @@ struct Versioned {
   Tensor tensor;
 };
 
+/// DLPack 1.2's table of C functions, which spare a call of `__dlpack__`.
+struct Exchange {
+  uint32_t major;
+  uint32_t minor;
+  void* earlier;
+  void* allocate;
+  int (*lend)(void* object, Versioned** out);
+  void* take;
+  void* view;
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
+};
+
 /// -1 for the types of less than a byte, which DLPack packs and plait does not.
 int code_of(DType dtype) {
   using enum DType;
@@ -103,12 +115,21 @@ bool is_row_major(const Array& array, const int64_t* strides) {
 }
 
 template <class Kind>
-Imported take(PyObject* capsule) {
+std::shared_ptr<Kind> owning(Kind* managed) {
+  return {managed, [](Kind* done) {
+            if (done->deleter != nullptr) done->deleter(done);
+          }};
+}
+
+template <class Kind>
+std::shared_ptr<Kind> emptied(PyObject* capsule) {
   auto* managed = static_cast<Kind*>(PyCapsule_GetPointer(capsule, Kind::kName));
   PyCapsule_SetName(capsule, Kind::kUsedName);
-  const std::shared_ptr<Kind> owner(managed, [](Kind* done) {
-    if (done->deleter != nullptr) done->deleter(done);
-  });
+  return owning(managed);
+}
+
+template <class Kind>
+Imported take(const std::shared_ptr<Kind>& managed) {
   if constexpr (std::is_same_v<Kind, Versioned>) {
     if (managed->major != 1)
       throw InputError("it is of DLPack " + std::to_string(managed->major) + ", and plait reads 1");
@@ -118,7 +139,7 @@ Imported take(PyObject* capsule) {
   Imported result{{dtype_of(tensor),
                    {tensor.shape, tensor.shape + tensor.rank},
                    static_cast<char*>(tensor.data) + tensor.byte_offset,
-                   owner,
+                   managed,
                    location_of(tensor)}};
   if (!is_row_major(result.array, tensor.strides))
     result.strides.emplace(tensor.strides, tensor.strides + tensor.rank);
@@ -167,9 +188,27 @@ PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy) {
 }
 
 Imported from_capsule(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, Versioned::kName) != 0) return take<Versioned>(capsule);
-  if (PyCapsule_IsValid(capsule, Managed::kName) != 0) return take<Managed>(capsule);
+  if (PyCapsule_IsValid(capsule, Versioned::kName) != 0) return take(emptied<Versioned>(capsule));
+  if (PyCapsule_IsValid(capsule, Managed::kName) != 0) return take(emptied<Managed>(capsule));
   throw InputError("its __dlpack__ does not give an unused DLPack capsule");
+}
+
+std::optional<Imported> from_exchange(PyObject* table, PyObject* object) {
+  const auto* exchange =
+      static_cast<const Exchange*>(PyCapsule_GetPointer(table, "dlpack_exchange_api"));
+  Versioned* lent = nullptr;
+  if (exchange != nullptr && exchange->major == 1 && exchange->lend(object, &lent) == 0) {
+    const std::shared_ptr<Versioned> managed = owning(lent);
+    const Tensor& tensor = managed->tensor;
+    void* stream = nullptr;
+    if ((tensor.device_type == kCuda || tensor.device_type == kRocm) &&
+        exchange->current_stream(tensor.device_type, tensor.device_id, &stream) == 0 &&
+        stream == nullptr) {
+      return take(managed);
+    }
+  }
+  PyErr_Clear();
+  return std::nullopt;
 }
 
 }  // namespace plait::python

@@ -19,5 +19,8 @@ struct Imported {
 
 /// Takes over the capsule's tensor. What plait cannot use is an InputError.
 Imported from_capsule(PyObject* capsule);
+/// By the `__dlpack_c_exchange_api__` of the object's type, which orders no work. So nothing,
+/// unless the object is on a GPU and its library is using the default stream.
+std::optional<Imported> from_exchange(PyObject* table, PyObject* object);
 
 }  // namespace plait::python

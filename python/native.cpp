@@ -358,10 +358,14 @@ void bind_devices(nb::module_& module) {
       .def("to_capsule", [](const Array& self, bool is_versioned, bool is_copy) {
         return owned<nb::object>(to_capsule(self, is_versioned, is_copy));
       });
-  module.def("from_capsule", [](nb::handle capsule) {
-    const Imported given = from_capsule(capsule.ptr());
+  static constexpr auto dense = [](const Imported& given) {
     if (!given.strides) return given.array;
     return without_gil([&] { return gather_strided(given.array, *given.strides); });
+  };
+  module.def("from_capsule", [](nb::handle capsule) { return dense(from_capsule(capsule.ptr())); });
+  module.def("from_exchange", [](nb::handle table, nb::handle object) {
+    const std::optional<Imported> given = from_exchange(table.ptr(), object.ptr());
+    return given ? nb::cast(dense(*given)) : nb::none();
   });
   module.def("to_device", [](nb::handle object, bool is_hip, int ordinal) {
     const Array array = borrow_array(object);

@@ -25,6 +25,9 @@ def device_memory(value: Any) -> _native.DeviceMemory | None:
     """The row-major elements of a value that has `__dlpack__`, or None if it is not on a GPU."""
     if isinstance(value, HoldsDeviceMemory):
         return value._memory
+    table = getattr(type(value), "__dlpack_c_exchange_api__", None)
+    if table is not None and (memory := _native.from_exchange(table, value)) is not None:
+        return memory
     where = getattr(value, "__dlpack_device__", None)
     stream = None if where is None else DEFAULT_STREAM.get(where()[0])
     if stream is None:

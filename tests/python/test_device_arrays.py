@@ -1,5 +1,6 @@
 """Arrays on a device, in and out through DLPack."""
 
+import ctypes
 import functools
 
 import ml_dtypes
@@ -126,6 +127,49 @@ class Wrapped:
     def __init__(self, array):
         self.__dlpack__ = array.__dlpack__
         self.__dlpack_device__ = array.__dlpack_device__
+
+
+def exchanger(array, stream):
+    """An object whose type has DLPack's table of C functions, and says that `stream` is current."""
+    api, address, out = ctypes.pythonapi, ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p)
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, address, ctypes.c_char_p, address)
+    pointer = ctypes.PYFUNCTYPE(address, ctypes.py_object, ctypes.c_char_p)
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, address, out)
+    def lend(_, managed):
+        capsule = array.__dlpack__(max_version=(1, 1))
+        managed[0] = pointer(("PyCapsule_GetPointer", api))(capsule, b"dltensor_versioned")
+        return api.PyCapsule_SetName(ctypes.py_object(capsule), None)
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int32, ctypes.c_int32, out)
+    def current_stream(_kind, _device, found):
+        found[0] = stream
+        return 0
+
+    functions = [ctypes.cast(f, address) for f in (None, lend, None, None, current_stream)]
+    table = (address * 7)(1, None, *functions)
+
+    class Exchanger:
+        __dlpack_c_exchange_api__ = new(("PyCapsule_New", api))(table, b"dlpack_exchange_api", None)
+        __dlpack_device__ = array.__dlpack_device__
+        kept = (table, lend, current_stream)
+        slow_calls = 0
+
+        def __dlpack__(self, **options):
+            self.slow_calls += 1
+            return array.__dlpack__(**options)
+
+    return Exchanger()
+
+
+@on("emulated-cuda")
+def test_the_c_functions_serve_only_on_the_default_stream(target):
+    program = plait.compile(build("float[n] x", "y = Neg(x)"), target)
+    x = normal(9)
+    for stream, slow_calls in ((None, 0), (0x1000, 1)):
+        given = exchanger(plait.to_device(x, target), stream)
+        np.testing.assert_array_equal(program(given).numpy(), -x)
+        assert given.slow_calls == slow_calls
 
 
 @on("emulated-cuda", *REAL)
