@@ -1,5 +1,6 @@
 // On a GPU a reduction's operand is loaded once for a whole tile, so a test or a cast on the way
-// costs next to nothing, and less than a kernel that writes a copy.
+// costs next to nothing, and less than a kernel that writes a copy. Any formula can widen what it
+// reads.
 #include <algorithm>
 #include <unordered_map>
 
@@ -36,13 +37,19 @@ bool is_light(Tensor tensor) {
          size_of(reads[0].dtype()) <= size_of(body.dtype());
 }
 
+/// Whether `e` reads a tensor that holds nothing but a widened value.
+bool reads_widened(Expr e) {
+  if (e.op() != Op::Read || tensor_of(e).kind() != TensorKind::Compute) return false;
+  return widens(tensor_of(e).body()) && fill_of(e) == literal(e.type(), 0);
+}
+
 class OperandReader {
  public:
   Expr through(Expr e) {
     if (e.op() != Op::Read) return e;
     const Tensor tensor = tensor_of(e);
     if (tensor.kind() != TensorKind::Compute || is_reduction(tensor)) return e;
-    if (widens(tensor.body()) && fill_of(e) == literal(e.type(), 0))
+    if (reads_widened(e))
       return cast(e.type(), through(read(narrow_form(tensor), indices_of(e), guard_of(e), 0)));
     const bool is_view = tensor.body().op() == Op::Read && guard_of(tensor.body()).is_true() &&
                          reads_in(tensor.body()).size() == 1;
@@ -65,8 +72,9 @@ class OperandReader {
 };
 
 /// The same read, of a copy in which the reduced axes are followed by the reader's last ones, if
-/// neighbouring threads would then read neighbouring elements of every operand.
-Expr rearranged(Expr constant, const Draft& reader) {
+/// neighbouring threads would then read neighbouring elements of every operand. With `depth_last`,
+/// a product's reduced axes come last instead.
+Expr rearranged(Expr constant, const Draft& reader, bool depth_last) {
   const Exprs others = filtered(reads_in(reader.body), [](Expr read) {
     return !tensor_of(read).is_constant() && tensor_of(read).rank() > 0;
   });
@@ -79,7 +87,9 @@ Expr rearranged(Expr constant, const Draft& reader) {
   });
   if (!suits || !depends_on(constant, last) || !guard_of(constant).is_true()) return constant;
 
-  const auto comes_last = [&](Expr axis) { return axis == last || !is_shared(axis); };
+  const auto comes_last = [&](Expr axis) {
+    return (!depth_last || is_shared(last)) && (axis == last || !is_shared(axis));
+  };
   Exprs order = filtered(reader.axes, std::not_fn(comes_last));
   append(order, reduction_of(reader.body).axes);
   append(order, filtered(reader.axes, comes_last));
@@ -98,23 +108,30 @@ Expr rearranged(Expr constant, const Draft& reader) {
 Graph read_through_operands(const Graph& graph) {
   OperandReader reader;
   return rewrite_graph(graph, [&](Tensor, Draft& draft) {
-    if (!draft.body.defined() || draft.body.op() != Op::Reduce) return Tensor();
-    const Expr term = reduction_of(draft.body).values[0];
-    const bool multiplies = term.op() == Op::Mul && term.arg(0).op() == Op::Read &&
+    if (!draft.body.defined()) return Tensor();
+    const bool is_fold = draft.body.op() == Op::Reduce;
+    const Expr term = is_fold ? reduction_of(draft.body).values[0] : draft.body;
+    const bool multiplies = is_fold && term.op() == Op::Mul && term.arg(0).op() == Op::Read &&
                             term.arg(1).op() == Op::Read && term.arg(0) != term.arg(1);
     draft.body = rewrite(draft.body, [&](Expr e) {
-      return e.op() == Op::Read && (multiplies || is_pad(tensor_of(e))) ? reader.through(e) : e;
+      if (e.op() != Op::Read) return e;
+      const bool is_narrow = reads_widened(e) && !tensor_of(e).is_constant();
+      return multiplies || is_narrow || (is_fold && is_pad(tensor_of(e))) ? reader.through(e) : e;
     });
     return Tensor();
   });
 }
 
-Graph arrange_constants(const Graph& graph) {
-  return rewrite_graph(graph, [](Tensor, Draft& draft) {
+Graph arrange_constants(const Graph& graph, const target::Gpu& gpu) {
+  // Only 16-bit elements can be transposed on their way to a matrix instruction.
+  const bool takes_wide = gpu.matrix_for(DType::F32) != nullptr;
+  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
     if (!draft.body.defined() || draft.body.op() != Op::Reduce || draft.axes.empty())
       return Tensor();
     draft.body = rewrite(draft.body, [&](Expr e) {
-      return e.op() == Op::Read && tensor_of(e).is_constant() ? rearranged(e, draft) : e;
+      return e.op() == Op::Read && tensor_of(e).is_constant()
+                 ? rearranged(e, draft, takes_wide && e.dtype() == DType::F32)
+                 : e;
     });
     return Tensor();
   });

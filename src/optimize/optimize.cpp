@@ -16,7 +16,7 @@ ir::Graph optimize(const ir::Graph& graph, const target::Target& target) {
   result = normalize(inline_maps(result, target.gpu ? Pads::Kept : Pads::Filled));
   if (!target.policy().exact) result = divide_after_sums(result);
   result = choose_layouts(split_axes(result));
-  result = target.gpu ? arrange_constants(read_through_operands(result))
+  result = target.gpu ? arrange_constants(read_through_operands(result), *target.gpu)
                       : pack_operands(split_reductions(result, target.cpu), target.cpu);
   result = fold_small_constants(result);
   const Rule keep = [](ir::Tensor, Draft&) { return ir::Tensor(); };

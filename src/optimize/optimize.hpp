@@ -39,7 +39,7 @@ ir::Graph pack_operands(const ir::Graph& graph, const target::Cpu& cpu);
 /// For a GPU: reductions read through pads, and products through widening casts and scalings too.
 ir::Graph read_through_operands(const ir::Graph& graph);
 /// For a GPU: rearranges the constants of reductions, so that neighbouring threads read neighbours.
-ir::Graph arrange_constants(const ir::Graph& graph);
+ir::Graph arrange_constants(const ir::Graph& graph, const target::Gpu& gpu);
 /// Evaluates the constant tensors that are too small to be worth a kernel.
 ir::Graph fold_small_constants(const ir::Graph& graph);
 

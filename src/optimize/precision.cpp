@@ -2,7 +2,9 @@
 // views and padding, and the sum stays in f32. A target with matrix instructions then stores the
 // narrow form.
 #include <map>
+#include <unordered_set>
 
+#include "base/narrow.hpp"
 #include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -21,6 +23,12 @@ bool is_sum_of_products(Expr body) {
          term.arg(1).op() == Op::Read;
 }
 
+bool moves(Tensor tensor) {
+  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
+}
+
+Expr round_trip(Expr value, DType narrow) { return cast(DType::F32, cast(narrow, value)); }
+
 class Rounder {
  public:
   Expr round(Expr body, DType narrow) {
@@ -31,17 +39,23 @@ class Rounder {
 
  private:
   Expr rounded(Expr element, DType narrow) {
-    const auto round_trip = [&](Expr value) { return cast(DType::F32, cast(narrow, value)); };
     const Tensor tensor = tensor_of(element);
+
     const std::pair key(tensor.id(), narrow);
+    if (is_rounded(tensor, narrow)) made_[key] = tensor;
     if (!made_.contains(key)) {
-      const bool moves = tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
-      const Expr body = moves ? rounded(tensor.body(), narrow) : round_trip(tensor(tensor.axes()));
+      const Expr body = moves(tensor) ? rounded(tensor.body(), narrow)
+                                      : round_trip(tensor(tensor.axes()), narrow);
       made_[key] =
           define_over(tensor.context(), tensor.axes(), body, {.origins = tensor.label().origins});
     }
     return read(made_.at(key), indices_of(element), guard_of(element),
-                round_trip(fill_of(element)));
+                round_trip(fill_of(element), narrow));
+  }
+
+  static bool is_rounded(Tensor tensor, DType narrow) {
+    return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Cast &&
+           tensor.body().arg(0).dtype() == narrow;
   }
 
   std::map<std::pair<int, DType>, Tensor> made_;
@@ -62,13 +76,34 @@ std::optional<DType> operand_type(DType sum, const target::Target& target) {
   }
 }
 
+/// The narrow tensors that a product reads, and another formula too, as a residual's sum does. If
+/// both take them rounded, as the model has them, no copy in f32 is needed.
+std::unordered_set<Tensor> shared_operands(const Graph& graph) {
+  std::unordered_set<Tensor> multiplied;
+  std::unordered_set<Tensor> others;
+  for (Tensor tensor : graph.tensors()) {
+    if (tensor.kind() != TensorKind::Compute || moves(tensor) || !is_narrow(tensor.dtype()))
+      continue;
+    for (Tensor operand : tensor.operands()) {
+      while (moves(operand)) operand = tensor_of(operand.body());
+      (is_sum_of_products(tensor.body()) ? multiplied : others).insert(operand);
+    }
+  }
+  std::erase_if(multiplied, [&](Tensor tensor) { return !others.contains(tensor); });
+  return multiplied;
+}
+
 }  // namespace
 
 Graph widen_and_round(const Graph& graph, const target::Target& target) {
   Rounder rounder;
+  const auto shared = target.gpu ? shared_operands(graph) : std::unordered_set<Tensor>();
   return widen(graph, [&](Tensor original, Expr wide) {
     const std::optional<DType> narrow = operand_type(original.dtype(), target);
-    return narrow && is_sum_of_products(wide) ? rounder.round(wide, *narrow) : wide;
+    if (!narrow) return wide;
+    if (is_sum_of_products(wide)) wide = rounder.round(wide, *narrow);
+    return original.dtype() == narrow && shared.contains(original) ? round_trip(wide, *narrow)
+                                                                   : wide;
   });
 }
 
