@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/default"
 NAME = "plait-cuda"
 MOST_BYTES = 64 << 20
-SOURCES = ["bench", "include", "python", "tests/python", "examples"]
+SOURCES = ["bench", "include", "python", "tests/python", "tests/pytorch", "tools", "examples"]
 BINARIES = {"libplait.so": "lib", "tests/plait_device_tests": "build/default/tests"}
 # Any system that runs CUDA has these, and its own must be used.
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libdl.", "libpthread.", "libgcc_s.", "libstdc++.", "libz")

@@ -13,6 +13,7 @@ namespace {
 using cuda::kSuccess;
 
 constexpr int kOldestDriver = 12000;
+constexpr int kNewerDriver = 12030;
 
 cuda::Driver driver;
 cuda::Nvidia nvidia;
@@ -23,7 +24,10 @@ cuda::Nvrtc nvrtc;
 #define PLAIT_FIND(name, symbol, ...) &&find_function(library, #symbol, table.name)
 
 bool bind(void* library, cuda::Driver& table) { return true PLAIT_DRIVER_FUNCTIONS(PLAIT_FIND); }
-bool bind(void* library, cuda::Nvidia& table) { return true PLAIT_NVIDIA_FUNCTIONS(PLAIT_FIND); }
+bool bind(void* library, cuda::Nvidia& table) {
+  return true PLAIT_NVIDIA_FUNCTIONS(PLAIT_FIND) &&
+         (driver_version < kNewerDriver || (true PLAIT_NEWER_NVIDIA_FUNCTIONS(PLAIT_FIND)));
+}
 bool bind(void* library, cuda::Compiler& table) {
   return true PLAIT_COMPILER_FUNCTIONS(PLAIT_FIND);
 }
@@ -135,8 +139,9 @@ class CudaDevice final : public StreamDevice {
     }
     const bool is_known = nearest == capability_;
     char option[64];
-    std::snprintf(option, sizeof(option), "--gpu-architecture=%s_%d", is_known ? "sm" : "compute",
-                  nearest);
+    // Hopper's own instructions need the suffix.
+    std::snprintf(option, sizeof(option), "--gpu-architecture=%s_%d%s", is_known ? "sm" : "compute",
+                  nearest, is_known && nearest == 90 ? "a" : "");
     const Image image =
         is_known ? Image{compiler.binary_size, compiler.binary} : Image{nvrtc.ptx_size, nvrtc.ptx};
     return build_with(compiler, image, text, options, option);
@@ -216,9 +221,14 @@ class CudaDevice final : public StreamDevice {
     for (const Dispatch& dispatch : dispatches) {
       const cuda::KernelNode node = node_for(dispatch, parameters);
       void* const* before = graph.nodes.empty() ? nullptr : &graph.nodes.back();
+      const bool overlaps =
+          before != nullptr && dispatch.kernel->starts_early && nvidia.add_edges != nullptr;
+      const cuda::EarlyEdge edge;
       void* added = nullptr;
       if (!prepare(dispatch, parameters) ||
-          !did(nvidia.add_node(&added, graph.graph, before, before == nullptr ? 0 : 1, &node)) ||
+          !did(nvidia.add_node(&added, graph.graph, before, before == nullptr || overlaps ? 0 : 1,
+                               &node)) ||
+          (overlaps && !did(nvidia.add_edges(graph.graph, before, &added, &edge, 1))) ||
           !graph.nodes.push(added)) {
         return false;
       }

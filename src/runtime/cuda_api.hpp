@@ -22,6 +22,14 @@ struct KernelNode {
   void* context;
 };
 
+/// CUgraphEdgeData. The default lets the later kernel start when the earlier one says so.
+struct EarlyEdge {
+  unsigned char from_port = 1;
+  unsigned char to_port = 0;
+  unsigned char type = 1;
+  unsigned char reserved[5] = {};
+};
+
 // Each entry has plait's name, NVIDIA's, AMD's and the parameters. Every handle and every address
 // on a device has 64 bits, and is a `void*` here.
 // clang-format off
@@ -78,6 +86,11 @@ struct KernelNode {
   F(set_node, cuGraphExecKernelNodeSetParams_v2, void*, void*, const KernelNode*)                  \
   F(launch_graph, cuGraphLaunch, void*, void*)
 
+// Since CUDA 12.3.
+#define PLAIT_NEWER_NVIDIA_FUNCTIONS(F)                                                            \
+  F(add_edges, cuGraphAddDependencies_v2, void*, void* const*, void* const*, const EarlyEdge*,     \
+    size_t)
+
 #define PLAIT_NVRTC_FUNCTIONS(F)                                                                   \
   F(architecture_count, nvrtcGetNumSupportedArchs, int*)                                           \
   F(architectures, nvrtcGetSupportedArchs, int*)                                                   \
@@ -101,6 +114,7 @@ struct Compiler {
 };
 struct Nvidia {
   PLAIT_NVIDIA_FUNCTIONS(PLAIT_DECLARE)
+  PLAIT_NEWER_NVIDIA_FUNCTIONS(PLAIT_DECLARE)
 };
 struct Nvrtc {
   PLAIT_NVRTC_FUNCTIONS(PLAIT_DECLARE)

@@ -45,7 +45,9 @@ Gpu nvidia(int capability, const std::string& family, int units) {
   Gpu gpu{"cuda:" + architecture, "NVIDIA " + family, Dialect::Cuda, architecture};
   gpu.units = units;
   if (capability < 80) return gpu;
-  gpu.shared_bytes = 96 << 10;
+  gpu.has_early_start = capability >= 90;
+  gpu.has_panel_products = capability == 90;
+  gpu.shared_bytes = (gpu.has_panel_products ? 227 : 96) << 10;
   gpu.has_async_copies = gpu.has_matrix_loads = true;
   gpu.matrices = tensor_cores();
   return gpu;

@@ -21,6 +21,8 @@ struct Digit {
   int divisor;
   int count;
   int step;
+
+  bool operator==(const Digit&) const = default;
 };
 using Coordinate = std::vector<Digit>;
 
@@ -54,7 +56,9 @@ struct Gpu {
   bool has_f64 = true;
   bool has_wide_atomics = true;  ///< On 64 bits.
   bool has_async_copies = false;
-  bool has_matrix_loads = false;  ///< See ir::load_matrices.
+  bool has_matrix_loads = false;    ///< See ir::load_matrices.
+  bool has_panel_products = false;  ///< See ir::multiply_panels.
+  bool has_early_start = false;     ///< See ir::await_earlier_kernel.
   std::vector<MatrixInstruction> matrices;
   Policy policy;
 

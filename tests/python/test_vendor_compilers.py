@@ -134,3 +134,14 @@ def test_an_array_outside_registers_is_noticed():
         *at = own[at[64]];
     }"""
     assert local_memory(compile_kernels("cuda:sm_80", text)) == {"k": 256}
+
+
+def test_hoppers_products_are_not_serialised(save, command, tmp_path):
+    """ptxas makes each wgmma wait for the last if it cannot prove the sums untouched meanwhile."""
+    flags = ["--target=cuda:sm_90", "--precision=f16", "--dim=batch=32", "--dim=length=128"]
+    command("compile", save(encoder()), *flags, "--emit", "to")
+    text = (tmp_path / "to/model.cu").read_text()
+    assert "wgmma.mma_async.sync.aligned.m64n256k16" in text
+    log = compile_kernels("cuda:sm_90a", text)
+    assert "wgmma" not in log
+    assert not any(local_memory(log).values())

@@ -38,7 +38,7 @@ constexpr Definition kDefinitions[] = {
     {"b64", "typedef uint2 b64;"},
     {"b128", "typedef uint4 b128;"},
     {"copy_bytes", "#define copy_bytes memcpy"},
-    {"dynamic_shared", "extern __shared__ __align__(16) u8 dynamic_shared[];"},
+    {"dynamic_shared", "extern __shared__ __align__(1024) u8 dynamic_shared[];"},
     {"shared_address",
      "$function u32 $name(const void* at) { return (u32)__cvta_generic_to_shared(at); }"},
 
@@ -83,6 +83,12 @@ $function bf16 $name(float x) {
 #else
   return round_to_bf16(x);
 #endif
+})"},
+    {"rough_exp", R"(
+$function float $name(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504f));
+  return power;
 })"},
     {"tf32_from_f32", R"(
 $function u32 $name(float x) {
@@ -177,7 +183,7 @@ const Dialect& cuda() {
       .barrier = "__syncthreads()",
       .long_suffix = "ll",
       .float_suffix = "f",
-      .definitions = {kDefinitions, kAlsoInHip, portable_definitions()},
+      .definitions = {kDefinitions, hopper_definitions(), kAlsoInHip, portable_definitions()},
   };
   return dialect;
 }

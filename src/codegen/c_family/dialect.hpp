@@ -68,5 +68,7 @@ const Dialect& opencl();
 std::span<const Definition> portable_definitions();
 /// What HIP has taken over from CUDA.
 std::span<const Definition> cuda_and_hip_definitions();
+/// What CUDA has from sm_90 on.
+std::span<const Definition> hopper_definitions();
 
 }  // namespace plait::codegen::c_family

@@ -5,6 +5,7 @@ namespace plait::codegen::c_family {
 namespace {
 
 constexpr Definition kDefinitions[] = {
+    {"rough_exp", "$function float $name(float x) { return __expf(x); }"},
     {"b32", "typedef u32 b32;"},
     {"b<n>", "typedef u32 $name __attribute__((vector_size($n / 8)));"},
     {"copy_bytes", "#define copy_bytes __builtin_memcpy"},

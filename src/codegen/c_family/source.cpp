@@ -52,7 +52,11 @@ class KernelPrinter {
       has_barriers_ |= std::holds_alternative<ir::Barrier>(stmt);
       for (const Expr e : ir::subexpressions(uses_of(stmt))) {
         source_.checks |= e.op() == Op::Checked;
-        has_shuffles_ |= e.op() == Op::Call && e.name().starts_with("shuffle_");
+        if (!source_.starts_early && e.type().is_pointer()) early_pointers_.push_back(e);
+        if (e.op() != Op::Call) continue;
+        has_shuffles_ |= e.name().starts_with("shuffle_");
+        has_panels_ |= e.name().starts_with("multiply_panels_");
+        source_.starts_early |= e.name() == "await_earlier_kernel";
       }
     });
   }
@@ -84,11 +88,15 @@ class KernelPrinter {
     out_.line(fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// A compiler may move accesses through a restricted pointer across a barrier, or a wait.
+  bool may_restrict(Expr param) const {
+    if (source_.starts_early) return contains(early_pointers_, param);
+    return kernel_.no_alias && (out_.pointers().is_constant(param) || !has_barriers_);
+  }
+
   void take_pointer(Expr param) {
     ++source_.pointers;
-    // A compiler may move accesses through a restricted pointer across a barrier.
-    const bool is_sole = kernel_.no_alias && (out_.pointers().is_constant(param) || !has_barriers_);
-    const std::string restrict = is_sole ? fmt::format(" {}", dialect_.restrict) : "";
+    const std::string restrict = may_restrict(param) ? fmt::format(" {}", dialect_.restrict) : "";
     const std::string type = out_.type_of(param);
     const std::string name = out_.define(param);
     if (!dialect_.has_offsets)
@@ -111,7 +119,8 @@ class KernelPrinter {
   }
 
   void declare_shared_memory() {
-    const bool is_dynamic = shared_bytes(kernel_) > dialect_.most_declared_bytes;
+    // Only dynamic memory is aligned as panels must be.
+    const bool is_dynamic = has_panels_ || shared_bytes(kernel_) > dialect_.most_declared_bytes;
     for (const ir::Allocate& allocation : shared_allocations(kernel_)) {
       const DType dtype = allocation.pointer.dtype();
       const std::string name = out_.define(allocation.pointer);
@@ -260,6 +269,8 @@ class KernelPrinter {
   std::vector<std::string> parameters_;
   bool has_barriers_ = false;
   bool has_shuffles_ = false;
+  bool has_panels_ = false;
+  Exprs early_pointers_;  ///< Those mentioned before the wait for the earlier kernel.
 };
 
 }  // namespace

@@ -26,7 +26,8 @@ PLAIT_FIELDS(target::Digit, of, divisor, count, step)
 PLAIT_FIELDS(target::Fragment, slots, row, column)
 PLAIT_FIELDS(target::MatrixInstruction, name, operands, m, n, k, a, b, c)
 PLAIT_FIELDS(target::Gpu, name, description, dialect, architecture, subgroup, shared_bytes, units,
-             has_f64, has_wide_atomics, has_async_copies, has_matrix_loads, matrices, policy)
+             has_f64, has_wide_atomics, has_async_copies, has_matrix_loads, has_panel_products,
+             has_early_start, matrices, policy)
 PLAIT_FIELDS(target::Trainium, name, description, sbuf_bytes, has_constant_bias, transposes_exactly,
              partitions, bank_width, quadrant)
 PLAIT_FIELDS(target::Target, cpu, gpu, trainium)

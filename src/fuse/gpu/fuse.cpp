@@ -3,6 +3,7 @@
 #include "fuse/gpu/fuse.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/support.hpp"
 #include "fuse/gpu/attention.hpp"
@@ -19,6 +20,8 @@ namespace {
 constexpr size_t kMostStages = 24;
 /// Rows that take several passes cannot be split among groups, so a few long ones stay apart.
 constexpr int64_t kLongestLoneRow = 64 << 10;
+/// Each product of a kernel has code of its own.
+constexpr size_t kMostSiblings = 4;
 /// One thread can take a row this short, wherever its elements are.
 constexpr int64_t kShortRow = 16;
 
@@ -26,6 +29,17 @@ bool has_check(Tensor tensor) { return !find_all(tensor.body(), Op::Checked).emp
 
 bool is_product(Tensor tensor) {
   return is_reduction(tensor) && match_product(reduction_of(tensor.body()), tensor.axes());
+}
+
+/// What products must have in common to take the same tiles. Empty unless the stages are one.
+std::optional<std::tuple<Expr, Expr, std::vector<DType>>> outline_of(const Stages& stages) {
+  const auto nest = nest_of(stages);
+  if (!nest || nest->folds.empty() || nest->is_attention || nest->has_passes()) return std::nullopt;
+  const auto product = match_product(nest->folds[0].reduction, nest->axes);
+  if (!product) return std::nullopt;
+  return std::tuple(
+      volume(product->rows), volume(nest->inner),
+      std::vector{product->a.dtype(), narrow(product->a).dtype(), narrow(product->b).dtype()});
 }
 
 class Fuser {
@@ -39,6 +53,8 @@ class Fuser {
     // Products take their epilogues before a later reduction can.
     merge_where([&](int id) { return std::ranges::any_of(groups_.tensors(id), is_product); });
     merge_where([](int) { return true; });
+
+    for (int id : groups_.ids()) join_sibling(id);
     return groups_.kernels(
         [](Stages stages) { return Kernel{std::move(stages), {{boolean(true), {}}}}; },
         [&](const Graph& body) { return fuse_for_gpu(body, gpu_); });
@@ -71,6 +87,29 @@ class Fuser {
       if (!eligible(id)) continue;
       if (const auto reader = groups_.first_reader(groups_.tensors(id))) try_merge({id, *reader});
     }
+  }
+
+  /// Products of one operand, as Q, K and V are, share a launch and so fill more of the device.
+  void join_sibling(int id) {
+    const auto product = std::ranges::find_if(groups_.tensors(id), is_product);
+    if (product == groups_.tensors(id).end()) return;
+    for (Tensor operand : product->operands()) {
+      for (Tensor reader : groups_.readers(operand)) {
+        const std::vector ids{id, groups_.home_of(reader)};
+        if (ids[1] > id && is_product(reader) && are_siblings(ids)) return groups_.merge(ids);
+      }
+    }
+  }
+
+  bool are_siblings(const std::vector<int>& ids) const {
+    const auto stages = groups_.joined(ids);
+    if (!stages) return false;
+    const std::vector<Stages> strands = strands_of(*stages);
+    const auto count_in = [&](int id) { return strands_of(*groups_.joined({id})).size(); };
+    if (strands.size() > kMostSiblings || strands.size() != count_in(ids[0]) + count_in(ids[1]))
+      return false;
+    const auto outlines = mapped(strands, outline_of);
+    return outlines[0] && std::ranges::count(outlines, outlines[0]) == std::ssize(outlines);
   }
 
   void try_merge(const std::vector<int>& ids) {

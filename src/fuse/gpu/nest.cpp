@@ -215,4 +215,22 @@ bool Nest::has_passes() const {
 
 std::optional<Nest> nest_of(const Stages& stages) { return Solver(stages).run(); }
 
+std::vector<Stages> strands_of(const Stages& stages) {
+  std::vector<Stages> strands;
+  for (const Stage& stage : stages) {
+    const Tensors operands = stage.tensor.operands();
+    const auto is_operand = [&](Tensor tensor) { return contains(operands, tensor); };
+    Stages strand;
+    std::erase_if(strands, [&](const Stages& earlier) {
+      const bool is_read = std::ranges::any_of(earlier, is_operand, &Stage::tensor);
+      if (is_read) append(strand, earlier);
+      return is_read;
+    });
+    strand.push_back(stage);
+    std::ranges::sort(strand, {}, [](const Stage& own) { return own.tensor.id(); });
+    strands.push_back(std::move(strand));
+  }
+  return strands;
+}
+
 }  // namespace plait::fuse

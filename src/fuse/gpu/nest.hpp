@@ -39,4 +39,7 @@ struct Nest {
 /// Nothing if the equations have no solution.
 std::optional<Nest> nest_of(const Stages& stages);
 
+/// The stages, divided into sets that do not read each other.
+std::vector<Stages> strands_of(const Stages& stages);
+
 }  // namespace plait::fuse

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kFewestForTile = 4;
 /// What the smallest tiles of attention take for each element of a query or a value.
 constexpr int64_t kAttentionBytes = 128;
+/// With larger queries and values, a thread's sums would not fit in its registers.
+constexpr int64_t kLargestHeads = 768;
 
 Exprs used_by(Expr e, const Exprs& axes) {
   return filtered(axes, [&](Expr axis) { return depends_on(e, axis); });
@@ -49,6 +51,12 @@ bool runs_along(const Exprs& values, const Exprs& axes, const Exprs& others) {
       std::ranges::max(accesses, {}, [&](Expr e) { return hinted(volume(used_by(e, all))); });
   const Expr position = largest.op() == Op::Read ? position_read(largest) : largest.arg(1);
   return least_stride(position, axes, all) < least_stride(position, others, all);
+}
+
+Expr narrow(Expr value) {
+  const bool widens = value.op() == Op::Cast && value.dtype() == DType::F32 &&
+                      value.arg(0).type().is_float() && size_of(value.arg(0).dtype()) == 2;
+  return widens ? value.arg(0) : value;
 }
 
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
@@ -89,9 +97,9 @@ std::optional<AttentionProducts> match_products(const Reduction& rescaled, const
   }
   const auto depth = volume(first.axes).integer();
   const auto width = volume(found.columns).integer();
-  const bool fits =
-      depth && width &&
-      (round_up(*depth, 16) + round_up(*width, 16)) * kAttentionBytes <= gpu.shared_bytes;
+  const bool fits = depth && width &&
+                    round_up(*depth, 16) + round_up(*width, 16) <=
+                        std::min(gpu.shared_bytes / kAttentionBytes, kLargestHeads);
   return fits ? std::optional(found) : std::nullopt;
 }
 

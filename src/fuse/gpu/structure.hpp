@@ -34,4 +34,7 @@ struct AttentionProducts {
 std::optional<AttentionProducts> match_products(const ir::Reduction& rescaled,
                                                 const ir::Exprs& axes, const target::Gpu& gpu);
 
+/// What a value is before it is widened to f32, if that is a 16-bit float; otherwise itself.
+ir::Expr narrow(ir::Expr value);
+
 }  // namespace plait::fuse

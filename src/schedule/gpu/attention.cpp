@@ -49,6 +49,7 @@ class Attention {
   Tiles tiles(int most) const {
     const target::MatrixInstruction* op = instruction_for(queries_, keys_, out_.gpu());
     if (most == kSmallest || op != instruction_for(values_, values_, out_.gpu())) op = nullptr;
+
     const auto padded = [](const Exprs& axes) {
       return static_cast<int>(round_up(volume(axes).bits(), kSmallest));
     };
@@ -65,8 +66,8 @@ class Attention {
 
   void write(const Tiles& tiles) {
     out_.kernel(groups(tiles), tiles.sums.threads(out_.gpu()), [&] {
-      place_ = place_tile(out_, products_.batch, products_.rows, tiles.sums.rows, products_.columns,
-                          tiles.sums.columns);
+      place_ = place_tile(out_, out_.group(), products_.batch, products_.rows, tiles.sums.rows,
+                          products_.columns, tiles.sums.columns);
       const Multiplier second(out_, tiles.sums);
       const State state{along_rows(Op::Max, second, "top"), along_rows(Op::Add, second, "total"),
                         second.zeros(DType::F32, "acc")};
@@ -90,9 +91,9 @@ class Attention {
   std::array<Panel, 4> panels(const Tiles& tiles) const {
     const auto& [scores, sums] = tiles;
     const target::MatrixInstruction* op = scores.instruction;
-    return {panel_for(queries_, scores.rows, scores.depth, op),
-            panel_for(keys_, scores.columns, scores.depth, op),
-            panel_for(values_, sums.columns, sums.depth, op),
+    return {panel_for(queries_, scores.rows, scores, out_.gpu()),
+            panel_for(keys_, scores.columns, scores, out_.gpu()),
+            panel_for(values_, sums.columns, sums, out_.gpu()),
             Panel{op != nullptr ? op->operands : DType::F32, sums.rows, sums.depth, op == nullptr}};
   }
 
@@ -122,7 +123,8 @@ class Attention {
     const Loader keys = loader(keys_, layouts[1]);
     const Loader values = loader(values_, layouts[2]);
     Panel powers = layouts[3];
-    powers.pointer = out_.shared("powers", powers.dtype, powers.size());
+    const bool in_registers = Multiplier::takes_sums(tiles.sums);
+    if (!in_registers) powers.pointer = out_.shared("powers", powers.dtype, powers.size());
     const auto arrive = [&](const Loader& loader) {
       loader.finish(0);
       if (queries.is_async() || loader.is_async()) {
@@ -151,10 +153,11 @@ class Attention {
           const Tuples scores = first.zeros(DType::F32, "scores");
           first.multiply(scores, queries.panel(), keys.panel());
           const Tuples tops = apply_formula(first, scores, (steps.first + step) * tiles.sums.depth);
-          take_powers(first, second, scores, tops, state);
-          first.store(scores, powers);
+          take_powers(first, second, scores, tops, state, tiles.sums.instruction != nullptr);
+          if (!in_registers) first.store(scores, powers);
           arrive(values);
           start_keys(step + 1);
+          if (in_registers) return second.multiply(state.sums, scores, values.panel());
           second.multiply(state.sums, powers, values.panel());
         },
         "step");
@@ -188,7 +191,7 @@ class Attention {
 
   /// Turns scores into powers, and brings the state to the new maximum.
   void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
-                   const Tuples& block_tops, const State& state) const {
+                   const Tuples& block_tops, const State& state, bool are_rounded) const {
     out_.unrolled(
         first.row_slots(),
         [&](Expr i) {
@@ -202,7 +205,8 @@ class Attention {
                            {state.sums.at(second.position(i, j))[0] * factor});
           });
           out_.unrolled(first.column_slots(), [&](Expr j) {
-            const Expr power = out_.let("power", exp(scores.at(first.position(i, j))[0] - shift));
+            const Expr exponent = scores.at(first.position(i, j))[0] - shift;
+            const Expr power = out_.let("power", are_rounded ? rough_exp(exponent) : exp(exponent));
             state.totals.add(i, {power});
             scores.set(first.position(i, j), {power});
           });

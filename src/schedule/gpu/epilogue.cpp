@@ -1,16 +1,121 @@
 #include "schedule/gpu/epilogue.hpp"
 
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
 
 namespace plait::schedule::gpu {
 
 using namespace ir;
 
-TilePlace place_tile(Writer& out, const Exprs& batch, const Exprs& rows, int tile_rows,
+namespace {
+
+/// The runs whose operands a thread loads before it writes any, since a write may alias them.
+constexpr int kRunsTogether = 4;
+
+/// The batch, row and column of a tile. They go down bands of rows, so that those which run
+/// together cover a square and share both operands in the cache.
+Exprs in_bands(Expr number, const Shape& grid) {
+  constexpr int kBand = 8;
+  if (proves(grid[1] <= 1) || proves(grid[2] <= kBand)) return unflatten(number, grid);
+  const Exprs at = unflatten(number, {grid[0], grid[1] * grid[2]});
+  const Expr first_row = at[1] / (kBand * grid[2]) * kBand;
+  const Expr in_band = at[1] % (kBand * grid[2]);
+  const Expr height =
+      is_multiple(grid[1], kBand) ? Expr(kBand) : max(min(grid[1] - first_row, kBand), 1);
+  return {at[0], first_row + in_band % height, in_band / height};
+}
+
+Panel staging_for(const Tile& tile, bool runs_down) {
+  return {DType::F32, tile.rows, tile.columns, runs_down};
+}
+
+/// One thread's share of a tile that is in shared memory: runs along a row, or else down a column.
+class StagedRuns {
+ public:
+  StagedRuns(Writer& out, const Work& work, const TilePlace& place, const Tile& tile)
+      : out_(out), work_(work), place_(place), tile_(tile) {
+    const Assignment& main = work.writes.back();
+    panel_ = staging_for(
+        tile, !fuse::runs_along({load(main.pointer, main.index)}, place.columns, place.rows));
+    const int most = std::min(target::kWidestAccess / size_of(main.pointer.dtype()), 8);
+    width_ = lanes_dividing(volume(panel_.is_depth_major ? place.rows : place.columns),
+                            std::min(most, tile.rows * tile.columns / out.threads()));
+  }
+
+  int count() const { return tile_.rows * tile_.columns / (width_ * out_.threads()); }
+
+  /// Its place in the tile, and its writes in terms of the fold's result.
+  struct Run {
+    Lanes lanes;
+    Expr row, column, exists;
+    Assignments writes;
+  };
+
+  /// Beyond the results' edge, it loads the operands of another run.
+  Run fetch(Expr pass) const {
+    const bool runs_down = panel_.is_depth_major;
+    const int runs = (runs_down ? tile_.rows : tile_.columns) / width_;
+    const Expr own = pass * out_.threads() + out_.thread();
+    const Lanes lanes(out_, width_);
+    Run run{.lanes = lanes, .exists = boolean(true)};
+    Substitution point = place_.batch;
+    const auto locate = [&](const Exprs& axes, Expr first, bool is_along) {
+      const int step = is_along ? width_ : 1;
+      const Expr slot = is_along ? lanes.slot() : Expr(0);
+      const Expr in_tile = is_along ? own % runs : own / runs;
+      const Expr wanted = *exact_quotient(first, step) + in_tile;
+      const Expr end = *exact_quotient(volume(axes), step);
+      run.exists = run.exists & (wanted < end);
+      point =
+          point +
+          point_at(axes,
+                   out_.index(is_along ? "run" : "line", min(wanted, end - 1), end) * step + slot);
+      return in_tile * step + slot;
+    };
+    run.row = locate(place_.rows, place_.first_row, runs_down);
+    run.column = locate(place_.columns, place_.first_column, !runs_down);
+    run.writes = placed(work_.writes, point);
+    const Exprs values = lanes.fetch(mapped(run.writes, std::mem_fn(&Assignment::value)));
+    for (size_t i = 0; i < values.size(); ++i) run.writes[i].value = values[i];
+    return run;
+  }
+
+  void stage(const Tuples& sums, Expr scratch) {
+    panel_.pointer = out_.view("sums", DType::F32, scratch);
+    out_.barrier();
+    Multiplier(out_, tile_).store(sums, panel_);
+    out_.barrier();
+  }
+
+  void write(const Run& run) const {
+    const auto share = [&](int n) {
+      return load(panel_.pointer, panel_.index(n, run.row, run.column));
+    };
+    Expr sum = share(0);
+    for (int n = 1; n < tile_.grid.extents[2]; ++n) sum = sum + share(n);
+    out_.when(run.exists,
+              [&] { run.lanes.write(placed(run.writes, {{work_.folds[0].results[0], sum}})); });
+  }
+
+ private:
+  Writer& out_;
+  const Work& work_;
+  const TilePlace& place_;
+  const Tile& tile_;
+  Panel panel_;
+  int width_;
+};
+
+}  // namespace
+
+TilePlace place_tile(Writer& out, Expr number, const Exprs& batch, const Exprs& rows, int tile_rows,
                      const Exprs& columns, int tile_columns) {
   const Shape grid{volume(batch), ceil_div(volume(rows), tile_rows),
                    ceil_div(volume(columns), tile_columns)};
-  const Exprs at = unflatten(out.group(), grid);
+  const Exprs at = in_bands(number, grid);
   TilePlace place{.batch = point_at(batch, at[0]), .rows = rows, .columns = columns};
   for (Expr axis : batch)
     place.batch[axis] = out.index("batch", place.batch[axis], extent_of(axis));
@@ -52,6 +157,29 @@ void write_tile(Writer& out, const Work& work, const TilePlace& place, const Mul
                    [&](Expr row) { along_row(slot, row); });
       },
       "i");
+}
+
+int staging_bytes(const Tile& tile) {
+  return tile.grid.extents[2] *
+         std::max(staging_for(tile, false).bytes(), staging_for(tile, true).bytes());
+}
+
+void write_staged(Writer& out, const Work& work, const TilePlace& place, const Tile& tile,
+                  Expr scratch, const std::function<Tuples()>& compute) {
+  StagedRuns runs(out, work, place, tile);
+  const int together = std::min(runs.count(), kRunsTogether);
+  // If they are all there is, their operands arrive during the sum.
+  const bool is_all = together == runs.count();
+  if (!is_all) runs.stage(compute(), scratch);
+  out.repeat(
+      runs.count() / together,
+      [&](Expr round) {
+        std::vector<StagedRuns::Run> some;
+        for (int n = 0; n < together; ++n) some.push_back(runs.fetch(round * together + n));
+        if (is_all) runs.stage(compute(), scratch);
+        for (const StagedRuns::Run& run : some) runs.write(run);
+      },
+      "round");
 }
 
 }  // namespace plait::schedule::gpu

@@ -14,9 +14,9 @@ struct TilePlace {
   ir::Expr first_row, first_column;
 };
 
-/// The tile of the kernel's own group.
-TilePlace place_tile(Writer& out, const ir::Exprs& batch, const ir::Exprs& rows, int tile_rows,
-                     const ir::Exprs& columns, int tile_columns);
+/// The tile that has that number.
+TilePlace place_tile(Writer& out, ir::Expr number, const ir::Exprs& batch, const ir::Exprs& rows,
+                     int tile_rows, const ir::Exprs& columns, int tile_columns);
 
 /// The steps of `depth` positions that the group's part of the fold takes.
 struct Steps {
@@ -30,5 +30,12 @@ Steps steps_of(Writer& out, const Work& work, const ir::Substitution& batch, int
 void write_tile(Writer& out, const Work& work, const TilePlace& place, const Multiplier& multiplier,
                 ir::Expr first_slot, int row_slots,
                 const std::function<ir::Exprs(ir::Expr, ir::Expr)>& results);
+
+/// The shared memory that `write_staged` needs.
+int staging_bytes(const Tile& tile);
+/// The work's writes, for the f32 sums that `compute` gives. They pass through `scratch`, which
+/// that may use too, so that each thread gets whole runs of them, whichever way the results lie.
+void write_staged(Writer& out, const Work& work, const TilePlace& place, const Tile& tile,
+                  ir::Expr scratch, const std::function<Tuples()>& compute);
 
 }  // namespace plait::schedule::gpu

@@ -27,10 +27,14 @@ Lanes::Lanes(Writer& out, int width)
       width_(width),
       slot_(width == 1 ? Expr(0) : out.context().local("slot", kIndex, 0, width)) {}
 
+int Lanes::at_once(Expr pointer) const {
+  return std::min(width_, target::kWidestAccess / size_of(pointer.dtype()));
+}
+
 Expr Lanes::start_of(Expr pointer, Expr index) const {
   if (width_ == 1 || width_ * size_of(pointer.dtype()) < kNarrowestCopy) return {};
   const auto line = linear_in(index, slot_);
-  if (!line || line->stride != Expr(1) || !is_multiple(line->offset, width_)) return {};
+  if (!line || line->stride != Expr(1) || !is_multiple(line->offset, at_once(pointer))) return {};
   return address(pointer, line->offset);
 }
 
@@ -41,7 +45,7 @@ Expr Lanes::start_of(Expr load) const {
 }
 
 void Lanes::copy(Expr to, Expr from, Expr guard, bool is_async) const {
-  const int count = std::min(width_, target::kWidestAccess / size_of(to.dtype()));
+  const int count = at_once(to);
   for (int done = 0; done < width_; done += count)
     out_.add(Copy{address(to, done), address(from, done), count, guard, is_async});
 }
@@ -61,19 +65,26 @@ bool Lanes::move(const Assignment& assignment) const {
   return true;
 }
 
-void Lanes::each(const Exprs& values, const Body& body) const {
-  if (width_ == 1) return body(0, values);
+Exprs Lanes::fetch(const Exprs& values) const {
   Substitution fetched;
   for (Expr e : subexpressions(values)) {
-    const Expr start = is_in_memory(e) ? start_of(e) : Expr();
-    if (!start.defined()) continue;
-    const Expr lanes = out_.registers("in", e.dtype(), width_);
-    copy(lanes, start, e.arg(2));
-    fetched[e] = load(lanes, slot_);
+    if (!is_in_memory(e)) continue;
+    if (const Expr start = start_of(e); start.defined()) {
+      const Expr lanes = out_.registers("in", e.dtype(), width_);
+      copy(lanes, substitute(start, fetched), substitute(e.arg(2), fetched));
+      fetched[e] = load(lanes, slot_);
+    } else if (width_ == 1 || !depends_on(e, slot_)) {
+      fetched[e] = out_.let("in", substitute(e, fetched));
+    }
   }
+  return mapped(values, [&](Expr e) { return substitute(e, fetched); });
+}
+
+void Lanes::each(const Exprs& values, const Body& body) const {
+  if (width_ == 1) return body(0, values);
+  const Exprs fetched = fetch(values);
   out_.unrolled(width_, [&](Expr slot) {
-    body(slot, mapped(values,
-                      [&](Expr e) { return substitute(substitute(e, fetched), {{slot_, slot}}); }));
+    body(slot, mapped(fetched, [&](Expr e) { return substitute(e, {{slot_, slot}}); }));
   });
 }
 

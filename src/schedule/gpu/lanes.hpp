@@ -32,6 +32,9 @@ class Lanes {
   /// Likewise for a Load, whose lanes must also share a guard, and a fill of zeros.
   ir::Expr start_of(ir::Expr load) const;
 
+  /// Loads now whatever can be loaded for all the lanes at once, and gives the values in those
+  /// terms.
+  ir::Exprs fetch(const ir::Exprs& values) const;
   /// Runs `body` on the values at each slot.
   void each(const ir::Exprs& values, const Body& body) const;
   void write(const Assignments& assignments) const;
@@ -40,6 +43,8 @@ class Lanes {
             bool is_async = false) const;
 
  private:
+  /// The lanes that one access moves.
+  int at_once(ir::Expr pointer) const;
   bool is_in_memory(ir::Expr e) const;
   /// Whether the assignment was just a copy between registers and memory.
   bool move(const Assignment& assignment) const;

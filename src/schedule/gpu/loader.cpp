@@ -30,27 +30,24 @@ Expr or_zero(Expr value, Expr guard) {
 
 }  // namespace
 
-Operand Operand::narrow() const {
-  const bool widens = value.op() == Op::Cast && value.dtype() == DType::F32 &&
-                      value.arg(0).type().is_float() && size_of(value.arg(0).dtype()) == 2;
-  return {widens ? value.arg(0) : value, side, depth};
-}
-
 const target::MatrixInstruction* instruction_for(const Operand& a, const Operand& b,
                                                  const target::Gpu& gpu) {
-  const DType dtype = a.narrow().value.dtype();
-  return dtype == b.narrow().value.dtype() ? gpu.matrix_for(dtype) : nullptr;
+  const DType dtype = fuse::narrow(a.value).dtype();
+  return dtype == fuse::narrow(b.value).dtype() ? gpu.matrix_for(dtype) : nullptr;
 }
 
-Panel panel_for(const Operand& operand, int side, int depth,
-                const target::MatrixInstruction* instruction) {
-  if (instruction == nullptr) return {operand.value.dtype(), side, depth, true};
-  return {instruction->operands, side, depth, !runs_along_depth(operand)};
+Panel panel_for(const Operand& operand, int side, const Tile& tile, const target::Gpu& gpu) {
+  if (tile.instruction == nullptr) return {operand.value.dtype(), side, tile.depth, true};
+  Panel panel{tile.instruction->operands, side, tile.depth, !runs_along_depth(operand)};
+  const int line_bytes = (panel.is_depth_major ? side : tile.depth) * size_of(panel.dtype);
+  panel.is_swizzled = gpu.has_async_copies && line_bytes % kSwizzledBytes == 0;
+  return panel;
 }
 
 Loader::Loader(Writer& out, const Operand& operand, const Panel& panel)
     : out_(out),
-      operand_(panel.dtype == operand.value.dtype() ? operand : operand.narrow()),
+      operand_{panel.dtype == operand.value.dtype() ? operand.value : fuse::narrow(operand.value),
+               operand.side, operand.depth},
       panel_(panel),
       runs_along_depth_(runs_along_depth(operand)) {
   const Exprs& axes = runs_along_depth_ ? operand.depth : operand.side;
@@ -69,7 +66,8 @@ Loader::Loader(Writer& out, const Operand& operand, const Panel& panel)
 
 Loader::Loader(Writer& out, const Operand& operand, const Panel& panel, int buffers)
     : Loader(out, operand, panel) {
-  panel_.pointer = out.shared("tile", panel.dtype, buffers * panel.size());
+  if (!panel.pointer.defined())
+    panel_.pointer = out.shared("tile", panel.dtype, buffers * panel.size());
   if (!is_async_) held_ = out.registers("next", panel.dtype, passes_ * width_);
 }
 

@@ -11,24 +11,20 @@ struct Operand {
   ir::Expr value;
   ir::Exprs side;
   ir::Exprs depth;
-
-  /// What the value is before it is widened to f32, if that is a 16-bit float.
-  Operand narrow() const;
 };
 
 /// The matrix instruction for the product of two operands, if there is one.
 const target::MatrixInstruction* instruction_for(const Operand& a, const Operand& b,
                                                  const target::Gpu& gpu);
 
-/// The layout in which a multiplier wants `side` by `depth` elements of the operand.
-Panel panel_for(const Operand& operand, int side, int depth,
-                const target::MatrixInstruction* instruction);
+/// The layout in which the tile's multiplier wants the operand, which covers that side of it.
+Panel panel_for(const Operand& operand, int side, const Tile& tile, const target::Gpu& gpu);
 
 /// A load takes two calls, so that memory's latency passes while the last tile is multiplied.
 /// Beyond the side's end, a tile repeats elements. Beyond the depth's, it has zeros.
 class Loader {
  public:
-  /// Allocates the panel, `buffers` times over.
+  /// Allocates the panel, `buffers` times over, unless it has a pointer.
   Loader(Writer& out, const Operand& operand, const Panel& panel, int buffers);
 
   const Panel& panel() const { return panel_; }

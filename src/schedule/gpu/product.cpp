@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
@@ -22,11 +23,10 @@ constexpr int kMedium = 64;
 constexpr int kSmall = 32;
 /// With this few rows, each element of `b` is hardly reused, and the product is a plain reduction.
 constexpr int kMostPlainRows = 2;
-constexpr int kMostBuffers = 4;
 
-class Products {
+class Product {
  public:
-  Products(Writer& out, const Work& work)
+  Product(Writer& out, const Work& work)
       : out_(out),
         work_(work),
         product_(*fuse::match_product(work.folds[0].reduction, without_part(work))),
@@ -37,47 +37,46 @@ class Products {
   }
 
   Expr rows() const { return volume(product_.rows); }
+  Expr columns() const { return volume(product_.columns); }
 
-  /// No side is much longer than a fixed size that it covers.
-  Tile tile(int side) const {
-    const auto cut = [&](const Exprs& axes) {
-      const auto size = static_cast<uint64_t>(volume(axes).integer().value_or(side));
-      return static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(size), kSmall, side));
-    };
-    Tile tile{cut(product_.rows), cut(product_.columns), 16, {{16, 16, 1}}, instruction_};
-    if (instruction_ != nullptr) {
-      tile.grid = {{2, 2, 1}};
-      tile.depth = instruction_->k * (side == kSmall ? 4 : 2);
-    } else if (side == kSmall) {
-      tile.grid = {{8, 8, 4}};
-      tile.depth = 32;
-    } else if (tile.rows * tile.columns > kMedium * kLarge) {
-      tile.depth = 8;
-    }
-    if (instruction_ == nullptr && !fits(tile)) tile = {kSmall, kSmall, 16, {{16, 16, 1}}};
-    return tile;
+  /// The largest first.
+  std::vector<Tile> tiles() const {
+    if (instruction_ == nullptr)
+      return {plain_tile(kLarge), plain_tile(kMedium), plain_tile(kSmall)};
+    if (out_.gpu().has_panel_products && size_of(instruction_->operands) == 2)
+      return {panel_tile(kLarge, 2 * kLarge, 4), panel_tile(kLarge, kLarge, 3),
+              panel_tile(kMedium, kMedium, 6)};
+    const int depth = 4 * instruction_->k;
+    const int shares = kGroupThreads / (4 * out_.gpu().subgroup);
+    // Registers hold a step of the operands that do not arrive asynchronously.
+    const int large_depth = out_.gpu().has_async_copies ? depth : depth / 2;
+    return {{kLarge, kLarge, large_depth, {{2, 2, 1}}, instruction_, 3},
+            {kMedium, kMedium, depth, {{2, 2, shares}}, instruction_, 6}};
   }
 
   Expr groups(const Tile& tile) const {
-    return volume(product_.batch) * ceil_div(rows(), tile.rows) *
-           ceil_div(volume(product_.columns), tile.columns);
+    return volume(product_.batch) * ceil_div(rows(), tile.rows) * ceil_div(columns(), tile.columns);
   }
 
-  void write(const Tile& tile) const {
-    out_.kernel(groups(tile), tile.threads(out_.gpu()), [&] {
-      const TilePlace place = place_tile(out_, product_.batch, product_.rows, tile.rows,
-                                         product_.columns, tile.columns);
-      const Multiplier multiplier(out_, tile);
-      const Tuples sums = multiplier.zeros(product_.a.dtype(), "acc");
-      accumulate(tile, place, multiplier, sums);
-      // With an instruction, subgroups do not share out the depth.
-      const Slice slice =
-          instruction_ != nullptr ? Slice{sums, 0} : reduce_scatter(out_, sums, tile.grid, 2);
-      const int row_slots = slice.tuples.count() / multiplier.column_slots();
-      write_tile(
-          out_, work_, place, multiplier, slice.first / multiplier.column_slots(), row_slots,
-          [&](Expr row, Expr column) { return slice.tuples.at(multiplier.position(row, column)); });
-    });
+  /// What `write` needs for the operands, and then for the sums.
+  int scratch_bytes(const Tile& tile) const {
+    return std::max(buffers(tile) * buffer_bytes(tile), is_staged(tile) ? staging_bytes(tile) : 0);
+  }
+
+  /// Computes the tile that has that number.
+  void write(const Tile& tile, Expr number, Expr scratch) const {
+    const TilePlace place = place_tile(out_, number, product_.batch, product_.rows, tile.rows,
+                                       product_.columns, tile.columns);
+    const auto compute = [&] { return accumulate(tile, place, scratch); };
+    if (is_staged(tile)) return write_staged(out_, work_, place, tile, scratch, compute);
+    const Multiplier multiplier(out_, tile);
+    const Tuples sums = compute();
+    const Slice slice =
+        tile.grid.extents[2] == 1 ? Slice{sums, 0} : reduce_scatter(out_, sums, tile.grid, 2);
+    const int row_slots = slice.tuples.count() / multiplier.column_slots();
+    write_tile(
+        out_, work_, place, multiplier, slice.first / multiplier.column_slots(), row_slots,
+        [&](Expr row, Expr column) { return slice.tuples.at(multiplier.position(row, column)); });
   }
 
  private:
@@ -85,9 +84,30 @@ class Products {
     return filtered(work.axes, [&](Expr axis) { return axis != work.part; });
   }
 
+  Tile panel_tile(int rows, int columns, int buffers) const {
+    return {rows,         columns, kPanelLine, {{1, rows / instruction_->m, 1}},
+            instruction_, buffers, true};
+  }
+
+  /// For fused multiply-adds. No side is much longer than a fixed size that it covers.
+  Tile plain_tile(int side) const {
+    const auto cut = [&](Expr extent) {
+      const auto size = static_cast<uint64_t>(extent.integer().value_or(side));
+      return static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(size), kSmall, side));
+    };
+    Tile tile{cut(rows()), cut(columns()), 16, {{16, 16, 1}}};
+    if (side == kSmall) {
+      tile.grid = {{8, 8, 4}};
+      tile.depth = 32;
+    } else if (tile.rows * tile.columns > kMedium * kLarge) {
+      tile.depth = 8;
+    }
+    return fits(tile) ? tile : Tile{kSmall, kSmall, 16, {{16, 16, 1}}};
+  }
+
   int buffer_bytes(const Tile& tile) const {
-    return panel_for(a_, tile.rows, tile.depth, instruction_).bytes() +
-           panel_for(b_, tile.columns, tile.depth, instruction_).bytes();
+    return panel_for(a_, tile.rows, tile, out_.gpu()).bytes() +
+           panel_for(b_, tile.columns, tile, out_.gpu()).bytes();
   }
 
   /// Whether two buffers fit beside what a reduce-scatter needs, and the sums fit in registers.
@@ -98,41 +118,69 @@ class Products {
            2 * buffer_bytes(tile) + scratch <= out_.gpu().shared_bytes;
   }
 
-  void accumulate(const Tile& tile, const TilePlace& place, const Multiplier& multiplier,
-                  const Tuples& sums) const {
-    const Operand a{substitute(a_.value, place.batch), a_.side, a_.depth};
-    const Operand b{substitute(b_.value, place.batch), b_.side, b_.depth};
-    const Panel a_panel = panel_for(a_, tile.rows, tile.depth, instruction_);
-    const Panel b_panel = panel_for(b_, tile.columns, tile.depth, instruction_);
-    const bool is_deep =
-        Loader::can_be_async(out_, a, a_panel) && Loader::can_be_async(out_, b, b_panel);
-    const int buffers =
-        is_deep ? std::clamp(out_.free_shared_bytes() / buffer_bytes(tile), 2, kMostBuffers) : 2;
-    const Loader left(out_, a, a_panel, buffers);
-    const Loader right(out_, b, b_panel, buffers);
+  /// An instruction leaves each thread only a few neighbouring sums.
+  bool is_staged(const Tile& tile) const {
+    return instruction_ != nullptr && staging_bytes(tile) <= out_.gpu().shared_bytes;
+  }
+
+  /// Those that are being multiplied at once. The others are being filled.
+  static int busy_buffers(const Tile& tile) { return tile.takes_panels ? 2 : 1; }
+
+  /// An operand that passes through registers can be only one step ahead.
+  int buffers(const Tile& tile) const {
+    const int fewest = busy_buffers(tile) + 1;
+    if (!Loader::can_be_async(out_, a_, panel_for(a_, tile.rows, tile, out_.gpu())) ||
+        !Loader::can_be_async(out_, b_, panel_for(b_, tile.columns, tile, out_.gpu()))) {
+      return fewest;
+    }
+    const int64_t steps = ceil_div(work_.span(), tile.depth).integer().value_or(tile.buffers);
+    const auto useful =
+        static_cast<int>(std::min<int64_t>(steps + busy_buffers(tile), tile.buffers));
+    return std::max(std::min(out_.gpu().shared_bytes / buffer_bytes(tile), useful), fewest);
+  }
+
+  Tuples accumulate(const Tile& tile, const TilePlace& place, Expr scratch) const {
+    const int count = buffers(tile);
+    int used_bytes = 0;
+    const auto loader = [&](const Operand& operand, int side) {
+      Panel panel = panel_for(operand, side, tile, out_.gpu());
+      panel.pointer = out_.view("tile", panel.dtype, address(scratch, used_bytes));
+      used_bytes += count * panel.bytes();
+      return Loader(out_, {substitute(operand.value, place.batch), operand.side, operand.depth},
+                    panel, count);
+    };
+    const Loader left = loader(a_, tile.rows);
+    const Loader right = loader(b_, tile.columns);
     const bool is_async = left.is_async() || right.is_async();
+    const Multiplier multiplier(out_, tile);
+    Tuples sums = multiplier.zeros(product_.a.dtype(), "acc");
 
     const auto [first, steps] = steps_of(out_, work_, place.batch, tile.depth);
     const auto start = [&, first = first, steps = steps](Expr wanted) {
       out_.within("ahead", wanted, steps, [&](Expr step) {
-        left.start(place.row_tile, first + step, step % buffers);
-        right.start(place.column_tile, first + step, step % buffers);
+        left.start(place.row_tile, first + step, step % count);
+        right.start(place.column_tile, first + step, step % count);
       });
       if (is_async) out_.add(commit_copies(out_.context()));
     };
     // A buffer is refilled after the barrier that follows its last use.
-    out_.repeat(buffers - 1, start, "early");
+    const int ahead = count - busy_buffers(tile);
+    ensure(ahead == 1 || (left.is_async() && right.is_async()), "registers hold only one step");
+    out_.repeat(ahead, start, "early");
     out_.repeat(
         steps,
         [&](Expr step) {
-          left.finish(step % buffers);
-          right.finish(step % buffers);
-          if (is_async) out_.add(await_copies(out_.context(), buffers - 2));
+          left.finish(step % count);
+          right.finish(step % count);
+          if (is_async) out_.add(await_copies(out_.context(), ahead - 1));
+          if (tile.takes_panels) out_.add(publish_panels(out_.context()));
           out_.barrier();
-          start(step + buffers - 1);
-          multiplier.multiply(sums, left.panel(), right.panel(), step % buffers);
+          start(step + ahead);
+          multiplier.multiply(sums, left.panel(), right.panel(), step % count);
         },
         "step");
+    if (tile.takes_panels) out_.add(await_panels(sums.array(), sums.count()));
+    return sums;
   }
 
   Writer& out_;
@@ -143,27 +191,71 @@ class Products {
   const target::MatrixInstruction* instruction_;
 };
 
+Expr groups_of(std::span<const Product> products, const Tile& tile) {
+  Expr groups = 0;
+  for (const Product& product : products) groups = groups + product.groups(tile);
+  return groups;
+}
+
+/// One kernel, whose groups go to each product in turn.
+void write_side_by_side(Writer& out, std::span<const Product> products, const Tile& tile) {
+  out.kernel(groups_of(products, tile), tile.threads(out.gpu()), [&] {
+    const int bytes =
+        std::ranges::max(mapped(products, [&](const Product& p) { return p.scratch_bytes(tile); }));
+    const Expr scratch = out.shared("scratch", DType::U8, bytes);
+    std::vector<Writer::Case> cases;
+    for (size_t n = 0; n < products.size(); ++n) {
+      cases.push_back({out.group() < groups_of(products.first(n + 1), tile), [&, n] {
+                         const Expr number = out.group() - groups_of(products.first(n), tile);
+                         products[n].write(
+                             tile, out.index("tile", number, products[n].groups(tile)), scratch);
+                       }});
+    }
+    out.choose_for_group(cases);
+  });
+}
+
+/// Whether the tile is not mostly padding, and leaves enough groups. With an instruction, loads
+/// bound the time, and a smaller tile has more of those, so a third of the units may stay idle.
+Expr suits(const Tile& tile, std::span<const Product> products, int units) {
+  const auto covers = [](Expr extent, int side) {
+    return boolean(side == kSmall) | (extent > side / 2);
+  };
+  return covers(products[0].rows(), tile.rows) & covers(products[0].columns(), tile.columns) &
+         (groups_of(products, tile) >= (tile.instruction != nullptr ? units * 2 / 3 : units));
+}
+
+/// Splits the sum among groups, if that saves more than the launch that merging costs.
+void write_in_parts(Writer& out, const Work& work, const Tile& tile) {
+  constexpr int kFewestSteps = 16;
+  const bool has_instruction = tile.instruction != nullptr;
+  const Expr parts = parts_to_fill(out, work, Product(out, work).groups(tile),
+                                   has_instruction ? 1 : 2, tile.depth * (has_instruction ? 4 : 8));
+  const auto write = [&](const Work& some) {
+    write_side_by_side(out, std::array{Product(out, some)}, tile);
+  };
+  in_parts(out, work, select(volume(work.inner) >= kFewestSteps * tile.depth, parts, 1), write,
+           tile.depth);
+}
+
 }  // namespace
 
-void schedule_product(Writer& out, const Work& work) {
-  const Products products(out, work);
-  const auto if_it_fills = [&](int side) {
-    const Tile tile = products.tile(side);
-    const Expr is_tall = products.rows() > tile.rows / 2;
-    return Writer::Case{is_tall & (products.groups(tile) >= out.gpu().units),
-                        [&, tile] { products.write(tile); }};
+void schedule_products(Writer& out, const std::vector<Work>& works) {
+  const auto products = mapped(works, [&](const Work& work) { return Product(out, work); });
+  const std::vector<Tile> tiles = products[0].tiles();
+  const auto plainly = [&] {
+    for (const Work& work : works) schedule_reduction(out, work);
   };
-  const auto small = [&] {
-    const Tile tile = products.tile(kSmall);
-    // A part must take longer than the launch that merging costs.
-    const int least = tile.instruction != nullptr ? 1024 : 256;
-    in_parts(out, work, parts_to_fill(out, work, products.groups(tile), 2, least),
-             [&](const Work& some) { Products(out, some).write(tile); });
+  const auto with_smallest = [&] {
+    if (works.size() == 1) return write_in_parts(out, works[0], tiles.back());
+    write_side_by_side(out, products, tiles.back());
   };
-  out.choose({{products.rows() <= kMostPlainRows, [&] { schedule_reduction(out, work); }},
-              if_it_fills(kLarge),
-              if_it_fills(kMedium),
-              {boolean(true), small}});
+  std::vector<Writer::Case> cases{{products[0].rows() <= kMostPlainRows, plainly}};
+  for (const Tile& tile : std::span(tiles).first(tiles.size() - 1))
+    cases.push_back(
+        {suits(tile, products, out.gpu().units), [&] { write_side_by_side(out, products, tile); }});
+  cases.push_back({boolean(true), with_smallest});
+  out.choose(cases);
 }
 
 }  // namespace plait::schedule::gpu

@@ -7,6 +7,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+
 #include "schedule/gpu/tuples.hpp"
 #include "schedule/gpu/work.hpp"
 
@@ -169,9 +170,11 @@ void schedule_rows(Writer& out, const Work& work) {
   };
   const Expr runs = ceil_div(work.span(), width);
   if (runs.is_literal()) {
-    constexpr int64_t kRunsPerThread = 4;
+    // A few rows take least time with all their loads in flight at once.
+    const bool are_few = hinted(volume(work.axes)) <= 2 * out.gpu().units;
+    const int runs_per_thread = are_few ? 1 : 4;
     const auto wanted =
-        std::clamp<int64_t>(ceil_div(runs.bits(), kRunsPerThread), 1, kGroupThreads);
+        std::clamp<int64_t>(ceil_div(runs.bits(), runs_per_thread), 1, kGroupThreads);
     const auto team = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(wanted)));
     const int64_t steps = ceil_div(runs.bits(), team);
     return rows(team, steps * width <= kMostHeld ? static_cast<int>(steps) : 0)();

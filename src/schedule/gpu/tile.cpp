@@ -47,15 +47,28 @@ int run_of(const Coordinate& coordinate) {
   return first != coordinate.end() && first->step == 1 ? first->count : 1;
 }
 
+/// The exclusive or of two indices' three lowest bits, in terms that the algebra can bound.
+Expr xor_of_octals(Expr a, Expr b) {
+  Expr result = 0;
+  for (const int bit : {1, 2, 4}) result = result + (a / bit + b / bit) % 2 * bit;
+  return result;
+}
+
 }  // namespace
 
 int Panel::pitch() const {
-  return (is_depth_major ? side : depth) + target::kWidestAccess / size_of(dtype);
+  return (is_depth_major ? side : depth) +
+         (is_swizzled ? 0 : target::kWidestAccess / size_of(dtype));
 }
 
 Expr Panel::index(Expr buffer, Expr along_side, Expr along_depth) const {
-  return buffer * size() +
-         (is_depth_major ? along_depth * pitch() + along_side : along_side * pitch() + along_depth);
+  const Expr line = is_depth_major ? along_depth : along_side;
+  const Expr along = is_depth_major ? along_side : along_depth;
+  if (!is_swizzled) return buffer * size() + line * pitch() + along;
+  const int block = kSwizzledBytes / size_of(dtype);
+  const int piece = target::kWidestAccess / size_of(dtype);
+  return buffer * size() + (along / block * (is_depth_major ? depth : side) + line) * block +
+         xor_of_octals(along / piece, line) * piece + along % piece;
 }
 
 Multiplier::Multiplier(Writer& out, const Tile& tile)
@@ -123,11 +136,34 @@ Tuples Multiplier::zeros(DType dtype, const char* name) const {
 }
 
 void Multiplier::multiply(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {
-  if (tile_.instruction != nullptr) {
-    by_instruction(sums, a, b, buffer);
+  if (tile_.takes_panels) {
+    by_panels(sums, a, b, buffer);
+  } else if (tile_.instruction != nullptr) {
+    by_instruction(sums, [&](Expr depth) { return fragments(a, true, buffer, depth); }, b, buffer);
   } else {
     by_threads(sums, a, b, buffer);
   }
+}
+
+bool Multiplier::takes_sums(const Tile& tile) {
+  const target::MatrixInstruction* op = tile.instruction;
+  if (op == nullptr || tile.rows != tile.grid.extents[kRows] * op->m) return false;
+  // The slots of `a` must be those of several `c` side by side.
+  Coordinate columns = op->c.column;
+  columns.push_back({Digit::Of::Slot, op->c.slots, op->k / op->n, op->n});
+  return op->a.row == op->c.row && op->a.column == columns;
+}
+
+void Multiplier::multiply(const Tuples& sums, const Tuples& a, const Panel& b) const {
+  const target::MatrixInstruction& op = *tile_.instruction;
+  const auto rounded = [&](Expr depth) {
+    const Expr values = out_.registers("a", op.operands, op.a.slots);
+    out_.unrolled(op.a.slots, [&](Expr slot) {
+      out_.store(values, slot, a.at(depth / op.k * op.a.slots + slot)[0]);
+    });
+    return values;
+  };
+  by_instruction(sums, rounded, b, 0);
 }
 
 void Multiplier::store(const Tuples& sums, const Panel& a) const {
@@ -140,7 +176,8 @@ void Multiplier::store(const Tuples& sums, const Panel& a) const {
           const Lanes lanes(out_, down * across);
           const Expr i = row_run * down + lanes.slot() % down;
           const Expr j = column_run * across + lanes.slot() % across;
-          lanes.write({{a.pointer, a.index(0, row(i), column(j)), sums.at(position(i, j))[0]}});
+          lanes.write({{a.pointer, a.index(coordinate(kDepth), row(i), column(j)),
+                        sums.at(position(i, j))[0]}});
         });
       },
       "i");
@@ -195,32 +232,36 @@ Expr Multiplier::fragments(const Panel& panel, bool is_a, Expr buffer, Expr dept
   };
 
   const Expr values = out_.registers(is_a ? "a" : "b", panel.dtype, slots);
-  constexpr int kLoaded = 8;
-  if (!out_.gpu().has_matrix_loads || size_of(panel.dtype) != 2 || slots % kLoaded != 0) {
+  const int loaded = target::kWidestAccess / size_of(panel.dtype);
+  // Transposing would tear wider elements apart.
+  const bool is_whole = size_of(panel.dtype) == 2 || !panel.is_depth_major;
+  if (!out_.gpu().has_matrix_loads || !is_whole || slots % loaded != 0) {
     out_.unrolled(slots, [&](Expr slot) {
       out_.store(values, slot, load(panel.pointer, index(lane(), slot, 0, 0)));
     });
     return values;
   }
-  // Each pair of slots is one 8 x 8 matrix, whose corner is what lane 0 has in the first.
-  out_.unrolled(slots / kLoaded, [&](Expr group) {
-    const Expr corner = group * kLoaded + lane() / 8 * 2;
+  // Each 4 bytes of slots are one matrix, whose corner is what lane 0 has in the first.
+  out_.unrolled(slots / loaded, [&](Expr group) {
+    const Expr corner = group * loaded + lane() / 8 * (loaded / 4);
     const Expr line = lane() % 8;
     const Expr start = panel.is_depth_major ? index(0, corner, 0, line) : index(0, corner, line, 0);
-    out_.add(load_matrices(address(values, group * kLoaded), address(panel.pointer, start),
+    out_.add(load_matrices(address(values, group * loaded), address(panel.pointer, start),
                            panel.is_depth_major));
   });
   return values;
 }
 
-void Multiplier::by_instruction(const Tuples& sums, const Panel& a, const Panel& b,
+void Multiplier::by_instruction(const Tuples& sums, const Fragments& a, const Panel& b,
                                 Expr buffer) const {
   const target::MatrixInstruction& op = *tile_.instruction;
   const int down = tile_.rows / tile_.grid.extents[kRows] / op.m;
   const int across = tile_.columns / tile_.grid.extents[kColumns] / op.n;
+  const int own = tile_.depth / tile_.grid.extents[kDepth];
   const auto step = [&](Expr k) {
-    const Expr left = fragments(a, true, buffer, k * op.k);
-    const Expr right = fragments(b, false, buffer, k * op.k);
+    const Expr depth = coordinate(kDepth) * own + k * op.k;
+    const Expr left = a(depth);
+    const Expr right = fragments(b, false, buffer, depth);
     out_.unrolled(
         down,
         [&](Expr i) {
@@ -232,7 +273,14 @@ void Multiplier::by_instruction(const Tuples& sums, const Panel& a, const Panel&
         },
         "i");
   };
-  out_.unrolled(tile_.depth / op.k, step, "k");
+  out_.unrolled(own / op.k, step, "k");
+}
+
+void Multiplier::by_panels(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {
+  const Expr first_row = coordinate(kRows) / (kPanelLine / tile_.instruction->m) * kPanelLine;
+  out_.add(multiply_panels(sums.array(), tile_.columns,
+                           address(a.pointer, a.index(buffer, first_row, 0)), a.is_depth_major,
+                           address(b.pointer, b.index(buffer, 0, 0)), b.is_depth_major));
 }
 
 }  // namespace plait::schedule::gpu

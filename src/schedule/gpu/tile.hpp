@@ -14,11 +14,17 @@ struct Tile {
   /// How threads share out the columns, rows and depth; or with an instruction, how subgroups do.
   Grid grid;
   const target::MatrixInstruction* instruction = nullptr;
+  /// The steps of the operands that shared memory holds, if they arrive asynchronously.
+  int buffers = 2;
+  /// Whether it goes by ir::multiply_panels, which leaves the sums as the instruction would.
+  bool takes_panels = false;
 
   int threads(const target::Gpu& gpu) const {
     return grid.stride(2) * grid.extents[2] * (instruction != nullptr ? gpu.subgroup : 1);
   }
 };
+
+inline constexpr int kSwizzledBytes = 128;
 
 /// One operand of a tile in shared memory. Its side is the rows of `a`, or the columns of `b`.
 struct Panel {
@@ -26,9 +32,12 @@ struct Panel {
   int side;
   int depth;
   bool is_depth_major;  ///< Whether each step of the depth is a line along the side.
+  /// Whether its lines are cut into blocks of kSwizzledBytes and shuffled, as ir::multiply_panels
+  /// describes. That keeps each line of an asynchronous copy in one row of the banks.
+  bool is_swizzled = false;
   ir::Expr pointer;
 
-  /// Lines are padded, so that those read together are in different banks.
+  /// Lines that are not swizzled are padded, so that those read together are in different banks.
   int pitch() const;
   int size() const { return pitch() * (is_depth_major ? depth : side); }
   int bytes() const { return size() * size_of(dtype); }
@@ -54,7 +63,10 @@ class Multiplier {
 
   Tuples zeros(DType dtype, const char* name) const;
   void multiply(const Tuples& sums, const Panel& a, const Panel& b, ir::Expr buffer = 0) const;
-  /// Makes the sums the `a` of another product.
+  /// Whether the sums of a tile as wide as this one is deep can be its `a` where they are.
+  static bool takes_sums(const Tile& tile);
+  void multiply(const Tuples& sums, const Tuples& a, const Panel& b) const;
+  /// Puts the sums in shared memory, in a buffer for each share of the depth.
   void store(const Tuples& sums, const Panel& a) const;
 
  private:
@@ -62,7 +74,11 @@ class Multiplier {
   ir::Expr coordinate(int axis) const;
   ir::Expr lane() const { return out_.thread() % out_.gpu().subgroup; }
   void by_threads(const Tuples& sums, const Panel& a, const Panel& b, ir::Expr buffer) const;
-  void by_instruction(const Tuples& sums, const Panel& a, const Panel& b, ir::Expr buffer) const;
+  /// Gives the subgroup's fragments of `a` for the step that starts at a depth.
+  using Fragments = std::function<ir::Expr(ir::Expr)>;
+  void by_instruction(const Tuples& sums, const Fragments& a, const Panel& b,
+                      ir::Expr buffer) const;
+  void by_panels(const Tuples& sums, const Panel& a, const Panel& b, ir::Expr buffer) const;
   ir::Expr fragments(const Panel& panel, bool is_a, ir::Expr buffer, ir::Expr depth) const;
 
   Writer& out_;

@@ -32,12 +32,13 @@ Assignments placed(const Assignments& assignments, const Substitution& point) {
 }
 
 void in_parts(Writer& out, const Work& work, Expr parts,
-              const std::function<void(const Work&)>& schedule) {
+              const std::function<void(const Work&)>& schedule, int granule) {
   const auto split = [&] {
-    const Expr all = ceil_div(volume(work.inner), Work::kGranule);
+    const Expr all = ceil_div(volume(work.inner), granule);
     Work first = work;
-    first.granules = max(ceil_div(all, parts), 1);
-    first.part = out.context().axis(ceil_div(all, first.granules));
+    const Expr granules = max(ceil_div(all, parts), 1);
+    first.part_span = granules * granule;
+    first.part = out.context().axis(ceil_div(all, granules));
     first.axes.insert(first.axes.begin(), first.part);
     first.writes.clear();
 

@@ -16,15 +16,15 @@ struct Work {
   /// Those with an element for each point of the inner axes too.
   Assignments wide_writes;
 
-  /// If defined, the first of `axes`. Each of its values folds only the next `granules * kGranule`
+  /// If defined, the first of `axes`. Each of its values folds only the next `part_span`
   /// row-major positions of the inner axes.
   ir::Expr part;
-  ir::Expr granules;
+  ir::Expr part_span;
   static constexpr int kGranule = 64;
 
   bool has_passes() const { return folds.size() > 1 || !wide_writes.empty(); }
   /// The positions of the inner axes that are folded, at most, for one point.
-  ir::Expr span() const { return part.defined() ? granules * kGranule : volume(inner); }
+  ir::Expr span() const { return part.defined() ? part_span : volume(inner); }
   /// The first of them.
   ir::Expr start() const { return part.defined() ? part * span() : ir::Expr(0); }
   /// The writes, given the one fold's results.
@@ -38,9 +38,10 @@ ir::Exprs placed(const ir::Exprs& exprs, const ir::Substitution& point);
 Assignments placed(const Assignments& assignments, const ir::Substitution& point);
 
 /// Work with one fold, as two kernels: one that folds each of about `parts` parts, by `schedule`,
-/// and one that folds their results, in order. With one part, it is just the first.
+/// and one that folds their results, in order. With one part, it is just the first. A part's span
+/// is a multiple of `granule`.
 void in_parts(Writer& out, const Work& work, ir::Expr parts,
-              const std::function<void(const Work&)>& schedule);
+              const std::function<void(const Work&)>& schedule, int granule = Work::kGranule);
 
 /// The parts that give every unit `per_unit` groups, if each part is `groups` of them and folds at
 /// least `least` positions.
@@ -51,8 +52,8 @@ ir::Expr parts_to_fill(const Writer& out, const Work& work, ir::Expr groups, int
 
 /// Without folds.
 void schedule_map(Writer& out, const Work& work);
-/// With one fold that is a fuse::Product.
-void schedule_product(Writer& out, const Work& work);
+/// Each with one fold that is a fuse::Product. They have the same types, rows and depth.
+void schedule_products(Writer& out, const std::vector<Work>& works);
 /// With one fold that has fuse::AttentionProducts.
 void schedule_attention(Writer& out, const Work& work);
 /// With any folds.

@@ -29,6 +29,17 @@ void Writer::choose(std::span<const Case> cases) {
   when(cases[0].condition, cases[0].code, [&] { choose(cases.subspan(1)); });
 }
 
+void Writer::choose_for_group(std::span<const Case> cases) {
+  const auto common = std::ssize(shared_);
+  choose(mapped(cases, [&](const Case& one) {
+    return Case{one.condition, [&] {
+                  spare_.assign(shared_.begin() + common, shared_.end());
+                  one.code();
+                }};
+  }));
+  spare_.clear();
+}
+
 void Writer::count_up(Expr count, const IndexedCode& body, const char* name, For::Kind kind) {
   if (count == Expr(0)) return;
   if (count == Expr(1)) return body(0);
@@ -63,6 +74,12 @@ Expr Writer::registers(const char* name, DType dtype, int count) {
 }
 
 Expr Writer::shared(const char* name, DType dtype, int count) {
+  for (auto spare = spare_.begin(); spare != spare_.end(); ++spare) {
+    const Allocate array = std::get<Allocate>(*spare);
+    if (array.pointer.dtype() != dtype || array.count != Expr(count)) continue;
+    spare_.erase(spare);
+    return array.pointer;
+  }
   shared_bytes_ +=
       static_cast<int>(round_up(int64_t{count} * size_of(dtype), target::kWidestAccess));
   if (shared_bytes_ > gpu_.shared_bytes) {
@@ -71,6 +88,12 @@ Expr Writer::shared(const char* name, DType dtype, int count) {
   }
   const Expr pointer = context().local(name, pointer_to(dtype));
   shared_.emplace_back(Allocate{pointer, count, Allocate::Memory::Shared});
+  return pointer;
+}
+
+Expr Writer::view(const char* name, DType dtype, Expr address) {
+  const Expr pointer = context().local(name, pointer_to(dtype));
+  add(Let{pointer, address});
   return pointer;
 }
 

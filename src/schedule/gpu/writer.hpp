@@ -32,6 +32,10 @@ class Writer : public BlockWriter {
   void choose(std::span<const Case> cases);
   void choose(std::initializer_list<Case> cases) { choose(std::span(cases.begin(), cases.end())); }
 
+  /// Likewise in a kernel, on conditions that its threads agree on. The cases use the same shared
+  /// memory, if they ask for the same.
+  void choose_for_group(std::span<const Case> cases);
+
   /// Over [0, count), with a counter that the algebra knows to be so.
   void repeat(ir::Expr count, const IndexedCode& body, const char* name = "i");
   /// Likewise, for subscripts of registers.
@@ -47,6 +51,8 @@ class Writer : public BlockWriter {
   /// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
   ir::Expr shared(const char* name, DType dtype, int count);
   int free_shared_bytes() const { return gpu_.shared_bytes - shared_bytes_; }
+  /// Names a place in an array as the start of another, which may have other elements.
+  ir::Expr view(const char* name, DType dtype, ir::Expr address);
 
   /// Converts an index to the array's integers.
   void store(ir::Expr pointer, ir::Expr index, ir::Expr value);
@@ -63,6 +69,7 @@ class Writer : public BlockWriter {
   std::unordered_set<ir::Expr> registers_;
   ir::Block shared_;
   int shared_bytes_ = 0;
+  ir::Block spare_;  ///< Of `shared_`, what only another case uses.
 };
 
 /// Whether the algebra can tell that `factor` divides `index`.

@@ -207,6 +207,12 @@ struct Nvidia {
     for (size_t n = 0; n < count; ++n) node.after.push_back(graph->position_of(before[n]));
     *added = &graph->nodes.emplace_back(std::move(node));
   }
+  void add_edges(void* handle, void* const* from, void* const* to, const api::EarlyEdge*,
+                 size_t count) const {
+    const std::shared_ptr<Graph> graph = machine.get<Graph>(handle);
+    for (size_t n = 0; n < count; ++n)
+      graph->nodes[graph->position_of(to[n])].after.push_back(graph->position_of(from[n]));
+  }
   void instantiate(void** handle, void* graph, unsigned long long) const {
     auto instance = std::make_shared<Instance>();
     instance->graph = graph;
@@ -258,10 +264,12 @@ Machine& machine_of(const char* vendor) {
 #define PLAIT_NVIDIA(name, symbol, ...) PLAIT_SERVE(symbol, Nvidia, nvidia, name, __VA_ARGS__)
 #define PLAIT_AMD(name, symbol, ...) PLAIT_SERVE(symbol, Amd, amd, name, __VA_ARGS__)
 
+using api::EarlyEdge;
 using api::KernelNode;
 using api::Result;
 PLAIT_DRIVER_FUNCTIONS(PLAIT_BOTH)
 PLAIT_NVIDIA_FUNCTIONS(PLAIT_NVIDIA)
+PLAIT_NEWER_NVIDIA_FUNCTIONS(PLAIT_NVIDIA)
 PLAIT_AMD_FUNCTIONS(PLAIT_AMD)
 PLAIT_NVIDIA(version, cuDriverGetVersion, int*)
 // For the tests' own producers of arrays.

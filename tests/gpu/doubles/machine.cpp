@@ -174,7 +174,7 @@ void* Machine::load(const void* image) {
   const std::string& own = model(current()).architecture;
   const bool suits = built.starts_with("compute_") && is_nvidia_
                          ? std::stoi(built.substr(8)) <= std::stoi(own.substr(3))
-                         : built == own;
+                         : built == own || built == own + "a";
   require(suits, kNoBinaryForGpu, "code for " + built + " is loaded on " + own);
   auto module = std::make_shared<Module>();
   module->code = std::make_unique<emulation::Module>(header + 1);

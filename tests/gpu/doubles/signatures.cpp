@@ -8,6 +8,7 @@
 namespace {
 
 namespace api = plait::runtime::cuda;
+using api::EarlyEdge;
 using api::KernelNode;
 using api::Result;
 
@@ -67,6 +68,13 @@ static_assert(offsetof(KernelNode, grid) == offsetof(Node, gridDimX));
 static_assert(offsetof(KernelNode, block) == offsetof(Node, blockDimX));
 static_assert(offsetof(KernelNode, shared_bytes) == offsetof(Node, sharedMemBytes));
 static_assert(offsetof(KernelNode, params) == offsetof(Node, kernelParams));
+
+#endif
+#if CUDA_VERSION >= 12030
+
+PLAIT_NEWER_NVIDIA_FUNCTIONS(PLAIT_CHECK)
+static_assert(EarlyEdge().from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC &&
+              EarlyEdge().type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 
 #endif
 #endif

@@ -77,6 +77,7 @@ REPORT(float_cast_overflow, "a conversion out of range")
 #define blockIdx (emulated::Axis{emulated::machine->group})
 #define threadIdx (emulated::Axis{emulated::machine->thread})
 #define __syncthreads() emulated::assembly("barrier %0", emulated::operand(nullptr, __LINE__))
+#define __expf expf
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, float{x})
 #define __uint_as_float(x) __builtin_bit_cast(float, unsigned{x})
 #define __double_as_longlong(x) __builtin_bit_cast(long long, double{x})

@@ -41,7 +41,7 @@ size_t closing(std::string_view text, size_t open) {
 
 /// From `"add %0, %1" : "=r"(a) : "r"(b) : "memory"`. It keeps the number of lines.
 std::string as_call(std::string_view statement) {
-  const size_t colon = std::min(statement.find(':'), statement.size());
+  const size_t colon = std::min(statement.find(" :"), statement.size());
   std::string call = "emulated::assembly(" + std::string(statement.substr(0, colon));
   for (size_t at = colon, open = 0; (open = statement.find("\"(", at)) != kNone;) {
     const size_t quote = statement.rfind('"', open - 1);
@@ -93,7 +93,7 @@ std::string exports_for(std::string_view text, int subgroup) {
     entries += entry_for(text.substr(start, at - start));
   }
   const bool is_dynamic = text.find("dynamic_shared") != kNone;
-  return std::string("\nalignas(16) thread_local unsigned char dynamic_shared[") +
+  return std::string("\nalignas(1024) thread_local unsigned char dynamic_shared[") +
          (is_dynamic ? "plait::emulation::kMostSharedBytes" : "1") +
          "];\nstatic const plait::emulation::Entry entries[] = {\n" + entries +
          "{}};\n__attribute__((visibility(\"default\"))) plait::emulation::Exports plait_emulated{"
@@ -145,6 +145,7 @@ Compiled compile(std::string_view text, const Words& options) {
       subgroup = 32;
       const int capability = std::stoi(value.substr(value.find('_') + 1));
       command.push_back("-D__CUDA_ARCH__=" + std::to_string(capability * 10));
+      if (value == "sm_90a") command.emplace_back("-D__CUDA_ARCH_FEAT_SM90_ALL");
     }
   }
   if (subgroup == 0) return {.log = "no option names an architecture"};

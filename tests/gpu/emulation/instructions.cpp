@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <stdexcept>
+#include <utility>
 
 namespace plait::emulation {
 namespace {
@@ -212,11 +213,84 @@ void mfma_16x16x16(std::span<Lane> lanes) {
   }
 }
 
+// Warpgroups.
+
+/// A matrix in one of the canonical layouts with a swizzle of 128 bytes.
+struct SharedMatrix {
+  std::span<std::byte> memory;
+  uint64_t descriptor;
+  bool is_mn_major;
+
+  uint16_t at(size_t mn, size_t k) const {
+    require(descriptor >> 62 == 1 && (descriptor >> 49 & 7) == 0,
+            "the emulation lacks that swizzle");
+    const auto field = [&](int first_bit) { return (descriptor >> first_bit & 0x3fff) << 4; };
+    const size_t leading = field(16);
+    const size_t stride = field(32);
+    size_t offset =
+        field(0) + (is_mn_major ? mn % 64 * 2 + mn / 64 * leading + k % 8 * 128 + k / 8 * stride
+                                : mn % 8 * 128 + mn / 8 * stride + k * 2);
+    offset ^= (offset >> 7 & 7) << 4;
+    require(offset + 2 <= memory.size(), "a matrix runs past shared memory");
+    uint16_t bits = 0;
+    std::memcpy(&bits, &memory[offset], sizeof bits);
+    return bits;
+  }
+};
+
+/// The operands are d, two descriptors, three scales and two transpositions.
+template <float (*Decode)(uint16_t)>
+void begin_product(Lane& lane) {
+  const size_t count = lane.operands.size() - 7;
+  for (size_t scale = 2; scale < 5; ++scale)
+    require(lane.get<uint32_t>(count + scale) == 1, "the emulation lacks that scale");
+  const SharedMatrix a{lane.shared_memory, lane.get<uint64_t>(count),
+                       lane.get<uint32_t>(count + 5) == 1};
+  const SharedMatrix b{lane.shared_memory, lane.get<uint64_t>(count + 1),
+                       lane.get<uint32_t>(count + 6) == 1};
+  PendingProduct& product = lane.uncommitted_products.emplace_back();
+  for (size_t i = 0; i < count; ++i) product.sums.push_back(static_cast<float*>(lane.operands[i]));
+  product.compute = [a, b, count, thread = size_t{lane.thread % 128}] {
+    std::vector<double> addends(count);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t row = thread / 32 * 16 + thread % 32 / 4 + i / 2 % 2 * 8;
+      const size_t column = i / 4 * 8 + thread % 4 * 2 + i % 2;
+      for (size_t k = 0; k < 16; ++k)
+        addends[i] += double{Decode(a.at(row, k))} * Decode(b.at(column, k));
+    }
+    return addends;
+  };
+  product.addends = product.compute();
+}
+
+void commit_products(Lane& lane) {
+  lane.product_batches.push_back(std::exchange(lane.uncommitted_products, {}));
+}
+
+void await_products(Lane& lane) {
+  for (; lane.product_batches.size() > lane.get<uint32_t>(0); lane.product_batches.pop_front()) {
+    for (const auto& [sums, addends, compute] : lane.product_batches.front()) {
+      require(std::memcmp(compute().data(), addends.data(), addends.size() * sizeof(double)) == 0,
+              "the operands of a wgmma change while it runs");
+      for (size_t i = 0; i < sums.size(); ++i) *sums[i] = static_cast<float>(*sums[i] + addends[i]);
+    }
+  }
+}
+
+void prefetch(Lane& lane) {
+  require(lane.get<uintptr_t>(0) % 16 == 0 && lane.get<uint32_t>(1) % 16 == 0,
+          "a misaligned prefetch");
+}
+
+/// Kernels run one after another here, and memory has one view.
+void nothing(Lane&) {}
+
 constexpr Instruction kInstructions[] = {
     {"cvt.f32.f16", 2, convert<from_f16, uint16_t>},
     {"cvt.rn.f16.f32", 2, convert<to_f16, float>},
     {"cvt.rn.bf16.f32", 2, convert<to_bf16, float>},
     {"cvt.rna.tf32.f32", 2, convert<to_tf32, float>},
+    {"ex2.approx.ftz.f32", 2, convert<exp2f, float>},
     {"min.NaN.f32", 3, extreme<false>},
     {"max.NaN.f32", 3, extreme<true>},
     {"atom.add.noftz.f16", 3, add_f16_atomically},
@@ -232,6 +306,20 @@ constexpr Instruction kInstructions[] = {
     {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 14, nullptr, mma_m16n8k16<from_f16>},
     {"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", 14, nullptr, mma_m16n8k16<from_bf16>},
     {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", 14, nullptr, mma_m16n8k8_tf32},
+    {"wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16", 39, begin_product<from_f16>},
+    {"wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16", 39, begin_product<from_bf16>},
+    {"wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16", 71, begin_product<from_f16>},
+    {"wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16", 71, begin_product<from_bf16>},
+    {"wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16", 135, begin_product<from_f16>},
+    {"wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16", 135, begin_product<from_bf16>},
+    {"wgmma.commit_group.sync.aligned", 0, commit_products},
+    {"wgmma.wait_group.sync.aligned", 1, await_products},
+    {"wgmma.fence.sync.aligned", 0, nothing},
+    {"fence.proxy.async.shared::cta", 0, nothing},
+    {"griddepcontrol.wait", 0, nothing},
+    {"griddepcontrol.launch_dependents", 0, nothing},
+    {"", 0, nothing},
+    {"cp.async.bulk.prefetch.L2.global", 2, prefetch},
     {"v_mfma_f32_16x16x16f16", 4, nullptr, mfma_16x16x16<from_f16>},
     {"v_mfma_f32_16x16x16bf16_1k", 4, nullptr, mfma_16x16x16<from_bf16>},
 };

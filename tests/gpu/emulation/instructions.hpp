@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,14 @@ struct PendingCopy {
   size_t read;
 };
 
+/// A thread's part of a wgmma that it has not yet waited for.
+struct PendingProduct {
+  std::vector<float*> sums;
+  std::vector<double> addends;
+  /// Gives `addends` again, unless shared memory has changed too soon.
+  std::function<std::vector<double>()> compute;
+};
+
 /// What an instruction sees of one thread.
 struct Lane {
   /// In the order in which the instruction's text has them.
@@ -28,6 +37,9 @@ struct Lane {
   std::span<std::byte> shared_memory;
   std::vector<PendingCopy> uncommitted;
   std::deque<std::vector<PendingCopy>> batches;
+  unsigned thread = 0;
+  std::vector<PendingProduct> uncommitted_products;
+  std::deque<std::vector<PendingProduct>> product_batches;
 
   template <class T>
   T get(size_t operand, size_t element = 0) const {

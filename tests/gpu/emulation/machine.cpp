@@ -143,10 +143,8 @@ class Launch {
   void run_group() {
     const auto threads = static_cast<unsigned>(lanes_.size());
     const unsigned width = kernel_.module->subgroup;
-    for (Lane& lane : lanes_) {
-      lane.uncommitted.clear();
-      lane.batches.clear();
-    }
+    for (unsigned thread = 0; thread < threads; ++thread)
+      lanes_[thread] = {.shared_memory = lanes_[thread].shared_memory, .thread = thread};
     do {
       for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].state = State::Ready;
       for (const unsigned subgroup : shuffled(0, (threads + width - 1) / width))

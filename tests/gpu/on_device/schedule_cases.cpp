@@ -119,6 +119,15 @@ Cases products() {
     const Tensor first = relu(conv(g, g.input({1, 3, 9, 11}), 8, 3, 2));
     return Outputs{conv(g, add(conv(g, first, 8, 3, 1, 8), first), 16, 3, 1)};
   };
+  const auto laid_out = [](const char* equation, const Shape& a, const Shape& b) -> Build {
+    return
+        [=](GraphBuilder& g) { return Outputs{ops::einsum(equation, {g.input(a), g.input(b)})}; };
+  };
+  const Build siblings = [](GraphBuilder& g) {
+    const Tensor x = g.input({g.symbol("n"), 24});
+    const auto times = [&](int64_t columns) { return ops::matmul(x, g.weights({24, columns})); };
+    return Outputs{relu(times(40)), times(8), ops::transpose(times(12), {1, 0})};
+  };
   const auto of_type = [](DType dtype) -> Build {
     return [=](GraphBuilder& g) {
       return Outputs{ops::matmul(g.input({35, 19}, dtype), g.input({19, 9}, dtype))};
@@ -130,12 +139,23 @@ Cases products() {
       {"RaggedProduct", ragged, 1, each_m_n({{5, 0}, {7, 37}})},
       {"ProductWithTransposedResult", heads},
       {"Convolutions", convolutions, 3},
+      {"Siblings", siblings, 1, each_n({0, 1, 5, 35})},
+      {"TilesInBands", laid_out("ik,kj->ij", {290, 4}, {4, 290}), 1, {{}}, 1000},
       {"IntegerProduct", of_type(DType::I32)},
       {"DoubleProduct", of_type(DType::F64)},
       // Each f32 input is first rounded by a kernel of its own.
       {"LargeTilesInF16", dense(104, 136), 2, each_n({1, 5, 35, 70}), 1, Precision::F16},
       {"SplitProductInBf16", dense(2056, 24), 2, each_n({5}), 64, Precision::BF16},
       {"RaggedProductInF16", ragged, 3, each_m_n({{33, 37}}), 8, Precision::F16},
+      {"SiblingsInF16", siblings, 2, each_n({5, 35}), 1, Precision::F16},
+      {"DeepTilesInF16", laid_out("ik,jk->ij", {40, 460}, {40, 460}), 3, {{}}, 1, Precision::F16},
+      {"TransposedTilesInBf16",
+       laid_out("ki,kj->ij", {72, 72}, {72, 72}),
+       3,
+       {{}},
+       1,
+       Precision::BF16},
+      {"OddTilesInF16", laid_out("ik,kj->ij", {33, 199}, {199, 35}), 3, {{}}, 1, Precision::F16},
       {"TilesInTf32", dense(24, 72), 1, each_n({5, 70}), 1, Precision::Tf32},
       {"ConvolutionsInF16", convolutions, 4, {{}}, 8, Precision::F16, 2e-3},
   };
@@ -173,7 +193,7 @@ Cases attention() {
     return Outputs{ops::merge_heads(ops::attention(q, k, heads(), {}).result)};
   };
   return {
-      {"AttentionAfterProducts", projected, 4},
+      {"AttentionAfterProducts", projected, 2},
       {"GroupedAttention", grouped(12), 1, each_m_n({{3, 0}, {1, 257}, {9, 33}})},
       {"AttentionWithNanGuard", exported(true)},
       {"AttentionWithHiddenRows", exported(false)},

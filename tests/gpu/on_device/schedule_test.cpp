@@ -36,6 +36,31 @@ INSTANTIATE_TEST_SUITE_P(Full, Schedule, ::testing::ValuesIn(cases_where(false))
 INSTANTIATE_TEST_SUITE_P(Rounded, Schedule, ::testing::ValuesIn(cases_where(true)),
                          ::testing::PrintToStringParamName());
 
+/// The two ways in which NVIDIA's other architectures multiply.
+class WithoutWgmma : public Schedule {};
+
+TEST_P(WithoutWgmma, TheirOwnTilesMatchTheEvaluator) {
+  target.gpu->has_panel_products = false;
+  EXPECT_TRUE(matches_evaluator(graph, driver::compile_graph(graph, target), target,
+                                GetParam().sizes, GetParam().tolerance));
+}
+
+TEST_P(WithoutWgmma, HoppersTextMatchesTheEvaluator) {
+  driver::Compilation compiled = driver::compile_graph(graph, target);
+  compiled.artifact.device->sources.prelude.insert(0, "#undef __CUDA_ARCH_FEAT_SM90_ALL\n");
+  EXPECT_TRUE(matches_evaluator(graph, compiled, target, GetParam().sizes, GetParam().tolerance));
+}
+
+INSTANTIATE_TEST_SUITE_P(Rounded, WithoutWgmma,
+                         ::testing::ValuesIn(filtered(cases_where(true),
+                                                      [](const ScheduleCase& c) {
+                                                        return c.name.find("Tiles") !=
+                                                                   std::string::npos &&
+                                                               c.precision !=
+                                                                   target::Precision::Tf32;
+                                                      })),
+                         ::testing::PrintToStringParamName());
+
 size_t remove_barriers(ir::Block& block) {
   size_t removed = std::erase_if(
       block, [](const ir::Stmt& stmt) { return std::holds_alternative<ir::Barrier>(stmt); });
