@@ -44,7 +44,6 @@ struct Kernel {
   bool checks;
   bool starts_early;
 
-
   /// The last is the status.
   int parameters() const { return pointers + scalars + 1; }
 };
