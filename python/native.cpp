@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
 
 #include "convert.hpp"
 #include "dlpack.hpp"
@@ -113,6 +114,40 @@ NamedValues borrow_values(const nb::dict& objects) {
   NamedValues values;
   for (auto [name, object] : objects) values.emplace(encode(name), borrow_value(object));
   return values;
+}
+
+/// The type of a buffer's elements, if they are NumPy's own and in this machine's byte order.
+std::optional<DType> dtype_of(const Py_buffer& view) {
+  using enum DType;
+  constexpr std::string_view kCodes = "fl?deqibhBHILQ";
+  constexpr std::array kTypes{F32, I64, Bool, F64, F16, I64, I32, I8, I16, U8, U16, U32, U64, U64};
+  static_assert(kCodes.size() == kTypes.size());
+  const std::string_view format = view.format;
+  const size_t position = format.size() == 1 ? kCodes.find(format[0]) : kCodes.npos;
+  if (position == kCodes.npos || size_of(kTypes[position]) != view.itemsize) return std::nullopt;
+  return kTypes[position];
+}
+
+/// Nothing unless it is a row-major, aligned array of exactly the given class. The buffer protocol
+/// takes a fraction of DLPack's time.
+std::optional<Array> borrow_plain(nb::handle object, nb::handle array_class) {
+  if (!object.type().is(array_class)) return std::nullopt;
+  struct Lent {
+    Py_buffer view{};
+    ~Lent() {
+      const nb::gil_scoped_acquire acquired;
+      PyBuffer_Release(&view);
+    }
+  };
+  const auto lent = std::make_shared<Lent>();
+  const Py_buffer& view = lent->view;
+  if (PyObject_GetBuffer(object.ptr(), &lent->view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = dtype_of(view);
+  if (!dtype || reinterpret_cast<uintptr_t>(view.buf) % view.itemsize != 0) return std::nullopt;
+  return Array(*dtype, {view.shape, view.shape + view.ndim}, view.buf, lent);
 }
 
 nb::object to_numpy(const Array& array) {
@@ -228,9 +263,8 @@ void bind_errors() {
 /// Watching a compile costs more than a small model's run, so Python first tries without a
 /// `progress` function. If the call turns out to need a compile, the result is then None.
 template <class Work, class Convert>
-nb::object serve(const nb::dict& inputs, nb::handle progress, Work work, Convert convert) {
+nb::object serve(const NamedValues& values, nb::handle progress, Work work, Convert convert) {
   struct MustCompile {};
-  const NamedValues values = borrow_values(inputs);
   const ProgressCallback callback =
       progress.is_none() ? [](const Progress&) { throw MustCompile(); } : to_callback(progress);
   try {
@@ -243,11 +277,24 @@ nb::object serve(const nb::dict& inputs, nb::handle progress, Work work, Convert
 void bind_program(nb::module_& module) {
   const auto run = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
     return serve(
-        inputs, progress, [&](const auto&... call) { return self.run(call...); }, to_object);
+        borrow_values(inputs), progress, [&](const auto&... call) { return self.run(call...); },
+        to_object);
+  };
+  const auto run_plain = [](const Program& self, nb::handle inputs,
+                            nb::handle array_class) -> nb::object {
+    if (!PyDict_CheckExact(inputs.ptr())) return nb::none();
+    NamedValues values;
+    for (auto [name, object] : nb::borrow<nb::dict>(inputs)) {
+      std::optional<Array> array = borrow_plain(object, array_class);
+      if (!array || !PyUnicode_CheckExact(name.ptr())) return nb::none();
+      values.emplace(encode(name), Value::tensor(std::move(*array)));
+    }
+    return serve(
+        values, nb::none(), [&](const auto&... call) { return self.run(call...); }, to_object);
   };
   const auto profile = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
     return serve(
-        inputs, progress, [&](const auto&... call) { return self.profile(call...); },
+        borrow_values(inputs), progress, [&](const auto&... call) { return self.profile(call...); },
         std::identity());
   };
   nb::class_<Program>(module, "Program")
@@ -260,6 +307,7 @@ void bind_program(nb::module_& module) {
       .def("cache_hits", &Program::cache_hits)
       .def("target", [](const Program& self) { return to_str(self.target()); })
       .def("run", run, nb::arg(), nb::arg().none())
+      .def("run_plain", run_plain, nb::arg().none(), nb::arg())
       .def("profile", profile, nb::arg(), nb::arg().none());
 }
 

@@ -88,8 +88,8 @@ class Program:
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order."""
-        outputs = self._serve(self._native.run, inputs)
-        return dict(zip(self._output_names, outputs, strict=True))
+        # A keyword here would add a tenth to the time of a small model's call.
+        return dict(zip(self._output_names, self._run(inputs)))  # noqa: B905
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         """Takes inputs in the model's order or by name. Returns one array, or a tuple of them."""
@@ -98,16 +98,23 @@ class Program:
                 f"too many inputs: found {len(positional)}, "
                 f"but the model has {list_names(self._inputs)}"
             )
-        for name, value in zip(self._input_names, positional, strict=False):
+        for name, value in zip(self._input_names, positional):  # noqa: B905
             if name in named:
                 raise InputError(f"input {quote(name)} is given both by position and by name")
             named[name] = value
-        outputs = self._serve(self._native.run, named)
+        outputs = self._run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def profile(self, inputs: Mapping[str, object]) -> list[float]:
         """Runs once, and returns the seconds that each of `kernels` took."""
         return self._serve(self._native.profile, inputs)
+
+    def _run(self, inputs: Mapping[str, object]) -> list[Value]:
+        if self._dense is dense_inputs:
+            outputs = self._native.run_plain(inputs, np.ndarray)
+            if outputs is not None:
+                return outputs
+        return self._serve(self._native.run, inputs)
 
     def _serve(
         self,
