@@ -47,17 +47,23 @@ void expect_same_results(const ir::Graph& found, const ir::Graph& original, uint
   }
 }
 
+/// Otherwise it would gain a check for each subscript that is printed as `unchecked`.
+ir::Graph trusting(text::Document document) {
+  document.is_trusted = true;
+  return text::elaborate(document);
+}
+
 void expect_round_trips(ir::Graph (*generate)(uint64_t), uint64_t count) {
   for (uint64_t seed = 0; seed < count; ++seed) {
     const ir::Graph graph = generate(seed);
     const std::string listing = printed(graph);
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + listing);
-    const ir::Graph parsed = text::elaborate(text::parse(listing));
+    const ir::Graph parsed = trusting(text::parse(listing));
     EXPECT_EQ(printed(parsed), listing);
     expect_same_results(parsed, graph, seed);
 
     const std::string json = text::to_json(text::transcribe(graph));
-    const ir::Graph loaded = text::elaborate(text::from_json(json));
+    const ir::Graph loaded = trusting(text::from_json(json));
     EXPECT_EQ(text::to_json(text::transcribe(loaded)), json);
     expect_same_results(loaded, graph, seed);
   }
