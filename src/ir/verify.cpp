@@ -83,6 +83,8 @@ class FunctionVerifier {
   }
 
  private:
+  static constexpr std::string_view kWritesFromHost = "writes a kernel's memory from the host";
+
   void need(bool condition, std::string_view fault, Expr part = {}) const {
     if (!condition) broken(function_.name, fault, part.defined() ? to_string(part) : "");
   }
@@ -133,12 +135,15 @@ class FunctionVerifier {
             },
             [&](const Store& s) {
               need(s.pointer.dtype() == s.value.dtype(), "stores the wrong type in", s.pointer);
+              need(!on_host || stack_.contains(s.pointer), kWritesFromHost, s.pointer);
             },
+            [&](const Atomic& s) { need(!on_host, kWritesFromHost, s.pointer); },
             [&](const For& s) {
               need(s.kind == For::Kind::Serial || !on_host, "has a thread axis on the host", s.var);
             },
             [&](const Allocate& s) {
               need(is_mixed || s.memory <= Allocate::Memory::Shared, "has no plan for", s.pointer);
+              if (s.memory == Allocate::Memory::Stack) stack_.insert(s.pointer);
             },
             [&](const Copy& s) {
               need(!on_host && s.to.type() == s.from.type(), "has a bad copy to", s.to);
@@ -163,7 +168,7 @@ class FunctionVerifier {
 
   const Function& function_;
   const Module& module_;
-  std::unordered_set<Expr> visible_, ever_defined_, mutable_;
+  std::unordered_set<Expr> visible_, ever_defined_, mutable_, stack_;
 };
 
 }  // namespace
