@@ -92,6 +92,49 @@ def test_a_convolution_loads_each_patch_once_for_all_its_taps():
     assert launch.bytes_read == sum(value.nbytes for value in feeds.values())
 
 
+def test_numbers_are_printed_exactly():
+    """Python reads the second one's shortest text as a double that rounds to its neighbour."""
+    bits = np.uint32([0x42F6E979, 0x15AE43FD, 0x3F800001, 0x7F7FFFFF, 0x80800001])
+    for number in [*bits.view(np.float32), *np.float32([np.inf, -np.inf, np.nan])]:
+        program = plait.compile(build("float[n] x", "y = Mul(x, c)", c=number), target="nki")
+        np.testing.assert_array_equal(program(np.float32([1])), [number], strict=True)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "3 * (m // 4) - n % 5",
+        "n * (m % 4) // (m // 2)",
+        "-(m // 4) * 2",
+        "(m - 2 * n) % (2 * n + 1)",
+        "m * n // (3 * n % 7)",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f32", "i64"], ids=["on the chip", "on the host"])
+def test_divisions_keep_their_grouping(formula, dtype):
+    graph = plait.parse(
+        f"kernel k(x: {dtype}[m, n]) -> (y) {{ y[i, j] = x[i, j] + {dtype}({formula}) }}"
+    )
+    program = plait.compile(graph, target="nki")
+    y = program(np.zeros((11, 6), program.inputs[0].dtype))
+    assert (y == eval(formula, {"m": 11, "n": 6})).all()
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "f16", "bf16", "f32"]
+)
+def test_each_type_of_tile_is_moved_unchanged(dtype):
+    graph = plait.parse(f"kernel k(x: {dtype}[m, n]) -> (y) {{ y[j, i] = x[i, j] }}")
+    assert "on the host" not in plait.explain(graph, target="nki")
+    program = plait.compile(graph, target="nki")
+    kind = program.inputs[0].dtype
+    x = np.maximum(normal(3, 130), 0).astype(kind)
+    if kind.kind in "iu":
+        limits = np.iinfo(kind)
+        x = np.random.default_rng(0).integers(limits.min, limits.max, x.shape, kind, endpoint=True)
+    np.testing.assert_array_equal(program(x), x.T, strict=True)
+
+
 def test_the_text_does_not_grow_with_the_sizes():
     def lines(size):
         dims = {"m": size, "k": size, "n": size}

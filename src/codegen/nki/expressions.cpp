@@ -9,6 +9,7 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/real_text.hpp"
 
 namespace plait::codegen::nki {
 
@@ -34,15 +35,8 @@ bool is_negative(Expr term) {
   return factor.is_literal() && factor.bits() < 0;
 }
 
-std::string real_text(Expr e) {
-  if (!std::isfinite(e.real()))
-    return fmt::format("float(\"{}\")", std::isnan(e.real()) ? "nan"
-                                        : e.real() > 0       ? "inf"
-                                                             : "-inf");
-  const std::string text = e.dtype() == DType::F64
-                               ? fmt::format("{}", e.real())
-                               : fmt::format("{}", static_cast<float>(e.real()));
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+std::string float_text(Expr e) {
+  return std::isfinite(e.real()) ? real_text(e) : fmt::format("float(\"{}\")", real_text(e));
 }
 
 std::string_view function_for(Op op) {
@@ -188,7 +182,7 @@ std::string Speller::text(Expr e, int context) {
 std::string Speller::literal(Expr e) {
   if (e.type().is_index()) return std::to_string(e.bits());
   if (e.type().is_bool()) return e.is_true() ? "True" : "False";
-  const std::string number = e.type().is_float() ? real_text(e)
+  const std::string number = e.type().is_float() ? float_text(e)
                              : e.dtype() == DType::U64
                                  ? std::to_string(static_cast<uint64_t>(e.bits()))
                                  : std::to_string(e.bits());

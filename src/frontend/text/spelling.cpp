@@ -1,11 +1,11 @@
 #include "frontend/text/spelling.hpp"
 
-#include <charconv>
 #include <ranges>
 
 #include "base/support.hpp"
 #include "frontend/text/ranges.hpp"
 #include "ir/print.hpp"
+#include "ir/real_text.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::text {
@@ -26,18 +26,6 @@ Node operator_of(std::string_view symbol, Node a, Node b) {
 }
 Node tuple_of(Nodes items) {
   return items.size() == 1 ? std::move(items[0]) : Node{Kind::Tuple, "", std::move(items)};
-}
-
-std::string real_text(Expr e) {
-  std::string text = fmt::format("{}", e.real());
-  if (e.dtype() != DType::F64) {
-    // A number is read as an f64 first, which once in a great while rounds to another f32.
-    const std::string shortest = fmt::format("{}", static_cast<float>(e.real()));
-    double reread = 0;
-    std::from_chars(shortest.data(), shortest.data() + shortest.size(), reread);
-    if (static_cast<float>(reread) == e.real()) text = shortest;
-  }
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 Node typed_number(Expr e) {
