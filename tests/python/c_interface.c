@@ -81,6 +81,7 @@ int main(void) {
   shift->set_allocator(shifting, give, own);
   assert(shift->run(shifting, &good, 1, &output, 1) == PLAIT_SUCCESS);
   assert(output.data == own && own[0] == 2 && own[8] == 0);
+  is_refused(shifting, output, "overlaps an input");
 
   shift->destroy_context(shifting);
   lookup->destroy_context(looking);

@@ -1,5 +1,6 @@
 // One call to a library. Its variants are tried in order, and the first whose terms and guards hold
 // gives the answer. If there is none, the call is refused: nothing here can compile another.
+#include <algorithm>
 #include <cinttypes>
 #include <ctime>
 #include <utility>
@@ -59,6 +60,7 @@ class Attempt {
   int32_t failure() const;
   bool gather(plait_value* outputs);
   bool unpack(plait_value& value);
+  bool overlaps_an_input(const void* memory, int64_t bytes, bool on_gpu) const;
 
   plait_context& context_;
   int number_;
@@ -101,6 +103,18 @@ void Attempt::fill_in(plait_argument* arguments) {
   }
 }
 
+/// Kernels are compiled on the promise that this never holds of an output.
+bool Attempt::overlaps_an_input(const void* memory, int64_t bytes, bool on_gpu) const {
+  const auto first = reinterpret_cast<intptr_t>(memory);
+  return std::ranges::any_of(items_of(variant_.sources), [&](const plait_place& place) {
+    if (place.parameter < 0) return false;
+    const plait_tensor& input = inputs_[place.parameter].tensors[place.element];
+    const auto begin = reinterpret_cast<intptr_t>(data_of(input));
+    return is_on_gpu(input) == on_gpu &&
+           std::max(first, begin) < std::min(first + bytes, begin + bytes_of(input));
+  });
+}
+
 void* Attempt::memory_for(const plait_graph_output& output, const plait_tensor& tensor,
                           int64_t bytes) {
   const bool is_callers = context_.allocator != nullptr && output.is_shapes == 0;
@@ -114,6 +128,10 @@ void* Attempt::memory_for(const plait_graph_output& output, const plait_tensor& 
   } else if (is_callers && reinterpret_cast<uintptr_t>(memory) % kOutputAlignment != 0) {
     refusal_ = PLAIT_BAD_INPUT;
     fault("the allocator's memory for output %d is not aligned to 64 bytes", output.result);
+  } else if (is_callers && overlaps_an_input(memory, bytes, is_on_gpu(tensor))) {
+    refusal_ = PLAIT_BAD_INPUT;
+    fault("the allocator's memory for output %d overlaps an input; it must be apart from them all",
+          output.result);
   }
   return refusal_ == PLAIT_SUCCESS ? memory : nullptr;
 }
