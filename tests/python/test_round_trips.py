@@ -176,6 +176,7 @@ def histogram_functions():
     [
         ('"implementation":"cpu"', '"implementation":"metal"', 'one of "cpu", .* found "metal"'),
         ('"operation":"max"', '"operation":"xor"', "cpu has no atomic xor of f32"),
+        ('"operation":"max"', '"operation":"mix"', r'at /functions/\d+/body/.*"mix"'),
         ('"statement":"atomic"', '"statement":"atom"', r'at /functions/\d+/body/.* found "atom"'),
         ('"version":1', '"version":7', "version 7 of the format, and this plait reads version 1"),
         ("plait.functions", "plait.graph", 'expected "plait.functions"'),
