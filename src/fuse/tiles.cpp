@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "base/support.hpp"
+#include "fuse/groups.hpp"
 #include "ir/algebra.hpp"
 #include "ir/on_chip.hpp"
 #include "ir/traverse.hpp"
@@ -130,11 +131,8 @@ class Placement {
 
 class TileFuser {
  public:
-  explicit TileFuser(const Graph& graph) : tensors_(graph.tensors()) {
+  explicit TileFuser(const Graph& graph) : tensors_(graph.tensors()), groups_(graph) {
     for (Tensor tensor : exposed_tensors(graph)) exposed_.insert(tensor);
-    for (Tensor tensor : tensors_) {
-      for (Tensor operand : tensor.operands()) readers_[operand].push_back(tensor);
-    }
     for (Tensor tensor : tensors_) {
       if (follows_reduction(tensor)) epilogues_.insert(tensor);
     }
@@ -142,58 +140,49 @@ class TileFuser {
 
   std::vector<Kernel> run() {
     for (Tensor tensor : std::views::reverse(tensors_)) {
-      if (tensor.kind() != TensorKind::Compute) continue;
-      if (Placement* kernel = host_for(tensor)) {
-        kernel->add(tensor);
-        home_[tensor] = kernel;
-      } else {
-        Placement& own = roots_.emplace(tensor, Placement(tensor)).first->second;
-        if (!needs_host(tensor)) home_[tensor] = &own;
-      }
+      if (tensor.kind() == TensorKind::Compute) place(tensor);
     }
-    std::vector<Kernel> kernels;
-    for (Tensor tensor : tensors_) {
-      const Operation* operation = operation_of(tensor);
-      if (roots_.contains(tensor)) kernels.push_back(kernel_of(roots_.at(tensor)));
-      if (operation != nullptr && tensor == operation->results[0])
-        kernels.push_back(kernel_of(*operation));
-    }
-    return kernels;
+    const auto kernel_of = [](Stages stages) {
+      return Kernel{.stages = std::move(stages), .variants = {{boolean(true)}}};
+    };
+    return groups_.kernels(kernel_of, fuse_for_tiles);
   }
 
  private:
-  static Kernel kernel_of(const Placement& placement) {
-    Kernel kernel{.variants = {{boolean(true)}}};
-    for (Tensor tensor : std::views::reverse(placement.stages()))
-      kernel.stages.push_back({tensor, std::vector<Span>(tensor.rank())});
-    kernel.stages.back().is_result = true;
-    return kernel;
-  }
-
-  static Kernel kernel_of(const Operation& control) {
-    Kernel kernel{.operands = control.operands, .bodies = mapped(control.bodies, fuse_for_tiles)};
-    for (Tensor result : control.results)
-      kernel.stages.push_back({result, std::vector<Span>(result.rank()), true});
-    return kernel;
-  }
-
   /// Whether it is a map that costs nothing where a reduction leaves its result.
-  bool follows_reduction(Tensor tensor) {
+  bool follows_reduction(Tensor tensor) const {
     if (tensor.kind() != TensorKind::Compute || is_reduction(tensor)) return false;
     return std::ranges::any_of(tensor.operands(), [&](Tensor operand) {
       return (is_reduction(operand) || epilogues_.contains(operand)) &&
-             readers_[operand].size() == 1 && product(operand.shape()) == product(tensor.shape());
+             groups_.readers(operand).size() == 1 &&
+             product(operand.shape()) == product(tensor.shape());
     });
   }
 
-  /// The kernel that the tensor should join, if any.
-  Placement* host_for(Tensor tensor) {
-    const Tensors& readers = readers_[tensor];
-    if (exposed_.contains(tensor) || readers.empty() || needs_host(tensor)) return nullptr;
-    Placement* kernel = home_[readers[0]];
-    const auto is_there = [&](Tensor reader) { return home_[reader] == kernel; };
-    if (kernel == nullptr || !std::ranges::all_of(readers, is_there)) return nullptr;
-    return kernel->stages().size() < kMostStages && suits(tensor, *kernel) ? kernel : nullptr;
+  /// Adds the tensor to its readers' kernel, or else starts one.
+  void place(Tensor tensor) {
+    std::vector<int> homes;
+    for (Tensor reader : groups_.readers(tensor)) add_unique(homes, groups_.home_of(reader));
+    const char* objection = objection_to_joining(tensor, homes);
+    if (objection == nullptr) {
+      placements_.at(homes[0]).add(tensor);
+      return groups_.merge({tensor.id(), homes[0]});
+    }
+    for (int home : homes) {
+      if (groups_.contains(home)) groups_.refuse({tensor.id(), home}, objection);
+    }
+    if (!needs_host(tensor)) placements_.emplace(tensor.id(), Placement(tensor));
+  }
+
+  const char* objection_to_joining(Tensor tensor, const std::vector<int>& homes) const {
+    if (exposed_.contains(tensor) || homes.size() != 1)
+      return "a kernel has one result, and what the first one makes is needed elsewhere too";
+    if (needs_host(tensor) || !placements_.contains(homes[0]))
+      return "the host computes one of them";
+    const Placement& kernel = placements_.at(homes[0]);
+    if (kernel.stages().size() >= kMostStages) return "the second has as many stages as it may";
+    if (!suits(tensor, kernel)) return "no one set of tiles serves both without repeating work";
+    return nullptr;
   }
 
   bool suits(Tensor tensor, const Placement& kernel) const {
@@ -235,7 +224,7 @@ class TileFuser {
 
   /// Whether a look-up takes its rows from the tensor.
   bool is_subscript(Tensor tensor) const {
-    return std::ranges::any_of(readers_.at(tensor), [&](Tensor reader) {
+    return std::ranges::any_of(groups_.readers(tensor), [&](Tensor reader) {
       return std::ranges::any_of(reads_in(reader.body()), [&](Expr read) {
         const Expr row = row_of_look_up(read);
         return row.defined() && tensor_of(row) == tensor;
@@ -244,12 +233,11 @@ class TileFuser {
   }
 
   Tensors tensors_;
+  Groups groups_;
   std::unordered_set<Tensor> exposed_;
   std::unordered_set<Tensor> epilogues_;
-  std::unordered_map<Tensor, Tensors> readers_;
-  std::unordered_map<Tensor, Placement> roots_;
-  /// Null for what is not on the chip.
-  std::unordered_map<Tensor, Placement*> home_;
+  /// By group, for those on the chip.
+  std::unordered_map<int, Placement> placements_;
 };
 
 }  // namespace

@@ -100,7 +100,11 @@ def products(count):
 
 @pytest.mark.parametrize(
     ("target", "said"),
-    [("cpu", "over 3 contractions|cost model rates"), ("cuda:sm_90", "no one set of loops")],
+    [
+        ("cpu", "over 3 contractions|cost model rates"),
+        ("cuda:sm_90", "no one set of loops"),
+        ("nki", "no one set of tiles"),
+    ],
 )
 def test_a_reason_is_the_fusers_own(target, said):
     edges = plait.report(products(4), target=target).data["edges"]
