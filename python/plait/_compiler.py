@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, Unpack, runtime_checkable
 
 from plait import _native
 from plait._graph import Graph
-from plait._options import ProgressCallback, compiling
+from plait._options import Keywords, ProgressCallback, compiling
 from plait._program import Program
 from plait._tensors import describe, quote
 from plait._values import Value, dense_values
@@ -114,7 +114,16 @@ def compile(
             in place of the line on the terminal. An exception from it abandons the compile.
     """
     with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs, cache
+        target,
+        threads=threads,
+        dims=dims,
+        exact=exact,
+        seed=seed,
+        deterministic=deterministic,
+        precision=precision,
+        extra_outputs=extra_outputs,
+        cache=cache,
+        progress=progress,
     ) as options:
         return Program(_load(model).compile(options), progress)
 
@@ -125,14 +134,7 @@ def explain(
     *,
     inputs: Mapping[str, object] | None = None,
     target: str = "cpu",
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    extra_outputs: Iterable[str] = (),
-    progress: ProgressCallback | None = None,
+    **options: Unpack[Keywords],
 ) -> str:
     """The model as text after a stage of compiling. The options are those of `compile`.
 
@@ -142,13 +144,11 @@ def explain(
     stages = _native.Stage.__members__
     if stage not in stages:
         raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
-    with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
-    ) as options:
+    with compiling(target, **options) as checked:
         loaded = _load(model)
         if inputs is None:
-            return loaded.explain(stages[stage], options)
-        return loaded.explain_call(_values_for(loaded, inputs), stages[stage], options)
+            return loaded.explain(stages[stage], checked)
+        return loaded.explain_call(_values_for(loaded, inputs), stages[stage], checked)
 
 
 def check(
@@ -157,14 +157,7 @@ def check(
     *,
     tolerance: float = 1e-4,
     target: str = "cpu",
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    extra_outputs: Iterable[str] = (),
-    progress: ProgressCallback | None = None,
+    **options: Unpack[Keywords],
 ) -> list[Comparison]:
     """Compares what each kernel writes with the reference evaluator's value, in launch order.
 
@@ -173,10 +166,8 @@ def check(
     """
     loaded = _load(model)
     values = _values_for(loaded, inputs)
-    with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
-    ) as options:
-        return [Comparison(*result) for result in loaded.check(values, options, tolerance)]
+    with compiling(target, **options) as checked:
+        return [Comparison(*result) for result in loaded.check(values, checked, tolerance)]
 
 
 def operators() -> list[OperatorInfo]:

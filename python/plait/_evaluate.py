@@ -21,6 +21,6 @@ def evaluate(
     """
     loaded = _load(model)
     values = _values_for(loaded, inputs)
-    with compiling("cpu", None, None, True, seed, True, None, "f32", extra_outputs) as options:
+    with compiling(exact=True, seed=seed, extra_outputs=extra_outputs) as options:
         names = [tensor[0] for tensor in loaded.outputs()] + options.extra_outputs
         return dict(zip(dict.fromkeys(names), loaded.evaluate(values, options), strict=True))

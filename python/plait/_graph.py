@@ -25,7 +25,7 @@ class Graph:
 
     def to_text(self) -> str:
         """The graph in the kernel language, constants included. `parse` reads it back."""
-        with compiling("cpu", None, None, False, 0, True, None) as options:
+        with compiling() as options:
             return _native.trusted(self.native).explain(_native.Stage.graph, options)
 
     def to_json(self) -> str:
@@ -44,7 +44,7 @@ class Graph:
 
 
 def json_of(model: _native.Model, dims: Mapping[str, int] | None = None, seed: int = 0) -> str:
-    with compiling("cpu", None, dims, False, seed, True, None) as options:
+    with compiling(dims=dims, seed=seed) as options:
         return _native.to_json(_native.trusted(model), options)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from plait import _native
 from plait._compiler import ModelSource, _load
 from plait._graph import json_of, utf8
-from plait._options import ProgressCallback, compiling
+from plait._options import Keywords, compiling
 from plait._tensors import numpy_type, quote
 from plait.errors import InputError
 
@@ -87,13 +87,7 @@ def lower(
     target: str = "cpu",
     *,
     stage: str = "lowered",
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    progress: ProgressCallback | None = None,
+    **options: Unpack[Keywords],
 ) -> Lowered:
     """The host function and its kernels; or at the stage "scheduled", one mixed function.
 
@@ -103,10 +97,8 @@ def lower(
         raise InputError(
             f"the stage {quote(stage)} has no functions; expected scheduled or lowered"
         )
-    with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision
-    ) as options:
-        return Lowered(_native.lower(_load(model), _native.Stage.__members__[stage], options))
+    with compiling(target, **options) as checked:
+        return Lowered(_native.lower(_load(model), _native.Stage.__members__[stage], checked))
 
 
 def to_json(model: ModelSource, *, dims: Mapping[str, int] | None = None, seed: int = 0) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict
 
 from plait._progress import ProgressLine
 from plait._shutdown import delaying_exit, stop_if_exiting
@@ -12,6 +12,20 @@ from plait._tensors import quote
 from plait.errors import InputError
 
 ProgressCallback: TypeAlias = Callable[[str, int, int], object]
+
+
+class Keywords(TypedDict, total=False):
+    """The options that `compile` describes, for the functions that take them too."""
+
+    threads: int | None
+    dims: Mapping[str, int] | None
+    exact: bool
+    seed: int
+    deterministic: bool
+    precision: str
+    extra_outputs: Iterable[str]
+    cache: bool
+    progress: ProgressCallback | None
 
 
 @dataclass(frozen=True)
@@ -46,16 +60,17 @@ def _text(value: object, what: str) -> str:
 
 @contextmanager
 def compiling(
-    target: str,
-    threads: int | None,
-    dims: Mapping[str, int] | None,
-    exact: bool,
-    seed: int,
-    deterministic: bool,
-    progress: ProgressCallback | None,
+    target: str = "cpu",
+    *,
+    threads: int | None = None,
+    dims: Mapping[str, int] | None = None,
+    exact: bool = False,
+    seed: int = 0,
+    deterministic: bool = True,
     precision: str = "f32",
     extra_outputs: Iterable[str] = (),
     cache: bool = True,
+    progress: ProgressCallback | None = None,
 ) -> Iterator[Options]:
     """The options for one compile, which is watched until the block ends."""
     if not isinstance(dims, Mapping | None):

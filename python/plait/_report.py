@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from plait._compiler import ModelSource, _load, _values_for
-from plait._options import ProgressCallback, compiling
+from plait._options import Keywords, compiling
 from plait.errors import InputError
 
 
@@ -38,14 +38,7 @@ def report(
     *,
     profile: bool = False,
     target: str = "cpu",
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    extra_outputs: Iterable[str] = (),
-    progress: ProgressCallback | None = None,
+    **options: Unpack[Keywords],
 ) -> Report:
     """Describes how the model compiles. The options are those of `compile`.
 
@@ -54,10 +47,8 @@ def report(
     """
     if profile and inputs is None:
         raise InputError("profile=True runs the model, so it needs inputs")
-    with compiling(
-        target, threads, dims, exact, seed, deterministic, progress, precision, extra_outputs
-    ) as options:
+    with compiling(target, **options) as checked:
         loaded = _load(model)
         if inputs is None:
-            return Report(*loaded.report(options))
-        return Report(*loaded.report_call(_values_for(loaded, inputs), options, bool(profile)))
+            return Report(*loaded.report(checked))
+        return Report(*loaded.report_call(_values_for(loaded, inputs), checked, bool(profile)))

@@ -1,4 +1,5 @@
 import gc
+import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -293,6 +294,19 @@ def test_explain_takes_a_stage_and_options():
     assert "[77, 3]" in plait.explain(models.scale(), "graph", dims={"rows": 77})
     with pytest.raises(plait.InputError, match='no stage "done"; expected one of graph, optimized'):
         plait.explain(models.scale(), "done")
+
+
+def test_every_function_takes_the_options_of_compile_and_no_others():
+    model, x = models.identity(), {"x": GAIN}
+    options = {
+        name: parameter.default
+        for name, parameter in inspect.signature(plait.compile).parameters.items()
+        if parameter.default is not parameter.empty
+    }
+    for function, *more in [(plait.explain,), (plait.lower,), (plait.report,), (plait.check, x)]:
+        assert function(model, *more, **options)
+        with pytest.raises(TypeError, match="thraeds"):
+            function(model, *more, thraeds=1)
 
 
 def test_targets_say_why_they_do_not_run():
