@@ -19,7 +19,8 @@ from onnx.reference import ReferenceEvaluator
 from differential.case import F32, F64, FaultError, attributes_of, describe, is_float
 from differential.oracle import CHOOSES, EXACT, MOST_DISTURBANCES, TYPED, Answer, Disturbed, alone
 
-NEWEST_FOR_ONNXRUNTIME = 28
+# It has few kernels for later opsets, which add types and operators but change no meaning.
+NEWEST_FOR_ONNXRUNTIME = 25
 ORDERS = CHOOSES | {"ArgMin", "ArgMax", "Hardmax", "TopK", "Unique", "Sign", "Shrink"}
 
 
@@ -76,10 +77,14 @@ def by_onnx(node, arguments, opset):
         axis = attributes.get("axis", 1)
         matrix = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
         return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
+    if name == "BatchNormalization":
+        opset = max(opset, 15)  # Its older one always trains.
     if name.endswith("Pool") and np.isnan(x).any():
         raise NotImplementedError("it takes NaN for padding")
-    if name in ("Resize", "GridSample") and x.dtype == F64:
-        raise NotImplementedError("its weights are f32")
+    if name == "QuantizeLinear" and not (abs(x.astype(F64)) < 2**20).all():
+        raise NotImplementedError("it converts to i32 before it saturates")
+    if name in ("Erf", "Resize", "GridSample") and x.dtype == F64:
+        raise NotImplementedError("it works partly in f32")
     if node.op_type not in TYPED | EXACT and "Quantize" not in node.op_type:
         arguments = list(map(widened, arguments))
     model, feeds = alone(node, arguments, opset)

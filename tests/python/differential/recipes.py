@@ -228,6 +228,7 @@ def reshape(d):
             d.random.shuffle(sizes)
         else:
             sizes[place : place + 1] = factors(d, product(*sizes[place : place + 1]))
+    need(sizes)
     if least(product(*sizes)) == 0:
         d.add("Reshape", x, d.sizes(sizes), allowzero=1)
         return
