@@ -42,14 +42,15 @@ Tensor position_bias(const AttentionOptions& options, Tensor scores) {
     Expr query = i[2] + options.past;
     Expr sees = ir::boolean(true);
     if (counts.defined()) {
-      const Expr count = cast(ir::kIndex, clamp(cast(DType::I64, counts({i[0]})), 0, kMaxSize));
+      const Expr count =
+          cast(ir::kIndex, clamp(cast(DType::I64, counts({i[0]})), 0, ir::kLargestSize));
       query = i[2] + count - shape[2];
       sees = key < count;
     }
     if (options.look_back >= 0)
-      sees = sees & (query - key <= std::min(options.look_back, kMaxSize));
+      sees = sees & (query - key <= std::min(options.look_back, ir::kLargestSize));
     if (options.look_ahead >= 0) {
-      sees = sees & (key - query <= std::min(options.look_ahead, kMaxSize));
+      sees = sees & (key - query <= std::min(options.look_ahead, ir::kLargestSize));
     }
     return select(sees, ir::literal(scores.dtype(), 0), ir::lowest(scores.dtype()));
   });

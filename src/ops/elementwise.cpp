@@ -16,7 +16,7 @@ using ir::kIndex;
 Expr as_whole(Expr value) {
   if (value.is_literal()) {
     const Expr whole = cast(kIndex, value);
-    const bool is_small = -kMaxSize <= whole.bits() && whole.bits() <= kMaxSize;
+    const bool is_small = -ir::kLargestSize <= whole.bits() && whole.bits() <= ir::kLargestSize;
     return is_small && static_cast<double>(whole.bits()) == value.real() ? whole : Expr();
   }
   return value.type().is_float() ? Expr() : cast(kIndex, value);
@@ -48,7 +48,8 @@ Expr count_steps(Context& context, Expr start, Expr stop, Expr step) {
 
 Tensor triangle(Tensor x, Expr diagonal, Expr (*keep)(Expr, Expr)) {
   require_min_rank(x, 2);
-  const Expr offset = cast(kIndex, clamp(cast(DType::I64, diagonal), -kMaxSize, kMaxSize));
+  const Expr offset =
+      cast(kIndex, clamp(cast(DType::I64, diagonal), -ir::kLargestSize, ir::kLargestSize));
   return compute(x.context(), x.shape(), [&](const Exprs& i) {
     const Expr row = i[x.rank() - 2];
     return select(keep(i.back(), row + offset), x(i), ir::literal(x.dtype(), 0));

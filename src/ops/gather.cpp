@@ -71,7 +71,7 @@ Formula subscripts(Tensor indices, Tensor x, int axis) {
     const Expr index = cast(kIndex, source);
     if (proves((0 <= index) & (index < extent))) return read_from(indices);
     if (is_uniform(index)) {
-      const Expr bounded = clamp(index, -kMaxSize, kMaxSize);
+      const Expr bounded = clamp(index, -ir::kLargestSize, ir::kLargestSize);
       const Expr safe = index.is_literal() ? bounded : index;
       context.require(none | ((-extent <= safe) & (safe < extent)),
                       fmt::format("index {} is out of range for {}", to_string(index), place));

@@ -36,8 +36,8 @@ Exprs reshaped_indices(const Shape& from, const Shape& to, const Exprs& at) {
 
 /// A slice's bound as a position, not yet clamped. No arithmetic is done on a huge literal.
 Expr position_of_bound(Expr bound, Expr size) {
-  if (bound.is_literal() && bound.bits() >= kMaxSize) return size;
-  if (bound.is_literal() && bound.bits() <= -kMaxSize) return -1;
+  if (bound.is_literal() && bound.bits() >= ir::kLargestSize) return size;
+  if (bound.is_literal() && bound.bits() <= -ir::kLargestSize) return -1;
   return select(bound < 0, bound + size, bound);
 }
 
@@ -210,7 +210,7 @@ std::vector<Stride> strides_of(Tensor x, const std::vector<Slice>& slices) {
   for (size_t n = 0; n < slices.size(); ++n) {
     Stride& stride = strides[axes[n]];
     const Expr size = stride.count;
-    const int64_t step = std::clamp(slices[n].step, -kMaxSize, kMaxSize);
+    const int64_t step = std::clamp(slices[n].step, -ir::kLargestSize, ir::kLargestSize);
     if (step == 0) fail<ModelError>("the step along axis {} must not be 0", axes[n]);
     // A bound beyond the end that it runs towards needs no clamp: the slice is then empty.
     const Expr start = max(position_of_bound(slices[n].start, size), 0);

@@ -82,7 +82,7 @@ Shape valid_shape(Context& context, const Shape& shape) {
       context.require(size >= 0, fmt::format("the shape {} has a negative size", to_string(sizes)));
     }
     const int64_t least = std::max<int64_t>(range_of(size).low, 1);
-    if (least > kMaxSize / count) {
+    if (least > ir::kLargestSize / count) {
       fail<UnsupportedError>("the shape {} is too large: the limit is 2^48 elements",
                              to_string(sizes));
     }

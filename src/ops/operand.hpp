@@ -23,8 +23,8 @@ using Tensors = std::vector<Tensor>;
 using Ints = std::vector<int64_t>;
 using Formula = std::function<Expr(const Exprs&)>;
 
-/// No tensor has more elements or axes than these, which keeps index arithmetic from overflowing.
-inline constexpr int64_t kMaxSize = int64_t{1} << 48;
+/// No tensor has more axes than this, or more elements than ir::kLargestSize, which keeps index
+/// arithmetic from overflowing.
 inline constexpr int kMaxRank = 32;
 
 /// ir::define, for a shape that is first validated and simplified.

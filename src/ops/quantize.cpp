@@ -115,7 +115,7 @@ Tensor per_slice(Tensor parameter, Tensor x, int64_t along) {
 }
 
 Tensor per_block(Tensor parameter, Tensor x, int64_t along, int64_t block) {
-  if (block < 1 || block > kMaxSize) {
+  if (block < 1 || block > ir::kLargestSize) {
     fail<ModelError>("the block size is {}, and must be from 1 to 2^48", block);
   }
   if (!parameter.defined()) return parameter;

@@ -187,7 +187,7 @@ Ratio ratio_of(float value) {
 Ratio fixed_point(Expr value) {
   constexpr int64_t kOne = int64_t{1} << 24;
   const Expr units = cast(DType::I64, round(cast(DType::F64, value) * static_cast<double>(kOne)));
-  return {cast(ir::kIndex, clamp(units, -kMaxSize, kMaxSize)), kOne};
+  return {cast(ir::kIndex, clamp(units, -ir::kLargestSize, ir::kLargestSize)), kOne};
 }
 
 Tensor resize(Tensor x, const std::vector<ResizedAxis>& axes, const Resampling& resampling) {

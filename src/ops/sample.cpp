@@ -13,10 +13,10 @@ namespace {
 using Outside = GridSampling::Outside;
 
 /// No image is this long, and subscripts this far out cannot overflow.
-constexpr auto kFarAway = static_cast<double>(kMaxSize);
+constexpr auto kFarAway = static_cast<double>(ir::kLargestSize);
 
 Expr as_index(Expr whole) {
-  return cast(ir::kIndex, clamp(cast(DType::I64, whole), -kMaxSize, kMaxSize));
+  return cast(ir::kIndex, clamp(cast(DType::I64, whole), -ir::kLargestSize, ir::kLargestSize));
 }
 
 /// The element that stands for a cell which may be beyond the ends.

@@ -65,7 +65,8 @@ Expr offset_of(const Sequence& sequence, Expr position) {
 /// A position from the front, which is required to be below `end`.
 Expr resolve(SizeReader& sizes, const Sequence& sequence, Expr position, Expr end) {
   const Expr length = sequence.length();
-  const Expr given = sizes.read({clamp(position, -kMaxSize, kMaxSize)}, Sign::Any)[0];
+  const Expr given =
+      sizes.read({clamp(position, -ir::kLargestSize, ir::kLargestSize)}, Sign::Any)[0];
   sizes.require(end == Expr(0) ? ir::boolean(false) : (-length <= given) & (given < end),
                 fmt::format("the position ({}) is out of range for a sequence of length {}",
                             to_string(given), to_string(length)));

@@ -17,8 +17,8 @@ constexpr int64_t kTypicalSize = 128;
 
 Expr as_index(Expr value) {
   if (is_uniform(value)) return cast(ir::kIndex, value);
-  if (value.dtype() == DType::U64) value = min(value, kMaxSize);
-  return cast(ir::kIndex, clamp(cast(DType::I64, value), -kMaxSize, kMaxSize));
+  if (value.dtype() == DType::U64) value = min(value, ir::kLargestSize);
+  return cast(ir::kIndex, clamp(cast(DType::I64, value), -ir::kLargestSize, ir::kLargestSize));
 }
 
 Expr SizeReader::find(Expr index, Sign sign) const {
@@ -54,7 +54,7 @@ void SizeReader::require(Expr condition, const std::string& message) {
 void SizeReader::require_addressable(const Shape& shape) {
   Expr count = 1.0;
   for (const Expr size : shape) count = count * cast(DType::F64, max(size, 1));
-  context_.require(count < static_cast<double>(kMaxSize),
+  context_.require(count < static_cast<double>(ir::kLargestSize),
                    fmt::format("the shape {} must have under 2^48 elements", to_string(shape)));
 }
 

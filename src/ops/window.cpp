@@ -92,7 +92,7 @@ void validate_window(Tensor x, const Window& window) {
   }
   for (const Expr amount : joined(window.padding.before, window.padding.after)) {
     x.context().require(
-        (0 <= amount) & (amount <= kMaxSize),
+        (0 <= amount) & (amount <= ir::kLargestSize),
         fmt::format("pads must be from 0 to 2^48, but one is {}", to_string(amount)));
   }
   for (const Expr taps : valid_shape(x.context(), window.size)) {
@@ -189,7 +189,7 @@ Tensor argmax_pool(Tensor x, const Window& window, bool column_major) {
     });
   });
   return compute(context, top.shape(), [&](const Exprs& i) {
-    Expr cell = cast(ir::kIndex, min(first(i), kMaxSize));
+    Expr cell = cast(ir::kIndex, min(first(i), ir::kLargestSize));
     if (column_major) {
       const Exprs at = unflatten(cell, image);
       cell = ir::flatten({at.rbegin(), at.rend()}, {image.rbegin(), image.rend()});

@@ -76,11 +76,11 @@ Results branch(Node& node) {
 Results loop(Node& node) {
   Environment& environment = node.environment();
   const GraphProto& body = node.graph("body");
-  Expr trips = ops::kMaxSize;
+  Expr trips = ir::kLargestSize;
   if (node.has_input(0)) {
     const Exprs given = node.indices(0, "the trip count");
     if (given.size() != 1) ops::item(node.input(0), "the trip count");
-    trips = clamp(given[0], 0, ops::kMaxSize);
+    trips = clamp(given[0], 0, ir::kLargestSize);
   }
   if (node.has_input(1)) trips = select(environment.trace(truth_of(node.datum(1))), trips, 0);
   // With only a trip count, ONNX has the body's condition ignored.

@@ -75,7 +75,7 @@ Results top_k(Node& node) {
   node.flag("sorted");  // Any order will do if it is 0.
   const Tensor x = node.input(0);
   const Expr count = node.opset() < 10
-                         ? std::clamp(node.integer("k"), -ops::kMaxSize, ops::kMaxSize)
+                         ? std::clamp(node.integer("k"), -ir::kLargestSize, ir::kLargestSize)
                          : node.count(1, "k");
   const auto top = ops::top_k(x, count, node.integer("axis", -1), node.flag("largest", true));
   return Tensors{top.values, top.indices};
@@ -139,7 +139,7 @@ Results eye_like(Node& node) {
   const Tensor x = node.input(0);
   ops::require_rank(x, 2);
   const DType dtype = node.has("dtype") ? dtype_of(node.integer("dtype")) : x.dtype();
-  const int64_t diagonal = std::clamp(node.integer("k", 0), -ops::kMaxSize, ops::kMaxSize);
+  const int64_t diagonal = std::clamp(node.integer("k", 0), -ir::kLargestSize, ir::kLargestSize);
   return ops::compute(node.context(), x.shape(),
                       [&](const Exprs& i) { return cast(dtype, eq(i[1] - i[0], diagonal)); });
 }

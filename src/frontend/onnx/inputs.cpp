@@ -58,7 +58,7 @@ class SizeNames {
     used_.insert(name);
     const auto pin = pins_.find(name);
     if (pin == pins_.end()) return name;
-    if (pin->second < 0 || pin->second > ops::kMaxSize) {
+    if (pin->second < 0 || pin->second > ir::kLargestSize) {
       fail<InputError>("the size {} is pinned to {}, and must be from 0 to 2^48", quote(name),
                        pin->second);
     }

@@ -200,7 +200,7 @@ Results local_response_norm(Node& node) {
   const Tensor x = wide_input(node);
   ops::require_min_rank(x, 2);
   const int64_t size = node.integer("size");
-  if (size < 1 || size > ops::kMaxSize)
+  if (size < 1 || size > ir::kLargestSize)
     fail<ModelError>("`size` is {}, and must be from 1 to 2^48", size);
   const Exprs none(x.rank(), 0);
   const Tensor squares = ops::pad(

@@ -188,7 +188,7 @@ Results gather_block_quantized(Node& node) {
         table.rank() - 1);
   }
   const int64_t block =
-      node.integer("block_size", 128) == 0 ? ops::kMaxSize : positive(node, "block_size", 128);
+      node.integer("block_size", 128) == 0 ? ir::kLargestSize : positive(node, "block_size", 128);
   const Expr length = table.dim(blocked) * (8 / bits);
   const Expr blocks = ceil_div(length, block);
 

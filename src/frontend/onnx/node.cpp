@@ -24,7 +24,8 @@ std::string_view describe(Type type) {
 
 Exprs within_limits(Exprs sizes, std::string_view role) {
   for (const Expr size : sizes) {
-    if (!size.is_literal() || (-ops::kMaxSize <= size.bits() && size.bits() <= ops::kMaxSize)) {
+    if (!size.is_literal() ||
+        (-ir::kLargestSize <= size.bits() && size.bits() <= ir::kLargestSize)) {
       continue;
     }
     fail<ModelError>("{} must be within 2^48 of 0, but holds {}", role, size.bits());
@@ -123,12 +124,6 @@ Exprs Node::known(size_t position, std::string_view role) {
   return mapped(elements(position, role), [&](Expr value) {
     return environment_.assumptions.make_uniform(value, describe_input(position, role));
   });
-}
-
-Expr Node::known_scalar(size_t position, std::string_view role) {
-  const Exprs values = known(position, role);
-  if (values.size() != 1) ops::item(input(position), role);
-  return values[0];
 }
 
 Exprs Node::literals(size_t position, std::string_view role) {

@@ -56,7 +56,6 @@ class Node {
 
   /// The elements, as uniform values.
   Exprs known(size_t position, std::string_view role);
-  Expr known_scalar(size_t position, std::string_view role);
   /// The elements, as literals.
   Exprs literals(size_t position, std::string_view role);
   /// Likewise, for integers.

@@ -139,7 +139,8 @@ class Layer {
     ops::require_rank(node.input(2), 3, "the recurrent weights");
     hidden_ = ops::shape_of(node.input(2))[2];
     if (node.has("hidden_size")) {
-      const int64_t declared = std::clamp<int64_t>(node.integer("hidden_size"), -1, ops::kMaxSize);
+      const int64_t declared =
+          std::clamp<int64_t>(node.integer("hidden_size"), -1, ir::kLargestSize);
       hidden_ =
           ops::require_equal(node.context(), hidden_, declared,
                              fmt::format("the recurrent weights {} must end in the hidden size, {}",

@@ -83,7 +83,7 @@ Results split_to_sequence(Node& node) {
   for (int64_t n = 0; n < *count; ++n)
     sizes.push_back(ops::as_index(node.environment().trace(lengths({n}))));
   sizes = mapped(node.environment().sizes.read(sizes),
-                 [](Expr size) { return clamp(size, -ops::kMaxSize, ops::kMaxSize); });
+                 [](Expr size) { return clamp(size, -ir::kLargestSize, ir::kLargestSize); });
   return only({x.dtype(), ops::split(x, sizes, axis)});
 }
 

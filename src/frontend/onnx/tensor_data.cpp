@@ -22,7 +22,7 @@ size_t count_elements(const std::vector<int64_t>& dims) {
   }
   int64_t bound = 1;
   for (const int64_t size : dims) {
-    if (size < 0 || size > ops::kMaxSize / bound) {
+    if (size < 0 || size > ir::kLargestSize / bound) {
       fail<ModelError>("its shape {} has a negative size or over 2^48 elements", shape_text(dims));
     }
     bound *= std::max<int64_t>(size, 1);

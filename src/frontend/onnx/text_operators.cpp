@@ -83,7 +83,7 @@ Results tf_idf(Node& node) {
   const Tensor weights = ir::constant(context, grams.weights);
   const size_t last = x.rank() - 1;
   const Expr size = x.dim(x.rank() - 1);
-  const Expr strides = min(size, std::min(skips, ops::kMaxSize) + 1);
+  const Expr strides = min(size, std::min(skips, ir::kLargestSize) + 1);
 
   return ops::compute(context, ops::replaced(x.shape(), last, tokens.dim(0)), [&](const Exprs& i) {
     const Expr length = lengths({i[last]});

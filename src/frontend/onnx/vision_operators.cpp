@@ -32,7 +32,7 @@ ops::ResizedAxis scaled_axis(Tensor x, int axis, Expr scale) {
   }
   // A scale that the model computes is mostly a wanted size over the old one, rounded to f32.
   const Expr length = cast(DType::F32, old) * cast(DType::F32, scale);
-  const Expr size = cast(ir::kIndex, clamp(cast(DType::I64, length), 0, ops::kMaxSize));
+  const Expr size = cast(ir::kIndex, clamp(cast(DType::I64, length), 0, ir::kLargestSize));
   const Expr is_whole = eq(length, floor(length));
   const Ratio near = ops::fixed_point(scale);
   x.context().require(near.numerator > 0,
