@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include "plait/interrupt.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::python {
@@ -31,8 +32,16 @@ struct RetakeGil {
   }
 };
 
+/// Runs Python's handlers for the signals that have come, which only the main thread does.
+inline void handle_signals() {
+  if (gettid() != getpid()) return;
+  const nanobind::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+}
+
 template <class F>
 auto without_gil(F&& work) {
+  const Interruptible interruptible(handle_signals);
   std::unique_ptr<PyThreadState, RetakeGil> released(PyEval_SaveThread());
   return work();
 }

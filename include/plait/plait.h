@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define PLAIT_ABI_VERSION 1
+#define PLAIT_ABI_VERSION 2
 
 /* DLPack's DLTensor: that very type if dlpack.h was included first, and otherwise its layout.
  * Elements are row-major without gaps, so `strides` is null or says just that. */
@@ -53,7 +53,9 @@ enum {
   /* The processor lacks instructions, or the GPU is missing or has failed. */
   PLAIT_BAD_DEVICE = 4,
   /* The file of weights that belongs beside the library is missing or damaged. */
-  PLAIT_BAD_FILE = 5
+  PLAIT_BAD_FILE = 5,
+  /* The function given to `set_stop_check` has asked for it. */
+  PLAIT_STOPPED = 6
 };
 
 /* An input or an output, as the model declares it. */
@@ -127,6 +129,11 @@ typedef struct plait_model {
 
   /* Those of the context's last run, in launch order, and then one whose name is null. */
   const plait_kernel_info* (*kernels)(const plait_context* context);
+
+  /* Since version 2. From now on, the thread that makes a run calls `wants_stop` before each piece
+   * of work, so it must be quick. Any answer but 0 ends the run with PLAIT_STOPPED. Null undoes
+   * this. */
+  void (*set_stop_check)(plait_context* context, int32_t (*wants_stop)(void* user), void* user);
 } plait_model;
 
 typedef const plait_model* (*plait_entry_function)(void);

@@ -1,8 +1,14 @@
 #include "base/fork.hpp"
 
+#include <linux/futex.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <ctime>
 #include <utility>
+
+#include "plait/interrupt.hpp"
 
 namespace plait {
 namespace {
@@ -50,12 +56,16 @@ AllowForks::~AllowForks() {
 }
 
 void Turn::lock() {
-  while (holder_.exchange(generation) == generation) holder_.wait(generation);
+  constexpr timespec kPatience{.tv_nsec = 20'000'000};  // std::atomic has no wait with a limit.
+  while (holder_.exchange(generation) == generation) {
+    syscall(SYS_futex, &holder_, FUTEX_WAIT_PRIVATE, generation, &kPatience, nullptr, 0);
+    Interruptible::poll();
+  }
 }
 
 void Turn::unlock() {
   holder_ = 0;
-  holder_.notify_one();
+  syscall(SYS_futex, &holder_, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0);
 }
 
 }  // namespace plait

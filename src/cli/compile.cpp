@@ -8,6 +8,7 @@
 #include "cli/request.hpp"
 #include "cli/text.hpp"
 #include "cli/values.hpp"
+#include "plait/interrupt.hpp"
 
 namespace plait::cli {
 namespace {
@@ -62,6 +63,7 @@ std::vector<std::string> write_library(const Model& model, const Options& given,
   const Options options = line.watching(given);
   const Program program = compile(model, options);
   interruptions.emplace();
+  const Interruptible interruptible(Interruptions::poll);
   saving.progress = [&](const Progress& progress) {
     Interruptions::poll();
     if (options.progress) options.progress(progress);

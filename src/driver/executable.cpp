@@ -15,6 +15,8 @@
 #include "driver/trainium.hpp"
 #include "ir/context.hpp"
 #include "lower/lower.hpp"
+#include "plait/interrupt.hpp"
+#include "runtime/stop.hpp"
 
 namespace plait::driver {
 namespace {
@@ -248,6 +250,7 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
                   .user = &run,
                   .cancel = &run.cancel,
                   .seconds = launch_seconds};
+  const runtime::StopCheck stop([](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
   if (device_) {
     DeviceProgram::Run on_device(*device_, call, keeps_outputs);
     run.on_device = &on_device;
@@ -262,8 +265,9 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
     keep_arena(call.arena);
   }
   if (run.error) std::rethrow_exception(run.error);
-  if (call.status != PLAIT_OK) report(call, manifest(), inputs);
-  return std::move(run.outputs);
+  if (call.status == PLAIT_OK) return std::move(run.outputs);
+  Interruptible::poll();
+  report(call, manifest(), inputs);
 }
 
 std::vector<Array> Executable::profile(const std::vector<Array>& inputs,

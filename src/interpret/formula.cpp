@@ -23,6 +23,7 @@
 #include "interpret/term.hpp"
 #include "ir/fold.hpp"
 #include "ir/traverse.hpp"
+#include "plait/interrupt.hpp"
 
 namespace plait::interpret {
 namespace {
@@ -43,6 +44,7 @@ struct Loop {
 void run(std::span<Loop* const> nest) {
   Loop& loop = *nest.front();
   for (loop.index = 0; loop.index < loop.extent; loop.index += loop.row.capacity) {
+    Interruptible::poll();
     loop.row.length = std::min(loop.row.capacity, loop.extent - loop.index);
     for (const Step& step : loop.steps) step();
     if (nest.size() > 1) run(nest.subspan(1));

@@ -12,6 +12,7 @@
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
+#include "plait/interrupt.hpp"
 
 namespace plait::interpret {
 namespace {
@@ -160,6 +161,7 @@ std::vector<Array> run(const ir::Graph& graph, Environment& environment) {
   std::vector<ir::Fact> facts = graph.facts();
   check_facts(facts, *graph.context, environment);
   for (const ir::Tensor tensor : tensors) {
+    Interruptible::poll();
     switch (tensor.kind()) {
       case ir::TensorKind::Input:
         ensure(environment.arrays.contains(tensor), "{} is not among the graph's inputs",

@@ -9,6 +9,7 @@
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
+#include "plait/interrupt.hpp"
 
 namespace plait::ir {
 namespace {
@@ -89,6 +90,7 @@ struct Context::State {
   std::vector<std::string> checks;
   std::vector<Origin> origins;
   std::vector<int> open_origins;
+  uint32_t lookups = 0;
 };
 
 std::string Origin::text() const { return op + " " + quote(name); }
@@ -110,6 +112,8 @@ Context::Context() : state_(std::make_unique<State>()) {
 Context::~Context() = default;
 
 Expr Context::intern(Expr::Node node) {
+  // Every pass makes expressions all the while, so none needs to poll for itself.
+  if (++state_->lookups % 64 == 0) Interruptible::poll();
   const Expr::Node*& entry = state_->table[node];
   if (entry != nullptr) return {entry, 0};
   node.reads =

@@ -3,6 +3,7 @@
 #include "runtime/arena.hpp"
 #include "runtime/lane.hpp"
 #include "runtime/pool.hpp"
+#include "runtime/stop.hpp"
 
 namespace {
 
@@ -19,6 +20,7 @@ void fail(plait_call* call, plait_status status, int64_t check, int64_t found, i
 }
 
 void poll_cancel(plait_call* call) {
+  if (call->status == PLAIT_OK && plait::runtime::StopCheck::stops(*call)) return;
   if (call->cancel != nullptr && __atomic_load_n(call->cancel, __ATOMIC_RELAXED) != 0) {
     fail(call, PLAIT_CANCELLED, 0, 0, 0);
   }

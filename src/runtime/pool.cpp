@@ -19,6 +19,8 @@
 #include <ctime>
 #include <new>
 
+#include "runtime/stop.hpp"
+
 namespace plait::runtime {
 namespace {
 
@@ -270,7 +272,7 @@ extern "C" {
 
 int64_t plait_rt_next_task(plait_worker* worker) {
   if (worker->next == worker->end && !refill(*worker)) return -1;
-  return worker->next++;
+  return StopCheck::stops(*worker->call) ? -1 : worker->next++;
 }
 
 void plait_rt_worker_fail(plait_worker* worker, int64_t check, int64_t found, int64_t limit) {

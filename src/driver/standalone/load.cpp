@@ -14,6 +14,7 @@
 #include "driver/device.hpp"
 #include "driver/device_arrays.hpp"
 #include "driver/standalone/elf.hpp"
+#include "plait/interrupt.hpp"
 #include "plait/plait.h"
 
 namespace plait::driver {
@@ -196,6 +197,7 @@ class LoadedProgram final : public Program::Impl {
     const int32_t result = model_.run_values(context.get(), inputs.data(), results.data(),
                                              seconds != nullptr ? &times : nullptr);
     if (result == PLAIT_NO_MEMORY && outputs.error) std::rethrow_exception(outputs.error);
+    if (result != PLAIT_SUCCESS) Interruptible::poll();
     require_success(result);
 
     const plait_kernel_info* kernel = kernels_ = model_.kernels(context.get());
@@ -246,6 +248,10 @@ class LoadedProgram final : public Program::Impl {
     }
     plait_context* context = nullptr;
     require_success(model_.create_context(threads_, origin_.folder.c_str(), &context));
+    if (model_.version >= 2) {
+      model_.set_stop_check(
+          context, [](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
+    }
     return {context, model_.destroy_context};
   }
 

@@ -118,7 +118,7 @@ std::string model(const Contents& contents) {
       array("plait_port",
             mapped(outputs, [](const TensorInfo& info) { return port(info, false); })),
       "plait_own_error, plait_own_create_context, plait_own_destroy_context, plait_own_run, "
-      "plait_own_run_values, plait_own_set_allocator, plait_own_kernels");
+      "plait_own_run_values, plait_own_set_allocator, plait_own_kernels, plait_own_set_stop_check");
 }
 
 // Variants.

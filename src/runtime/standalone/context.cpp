@@ -108,6 +108,12 @@ void plait_own_set_allocator(plait_context* context, plait_allocator allocator, 
   context->user = user;
 }
 
+void plait_own_set_stop_check(plait_context* context, int32_t (*wants_stop)(void*), void* user) {
+  if (context == nullptr) return;
+  context->wants_stop = wants_stop;
+  context->stop_user = user;
+}
+
 const plait_kernel_info* plait_own_kernels(const plait_context* context) {
   return kImage.variants.items[context != nullptr ? context->last_variant : 0].kernels.items;
 }

@@ -25,6 +25,8 @@ struct plait_context {
   int last_variant = 0;
   plait_allocator allocator = nullptr;
   void* user = nullptr;
+  int32_t (*wants_stop)(void* user) = nullptr;
+  void* stop_user = nullptr;
   /// For `run` to put its tensors in.
   plait::runtime::List<plait_value> values;
 };

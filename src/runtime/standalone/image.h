@@ -136,6 +136,7 @@ int32_t plait_own_run(plait_context* context, const plait_tensor* inputs, int32_
                       plait_tensor* outputs, int32_t output_count);
 int32_t plait_own_run_values(plait_context* context, const plait_value* inputs,
                              plait_value* outputs, const double** seconds);
+void plait_own_set_stop_check(plait_context* context, int32_t (*wants_stop)(void*), void* user);
 void plait_own_set_allocator(plait_context* context, plait_allocator allocator, void* user);
 const plait_kernel_info* plait_own_kernels(const plait_context* context);
 void* plait_own_open_device(void);

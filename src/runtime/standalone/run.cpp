@@ -8,6 +8,7 @@
 #include "runtime/arena.hpp"
 #include "runtime/standalone/calls.hpp"
 #include "runtime/standalone/context.hpp"
+#include "runtime/stop.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -181,6 +182,10 @@ void Attempt::run_on_gpu(plait_argument* arguments) {
 
 int32_t Attempt::failure() const {
   if (call_.status == PLAIT_DEVICE_FAILED) return PLAIT_BAD_DEVICE;
+  if (call_.status == PLAIT_CANCELLED) {
+    fault("the run was stopped");
+    return PLAIT_STOPPED;
+  }
   if (call_.status == PLAIT_CHECK_FAILED) {
     describe_check(variant_, call_, inputs_);
     return variant_.checks.items[call_.check].is_guard != 0 ? PLAIT_NOT_COMPILED : PLAIT_BAD_INPUT;
@@ -271,6 +276,7 @@ int32_t run(plait_context& context, const plait_value* inputs, plait_value* outp
     return PLAIT_BAD_DEVICE;
   }
   if (!validate(inputs)) return PLAIT_BAD_INPUT;
+  const StopCheck stop(context.wants_stop, context.stop_user);
   const plait_context::Shelf& shelf = context.shelves[context.next_shelf];
   plait_arena_reset(shelf.host);
   if (shelf.device != nullptr) shelf.device->reset();
