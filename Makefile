@@ -124,10 +124,10 @@ fuzz: build
 test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	cmake --preset $* --log-level=WARNING
 	cmake --build build/$* --target plait_tests
-	build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
+	PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
 
 test-large: build
-	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py
+	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py tests/python/test_stress.py
 	PLAIT_MATH_STEP=127 $(BUILD)/tests/plait_tests --gtest_filter='Math.*'
 
 bench-cuda: build
