@@ -1,5 +1,7 @@
 """Programs for Trainium, run in plait's simulator, which refuses what the hardware would."""
 
+import functools
+import re
 import sys
 import types
 
@@ -21,6 +23,23 @@ def launches(model, feeds, **options):
     simulator = Simulator(plait.explain(model, "source", target="nki", **options), "trn2")
     simulator.module.run([], *feeds.values())
     return simulator.launches
+
+
+def launch_of(body, expected, *inputs, generation="trn2"):
+    """Of a kernel on x, z and c, whose sizes are pinned. Also checks its result."""
+    parameters = [f"{name}: f32{list(x.shape)}" for name, x in zip("xzc", inputs, strict=False)]
+    graph = plait.parse(f"kernel k({', '.join(parameters)}) -> (y) {{ {body} }}")
+    simulator = Simulator(plait.explain(graph, "source", target=f"nki:{generation}"), generation)
+    (y,) = simulator.module.run([], *inputs)
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4)
+    (launch,) = simulator.launches
+    return launch
+
+
+def using_twice(terms):
+    """Their sum times their maximum. All of them are live between the two."""
+    largest = functools.reduce(lambda a, b: f"max({a}, {b})", terms)
+    return f"({' + '.join(terms)}) * {largest}"
 
 
 def instructions(name, call=-1):
@@ -67,6 +86,80 @@ def test_rows_beyond_a_partition_are_read_again_but_write_nothing_more():
     feeds = feeds_for(SOFTMAX, {"m": 2, "n": 60_000})
     (launch,) = launches(SOFTMAX, feeds)
     assert (launch.bytes_read, launch.bytes_written) == (3 * feeds["x"].nbytes, feeds["x"].nbytes)
+
+
+@pytest.mark.parametrize(
+    ("formula", "used"),
+    [
+        ("x - z", {"tensor_tensor": 1}),
+        ("c - x", {"tensor_scalar": 1}),
+        ("3 - x * c", {"tensor_scalar": 1}),
+        ("z - x * c", {"scalar_tensor_tensor": 1}),
+        ("exp(x * 2 + c)", {"activation": 1}),
+        ("x / z", {"reciprocal": 1, "tensor_tensor": 1}),
+    ],
+)
+def test_a_formula_on_one_tile_takes_the_fewest_instructions(formula, used):
+    x, z, c = normal(128, 512), normal(128, 512, seed=1), normal(128)
+    expected = eval(formula, {"x": x, "z": z, "c": c[:, None], "exp": np.exp})
+    body = re.sub(r"\b[xz]\b", r"\g<0>[i, j]", formula).replace("c", "c[i]")
+    found = launch_of(f"y[i, j] = {body}", expected, x, z, c).instructions
+    assert {name: count for name, count in found.items() if name != "dma_copy"} == used
+
+
+@pytest.mark.parametrize(("generation", "fills"), [("trn1", 1), ("trn2", 0)])
+def test_a_constant_bias_is_a_tile_only_where_it_must_be(generation, fills):
+    x = normal(128, 512)
+    launch = launch_of("y[i, j] = exp(x[i, j] + 2)", np.exp(x + 2), x, generation=generation)
+    assert (launch.instructions["activation"], launch.instructions["memset"]) == (1, fills)
+
+
+@pytest.mark.parametrize(("generation", "transposes"), [("trn1", 0), ("trn2", 1)])
+def test_a_transpose_leaves_nan_and_infinity_in_their_places(generation, transposes):
+    x = normal(128, 128)
+    x[3, 5], x[100, 7] = np.nan, np.inf
+    launch = launch_of("y[j, i] = x[i, j]", x.T, x, generation=generation)
+    assert launch.instructions["nc_transpose"] == transposes
+
+
+def test_a_row_longer_than_a_tile_is_reduced_in_parts():
+    x = normal(128, 2 * 2048 + 1)
+    used = launch_of("y[i] = max(j, x[i, j])", x.max(1), x).instructions
+    assert (used["tensor_reduce"], used["tensor_tensor"]) == (3, 2)
+
+
+def test_a_product_accumulates_in_one_bank_at_a_time():
+    x, z = normal(128, 3 * 128), normal(3 * 128, 9 * 512)
+    launch = launch_of("y[i, j] = sum(k, x[k, i] * z[k, j])", x @ z, x.T.copy(), z)
+    assert (launch.instructions["nc_matmul"], launch.psum_banks) == (3 * 9, 1)
+    assert launch.instructions["tensor_tensor"] == 0
+
+
+def test_more_live_products_than_banks_take_several_kernels():
+    terms = [f"sum(k, x[{n}, k, i] * z[k, j])" for n in range(9)]
+    graph = plait.parse(
+        f"""kernel k(x: f32[9, 128, 128], z: f32[128, 128]) -> (y) {{
+            y[i, j] = {using_twice(terms)}
+        }}"""
+    )
+    used = launches(graph, {"x": normal(9, 128, 128), "z": normal(128, 128)})
+    assert sum(launch.instructions["nc_matmul"] for launch in used) == len(terms)
+    assert max(launch.psum_banks for launch in used) == 3
+
+
+def test_the_space_of_a_spent_tile_is_used_again():
+    x = normal(128, 27 * 2048)  # More than a partition holds.
+    assert launch_of("y[i, j] = tanh(x[i, j])", np.tanh(x), x).sbuf_bytes == 2 * 2048 * 4
+
+
+def test_tiles_narrow_until_all_that_are_live_fit():
+    """At full width the terms would take 240 KB of each partition."""
+    x = normal(128, 2048)
+    terms = [f"tanh(x[i, j] * {n + 2})" for n in range(30)]
+    values = np.stack([np.tanh(x * (n + 2)) for n in range(30)])
+    launch = launch_of(f"y[i, j] = {using_twice(terms)}", values.sum(0) * values.max(0), x)
+    assert launch.instructions["activation"] == 4 * len(terms)
+    assert launch.sbuf_bytes >= len(terms) * 512 * 4
 
 
 def test_softmax_sums_as_it_exponentiates():
