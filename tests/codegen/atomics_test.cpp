@@ -9,8 +9,10 @@
 #include <cstring>
 #include <thread>
 
+#include "codegen/c_family/source.hpp"
 #include "codegen/edge_cases.hpp"
 #include "codegen/harness.hpp"
+#include "lower/lower.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -196,6 +198,25 @@ TEST(Atomics, AreCheckedWhenMadeRetargetedVerifiedAndEmitted) {
   EXPECT_EQ(first().implementation, Implementation::Cpu);
   EXPECT_THAT([&] { lower::verify_atomics(module); }, refuses("cpu"));
   EXPECT_THAT([&] { codegen::emit_llvm_ir(module, target::find_cpu("cpu")); }, refuses("cpu"));
+}
+
+TEST(Atomics, AreCheckedWhenPrintedForAGpu) {
+  const auto print = [](DType dtype, Implementation implementation) {
+    const auto context = std::make_shared<Context>();
+    const Expr cells = context->local("cells", pointer_to(dtype));
+    const Expr group = context->local("group", kIndex), thread = context->local("thread", kIndex);
+    const Atomic update{Op::Max, cells, 0, load(cells, thread), {}, implementation};
+    const For members{thread, 0, 32, {update}, For::Kind::Member};
+    const Device region{{For{group, 0, 1, {members}, For::Kind::Thread}}, 0};
+    Module module{context, {{.name = "f", .params = {cells}, .body = {region}}}};
+    lower::split_host_and_device(module);
+    return codegen::emit_sources(module, target::find_gpu("cuda:sm_80")).kernels.at(0).text;
+  };
+  EXPECT_THAT(print(I32, Implementation::Cuda), HasSubstr("atomic_max_i32"));
+  EXPECT_THAT([&] { print(I32, Implementation::Cpu); },
+              ThrowsMessage<InternalError>(HasSubstr("has not been retargeted")));
+  EXPECT_THAT([&] { print(Bool, Implementation::Cuda); },
+              ThrowsMessage<UnsupportedError>(HasSubstr("cuda has no atomic max of bool")));
 }
 
 }  // namespace
