@@ -211,34 +211,18 @@ Graph spell_out_operations(const Graph& graph) {
   const auto is_indexed = [](Tensor tensor) {
     return operation_of(tensor) != nullptr && !operation_of(tensor)->is_control();
   };
-  const Tensors tensors = graph.tensors();
-  if (std::ranges::none_of(tensors, is_indexed)) return graph;
-
-  std::unordered_map<Tensor, Tensor> rebuilt;
-  const auto successor = [&](Tensor tensor) {
-    return rebuilt.contains(tensor) ? rebuilt.at(tensor) : tensor;
-  };
-  for (Tensor tensor : tensors) {
+  if (std::ranges::none_of(graph.tensors(), is_indexed)) return graph;
+  return replace_tensors(graph, [&](Tensor tensor, const Replacement& replacement) {
     if (tensor.kind() == TensorKind::Compute) {
-      rebuilt[tensor] = define_over(tensor.context(), tensor.axes(),
-                                    redirect_reads(tensor.body(), successor), tensor.label());
+      return define_over(tensor.context(), tensor.axes(),
+                         redirect_reads(tensor.body(), replacement), tensor.label());
     }
-    const Operation* operation = operation_of(tensor);
-    if (operation == nullptr || tensor != operation->results[0]) continue;
-    const Tensors operands = mapped(operation->operands, successor);
-    if (const auto* scan = operation->as<Scan>()) {
-      rebuilt[tensor] = scanned(tensor, *scan, operands[0]);
-    } else if (const auto* scatter = operation->as<Scatter>()) {
-      rebuilt[tensor] = replaced_rows(tensor, *scatter, operands);
-    } else {
-      const Tensors& results = with_operands(*operation, operands, operation->bodies).results;
-      for (size_t i = 0; i < results.size(); ++i) rebuilt[operation->results[i]] = results[i];
-    }
-  }
-  Graph result = graph;
-  for (Output& output : result.outputs) output.tensor = successor(output.tensor);
-  result.binders = mapped(result.binders, successor);
-  return result;
+    if (!is_indexed(tensor)) return Tensor();
+    const Operation& operation = *operation_of(tensor);
+    const Tensors operands = mapped(operation.operands, replacement);
+    if (const auto* scan = operation.as<Scan>()) return scanned(tensor, *scan, operands[0]);
+    return replaced_rows(tensor, std::get<Scatter>(operation.kind), operands);
+  });
 }
 
 Graph set_host_work_apart(const Graph& graph) {

@@ -136,30 +136,16 @@ class Inliner {
 
   /// The graph of the tensors that stay. Each is rebuilt here, since the formulas gathered so far
   /// still read the original tensors.
-  Graph result(Graph graph) const {
-    std::unordered_map<Tensor, Tensor> rebuilt;
-    const auto successor = [&](Tensor tensor) {
-      return rebuilt.contains(tensor) ? rebuilt.at(tensor) : tensor;
-    };
-    for (Tensor tensor : graph.tensors()) {
-      const Operation* operation = operation_of(tensor);
-      if (operation != nullptr && tensor == operation->results[0]) {
-        const Tensors& results =
-            with_operands(*operation, mapped(operation->operands, successor), operation->bodies)
-                .results;
-        for (size_t i = 0; i < results.size(); ++i) rebuilt[operation->results[i]] = results[i];
-      }
+  Graph result(const Graph& graph) const {
+    return replace_tensors(graph, [&](Tensor tensor, const Replacement& replacement) {
       const auto host = hosts_.find(tensor);
-      if (host == hosts_.end()) continue;
-      const Expr body = redirect_reads(host->second.body, successor);
+      if (host == hosts_.end()) return Tensor();
+      const Expr body = redirect_reads(host->second.body, replacement);
       Label label = tensor.label();
       label.origins = host->second.origins;
       std::ranges::sort(label.origins);
-      rebuilt[tensor] = define_over(*graph.context, tensor.axes(), body, label);
-    }
-    for (Output& output : graph.outputs) output.tensor = successor(output.tensor);
-    graph.binders = mapped(graph.binders, successor);
-    return graph;
+      return define_over(*graph.context, tensor.axes(), body, label);
+    });
   }
 
  private:

@@ -160,6 +160,28 @@ Graph rewrite_graph(const Graph& graph, const Rule& rule, const Pass& pass) {
   return Rewriter(graph, rule, pass).run();
 }
 
+Graph replace_tensors(Graph graph,
+                      const std::function<Tensor(Tensor, const Replacement&)>& replace) {
+  std::unordered_map<Tensor, Tensor> replaced;
+  const Replacement replacement = [&](Tensor tensor) {
+    return replaced.contains(tensor) ? replaced.at(tensor) : tensor;
+  };
+  for (Tensor tensor : graph.tensors()) {
+    const Operation* operation = operation_of(tensor);
+    if (const Tensor made = replace(tensor, replacement); made.defined()) {
+      replaced[tensor] = made;
+    } else if (operation != nullptr && tensor == operation->results[0]) {
+      const Tensors& results =
+          with_operands(*operation, mapped(operation->operands, replacement), operation->bodies)
+              .results;
+      for (size_t i = 0; i < results.size(); ++i) replaced[operation->results[i]] = results[i];
+    }
+  }
+  for (Output& output : graph.outputs) output.tensor = replacement(output.tensor);
+  graph.binders = mapped(graph.binders, replacement);
+  return graph;
+}
+
 Tensor copy_of(Tensor tensor) {
   return define_over(tensor.context(), tensor.axes(), tensor(tensor.axes()), tensor.label());
 }

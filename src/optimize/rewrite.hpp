@@ -41,6 +41,14 @@ using Rule = std::function<ir::Tensor(ir::Tensor original, Draft& draft)>;
 ir::Graph rewrite_graph(const ir::Graph& graph, const Rule& rule,
                         const std::function<ir::Graph(const ir::Graph&)>& pass = {});
 
+/// What stands for an earlier tensor in a graph that is being rebuilt.
+using Replacement = std::function<ir::Tensor(ir::Tensor)>;
+
+/// For passes that make their tensors themselves. `replace` sees each tensor in order, and returns
+/// one of the same shape, or none. Operations that it leaves are made anew on what it has returned.
+ir::Graph replace_tensors(ir::Graph graph,
+                          const std::function<ir::Tensor(ir::Tensor, const Replacement&)>& replace);
+
 /// A new tensor with the same elements.
 ir::Tensor copy_of(ir::Tensor tensor);
 
