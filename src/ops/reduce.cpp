@@ -5,6 +5,7 @@
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "ops/indexed.hpp"
+#include "ops/movement.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
@@ -65,11 +66,6 @@ Tensor running(Tensor x, int axis, Op op, Expr neutral) {
       return select(k[0] <= i[axis], x(replaced(i, axis, k[0])), neutral);
     });
   });
-}
-
-Tensor flip(Tensor x, int axis) {
-  return compute(x.context(), x.shape(),
-                 [&](const Exprs& i) { return x(replaced(i, axis, x.dim(axis) - 1 - i[axis])); });
 }
 
 }  // namespace

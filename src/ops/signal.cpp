@@ -11,7 +11,7 @@
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "ops/ops.hpp"
+#include "ops/indexed.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
@@ -152,8 +152,7 @@ Tensor dft(Tensor x, int64_t along, Expr length, Fourier fourier) {
                      describe(x));
   }
   const Ints order = exchange(axis, x.rank());
-  const Tensor lines =
-      astype(transpose(x, order), x.dtype() == DType::F64 ? DType::F64 : DType::F32);
+  const Tensor lines = in_accumulator_type(transpose(x, order));
   Tensor y;
   if (fourier.inverse) {
     y = transform(fourier.one_sided ? with_both_sides(lines, length) : with_length(lines, length),

@@ -19,13 +19,6 @@ Results matmul(Node& node) {
   return ops::matmul(a, node.input(1));
 }
 
-Tensor transposed_matrices(Tensor x) {
-  if (x.rank() < 2) return x;
-  Ints order = ops::axis_range(0, x.rank());
-  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
-  return ops::transpose(x, order);
-}
-
 Tensor times(Tensor x, double factor) {
   if (factor == 1) return x;
   if (!is_float(x.dtype()) && factor != std::trunc(factor)) {
@@ -39,8 +32,8 @@ Results gemm(Node& node) {
   const Tensor b = node.input(1);
   if (node.opset() < 29) ops::require_rank(a, 2, "A");
   ops::require_rank(b, 2, "B");
-  const Tensor left = node.integer("transA", 0) != 0 ? transposed_matrices(a) : a;
-  const Tensor right = node.integer("transB", 0) != 0 ? transposed_matrices(b) : b;
+  const Tensor left = transposed_if(node, "transA", a);
+  const Tensor right = transposed_if(node, "transB", b);
   const Tensor product = times(ops::matmul(left, right), node.real("alpha", 1));
   const Tensor c = node.optional_input(2);
   const double beta = node.real("beta", 1);
@@ -61,7 +54,7 @@ Results grouped_matmul(Node& node) {
   ops::require_same_type({x, given});
   ops::require_rank(x, 2);
   ops::require_rank(given, 3, "the weights");
-  const Tensor weights = node.integer("transB", 0) != 0 ? transposed_matrices(given) : given;
+  const Tensor weights = transposed_if(node, "transB", given);
   ops::require_shape(weights, ops::replaced(weights.shape(), 1, x.dim(1)),
                      "the weights, as [G, K, N],");
   const Tensor groups = ops::checked_subscripts(node.input(2), weights.dim(0), "group");

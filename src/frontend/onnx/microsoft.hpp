@@ -14,9 +14,6 @@ Operators microsoft_quantized_operators();
 
 /// `x` plus an optional input with one element for each position of its last axis.
 Tensor with_bias(Node& node, size_t position, Tensor x);
-/// `x` with its last two axes exchanged, if it has two and the attribute is not 0.
-Tensor transposed_if(Node& node, std::string_view attribute, Tensor x);
-
 /// Each throws an UnsupportedError if the node uses the option.
 void refuse_input(const Node& node, size_t position, std::string_view name);
 void refuse_attribute(Node& node, std::string_view name);

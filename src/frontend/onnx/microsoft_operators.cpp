@@ -39,8 +39,7 @@ ops::Standardized standardize_about_zero(Tensor x, const Ints& axes, double epsi
 Results simplified_layer_norm(Node& node) {
   const Tensor x = node.input(0, Elements::Float);
   const Tensor scale = node.input(1, Elements::Float);
-  const DType stash = dtype_of(node.integer("stash_type", 1));
-  if (!is_float(stash)) fail<ModelError>("`stash_type` must be a float, but is {}", name_of(stash));
+  const DType stash = stash_type_of(node);
   const Ints axes =
       ops::axis_range(ops::normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
   const auto standardize = [&](Tensor t) {
@@ -177,11 +176,6 @@ Tensor with_bias(Node& node, size_t position, Tensor x) {
   ops::require_min_rank(x, 1);
   ops::require_shape(node.input(position), {x.shape().back()}, "the bias");
   return ops::map(x, node.input(position), std::plus<>());
-}
-
-Tensor transposed_if(Node& node, std::string_view attribute, Tensor x) {
-  if (node.integer(attribute, 0) == 0 || x.rank() < 2) return x;
-  return ops::move_axis(x, x.rank() - 1, x.rank() - 2);
 }
 
 void refuse_input(const Node& node, size_t position, std::string_view name) {

@@ -1,6 +1,8 @@
 #include "frontend/onnx/operators.hpp"
 
+#include "base/error.hpp"
 #include "base/support.hpp"
+#include "ops/movement.hpp"
 
 namespace plait::onnx {
 
@@ -17,6 +19,17 @@ const Operators& all_operators() {
     return table;
   }();
   return kTable;
+}
+
+Tensor transposed_if(Node& node, std::string_view attribute, Tensor x) {
+  if (node.integer(attribute, 0) == 0 || x.rank() < 2) return x;
+  return ops::move_axis(x, x.rank() - 1, x.rank() - 2);
+}
+
+DType stash_type_of(Node& node) {
+  const DType dtype = dtype_of(node.integer("stash_type", 1));
+  if (!is_float(dtype)) fail<ModelError>("`stash_type` must be a float, but is {}", name_of(dtype));
+  return dtype;
 }
 
 }  // namespace plait::onnx

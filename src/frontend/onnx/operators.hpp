@@ -52,4 +52,11 @@ Operators other_domain_operators();
 /// Every family.
 const Operators& all_operators();
 
+// Attributes that several families have.
+
+/// `x` with its last two axes exchanged, if it has two and the attribute is not 0.
+Tensor transposed_if(Node& node, std::string_view attribute, Tensor x);
+/// The type that the statistics are asked for in.
+DType stash_type_of(Node& node);
+
 }  // namespace plait::onnx

@@ -11,6 +11,7 @@
 #include "frontend/onnx/control.hpp"
 #include "frontend/onnx/linear_attention.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "ops/indexed.hpp"
 #include "ops/movement.hpp"
 #include "ops/scalar.hpp"
 
@@ -82,9 +83,6 @@ std::vector<Activation> activations_of(Node& node, const std::vector<std::string
   });
 }
 
-/// The type in which a recurrence on such elements is carried.
-DType working_type(DType dtype) { return dtype == DType::F64 ? dtype : DType::F32; }
-
 /// What one direction of a layer has at one time step.
 struct Cell {
   Expr hidden;
@@ -135,7 +133,7 @@ class Layer {
         activations_(activations_of(node, activations, backwards_.size())) {
     const Tensor x = node.input(0, Elements::Float);
     ops::require_rank(x, 3);
-    x_ = time_major(ops::astype(x, working_type(x.dtype())));
+    x_ = time_major(ops::in_accumulator_type(x));
     ops::require_rank(node.input(2), 3, "the recurrent weights");
     hidden_ = ops::shape_of(node.input(2))[2];
     if (node.has("hidden_size")) {

@@ -87,13 +87,6 @@ Results softmax(Node& node) {
 
 double epsilon_of(Node& node) { return node.real("epsilon", 1e-5F); }
 
-/// The type that the statistics are asked for in.
-DType stash_type_of(Node& node) {
-  const DType dtype = dtype_of(node.integer("stash_type", 1));
-  if (!is_float(dtype)) fail<ModelError>("`stash_type` must be a float, but is {}", name_of(dtype));
-  return dtype;
-}
-
 /// The input, in the stash type if that is the wider.
 Tensor widened_input(Node& node) {
   const Tensor x = node.input(0, Elements::Float);
