@@ -11,9 +11,10 @@ const Operators& all_operators() {
     Operators table;
     for (const auto family :
          {elementwise_operators, value_operators, movement_operators, reduction_operators,
-          layer_operators, indexed_operators, signal_operators, vision_operators, loss_operators,
-          random_operators, control_operators, sequence_operators, recurrent_operators,
-          quantized_operators, microsoft_operators, text_operators, other_domain_operators}) {
+          layer_operators, attention_operators, indexed_operators, signal_operators,
+          vision_operators, loss_operators, random_operators, control_operators, sequence_operators,
+          recurrent_operators, quantized_operators, microsoft_operators, text_operators,
+          other_domain_operators}) {
       append(table, family());
     }
     return table;

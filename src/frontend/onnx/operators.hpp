@@ -36,6 +36,7 @@ Operators value_operators();
 Operators movement_operators();
 Operators reduction_operators();
 Operators layer_operators();
+Operators attention_operators();
 Operators indexed_operators();
 Operators signal_operators();
 Operators vision_operators();
