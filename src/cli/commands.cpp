@@ -122,9 +122,7 @@ void check_command(const Request& request) {
 
 void explain_command(const Request& request) {
   Model model = request.read_model();
-  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
-  Options options = request.options;
-  options.dims = request.dims;
+  const Options options = pinned_options(model, request);
   const std::string text = request.input_files.empty()
                                ? explain(model, request.stage, ProgressLine().watching(options))
                                : explain(model, gather_values(model, request), request.stage,

@@ -75,9 +75,7 @@ std::vector<std::string> write_library(const Model& model, const Options& given,
 
 void compile_command(const Request& request) {
   const Model model = request.read_model();
-  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
-  Options options = request.options;
-  options.dims = request.dims;
+  const Options options = pinned_options(model, request);
   SaveOptions saving = request.saving;
   if (!request.input_files.empty()) saving.calls.push_back(gather_values(model, request));
 

@@ -24,6 +24,18 @@ void require_among(const std::vector<std::string>& names, const std::string& nam
   throw InputError(fmt::format("there is no {} named {}; {}", noun, quote(name), known));
 }
 
+/// Throws unless each name in `dims` is a size of one of the inputs.
+void check_size_names(const std::vector<TensorInfo>& inputs, const Sizes& dims) {
+  std::vector<std::string> names;
+  for (const TensorInfo& input : inputs) {
+    for (const Dim& dim : input.shape) {
+      const auto* name = std::get_if<std::string>(&dim);
+      if (name != nullptr && std::ranges::find(names, *name) == names.end()) names.push_back(*name);
+    }
+  }
+  for (const auto& [name, size] : dims) require_among(names, name, "size");
+}
+
 NamedArrays read_given(const std::vector<TensorInfo>& inputs, const Request& request) {
   std::vector<std::string> names(inputs.size());
   std::ranges::transform(inputs, names.begin(), &TensorInfo::name);
@@ -100,15 +112,11 @@ Array random_array(DType dtype, std::vector<int64_t> shape, uint32_t seed) {
 
 }  // namespace
 
-void check_size_names(const std::vector<TensorInfo>& inputs, const Sizes& dims) {
-  std::vector<std::string> names;
-  for (const TensorInfo& input : inputs) {
-    for (const Dim& dim : input.shape) {
-      const auto* name = std::get_if<std::string>(&dim);
-      if (name != nullptr && std::ranges::find(names, *name) == names.end()) names.push_back(*name);
-    }
-  }
-  for (const auto& [name, size] : dims) require_among(names, name, "size");
+Options pinned_options(const Model& model, const Request& request) {
+  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
+  Options options = request.options;
+  options.dims = request.dims;
+  return options;
 }
 
 NamedArrays gather_inputs(const std::vector<TensorInfo>& inputs, const Request& request) {

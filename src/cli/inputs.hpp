@@ -5,8 +5,8 @@
 
 namespace plait::cli {
 
-/// Throws unless each name in `dims` is a size of one of the inputs.
-void check_size_names(const std::vector<TensorInfo>& inputs, const Sizes& dims);
+/// The request's options, with its sizes pinned. Throws unless the model's inputs have those.
+Options pinned_options(const Model& model, const Request& request);
 
 /// A named size comes from a given array, else from `--dim`, else it is 1. Every choice that the
 /// user did not make is reported.

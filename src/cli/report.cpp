@@ -10,16 +10,6 @@
 #include "plait/serialize.hpp"
 
 namespace plait::cli {
-namespace {
-
-Options pinned_options(const Model& model, const Request& request) {
-  if (!request.dims.empty()) check_size_names(inputs_of(model), request.dims);
-  Options options = request.options;
-  options.dims = request.dims;
-  return options;
-}
-
-}  // namespace
 
 void stage_json_command(const Request& request) {
   if (!request.input_files.empty())
