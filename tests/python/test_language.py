@@ -64,6 +64,18 @@ def test_operators():
     )
 
 
+def test_a_term_that_is_left_out_is_not_the_extreme():
+    assert_gives(
+        {
+            "a = argmax(j, v[j] if v[j] < 0)": np.int64(1),
+            "b = argmin(j, v[j] if v[j] > 0)": np.int64(3),
+            "c = argmax(j, u8(k[j]) if j == 6)": np.int64(6),
+            "d = argmin(j, v[j] > 0 if j > 4)": np.int64(5),
+            "e[i < n] = argmax(j, -abs(v[j]) if j > i)": np.int64([1, 3, 3, 6, 6, 6, 0]),
+        }
+    )
+
+
 def test_functions():
     names = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
     names += " round abs sign asin acos atan asinh atanh"

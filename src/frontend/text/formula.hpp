@@ -72,7 +72,11 @@ class Formulas {
   ir::Expr explicit_check(const Node& node);
 
   Indices reduced_indices(const Node& call, size_t further_arguments);
-  ir::Expr term(const Node& node, ir::Op op);
+  struct Term {
+    ir::Expr value;  ///< The operation's identity where it is left out.
+    ir::Expr is_kept = ir::boolean(true);
+  };
+  Term term(const Node& node, ir::Op op);
   ir::Expr reduction(const Node& call, ir::Op op);
   ir::Expr position_of_extreme(const Node& call);
   ir::Expr tuple_reduction(const Node& call, int component);

@@ -46,20 +46,21 @@ Indices Formulas::reduced_indices(const Node& call, size_t further_arguments) {
 }
 
 /// As in NumPy, bools are counted. Where an `if` without an `else` fails, there is no term.
-Expr Formulas::term(const Node& node, Op op) {
+Formulas::Term Formulas::term(const Node& node, Op op) {
   if (node.is(Kind::Where)) {
     const Scope::Level level(scope_);
     return term(with_names(node), op);
   }
   if (node.is(Kind::If) && !node[2].is_present()) {
     const Expr condition = value_as(node[1], DType::Bool, "a condition");
-    Expr e;
-    under(condition, [&] { e = term(node[0], op); });
-    return select(condition, e, identity_of(op, e.dtype()));
+    Term inner;
+    under(condition, [&] { inner = term(node[0], op); });
+    return {select(condition, inner.value, identity_of(op, inner.value.dtype())),
+            condition & inner.is_kept};
   }
-  if (op == Op::And || op == Op::Or) return value_as(node, DType::Bool, "each term");
+  if (op == Op::And || op == Op::Or) return {value_as(node, DType::Bool, "each term")};
   const Expr e = element(node);
-  return e.type().is_bool() && (op == Op::Add || op == Op::Mul) ? cast(DType::I64, e) : e;
+  return {e.type().is_bool() && (op == Op::Add || op == Op::Mul) ? cast(DType::I64, e) : e};
 }
 
 Expr Formulas::reduction(const Node& call, Op op) {
@@ -69,7 +70,7 @@ Expr Formulas::reduction(const Node& call, Op op) {
   const Expr total = reduce(scope_.context, op, extents_of(over), [&](const Exprs& axes) {
     const Scope::Level level(scope_);
     name_axes(scope_, over, axes);
-    return is_mean ? element(body) : term(body, op);
+    return is_mean ? element(body) : term(body, op).value;
   });
   if (!is_mean) return total;
   if (!total.type().is_float())
@@ -84,12 +85,19 @@ Expr Formulas::position_of_extreme(const Node& call) {
   scope_.require(call.at, over[0].extent > 0, call.text + " has no elements to choose from");
   const Scope::Level level(scope_);
   const Expr along = open(over)[0];
-  const Expr key = term(call[1], Op::Add);
-  Exprs axes = filtered(axes_in({key}), [&](Expr axis) { return axis != along; });
-  axes.push_back(along);
-  const Tensor keys = tabulate(scope_.context, axes, key);
-  axes.back() = 0;
-  return (call.text == "argmax" ? ops::argmax : ops::argmin)(keys, -1, ops::Tie::First)(axes);
+  const auto position = [&](Expr key, Op op) {
+    if (key.type().is_bool()) key = cast(DType::I64, key);
+    Exprs axes = filtered(axes_in({key}), [&](Expr axis) { return axis != along; });
+    axes.push_back(along);
+    const Tensor keys = tabulate(scope_.context, axes, key);
+    axes.back() = 0;
+    return (op == Op::Max ? ops::argmax : ops::argmin)(keys, -1, ops::Tie::First)(axes);
+  };
+  const Op op = call.text == "argmax" ? Op::Max : Op::Min;
+  const Term key = term(call[1], op);
+  const Expr best = position(key.value, op);
+  // Where all the terms that are kept equal the identity, one that is left out may tie with them.
+  return key.is_kept.is_true() ? best : max(best, position(key.is_kept, Op::Max));
 }
 
 Expr Formulas::tuple_reduction(const Node& call, int component) {
@@ -153,7 +161,7 @@ Expr Formulas::running(const Node& call, Op op) {
   if (!is_var(along, VarKind::Axis)) refuse(call[0].at, "expected the index to run along");
   // Every earlier element counts, whatever condition this one is under.
   Expr e;
-  under({}, [&] { e = term(call[1], op); });
+  under({}, [&] { e = term(call[1], op).value; });
   const Exprs axes = axes_in({e, along});
   const int axis = position_of(axes, along);
   if (op == Op::Add || op == Op::Mul)
