@@ -51,6 +51,12 @@ def test_elementwise():
     )
 
 
+def test_floor_division_of_floats_agrees_with_the_remainder():
+    a = np.float32([1, 6, -1, -0.5, 7.5, -7.5, 1]), ("n",)
+    b = np.float32([0.1, 0.2, np.inf, -2, 2, 2, -0.1]), ("n",)
+    assert_agrees([lambda p, a, b: a // b, lambda p, a, b: a % b], a=a, b=b)
+
+
 def test_rearranging_and_indexing():
     assert_agrees(
         [

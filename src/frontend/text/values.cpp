@@ -70,8 +70,11 @@ Expr floor_quotient(Expr a, Expr b) {
   if (a.type().is_index() && (is_uniform(b) || proves(b > 0))) return a / b;
   if (a.type().is_index())
     return cast(kIndex, floor_quotient(cast(DType::I64, a), cast(DType::I64, b)));
-  if (a.type().is_float()) return floor(a / b);
-  return a / b - cast(a.type(), ne(a % b, ops::floor_mod(a, b)));
+  const Expr rounds_up = cast(a.type(), ne(a % b, ops::floor_mod(a, b)));
+  if (!a.type().is_float()) return a / b - rounds_up;
+  // The plain quotient may have been rounded up to a whole number, as 1 / 0.1 is.
+  const Expr whole = round((a - a % b) / b - rounds_up);
+  return select(eq(b, 0), a / b, select(eq(whole, 0), a / b * 0.0, whole));
 }
 
 Expr floor_remainder(Expr a, Expr b) {

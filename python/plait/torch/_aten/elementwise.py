@@ -92,11 +92,7 @@ def _divide(site: Site, a: Any, b: Any, rounding: str | None = "floor") -> pb.Te
     quotient = _apply(site, "/", a, b)
     if rounding != "floor":
         return quotient if rounding is None else pb.trunc(quotient)
-    # The quotient may have been rounded up to a whole number, as 1 / 0.1 is.
-    a, b = (site.filled(quotient.shape, x) for x in (a, b))
-    rest = pb.fmod(a, b)
-    whole = (a - rest) / b - cast((rest != 0) & ((rest < 0) != (b < 0)), site.dtype)
-    return pb.where(b == 0, quotient, pb.round(whole))
+    return site.filled(quotient.shape, a) // site.filled(quotient.shape, b)
 
 
 @lowers("pow.Tensor_Scalar")
