@@ -76,6 +76,13 @@ def test_a_term_that_is_left_out_is_not_the_extreme():
     )
 
 
+def test_any_byte_but_0_is_true():
+    graph = plait.parse(kernel("y[i] = i32(as_bool(v[i]))", parameters="v: u8[n]"))
+    inputs = {"v": np.uint8([0, 1, 2, 255])}
+    for results in plait.compile(graph).run(inputs), plait.evaluate(graph, inputs):
+        np.testing.assert_array_equal(results["y"], [0, 1, 1, 1])
+
+
 def test_functions():
     names = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
     names += " round abs sign asin acos atan asinh atanh"

@@ -273,6 +273,8 @@ Expr reinterpreted(DType dtype, const Operand& operand) {
                      to_string(value.type()), size_of(value.dtype()), name_of(dtype),
                      size_of(dtype));
   }
+  if (dtype == DType::Bool && !value.type().is_bool())
+    return cast(dtype, bitcast(DType::U8, value));
   return bitcast(dtype, cast(value.dtype(), value));
 }
 
