@@ -22,23 +22,20 @@ Expr repeated_product(Expr base, int count) {
   return count % 2 == 0 ? root * root : root * root * base;
 }
 
-/// Exact unless it overflows. A negative exponent gives the quotient, rounded towards zero.
+/// Wraps, as products do. A negative exponent gives the quotient, rounded towards zero.
 Expr integer_power(Expr base, Expr exponent) {
-  const Expr count = cast(DType::I64, exponent);
-  ir::Context* context = base.is_literal() ? count.context() : base.context();
-  const Expr parity = count & 1;
-  // Only 0, 1 and -1 survive 64 multiplications, and for them only the parity matters.
-  const Expr steps = select((count < 0) | (count > 63), parity + 62, count);
-  const auto factor = [&](Expr step) {
-    return select(cast(DType::I64, step) < steps, base, same_type(base, 1));
+  // The squares of a size would be index arithmetic if they were i64s, and that must not wrap.
+  const auto bits_of = [](Expr x) {
+    return cast(size_of(x.dtype()) > 4 ? DType::U64 : DType::U32, x);
   };
-  Expr result = same_type(base, 1);
-  if (context == nullptr) {
-    for (int step = 0; step < 63; ++step) result = result * factor(step);
-  } else {
-    result = reduce(*context, ir::Op::Mul, {63}, [&](const ir::Exprs& k) { return factor(k[0]); });
+  const Expr count = bits_of(exponent);
+  Expr square = bits_of(base);
+  Expr result = same_type(square, 1);
+  for (int bit = 0; bit < bit_width(exponent.dtype()); ++bit) {
+    result = select(eq((count >> bit) & 1, 0), result, result * square);
+    square = square * square;
   }
-  return select((count < 0) & (abs(base) > 1), same_type(base, 0), result);
+  return select((exponent < 0) & (abs(base) > 1), same_type(base, 0), cast(base.type(), result));
 }
 
 Expr with_sign_of(Expr x, Expr magnitude) { return select(x < 0, -magnitude, magnitude); }

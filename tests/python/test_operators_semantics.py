@@ -92,6 +92,13 @@ def test_integer_powers_are_exact():
     assert_results(program, {"a": a, "b": b}, expected)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_powers_wrap(dtype):
+    a, b = np.array([31, 31, 2, -3, 6], dtype), np.array([64, 100, 64, 2**30 + 1, 1000], dtype)
+    program = plait.compile(build(f"{dtype}[5] a, {dtype}[5] b", "y = Pow(a, b)"))
+    assert_results(program, {"a": a, "b": b}, a**b)
+
+
 def test_div_truncates_and_mod_follows_the_divisor():
     body = "q = Div(a, b)  r = Mod(a, b)  q8 = Div(a, eight)  r8 = Mod(a, eight)"
     a, b = np.array([17, -17, 17, -17, -3, -24]), np.array([3, 3, -3, -3, 7, 6])
