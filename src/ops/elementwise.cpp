@@ -6,6 +6,7 @@
 #include "ir/print.hpp"
 #include "ops/ops.hpp"
 #include "ops/scalar.hpp"
+#include "ops/sizes.hpp"
 
 namespace plait::ops {
 namespace {
@@ -41,7 +42,8 @@ Expr count_steps(Context& context, Expr start, Expr stop, Expr step) {
   if (first.defined() && last.defined() && stride.defined()) {
     return select(stride > 0, ceil_div(last - first, stride), ceil_div(first - last, -stride));
   }
-  const DType real = step.type().is_float() ? carrier_of(step.dtype()) : DType::F64;
+  if (!step.type().is_float()) return count_whole_steps(start, stop, step);
+  const DType real = carrier_of(step.dtype());
   const Expr span = cast(real, stop) - cast(real, start);
   return cast(kIndex, ceil(span / same_type(span, step)));
 }

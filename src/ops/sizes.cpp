@@ -21,6 +21,19 @@ Expr as_index(Expr value) {
   return cast(ir::kIndex, clamp(cast(DType::I64, value), -ir::kLargestSize, ir::kLargestSize));
 }
 
+Expr count_whole_steps(Expr start, Expr stop, Expr step) {
+  // The distance between two signed integers always fits an unsigned one.
+  const auto distance = [](Expr from, Expr to) {
+    return cast(DType::U64, to) - cast(DType::U64, from);
+  };
+  const auto count = [&](Expr low, Expr high, Expr stride) {
+    return select(low < high, (distance(low, high) - 1) / stride + 1, 0);
+  };
+  const Expr steps = select(step > 0, count(start, stop, distance(0, step)),
+                            count(stop, start, distance(step, 0)));
+  return as_index(min(steps, INT64_MAX));
+}
+
 Expr SizeReader::find(Expr index, Sign sign) const {
   const auto& readings = readings_[static_cast<size_t>(sign)];
   const auto found = readings.find(index);

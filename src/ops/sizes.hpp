@@ -17,6 +17,9 @@ enum class Sign : uint8_t { NotNegative, Any };
 /// An integer as an index. One that is read from a tensor is brought within 2^48 of 0.
 Expr as_index(Expr value);
 
+/// Likewise, the length of a range of integers of any magnitude. The step is not 0.
+Expr count_whole_steps(Expr start, Expr stop, Expr step);
+
 class SizeReader {
  public:
   explicit SizeReader(Context& context) : context_(context) {}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plait
-from graphs import build, normal
+from graphs import I64_MAX, I64_MIN, build, normal
 
 
 def run(model, **feeds):
@@ -95,3 +95,12 @@ def test_a_tile_of_2_to_the_40_stops_at_the_end_of_its_tensor():
     x, z = normal(1, 1, 1, 1), normal(3)
     y = plait.compile(model, threads=1)(x, np.array([2, 0, 0, 0, 2, 0, 0, 0]), z)
     np.testing.assert_array_equal(y, [*z, 0, 0, x.item(), 0, 0])
+
+
+@pytest.mark.parametrize(
+    "bounds", [(2**60, 2**60 + 3, 1), (0, 2**62 + 1, 2**61), (I64_MAX, I64_MIN, -(2**62))]
+)
+def test_a_constant_range_of_large_integers_has_its_exact_length(bounds):
+    start, stop, step = bounds
+    [y] = run(build("", "y = Range(start, stop, step)", start=start, stop=stop, step=step))
+    assert y.tolist() == list(range(*bounds))

@@ -64,15 +64,7 @@ Results size(Node& node) {
 Expr count_steps(Expr start, Expr limit, Expr step) {
   if (step.type().is_float())
     return ops::as_index(max(cast(DType::I64, ceil((limit - start) / step)), 0));
-  // The distance between two signed integers always fits an unsigned one.
-  const auto distance = [](Expr from, Expr to) {
-    return cast(DType::U64, to) - cast(DType::U64, from);
-  };
-  const auto count = [&](Expr low, Expr high, Expr stride) {
-    return select(low < high, (distance(low, high) - 1) / stride + 1, 0);
-  };
-  return ops::as_index(select(step > 0, count(start, limit, distance(0, step)),
-                              count(limit, start, distance(step, 0))));
+  return ops::count_whole_steps(start, limit, step);
 }
 
 Results range(Node& node) {
