@@ -111,6 +111,7 @@ double magnification(Expr index, int depth = 6) {
 /// Values wrap and indices do not, so what hashes or powers of positions do must stay with values.
 bool might_overflow(Op op, Expr a, Expr b) {
   if (op == Op::Add || op == Op::Sub) return std::max(magnification(a), magnification(b)) > 0x1p40;
+  if (op == Op::Select) return is_extreme(a) || is_extreme(b);
   if (op != Op::Mul) return false;
   return (!is_uniform(a) && !is_uniform(b)) || magnification(a) * magnification(b) > 0x1p32;
 }
@@ -123,7 +124,7 @@ Expr lift_to_indices(Op op, const Exprs& args) {
     if (!arg.is_literal() && (arg.op() != Op::Cast || !arg.arg(0).type().is_index())) return {};
     arg = cast(kIndex, arg);
   }
-  if (might_overflow(op, lifted[0], lifted.back())) return {};
+  if (might_overflow(op, lifted[op == Op::Select ? 1 : 0], lifted.back())) return {};
   if (op == Op::Div || op == Op::Rem) {
     if (!proves(lifted[0] >= 0) || !proves(lifted[1] > 0)) return {};
     op = op == Op::Div ? Op::FloorDiv : Op::FloorMod;

@@ -166,16 +166,14 @@ Expr equal(Expr a, Expr b) {
   return intern(Op::Eq, DType::Bool, {first.expr(), second.expr()});
 }
 
-/// A comparison with a literal so large that moving terms across it could overflow.
-bool compares_with_extreme(const Exprs& args) {
-  return std::ranges::any_of(args,
-                             [](Expr e) { return e.is_literal() && std::abs(e.real()) > 0x1p62; });
-}
+bool has_extreme_operand(Expr e) { return std::ranges::any_of(e.args(), is_extreme); }
 
 Expr compare_with_extreme(Op op, const Exprs& args) {
-  const bool bounded =
-      std::ranges::all_of(args, [](Expr e) { return e.is_literal() || !e.node().reads; });
-  // No index but one that was read from a tensor comes near such a literal, so 0 can stand for it.
+  const bool bounded = std::ranges::all_of(args, [](Expr e) {
+    return !e.node().reads && std::ranges::none_of(subexpressions({e}), has_extreme_operand);
+  });
+  // No index comes near such a literal unless it reads a tensor or holds one, so 0 can stand for
+  // it.
   if (bounded) {
     const Exprs stand_ins = mapped(args, [](Expr e) { return e.is_literal() ? e : Expr(0); });
     const Expr result = fold(op, stand_ins);
@@ -193,11 +191,13 @@ bool is_index_op(Op op) {
       op);
 }
 
+bool is_extreme(Expr e) { return e.is_literal() && std::abs(e.real()) > 0x1p62; }
+
 Expr apply_to_indices(Op op, const Exprs& args) {
   if (args.size() <= 2 && std::ranges::all_of(args, &Expr::is_literal)) return fold(op, args);
   const bool compares =
       op == Op::Min || op == Op::Max || op == Op::Eq || op == Op::Lt || op == Op::Le;
-  if (compares && compares_with_extreme(args)) return compare_with_extreme(op, args);
+  if (compares && std::ranges::any_of(args, is_extreme)) return compare_with_extreme(op, args);
 
   const Expr a = args[0];
   const Expr b = args.back();
