@@ -28,6 +28,8 @@ std::string literal_text(Expr e) {
     return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
   }
   if (e.dtype() == DType::F64) return fmt::format("f64({})", e.real());
+  if (e.type().is_float())
+    return fmt::format("{}({})", name_of(e.dtype()), static_cast<float>(e.real()));
   if (e.dtype() == DType::U64) return fmt::format("u64({})", static_cast<uint64_t>(e.bits()));
   return fmt::format("{}({})", name_of(e.dtype()), e.bits());
 }

@@ -83,6 +83,11 @@ def test_any_byte_but_0_is_true():
         np.testing.assert_array_equal(results["y"], [0, 1, 1, 1])
 
 
+def test_a_listing_shows_a_narrow_float_as_a_number():
+    graph = plait.parse(kernel("y[i < n + 1] = v[i] if i < n else 1.5", parameters="v: f16[n]"))
+    assert "f16(1.5)" in plait.explain(graph, "optimized")
+
+
 def test_functions():
     names = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
     names += " round abs sign asin acos atan asinh atanh"
