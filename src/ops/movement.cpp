@@ -213,7 +213,8 @@ std::vector<Stride> strides_of(Tensor x, const std::vector<Slice>& slices) {
     const int64_t step = std::clamp(slices[n].step, -ir::kLargestSize, ir::kLargestSize);
     if (step == 0) fail<ModelError>("the step along axis {} must not be 0", axes[n]);
     // A bound beyond the end that it runs towards needs no clamp: the slice is then empty.
-    const Expr start = max(position_of_bound(slices[n].start, size), 0);
+    Expr start = position_of_bound(slices[n].start, size);
+    if (step > 0 || slices[n].starts_inside) start = max(start, 0);
     const Expr stop = position_of_bound(slices[n].stop, size);
     stride.first = step > 0 ? start : min(start, size - 1);
     const Expr span = step > 0 ? min(stop, size) - start : stride.first - max(stop, -1);

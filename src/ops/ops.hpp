@@ -48,6 +48,8 @@ struct Slice {
   Expr start;
   Expr stop;
   int64_t step = 1;
+  /// Going backwards from before the first element, ONNX takes that element, and NumPy nothing.
+  bool starts_inside = false;
 };
 Tensor slice(Tensor x, const std::vector<Slice>& slices);
 
@@ -90,7 +92,7 @@ struct Scan {
   bool exclusive = false;
   bool reverse = false;
 };
-/// Running sums (Add) or products (Mul), each a masked reduction of the whole axis.
+/// Running sums (Add) or products (Mul).
 Tensor accumulate(Tensor x, ir::Op op, const Scan& scan);
 
 // Normalising (normalize.cpp). Channels are axis 1. A bias may be undefined.

@@ -73,6 +73,8 @@ def test_rearranging_and_indexing():
             ),
             lambda p, x, k: p.triu(x, 1) - p.tril(x),
             lambda p, x, k: x[1:, None, ::-2][..., -1],
+            lambda p, x, k: x[-5::-1],
+            lambda p, x, k: x[-4::-1, -9:2:-1],
             lambda p, x, k: x[x.shape[0] - 1, : x.shape[1] // 2],
             lambda p, x, k: x[k],
             lambda p, x, k: x[1, [0, 2]],

@@ -163,7 +163,7 @@ Results slice(Node& node) {
   std::vector<ops::Slice> slices;
   slices.reserve(starts.size());
   for (size_t n = 0; n < starts.size(); ++n) {
-    slices.push_back({axes[n], starts[n], ends[n], steps[n]});
+    slices.push_back({axes[n], starts[n], ends[n], steps[n], /*starts_inside=*/true});
   }
   std::vector<ops::Stride> strides = ops::strides_of(x, slices);
   for (ops::Stride& stride : strides) {
