@@ -116,3 +116,9 @@ def test_a_choice_between_a_position_and_an_extreme_is_compared_exactly(extreme)
     found = run(build("float[size] x", body, "a, b, c, d", **numbers), x=normal(4))
     w = np.array([0, 1, extreme, extreme])
     np.testing.assert_equal(found, [w == extreme, w < -5, np.minimum(w, I64_MAX - 1), w > 1])
+
+
+def test_the_evaluator_takes_an_output_that_is_listed_twice():
+    model = build("float[2] x", "z = Neg(x)  y = Relu(z)", "y, x, y")
+    found = plait.evaluate(model, {"x": np.float32([-1, 2])}, extra_outputs=["z", "y", "z"])
+    np.testing.assert_equal(found, {"y": [1, 0], "x": [-1, 2], "z": [1, -2]})
