@@ -6,6 +6,7 @@
 >>> graph = builder.finish(weights=pb.softmax(pb.einsum("id,jd->ij", q, k) / 8))
 """
 
+import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -114,7 +115,9 @@ def var(x: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> 
     for reduced in _axes(x, axis):
         count = count * x.shape[reduced]
     total: Tensor = square(x - x.mean(axis, keepdims=True)).sum(axis, keepdims)
-    return elementwise("/", total, count - ddof)
+    freedom = count - ddof
+    freedom = freedom.max(0) if isinstance(freedom, Size) else builtins.max(freedom, 0)
+    return elementwise("/", total, freedom)
 
 
 def std(x: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
@@ -159,14 +162,14 @@ def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
 def split(x: Tensor, sections: "int | Sequence[SizeLike]", axis: int = 0) -> list[Tensor]:
     """Into that many equal parts, or at those positions, which must rise and lie on the axis."""
     length: Any = x.shape[x.axis(axis)]
-    if isinstance(sections, int):
+    if isinstance(sections, int | np.integer):
         if sections < 1:
             raise ModelError(f"there must be at least 1 part, not {sections}")
         sizes = [length // sections] * sections
     else:
         ends: list[Any] = [0, *sections, length]
         sizes = [ends[n + 1] - ends[n] for n in range(len(ends) - 1)]
-    parts: list[Tensor] = apply(native.split, [x], size_handles(sizes), axis)
+    parts: list[Tensor] = apply(native.split, [x], size_handles(sizes), whole(axis))
     return parts
 
 

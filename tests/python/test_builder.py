@@ -57,6 +57,13 @@ def test_floor_division_of_floats_agrees_with_the_remainder():
     assert_agrees([lambda p, a, b: a // b, lambda p, a, b: a % b], a=a, b=b)
 
 
+@pytest.mark.parametrize("shape", [(3,), ("n",)])
+def test_a_variance_without_degrees_of_freedom_is_infinite(shape):
+    builder = plait.Builder()
+    graph = builder.finish(y=pb.var(builder.input("x", "f32", shape), ddof=5))
+    assert plait.compile(graph)(normal(3)) == np.inf
+
+
 def test_rearranging_and_indexing():
     assert_agrees(
         [
@@ -65,6 +72,7 @@ def test_rearranging_and_indexing():
             lambda p, x, k: p.moveaxis(p.expand_dims(x, 1), -1, 0).squeeze(2).swapaxes(0, 1),
             lambda p, x, k: p.concatenate([x, p.flip(x, 1)], 0),
             lambda p, x, k: p.stack(p.split(x, 2, 1), -1),
+            lambda p, x, k: p.split(x, np.int64(2))[1],
             lambda p, x, k: p.split(x, [1, 3])[1],
             lambda p, x, k: p.tile(p.broadcast_to(k, (2, k.shape[0])), 2),
             lambda p, x, k: (
