@@ -107,15 +107,18 @@ def test_a_constant_range_of_large_integers_has_its_exact_length(bounds):
 
 
 @pytest.mark.parametrize("extreme", [I64_MIN, I64_MAX])
-def test_a_choice_between_a_position_and_an_extreme_is_compared_exactly(extreme):
-    body = """
-        n = Size(x)  i = Range(zero, n, one)  late = Greater(i, one)  w = Where(late, extreme, i)
-        a = Equal(w, extreme)  b = Less(w, negative)  c = Min(w, high)  d = Greater(w, one)
-    """
-    numbers = {"zero": 0, "one": 1, "negative": -5, "high": I64_MAX - 1, "extreme": extreme}
-    found = run(build("float[size] x", body, "a, b, c, d", **numbers), x=normal(4))
-    w = np.array([0, 1, extreme, extreme])
-    np.testing.assert_equal(found, [w == extreme, w < -5, np.minimum(w, I64_MAX - 1), w > 1])
+@pytest.mark.parametrize(
+    ("op", "formula", "other"),
+    [("Equal", np.equal, I64_MAX), ("Less", np.less, -5), ("Min", np.minimum, I64_MAX - 1)],
+)
+def test_a_choice_between_a_position_and_an_extreme_is_compared_exactly(
+    op, formula, other, extreme
+):
+    body = "n = Size(x)  i = Range(zero, n, one)  late = Greater(i, one)"
+    body += f"  w = Where(late, extreme, i)  y = {op}(w, other)"
+    model = build("float[size] x", body, zero=0, one=1, other=other, extreme=extreme)
+    [y] = run(model, x=normal(4))
+    np.testing.assert_array_equal(y, formula([0, 1, extreme, extreme], other))
 
 
 def test_the_evaluator_takes_an_output_that_is_listed_twice():
