@@ -51,6 +51,19 @@ def test_elementwise():
     )
 
 
+def test_floor_division_of_floats_agrees_with_the_remainder():
+    a = np.float32([1, 6, -1, -0.5, 7.5, -7.5, 1]), ("n",)
+    b = np.float32([0.1, 0.2, np.inf, -2, 2, 2, -0.1]), ("n",)
+    assert_agrees([lambda p, a, b: a // b, lambda p, a, b: a % b], a=a, b=b)
+
+
+@pytest.mark.parametrize("shape", [(3,), ("n",)])
+def test_a_variance_without_degrees_of_freedom_is_infinite(shape):
+    builder = plait.Builder()
+    graph = builder.finish(y=pb.var(builder.input("x", "f32", shape), ddof=5))
+    assert plait.compile(graph)(normal(3)) == np.inf
+
+
 def test_rearranging_and_indexing():
     assert_agrees(
         [
@@ -59,6 +72,7 @@ def test_rearranging_and_indexing():
             lambda p, x, k: p.moveaxis(p.expand_dims(x, 1), -1, 0).squeeze(2).swapaxes(0, 1),
             lambda p, x, k: p.concatenate([x, p.flip(x, 1)], 0),
             lambda p, x, k: p.stack(p.split(x, 2, 1), -1),
+            lambda p, x, k: p.split(x, np.int64(2))[1],
             lambda p, x, k: p.split(x, [1, 3])[1],
             lambda p, x, k: p.tile(p.broadcast_to(k, (2, k.shape[0])), 2),
             lambda p, x, k: (
@@ -67,6 +81,8 @@ def test_rearranging_and_indexing():
             ),
             lambda p, x, k: p.triu(x, 1) - p.tril(x),
             lambda p, x, k: x[1:, None, ::-2][..., -1],
+            lambda p, x, k: x[-5::-1],
+            lambda p, x, k: x[-4::-1, -9:2:-1],
             lambda p, x, k: x[x.shape[0] - 1, : x.shape[1] // 2],
             lambda p, x, k: x[k],
             lambda p, x, k: x[1, [0, 2]],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plait
-from graphs import build, normal
+from graphs import I64_MAX, I64_MIN, build, normal
 
 
 def run(model, **feeds):
@@ -95,3 +95,33 @@ def test_a_tile_of_2_to_the_40_stops_at_the_end_of_its_tensor():
     x, z = normal(1, 1, 1, 1), normal(3)
     y = plait.compile(model, threads=1)(x, np.array([2, 0, 0, 0, 2, 0, 0, 0]), z)
     np.testing.assert_array_equal(y, [*z, 0, 0, x.item(), 0, 0])
+
+
+@pytest.mark.parametrize(
+    "bounds", [(2**60, 2**60 + 3, 1), (0, 2**62 + 1, 2**61), (I64_MAX, I64_MIN, -(2**62))]
+)
+def test_a_constant_range_of_large_integers_has_its_exact_length(bounds):
+    start, stop, step = bounds
+    [y] = run(build("", "y = Range(start, stop, step)", start=start, stop=stop, step=step))
+    assert y.tolist() == list(range(*bounds))
+
+
+@pytest.mark.parametrize("extreme", [I64_MIN, I64_MAX])
+@pytest.mark.parametrize(
+    ("op", "formula", "other"),
+    [("Equal", np.equal, I64_MAX), ("Less", np.less, -5), ("Min", np.minimum, I64_MAX - 1)],
+)
+def test_a_choice_between_a_position_and_an_extreme_is_compared_exactly(
+    op, formula, other, extreme
+):
+    body = "n = Size(x)  i = Range(zero, n, one)  late = Greater(i, one)"
+    body += f"  w = Where(late, extreme, i)  y = {op}(w, other)"
+    model = build("float[size] x", body, zero=0, one=1, other=other, extreme=extreme)
+    [y] = run(model, x=normal(4))
+    np.testing.assert_array_equal(y, formula([0, 1, extreme, extreme], other))
+
+
+def test_the_evaluator_takes_an_output_that_is_listed_twice():
+    model = build("float[2] x", "z = Neg(x)  y = Relu(z)", "y, x, y")
+    found = plait.evaluate(model, {"x": np.float32([-1, 2])}, extra_outputs=["z", "y", "z"])
+    np.testing.assert_equal(found, {"y": [1, 0], "x": [-1, 2], "z": [1, -2]})

@@ -64,6 +64,30 @@ def test_operators():
     )
 
 
+def test_a_term_that_is_left_out_is_not_the_extreme():
+    assert_gives(
+        {
+            "a = argmax(j, v[j] if v[j] < 0)": np.int64(1),
+            "b = argmin(j, v[j] if v[j] > 0)": np.int64(3),
+            "c = argmax(j, u8(k[j]) if j == 6)": np.int64(6),
+            "d = argmin(j, v[j] > 0 if j > 4)": np.int64(5),
+            "e[i < n] = argmax(j, -abs(v[j]) if j > i)": np.int64([1, 3, 3, 6, 6, 6, 0]),
+        }
+    )
+
+
+def test_any_byte_but_0_is_true():
+    graph = plait.parse(kernel("y[i] = i32(as_bool(v[i]))", parameters="v: u8[n]"))
+    inputs = {"v": np.uint8([0, 1, 2, 255])}
+    for results in plait.compile(graph).run(inputs), plait.evaluate(graph, inputs):
+        np.testing.assert_array_equal(results["y"], [0, 1, 1, 1])
+
+
+def test_a_listing_shows_a_narrow_float_as_a_number():
+    graph = plait.parse(kernel("y[i < n + 1] = v[i] if i < n else 1.5", parameters="v: f16[n]"))
+    assert "f16(1.5)" in plait.explain(graph, "optimized")
+
+
 def test_functions():
     names = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
     names += " round abs sign asin acos atan asinh atanh"

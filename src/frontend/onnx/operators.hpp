@@ -36,6 +36,7 @@ Operators value_operators();
 Operators movement_operators();
 Operators reduction_operators();
 Operators layer_operators();
+Operators attention_operators();
 Operators indexed_operators();
 Operators signal_operators();
 Operators vision_operators();
@@ -51,5 +52,12 @@ Operators other_domain_operators();
 
 /// Every family.
 const Operators& all_operators();
+
+// Attributes that several families have.
+
+/// `x` with its last two axes exchanged, if it has two and the attribute is not 0.
+Tensor transposed_if(Node& node, std::string_view attribute, Tensor x);
+/// The type that the statistics are asked for in.
+DType stash_type_of(Node& node);
 
 }  // namespace plait::onnx
