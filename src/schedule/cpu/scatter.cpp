@@ -68,9 +68,7 @@ class ScatterWriter {
   bool allows_atomics() const {
     if (!scatter_.op) return false;
     const Op op = *scatter_.op;
-    const bool order_shows =
-        yields_previous() || (is_float(dtype_) && op != Op::Min && op != Op::Max);
-    return !(order_shows && out_.cpu().policy.deterministic) &&
+    return !(order_shows(op, dtype_, yields_previous()) && out_.cpu().policy.deterministic) &&
            target::atomic_method(target::Atomics::Cpu, info(op).name, dtype_) !=
                target::AtomicMethod::Unsupported;
   }
@@ -120,7 +118,7 @@ class ScatterWriter {
       });
     });
     // A copy that was subtracted from holds the negated total already.
-    const Op merge = scatter_.op == Op::Sub ? Op::Add : *scatter_.op;
+    const Op merge = joining(*scatter_.op);
     const Expr parts = clamp(size * tasks_ / kTaskElements, 1, tasks_);
     out_.tasks(parts, [&](Expr task) {
       const Interval part = part_of(out_, size, parts, task);

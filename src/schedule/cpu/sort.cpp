@@ -29,16 +29,10 @@ struct Entries {
   Expr half;
 };
 
-class SortWriter {
+class SortWriter : MergeSort {
  public:
   SortWriter(Writer& writer, const Sort& sort, Expr keys, Expr result)
-      : out_(writer),
-        sort_(sort),
-        keys_(keys),
-        result_(result),
-        rank_type_(rank_of(load(keys, 0), false).dtype()),
-        length_(sort.lines.length),
-        lines_(sort.lines.outer * sort.lines.inner),
+      : MergeSort(sort, keys, result), out_(writer),
         rounds_(std::bit_width(static_cast<unsigned>(writer.cpu().threads - 1))),
         is_split_(rounds_ == 0 ? boolean(false)
                                : (lines_ * 2 <= writer.cpu().threads) & (length_ >= kTaskElements)),
@@ -60,15 +54,12 @@ class SortWriter {
   }
 
  private:
-  /// Receives the entry at `from`, which is to be the `nth` of a merge.
-  using Sink = std::function<void(Expr nth, Expr from)>;
-
   void sort_block(Expr line, Expr block) {
     const Expr capacity = min(block_size_, 2 * sort_.keep + kSpareEntries);
     const Entries buffer{out_.scratch("ranks", rank_type_, 2 * (capacity + 1)),
                          out_.scratch("positions", DType::I64, 2 * (capacity + 1)), capacity + 1};
     const Interval range = part_of(out_, length_, blocks_, block);
-    const Expr keys = out_.let("keys", start_of(line, length_));
+    const Expr keys = out_.let("keys", position_of(line, length_, 0));
     const Expr next = out_.variable("next", range.begin);
     const Expr start = out_.variable("start", 0);
     const Expr held = out_.variable("held", 0);
@@ -78,7 +69,7 @@ class SortWriter {
       const Expr bar = out_.let("bar", load(buffer.ranks, start + held - 1, !is_open, 0));
       const auto offer = [&](Expr position) {
         const Expr key = load(keys_, keys + position * sort_.lines.inner);
-        const Expr rank = out_.let("rank", rank_of(key, sort_.descending));
+        const Expr rank = out_.let("rank", rank_of(key));
         out_.when(is_open | (rank < bar), [&] {
           out_.add(Store{buffer.ranks, start + held, rank});
           out_.add(Store{buffer.positions, start + held, cast(DType::I64, position)});
@@ -179,27 +170,15 @@ class SortWriter {
   }
 
   Sink into_result(const Entries& source, Expr line) {
-    const Expr start = out_.let("start", start_of(line, sort_.keep));
+    const Expr start = out_.let("start", position_of(line, sort_.keep, 0));
     return [=, this](Expr nth, Expr from) {
       out_.add(Store{result_, start + nth * sort_.lines.inner, load(source.positions, from)});
     };
   }
 
-  /// Where a line starts in [outer, length, inner].
-  Expr start_of(Expr line, Expr length) const {
-    const Expr inner = sort_.lines.inner;
-    return line / inner * length * inner + line % inner;
-  }
-
   Expr run_start(Expr line, Expr block) const { return (line * blocks_ + block) * run_size_; }
 
   Writer& out_;
-  const Sort& sort_;
-  Expr keys_;
-  Expr result_;
-  DType rank_type_;
-  Expr length_;
-  Expr lines_;
   int rounds_;  ///< Of merging, if lines are split.
   Expr is_split_;
   Expr blocks_;  ///< Of each line.

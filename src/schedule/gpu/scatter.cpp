@@ -69,15 +69,11 @@ class ScatterWriter {
   using Body = std::function<void(const Update&)>;
 
   bool yields_previous() const { return memory_.previous.defined(); }
-  /// What joins two updates of an element into one.
-  Op joining() const { return op_ == Op::Sub ? Op::Add : *op_; }
 
   bool allows_atomics() const {
     if (!op_) return false;
     const target::Gpu& gpu = out_.gpu();
-    const bool order_shows =
-        yields_previous() || (is_float(dtype_) && op_ != Op::Min && op_ != Op::Max);
-    return !(order_shows && gpu.policy.deterministic) &&
+    return !(order_shows(*op_, dtype_, yields_previous()) && gpu.policy.deterministic) &&
            (gpu.has_wide_atomics || size_of(dtype_) < 8) &&
            target::atomic_method(atomics_of(gpu.dialect), info(*op_).name, dtype_) !=
                target::AtomicMethod::Unsupported;
@@ -113,7 +109,7 @@ class ScatterWriter {
       });
       out_.barrier();
       shared_out(size, out_.thread(), kGroupThreads,
-                 [&](Expr i) { out_.add(Atomic{joining(), memory_.base, i, load(copy, i)}); });
+                 [&](Expr i) { out_.add(Atomic{joining(*op_), memory_.base, i, load(copy, i)}); });
     });
   }
 
@@ -205,7 +201,7 @@ class ScatterWriter {
     return make_fold(out_.context(), {boolean(false), blank_for(*op_, dtype_)},
                      [&](const Exprs& a, const Exprs& b) {
                        return Exprs{a[0] | b[0],
-                                    select(b[0], b[1], apply(joining(), {a[1], b[1]}))};
+                                    select(b[0], b[1], apply(joining(*op_), {a[1], b[1]}))};
                      });
   }
 

@@ -32,16 +32,10 @@ struct Run {
   Expr count;
 };
 
-class SortWriter {
+class SortWriter : MergeSort {
  public:
   SortWriter(Writer& out, const Sort& sort, Expr keys, Expr result)
-      : out_(out),
-        sort_(sort),
-        keys_(keys),
-        result_(result),
-        rank_type_(rank_of(load(keys, 0), false).dtype()),
-        length_(sort.lines.length),
-        lines_(sort.lines.outer * sort.lines.inner),
+      : MergeSort(sort, keys, result), out_(out),
         is_long_(length_ > kTile),
         tiles_(is_long_.is_false() ? Expr(1) : ceil_div(length_, kTile)),
         kept_(min(sort.keep, kTile)),
@@ -60,9 +54,6 @@ class SortWriter {
   }
 
  private:
-  /// Receives the entry at `from`, which is to be the `nth` of a run.
-  using Sink = std::function<void(Expr nth, Expr from)>;
-
   /// A team of threads takes each tile.
   void sort_tiles() {
     const Expr team = at_least(out_, "team", min(ceil_div(length_, kShare), kGroupThreads), 1);
@@ -112,7 +103,7 @@ class SortWriter {
     const Expr ranks = out_.registers("own", rank_type_, kShare);
     out_.unrolled(kShare, [&](Expr i) {
       const Expr key = load(keys_, position_of(line, length_, first + i), i < count, 0);
-      const Expr rank = rank_of(out_.let("key", key), sort_.descending);
+      const Expr rank = rank_of(out_.let("key", key));
       out_.store(ranks, i, select(i < count, rank, highest(rank_type_)));
     });
     out_.unrolled(kShare, [&](Expr i) {
@@ -208,19 +199,7 @@ class SortWriter {
     };
   }
 
-  /// In [outer, length, inner].
-  Expr position_of(Expr line, Expr length, Expr step) const {
-    const Expr inner = sort_.lines.inner;
-    return (line / inner * length + step) * inner + line % inner;
-  }
-
   Writer& out_;
-  const Sort& sort_;
-  Expr keys_;
-  Expr result_;
-  DType rank_type_;
-  Expr length_;
-  Expr lines_;
   Expr is_long_;
   Expr tiles_;  ///< Of each line.
   Expr kept_;   ///< Of each tile.
