@@ -65,6 +65,13 @@ Exprs substituted(const Exprs& exprs, Expr axis, Expr value) {
   return mapped(exprs, [&](Expr e) { return substitute(e, {{axis, value}}); });
 }
 
+Expr with_guarded_loads(Expr value, Expr guard) {
+  return rewrite(value, [&](Expr e) {
+    if (e.op() != Op::Load || (guard.type().is_vector() && !e.type().is_vector())) return e;
+    return load(e.arg(0), e.arg(1), e.arg(2) & guard, e.arg(3));
+  });
+}
+
 void repeat(Block& block, Context& context, Expr count,
             const std::function<void(Block&, Expr)>& body) {
   if (proves(count <= 0)) return;

@@ -29,6 +29,9 @@ using PieceBody = std::function<void(const Loop& piece, const ir::Exprs& exprs)>
 
 ir::Exprs substituted(const ir::Exprs& exprs, ir::Expr axis, ir::Expr value);
 
+/// `value`, loading nothing where the guard is false. A vector guards only the loads of vectors.
+ir::Expr with_guarded_loads(ir::Expr value, ir::Expr guard);
+
 /// `for (counter = 0; counter < count; ++counter)`, or just the body if it runs once.
 void repeat(ir::Block& block, ir::Context& context, ir::Expr count,
             const std::function<void(ir::Block&, ir::Expr counter)>& body);

@@ -22,12 +22,7 @@ int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
 Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
   Exprs wide = substituted(exprs, axis, vector.first + axis.context()->lane(vector.width));
   if (vector.active.is_true()) return wide;
-  return mapped(wide, [&](Expr root) {
-    return rewrite(root, [&](Expr e) {
-      if (e.op() != Op::Load || !e.type().is_vector()) return e;
-      return load(e.arg(0), e.arg(1), e.arg(2) & vector.active, e.arg(3));
-    });
-  });
+  return mapped(wide, [&](Expr e) { return with_guarded_loads(e, vector.active); });
 }
 
 void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs, DType stored,

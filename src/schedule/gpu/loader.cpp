@@ -6,6 +6,7 @@
 #include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
 #include "schedule/gpu/work.hpp"
+#include "schedule/nest.hpp"
 
 namespace plait::schedule::gpu {
 
@@ -21,9 +22,7 @@ bool runs_along_depth(const Operand& operand) {
 Expr or_zero(Expr value, Expr guard) {
   if (guard.is_true()) return value;
   const Expr zero = literal(value.type(), 0);
-  const Expr guarded = rewrite(value, [&](Expr e) {
-    return e.op() == Op::Load ? load(e.arg(0), e.arg(1), e.arg(2) & guard, e.arg(3)) : e;
-  });
+  const Expr guarded = with_guarded_loads(value, guard);
   const bool is_zero_already = guarded.op() == Op::Load && guarded.arg(3) == zero;
   return is_zero_already ? guarded : select(guard, guarded, zero);
 }

@@ -50,7 +50,6 @@ class Writer : public BlockWriter {
   bool is_registers(ir::Expr pointer) const { return registers_.contains(pointer); }
   /// An array for the whole group. Throws a DeviceError if the kernel's arrays no longer fit.
   ir::Expr shared(const char* name, DType dtype, int count);
-  int free_shared_bytes() const { return gpu_.shared_bytes - shared_bytes_; }
   /// Names a place in an array as the start of another, which may have other elements.
   ir::Expr view(const char* name, DType dtype, ir::Expr address);
 
