@@ -76,8 +76,7 @@ const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
   }
   const auto contracts = [&](ir::Tensor tensor) {
     return fuse::as_contraction(tensor, cpu) ||
-           (is_reduction(tensor) &&
-            fuse::match_product(reduction_of(tensor.body()), tensor.axes()));
+           fuse::is_tiled_product(tensor);
   };
   if (std::ranges::any_of(kernel.stages, contracts, &fuse::Stage::tensor)) return "contraction";
   return std::ranges::any_of(kernel.stages, ir::is_reduction, &fuse::Stage::tensor) ? "reduction"

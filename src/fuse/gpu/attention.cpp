@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/softmax.hpp"
+#include "fuse/gpu/structure.hpp"
 
 namespace plait::fuse {
 
@@ -27,7 +28,7 @@ Expr through_to_product(Expr e, Expr scores, Tensors& parts, int chain = kLonges
     Expr expanded;
     if (is_reduction(tensor)) {
       const Reduction sum = reduction_of(tensor.body());
-      if (sum.simple_op() != Op::Add || sum.values[0].op() != Op::Mul) continue;
+      if (!sums_products(sum)) continue;
       expanded = ir::sum(tensor.context(), mapped(sum.axes, extent_of), [&](const Exprs& depth) {
         Exprs indices = indices_of(read);
         append(indices, depth);
@@ -72,7 +73,7 @@ std::optional<Attention> match_attention(Tensor tensor) {
   if (!is_reduction(tensor) || tensor.dtype() != DType::F32) return std::nullopt;
   const Reduction sum = reduction_of(tensor.body());
   const Expr term = sum.values[0];
-  if (sum.simple_op() != Op::Add || sum.axes.size() != 1 || term.op() != Op::Mul)
+  if (!sums_products(sum) || sum.axes.size() != 1)
     return std::nullopt;
   for (int side : {0, 1}) {
     Attention found{.key = sum.axes[0], .power = under_casts(term.arg(side)).value};

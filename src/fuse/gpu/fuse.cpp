@@ -27,10 +27,6 @@ constexpr int64_t kShortRow = 16;
 
 bool has_check(Tensor tensor) { return !find_all(tensor.body(), Op::Checked).empty(); }
 
-bool is_product(Tensor tensor) {
-  return is_reduction(tensor) && match_product(reduction_of(tensor.body()), tensor.axes());
-}
-
 /// What products must have in common to take the same tiles. Empty unless the stages are one.
 std::optional<std::tuple<Expr, Expr, std::vector<DType>>> outline_of(const Stages& stages) {
   const auto nest = nest_of(stages);
@@ -51,7 +47,7 @@ class Fuser {
       for (int id : groups_.ids()) gather_attention(id);
     }
     // Products take their epilogues before a later reduction can.
-    merge_where([&](int id) { return std::ranges::any_of(groups_.tensors(id), is_product); });
+    merge_where([&](int id) { return std::ranges::any_of(groups_.tensors(id), is_tiled_product); });
     merge_where([](int) { return true; });
 
     for (int id : groups_.ids()) join_sibling(id);
@@ -91,12 +87,12 @@ class Fuser {
 
   /// Products of one operand, as Q, K and V are, share a launch and so fill more of the device.
   void join_sibling(int id) {
-    const auto product = std::ranges::find_if(groups_.tensors(id), is_product);
+    const auto product = std::ranges::find_if(groups_.tensors(id), is_tiled_product);
     if (product == groups_.tensors(id).end()) return;
     for (Tensor operand : product->operands()) {
       for (Tensor reader : groups_.readers(operand)) {
         const std::vector ids{id, groups_.home_of(reader)};
-        if (ids[1] > id && is_product(reader) && are_siblings(ids)) return groups_.merge(ids);
+        if (ids[1] > id && is_tiled_product(reader) && are_siblings(ids)) return groups_.merge(ids);
       }
     }
   }

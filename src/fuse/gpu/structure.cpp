@@ -59,9 +59,13 @@ Expr narrow(Expr value) {
   return widens ? value.arg(0) : value;
 }
 
+bool sums_products(const Reduction& fold) {
+  return fold.simple_op() == Op::Add && fold.values[0].op() == Op::Mul;
+}
+
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
   const Expr term = sum.values[0];
-  if (sum.simple_op() != Op::Add || term.op() != Op::Mul || term.type().is_index() || axes.empty())
+  if (!sums_products(sum) || term.type().is_index() || axes.empty())
     return std::nullopt;
   Product product{term.arg(0), term.arg(1)};
   if (depends_on(product.a, axes.back())) std::swap(product.a, product.b);
@@ -76,6 +80,10 @@ std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
   return is_thin ? std::nullopt : std::optional(product);
 }
 
+bool is_tiled_product(Tensor tensor) {
+  return is_reduction(tensor) && match_product(reduction_of(tensor.body()), tensor.axes());
+}
+
 std::optional<AttentionProducts> match_products(const Reduction& rescaled, const Exprs& axes,
                                                 const target::Gpu& gpu) {
   const Expr score = rescaled.values.front();
@@ -83,7 +91,7 @@ std::optional<AttentionProducts> match_products(const Reduction& rescaled, const
   const Exprs sums = find_all(score, Op::Reduce);
   if (sums.size() != 1 || sums[0].type() != DType::F32) return std::nullopt;
   const Reduction first = reduction_of(sums[0]);
-  if (first.values[0].op() != Op::Mul) return std::nullopt;
+  if (!sums_products(first)) return std::nullopt;
 
   AttentionProducts found{sums[0], first.values[0].arg(0), first.values[0].arg(1)};
   if (depends_on_any(found.query, rescaled.axes)) std::swap(found.query, found.key);

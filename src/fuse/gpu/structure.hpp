@@ -13,6 +13,9 @@ namespace plait::fuse {
 /// than one of `others`.
 bool runs_along(const ir::Exprs& values, const ir::Exprs& axes, const ir::Exprs& others);
 
+/// Whether it is `sum(axes..., a * b)`, whatever the two depend on.
+bool sums_products(const ir::Reduction& fold);
+
 /// `sum(depth..., a * b)`, where each element of either is used many times.
 struct Product {
   ir::Expr a;
@@ -22,6 +25,8 @@ struct Product {
   ir::Exprs columns;  ///< Those that only `b` does. The last axis is among them.
 };
 std::optional<Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
+/// Whether the tensor's formula is one.
+bool is_tiled_product(ir::Tensor tensor);
 
 /// The two products in a `rescaled_sum`. Columns are those of the second.
 struct AttentionProducts {
