@@ -11,7 +11,6 @@
 #include "fuse/gpu/fuse.hpp"
 #include "fuse/tiles.hpp"
 #include "ir/verify.hpp"
-#include "lower/apart.hpp"
 #include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
 #include "lower/legalize.hpp"
@@ -89,7 +88,7 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   if (target.trainium) {
     lower::leave_memory_to_arrays(mixed.body);
   } else if (!target.gpu && runtime::wants_guard_pages()) {
-    lower::reserve_apart(mixed);
+    lower::plan_memory(mixed, lower::Placement::Apart);
   } else {
     lower::plan_memory(mixed, forms.lowered.placement);
   }

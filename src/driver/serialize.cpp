@@ -110,13 +110,7 @@ Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   ir::Module module = stage == Stage::Lowered
                           ? forms.lowered.module
                           : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
-  if (target.gpu) {
-    using enum ir::Atomic::Implementation;
-    const target::Dialect dialect = target.gpu->dialect;
-    lower::retarget(module, dialect == target::Dialect::Cuda  ? Cuda
-                            : dialect == target::Dialect::Hip ? Hip
-                                                              : OpenCl);
-  }
+  if (target.gpu) lower::retarget(module, lower::implementation_for(target.gpu->dialect));
   impl_ = std::make_shared<Impl>(Impl{std::move(module)});
 }
 

@@ -5,7 +5,7 @@
 
 namespace plait::driver {
 
-/// `host` is left with the host function alone, legalized.
+/// `host` is left with the host function alone, whose launches have their reaches.
 DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Module& host);
 
 /// The kernels' file comes first.

@@ -42,6 +42,11 @@ void retarget(Block& block, Atomic::Implementation implementation) {
 
 }  // namespace
 
+Atomic::Implementation implementation_for(target::Dialect dialect) {
+  using enum Atomic::Implementation;
+  return dialect == target::Dialect::Cuda ? Cuda : dialect == target::Dialect::Hip ? Hip : OpenCl;
+}
+
 target::AtomicMethod method_of(const Atomic& atomic) {
   return target::atomic_method(atomics_of(atomic.implementation), info(atomic.op).name,
                                atomic.pointer.dtype());

@@ -4,8 +4,11 @@
 
 #include "ir/function.hpp"
 #include "target/atomics.hpp"
+#include "target/gpu.hpp"
 
 namespace plait::lower {
+
+ir::Atomic::Implementation implementation_for(target::Dialect dialect);
 
 target::AtomicMethod method_of(const ir::Atomic& atomic);
 

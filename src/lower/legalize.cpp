@@ -33,11 +33,6 @@ Expr expand(Expr e) {
   }
 }
 
-ir::Atomic::Implementation atomics_of(target::Dialect dialect) {
-  using enum ir::Atomic::Implementation;
-  return dialect == target::Dialect::Cuda ? Cuda : dialect == target::Dialect::Hip ? Hip : OpenCl;
-}
-
 /// Where there are no asynchronous copies, each is done at once and there is nothing to wait for.
 void make_copies_synchronous(ir::Block& block) {
   std::erase_if(block, [](const ir::Stmt& stmt) {
@@ -83,7 +78,7 @@ void legalize(ir::Module& module, const target::Gpu& gpu) {
     require_features(function, gpu);
     verify_cooperation(function, gpu);
   }
-  retarget(module, atomics_of(gpu.dialect));
+  retarget(module, implementation_for(gpu.dialect));
   bound_reaches(module);
 }
 

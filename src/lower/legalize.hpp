@@ -11,7 +11,7 @@ namespace plait::lower {
 void legalize(ir::Module& module, const target::Cpu& cpu);
 
 /// Readies the kernels of a split module for printing, and sets the reach of each launch. Throws a
-/// DeviceError if one needs what the GPU lacks. The host function is still to be legalized.
+/// DeviceError if one needs what the GPU lacks. Nothing else in the host function changes.
 void legalize(ir::Module& module, const target::Gpu& gpu);
 
 }  // namespace plait::lower

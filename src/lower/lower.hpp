@@ -17,7 +17,7 @@ inline constexpr const char* kEntry = "plait_main";
 enum class Placement : uint8_t {
   Host,
   Device,
-  /// On a device, each in a buffer of its own of just its size, so that a tool can see an overrun.
+  /// Each in a buffer of its own of just its size, so that a tool can see an overrun.
   Apart,
 };
 
@@ -37,7 +37,8 @@ struct Lowered {
 /// outputs' memory, and holds every kernel in order; followed by the shared functions.
 Lowered make_mixed(const ir::Schedule& schedule, Placement placement = Placement::Host);
 
-/// Replaces a mixed function's Global and Worker allocations with places in one reservation.
+/// Replaces a mixed function's Global and Worker allocations with places in one reservation; or,
+/// if they are to be Apart, with a reservation each, of just its size.
 void plan_memory(ir::Function& mixed, Placement placement = Placement::Host);
 
 /// Makes each Device region a function named `<name>_kernel<k>`, and launches it in the region's

@@ -11,7 +11,6 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
-#include "lower/apart.hpp"
 #include "lower/lower.hpp"
 #include "lower/runtime_calls.hpp"
 #include "target/cpu.hpp"
@@ -294,11 +293,9 @@ void reserve_each(Block& block, const RuntimeCalls& runtime) {
 
 }  // namespace
 
-void reserve_apart(Function& mixed) { reserve_each(mixed.body, {mixed.params[0]}); }
-
 void plan_memory(Function& mixed, Placement placement) {
   if (placement == Placement::Apart) {
-    reserve_apart(mixed);
+    reserve_each(mixed.body, {mixed.params[0]});
     return;
   }
   Reservations reservations(mixed.params[0]);
