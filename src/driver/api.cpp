@@ -27,6 +27,12 @@ frontend::Source source_of(const Model& model, const Options& options) {
   return model.impl().source.with_outputs(options.extra_outputs);
 }
 
+/// The graph that needs no call.
+ir::Graph general_graph(const Model& model, const Options& options) {
+  if (options.progress) options.progress({"reading"});
+  return source_of(model, options).import({options.dims, options.seed}).graph;
+}
+
 /// The graph that serves a call, and the arrays for its inputs.
 struct Specialised {
   ir::Graph graph;
@@ -77,10 +83,9 @@ std::vector<double> time_kernels(const Program::Impl& program, const driver::Cal
 std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& target,
                     const Options& options) {
   if (stage == Stage::Graph) return text::format(text::transcribe(graph));
-  const ir::Graph optimized = optimize::optimize(graph, target);
-  if (stage == Stage::Optimized) return ir::to_string(optimized);
+  if (stage == Stage::Optimized) return ir::to_string(optimize::optimize(graph, target));
   driver::Forms forms =
-      driver::translate(optimize::separate_weights(optimized).main, target, options.progress);
+      driver::forms_of(graph, target, options.progress);
   if (stage == Stage::Fused)
     return fuse::to_string(forms.plan) +
            (target.trainium ? driver::describe_host_work(forms.plan) : "");
@@ -100,8 +105,7 @@ std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& t
 std::vector<SourceFile> files_for(const ir::Graph& graph, const target::Target& target,
                                   const Options& options) {
   if (target.trainium) return driver::nki_files(graph, target, options.progress);
-  const ir::Graph main = optimize::separate_weights(optimize::optimize(graph, target)).main;
-  return driver::source_files(driver::translate(main, target, options.progress), target);
+  return driver::source_files(driver::forms_of(graph, target, options.progress), target);
 }
 
 template <class Inputs>
@@ -165,9 +169,7 @@ Program compile(const Model& model, const Options& options) {
 
 std::string explain(const Model& model, Stage stage, const Options& options) {
   const target::Target target = driver::target_for(options);
-  if (options.progress) options.progress({"reading"});
-  const frontend::ImportOptions general{options.dims, options.seed};
-  return text_at(stage, source_of(model, options).import(general).graph, target, options);
+  return text_at(stage, general_graph(model, options), target, options);
 }
 
 std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
@@ -178,10 +180,7 @@ std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
 
 Report report(const Model& model, const Options& options) {
   const target::Target target = driver::target_for(options);
-  if (options.progress) options.progress({"reading"});
-  const frontend::Source source = source_of(model, options);
-  return driver::report_on(source.import({options.dims, options.seed}).graph, target,
-                           {source.path()}, options.progress);
+  return driver::report_on(general_graph(model, options), target, {model.impl().source.path()}, options.progress);
 }
 
 Report report(const Model& model, const NamedValues& inputs, const Options& options, bool profile) {
@@ -193,9 +192,7 @@ Report report(const Model& model, const NamedValues& inputs, const Options& opti
 
 std::vector<SourceFile> emit(const Model& model, const Options& options) {
   const target::Target target = driver::target_for(options);
-  if (options.progress) options.progress({"reading"});
-  const frontend::ImportOptions general{options.dims, options.seed};
-  return files_for(source_of(model, options).import(general).graph, target, options);
+  return files_for(general_graph(model, options), target, options);
 }
 
 std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,

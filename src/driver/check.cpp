@@ -83,19 +83,6 @@ std::string name_for_user(ir::Tensor tensor) {
   return "inside " + tensor.context().origins()[label.origins.back()].name;
 }
 
-/// The sizes of the graph's own symbols in one call.
-using Sizes = std::unordered_map<ir::Expr, int64_t>;
-
-Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs) {
-  Sizes sizes;
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    const ir::Shape& shape = graph.inputs[input].shape();
-    for (size_t axis = 0; axis < std::min(shape.size(), inputs[input].shape().size()); ++axis)
-      sizes[shape[axis]] = inputs[input].shape()[axis];
-  }
-  return sizes;
-}
-
 /// The outputs; and the other results of kernels outside branches and loops, if the inputs tell
 /// their sizes.
 std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedule& schedule,

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstring>
 #include <future>
-#include <unordered_map>
 
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
@@ -95,13 +94,8 @@ Limits measure_limits(int threads) {
 
 std::vector<KernelWork> driver::work_of_kernels(const Graph& graph, const NamedArrays& inputs,
                                                 const target::Target& target) {
-  const fuse::Plan plan =
-      translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target).plan;
-  std::unordered_map<Expr, int64_t> sizes;
-  for (Tensor input : graph.inputs) {
-    const std::vector<int64_t>& given = inputs.at(input.label().name).shape();
-    for (int axis = 0; axis < input.rank(); ++axis) sizes[input.dim(axis)] = given[axis];
-  }
+  const fuse::Plan plan = forms_of(graph, target).plan;
+  const Sizes sizes = sizes_in(graph, inputs_for(graph, inputs));
   const auto evaluated = [&](Expr size) {
     return double(value_of(size, [&](Expr symbol) {
       return sizes.contains(symbol) ? sizes.at(symbol) : hinted(symbol);

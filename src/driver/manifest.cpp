@@ -9,14 +9,15 @@
 namespace plait::driver {
 namespace {
 
-std::vector<std::string> origins_of(const fuse::Kernel& kernel) {
-  std::vector<int> numbers;
-  for (const fuse::Stage& stage : kernel.stages) {
-    for (int origin : stage.tensor.label().origins) add_unique(numbers, origin);
-  }
-  std::ranges::sort(numbers);
-  return mapped(numbers,
-                [&](int number) { return kernel.root().context().origins()[number].name; });
+TensorInfo info_of(const std::string& name, DType dtype, const ir::Shape& shape) {
+  return {name, dtype, mapped(shape, [](ir::Expr size) {
+            if (size.is_literal()) return Dim(size.bits());
+            return Dim(size.op() == ir::Op::Var ? size.name() : ir::to_string(size));
+          })};
+}
+
+std::vector<std::string> origin_names(const fuse::Kernel& kernel) {
+  return mapped(origins_of(kernel), [&](int number) { return kernel.root().context().origins()[number].name; });
 }
 
 void describe_kernels(const Forms& forms, const codegen::Sources& spelled, Manifest& manifest) {
@@ -35,7 +36,7 @@ void describe_kernels(const Forms& forms, const codegen::Sources& spelled, Manif
   collect_kernels(forms.schedule.main, steps);
   for (size_t number = 0; number < kernels.size(); ++number) {
     KernelInfo& info =
-        manifest.kernels.emplace_back(KernelInfo{.origins = origins_of(*kernels[number])});
+        manifest.kernels.emplace_back(KernelInfo{.origins = origin_names(*kernels[number])});
     ir::walk(steps[number]->body, [&](const ir::Stmt& stmt) {
       const auto* region = std::get_if<ir::Device>(&stmt);
       if (region == nullptr) return;
@@ -57,11 +58,27 @@ std::vector<ir::Launch> launches_of(const ir::Module& module) {
   return launches;
 }
 
-TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape) {
-  return {name, dtype, mapped(shape, [](ir::Expr size) {
-            if (size.is_literal()) return Dim(size.bits());
-            return Dim(size.op() == ir::Op::Var ? size.name() : ir::to_string(size));
-          })};
+std::vector<int> origins_of(const fuse::Kernel& kernel) {
+  std::vector<int> numbers;
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (int origin : stage.tensor.label().origins) add_unique(numbers, origin);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs) {
+  Sizes sizes;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const ir::Shape& shape = graph.inputs[input].shape();
+    for (size_t axis = 0; axis < std::min(shape.size(), inputs[input].shape().size()); ++axis)
+      sizes[shape[axis]] = inputs[input].shape()[axis];
+  }
+  return sizes;
+}
+
+std::vector<Array> inputs_for(const ir::Graph& graph, const NamedArrays& inputs) {
+  return mapped(graph.inputs, [&](ir::Tensor input) { return inputs.at(input.label().name); });
 }
 
 Manifest describe(const Forms& forms, const target::Target& target,
@@ -69,10 +86,10 @@ Manifest describe(const Forms& forms, const target::Target& target,
   const ir::Graph& graph = forms.plan.graph;
   Manifest manifest{.target = target.name()};
   for (ir::Tensor input : graph.inputs)
-    manifest.inputs.push_back(describe(input.label().name, input.dtype(), input.shape()));
+    manifest.inputs.push_back(info_of(input.label().name, input.dtype(), input.shape()));
   for (const ir::Output& output : graph.outputs) {
     manifest.outputs.push_back(
-        describe(output.name, output.tensor.dtype(), mapped(output.shape, ir::simplify)));
+        info_of(output.name, output.tensor.dtype(), mapped(output.shape, ir::simplify)));
   }
   describe_kernels(forms, sources, manifest);
 

@@ -98,6 +98,10 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   return forms;
 }
 
+Forms forms_of(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
+  return translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target, report);
+}
+
 Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress) {
   if (target.trainium) return generate_nki(forms, target);

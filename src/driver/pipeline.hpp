@@ -33,6 +33,9 @@ struct Forms {
 };
 Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report = {});
 
+/// Those of any graph, optimized and with its constants taken for weights.
+Forms forms_of(const ir::Graph& graph, const target::Target& target, const Reporter& report = {});
+
 /// The artifact for those forms, but for its weights.
 Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress = {});
@@ -51,7 +54,13 @@ Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64
 /// The kernels' sources are their loops, unless `sources` has them.
 Manifest describe(const Forms& forms, const target::Target& target,
                   const codegen::Sources& sources = {});
-TensorInfo describe(const std::string& name, DType dtype, const ir::Shape& shape);
+/// The model's nodes that a kernel computes, as ascending positions in Context::origins().
+std::vector<int> origins_of(const fuse::Kernel& kernel);
+/// The sizes that the symbols of a graph's inputs have in one call.
+using Sizes = std::unordered_map<ir::Expr, int64_t>;
+Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs);
+/// The arrays for a graph's inputs, in order. None is missing.
+std::vector<Array> inputs_for(const ir::Graph& graph, const NamedArrays& inputs);
 /// The launches of a host function, by their numbers.
 std::vector<ir::Launch> launches_of(const ir::Module& module);
 

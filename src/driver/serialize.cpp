@@ -104,9 +104,7 @@ Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   if (stage != Stage::Scheduled && stage != Stage::Lowered)
     fail<InputError>("only the stages scheduled and lowered have functions");
   const target::Target target = driver::target_for(options);
-  const ir::Graph graph =
-      optimize::separate_weights(optimize::optimize(graph_of(model, options), target)).main;
-  const driver::Forms forms = driver::translate(graph, target, options.progress);
+  const driver::Forms forms = driver::forms_of(graph_of(model, options), target, options.progress);
   ir::Module module = stage == Stage::Lowered
                           ? forms.lowered.module
                           : lower::make_mixed(forms.schedule, forms.lowered.placement).module;

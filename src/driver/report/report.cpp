@@ -83,15 +83,6 @@ const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
                                                                                     : "map";
 }
 
-Json nodes_of(const fuse::Kernel& kernel) {
-  std::vector<int> nodes;
-  for (const fuse::Stage& stage : kernel.stages) {
-    for (int origin : stage.tensor.label().origins) add_unique(nodes, origin);
-  }
-  std::ranges::sort(nodes);
-  return nodes;
-}
-
 Json tilings_of(const fuse::Kernel& kernel) {
   Json tilings = Json::array();
   for (const auto& [condition, tiling] : kernel.variants) {
@@ -170,11 +161,7 @@ class Describer {
         graph_(forms.plan.graph),
         manifest_(describe(forms, target)),
         launches_(launches_of(forms.lowered.module)),
-        flow_(flow_of(forms.plan)) {
-    for (size_t input = 0; input < inputs.size(); ++input) {
-      for (int axis = 0; axis < graph_.inputs[input].rank(); ++axis)
-        given_[graph_.inputs[input].dim(axis)] = inputs[input].shape().at(axis);
-    }
+        flow_(flow_of(forms.plan)), given_(sizes_in(graph_, inputs)) {
     ir::walk(forms.lowered.module.functions.front().body, [&](const ir::Stmt& stmt) {
       const auto* let = std::get_if<ir::Let>(&stmt);
       if (let != nullptr && !let->is_mutable && is_var(let->var, ir::VarKind::Local))
@@ -277,7 +264,7 @@ class Describer {
       all.push_back({{"name", manifest_.kernels[n].name},
                      {"kind", kind_of(kernel, target_.cpu)},
                      {"within", flow_.kernels[n].within},
-                     {"nodes", nodes_of(kernel)},
+                     {"nodes", origins_of(kernel)},
                      {"inputs", flow_.kernels[n].inputs},
                      {"stages", stages_of(kernel, !tilings.empty())},
                      {"tilings", tilings},
@@ -347,7 +334,7 @@ class Describer {
   Manifest manifest_;
   std::vector<ir::Launch> launches_;
   Flow flow_;
-  std::unordered_map<ir::Expr, int64_t> given_;
+  Sizes given_;
   ir::Substitution host_values_;
   std::map<std::string, int64_t> sizes_;  ///< The value that each symbol has been taken to have.
 };
@@ -373,10 +360,8 @@ Report report_on(const ir::Graph& graph, const target::Target& target, const Rep
     if (progress) progress({stage});
   };
   std::vector<Array> inputs;
-  if (request.inputs != nullptr) {
-    inputs = mapped(graph.inputs,
-                    [&](ir::Tensor input) { return request.inputs->at(input.label().name); });
-  }
+  if (request.inputs != nullptr) inputs = inputs_for(graph, *request.inputs);
+
   Forms forms;
   std::optional<Profile> profile;
   if (request.profile) {
@@ -388,8 +373,7 @@ Report report_on(const ir::Graph& graph, const target::Target& target, const Rep
     if (is_cpu(target)) profile->limits = measure_limits(target.cpu.threads);
   } else {
     announce("optimizing");
-    forms = translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target,
-                      progress);
+    forms = forms_of(graph, target, progress);
   }
   announce("describing");
   const Json json = Describer(forms, target, inputs).report(request.model, profile);
