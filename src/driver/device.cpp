@@ -6,6 +6,7 @@
 #include "base/support.hpp"
 #include "plait/device.hpp"
 #include "runtime/library.hpp"
+#include "plait/interop.hpp"
 
 namespace plait {
 namespace driver {
@@ -151,6 +152,11 @@ std::vector<TargetInfo> gpu_targets() {
 void throw_fault() { throw DeviceError(runtime::last_fault()); }
 
 }  // namespace driver
+
+int count_devices(Location::Kind kind) {
+  if (kind == Location::Kind::Host) return 1;
+  return runtime::count_devices(driver::family_with(&driver::Family::memory, kind).api);
+}
 
 void add_package_folder(const std::string& folder) { runtime::add_package_folder(folder.c_str()); }
 

@@ -4,6 +4,8 @@
 
 #include "driver/buffers.hpp"
 #include "driver/device.hpp"
+#include "base/error.hpp"
+#include "plait/interop.hpp"
 
 namespace plait {
 namespace driver {
@@ -20,6 +22,10 @@ struct GiveBack {
 /// A transfer that fails may have begun, so the queue is waited for either way.
 void await(runtime::Device& device, bool has_begun) {
   if (!device.finish(device.common_queue()) || !has_begun) throw_fault();
+}
+
+void copy_within(runtime::Device& device, void* to, const void* from, int64_t bytes) {
+  if (bytes > 0) await(device, device.copy(device.common_queue(), to, from, bytes));
 }
 
 }  // namespace
@@ -64,9 +70,20 @@ Array to_device(const Array& array, Location location) {
 Array copy_on_device(const Array& array) {
   runtime::Device& device = driver::device_at(array.location());
   Array copy = driver::device_array(device, array.location(), array.dtype(), array.shape());
-  if (const auto bytes = static_cast<int64_t>(array.bytes()); bytes > 0)
-    driver::await(device, device.copy(device.common_queue(), copy.data(), array.data(), bytes));
+  driver::copy_within(device, copy.data(), array.data(), static_cast<int64_t>(array.bytes()));
   return copy;
+}
+
+void copy_into(const Array& destination, const Array& source) {
+  if (source.bytes() != destination.bytes())
+    fail<InputError>("{} bytes cannot be copied into {}", source.bytes(), destination.bytes());
+  runtime::Device& device = driver::device_at(destination.location());
+  const auto bytes = static_cast<int64_t>(source.bytes());
+  if (source.location() != destination.location()) {
+    driver::upload(device, destination.data(), to_host(source).data(), bytes);
+  } else if (source.data() != destination.data()) {
+    driver::copy_within(device, destination.data(), source.data(), bytes);
+  }
 }
 
 void lend_to_other_streams(const Array& array) {
