@@ -1,7 +1,7 @@
 #include "runtime/device.hpp"
 
 #include <cinttypes>
-#include <ctime>
+#include "runtime/clock.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -29,12 +29,6 @@ struct Registry {
 constinit Registry registries[] = {{kCuda}, {kHip}, {kOpenCl}};
 
 Registry& registry_of(Api api) { return registries[static_cast<int>(api)]; }
-
-double now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 }  // namespace
 

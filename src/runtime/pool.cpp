@@ -16,10 +16,10 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <ctime>
 #include <new>
 
 #include "runtime/stop.hpp"
+#include "runtime/clock.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -116,12 +116,6 @@ void relax() {
 #elif defined(__aarch64__)
   asm volatile("isb");
 #endif
-}
-
-int64_t nanoseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 /// Whether the seat left `state` before `patience` nanoseconds had passed.

@@ -2,13 +2,13 @@
 // gives the answer. If there is none, the call is refused: nothing here can compile another.
 #include <algorithm>
 #include <cinttypes>
-#include <ctime>
 #include <utility>
 
 #include "runtime/arena.hpp"
 #include "runtime/standalone/calls.hpp"
 #include "runtime/standalone/context.hpp"
 #include "runtime/stop.hpp"
+#include "runtime/clock.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -16,12 +16,6 @@ namespace {
 constexpr int32_t kInt64 = 7;
 constexpr uintptr_t kOutputAlignment = 64;
 constexpr uintptr_t kDeviceAlignment = 16;
-
-double now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 bool any_on_gpu(const plait_value* inputs) {
   return std::any_of(inputs, inputs + kImage.model->input_count, [](const plait_value& value) {
