@@ -84,8 +84,7 @@ std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& t
                     const Options& options) {
   if (stage == Stage::Graph) return text::format(text::transcribe(graph));
   if (stage == Stage::Optimized) return ir::to_string(optimize::optimize(graph, target));
-  driver::Forms forms =
-      driver::forms_of(graph, target, options.progress);
+  driver::Forms forms = driver::forms_of(graph, target, options.progress);
   if (stage == Stage::Fused)
     return fuse::to_string(forms.plan) +
            (target.trainium ? driver::describe_host_work(forms.plan) : "");
@@ -180,7 +179,8 @@ std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
 
 Report report(const Model& model, const Options& options) {
   const target::Target target = driver::target_for(options);
-  return driver::report_on(general_graph(model, options), target, {model.impl().source.path()}, options.progress);
+  return driver::report_on(general_graph(model, options), target, {model.impl().source.path()},
+                           options.progress);
 }
 
 Report report(const Model& model, const NamedValues& inputs, const Options& options, bool profile) {

@@ -86,7 +86,7 @@ std::string name_for_user(ir::Tensor tensor) {
 /// The outputs; and the other results of kernels outside branches and loops, if the inputs tell
 /// their sizes.
 std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedule& schedule,
-                                    const Sizes& sizes) {
+                                    const GivenSizes& sizes) {
   std::vector<const ir::Step*> kernels;
   collect_kernels(schedule.main, kernels);
   const std::vector<ir::Output>& outputs = schedule.main.graph.outputs;
@@ -116,7 +116,7 @@ std::vector<Boundary> boundaries_of(const ir::Graph& original, const ir::Schedul
 }
 
 void capture(std::vector<Boundary>& boundaries, const Forms& forms, const Executable& program,
-             const std::vector<Array>& inputs, const Sizes& sizes) {
+             const std::vector<Array>& inputs, const GivenSizes& sizes) {
   const std::vector<ir::Launch> launches = launches_of(forms.lowered.module);
   const auto after_launch = [&](int launch, const int64_t* args) {
     for (Boundary& boundary : boundaries) {
@@ -165,7 +165,7 @@ Findings compare(const ir::Graph& graph, const NamedArrays& inputs, const target
   Compilation compilation = compile_graph(graph, target, report);
   const Executable program(std::move(compilation.artifact), target.cpu.threads, report);
   const std::vector<Array> arrays = mapped(program.in_order(inputs), to_host);
-  const Sizes sizes = sizes_in(graph, arrays);
+  const GivenSizes sizes = sizes_in(graph, arrays);
   std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule, sizes);
   capture(boundaries, compilation.forms, program, arrays, sizes);
 

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "plait/device.hpp"
-#include "runtime/library.hpp"
 #include "plait/interop.hpp"
+#include "runtime/library.hpp"
 
 namespace plait {
 namespace driver {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
+#include "base/error.hpp"
 #include "driver/buffers.hpp"
 #include "driver/device.hpp"
-#include "base/error.hpp"
 #include "plait/interop.hpp"
 
 namespace plait {

@@ -95,7 +95,7 @@ Limits measure_limits(int threads) {
 std::vector<KernelWork> driver::work_of_kernels(const Graph& graph, const NamedArrays& inputs,
                                                 const target::Target& target) {
   const fuse::Plan plan = forms_of(graph, target).plan;
-  const Sizes sizes = sizes_in(graph, inputs_for(graph, inputs));
+  const GivenSizes sizes = sizes_in(graph, inputs_for(graph, inputs));
   const auto evaluated = [&](Expr size) {
     return double(value_of(size, [&](Expr symbol) {
       return sizes.contains(symbol) ? sizes.at(symbol) : hinted(symbol);

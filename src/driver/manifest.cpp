@@ -17,7 +17,8 @@ TensorInfo info_of(const std::string& name, DType dtype, const ir::Shape& shape)
 }
 
 std::vector<std::string> origin_names(const fuse::Kernel& kernel) {
-  return mapped(origins_of(kernel), [&](int number) { return kernel.root().context().origins()[number].name; });
+  return mapped(origins_of(kernel),
+                [&](int number) { return kernel.root().context().origins()[number].name; });
 }
 
 void describe_kernels(const Forms& forms, const codegen::Sources& spelled, Manifest& manifest) {
@@ -67,8 +68,8 @@ std::vector<int> origins_of(const fuse::Kernel& kernel) {
   return numbers;
 }
 
-Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs) {
-  Sizes sizes;
+GivenSizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs) {
+  GivenSizes sizes;
   for (size_t input = 0; input < inputs.size(); ++input) {
     const ir::Shape& shape = graph.inputs[input].shape();
     for (size_t axis = 0; axis < std::min(shape.size(), inputs[input].shape().size()); ++axis)

@@ -99,7 +99,8 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
 }
 
 Forms forms_of(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
-  return translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target, report);
+  return translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target,
+                   report);
 }
 
 Artifact generate(const Forms& forms, const target::Target& target,

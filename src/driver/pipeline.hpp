@@ -1,6 +1,8 @@
 // The way from a graph to an artifact.
 #pragma once
 
+#include <unordered_map>
+
 #include "driver/artifact.hpp"
 #include "frontend/source.hpp"
 #include "fuse/kernel.hpp"
@@ -57,8 +59,8 @@ Manifest describe(const Forms& forms, const target::Target& target,
 /// The model's nodes that a kernel computes, as ascending positions in Context::origins().
 std::vector<int> origins_of(const fuse::Kernel& kernel);
 /// The sizes that the symbols of a graph's inputs have in one call.
-using Sizes = std::unordered_map<ir::Expr, int64_t>;
-Sizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs);
+using GivenSizes = std::unordered_map<ir::Expr, int64_t>;
+GivenSizes sizes_in(const ir::Graph& graph, const std::vector<Array>& inputs);
 /// The arrays for a graph's inputs, in order. None is missing.
 std::vector<Array> inputs_for(const ir::Graph& graph, const NamedArrays& inputs);
 /// The launches of a host function, by their numbers.

@@ -1,6 +1,7 @@
 #include "runtime/device.hpp"
 
 #include <cinttypes>
+
 #include "runtime/clock.hpp"
 
 namespace plait::runtime {

@@ -18,8 +18,8 @@
 #include <cstdlib>
 #include <new>
 
-#include "runtime/stop.hpp"
 #include "runtime/clock.hpp"
+#include "runtime/stop.hpp"
 
 namespace plait::runtime {
 namespace {

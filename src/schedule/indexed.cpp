@@ -31,9 +31,12 @@ bool order_shows(Op op, DType dtype, bool yields_previous) {
 }
 
 MergeSort::MergeSort(const Sort& sort, Expr keys, Expr result)
-    : sort_(sort), keys_(keys), result_(result),
+    : sort_(sort),
+      keys_(keys),
+      result_(result),
       rank_type_(ascending_rank(load(keys, 0)).dtype()),
-      length_(sort.lines.length), lines_(sort.lines.outer * sort.lines.inner) {}
+      length_(sort.lines.length),
+      lines_(sort.lines.outer * sort.lines.inner) {}
 
 Expr MergeSort::rank_of(Expr key) const {
   return sort_.descending ? !ascending_rank(key) : ascending_rank(key);

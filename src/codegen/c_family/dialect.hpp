@@ -17,8 +17,7 @@ inline constexpr std::array<std::string_view, 3> kSpaceNames{"global", "shared",
 ///
 /// A pattern has holes, and the text has variables for what filled them:
 /// - `<any>`, `<float>`, `<int>`, `<signed>`, `<narrow>`, `<wide>` (64 bits) and `<index>` match
-/// the
-///   name of such a type. `$t` is that name (f32), `$T` its spelling (float), `$U` the unsigned
+///   the name of such a type. `$t` is that name (f32), `$T` its spelling (float), `$U` the unsigned
 ///   type of its width, `$W` that or else u32, whichever is wider; then `$bits`, `$lowest` and
 ///   `$highest`. A second type is spelt `$V`.
 /// - `<n>` matches a number, `$n`. That many elements have `$chunk` bits.

@@ -75,8 +75,7 @@ const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
                                                    : "sort";
   }
   const auto contracts = [&](ir::Tensor tensor) {
-    return fuse::as_contraction(tensor, cpu) ||
-           fuse::is_tiled_product(tensor);
+    return fuse::as_contraction(tensor, cpu) || fuse::is_tiled_product(tensor);
   };
   if (std::ranges::any_of(kernel.stages, contracts, &fuse::Stage::tensor)) return "contraction";
   return std::ranges::any_of(kernel.stages, ir::is_reduction, &fuse::Stage::tensor) ? "reduction"
@@ -161,7 +160,8 @@ class Describer {
         graph_(forms.plan.graph),
         manifest_(describe(forms, target)),
         launches_(launches_of(forms.lowered.module)),
-        flow_(flow_of(forms.plan)), given_(sizes_in(graph_, inputs)) {
+        flow_(flow_of(forms.plan)),
+        given_(sizes_in(graph_, inputs)) {
     ir::walk(forms.lowered.module.functions.front().body, [&](const ir::Stmt& stmt) {
       const auto* let = std::get_if<ir::Let>(&stmt);
       if (let != nullptr && !let->is_mutable && is_var(let->var, ir::VarKind::Local))
@@ -334,7 +334,7 @@ class Describer {
   Manifest manifest_;
   std::vector<ir::Launch> launches_;
   Flow flow_;
-  Sizes given_;
+  GivenSizes given_;
   ir::Substitution host_values_;
   std::map<std::string, int64_t> sizes_;  ///< The value that each symbol has been taken to have.
 };

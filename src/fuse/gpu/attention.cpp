@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/support.hpp"
-#include "ir/softmax.hpp"
 #include "fuse/gpu/structure.hpp"
+#include "ir/softmax.hpp"
 
 namespace plait::fuse {
 
@@ -73,8 +73,7 @@ std::optional<Attention> match_attention(Tensor tensor) {
   if (!is_reduction(tensor) || tensor.dtype() != DType::F32) return std::nullopt;
   const Reduction sum = reduction_of(tensor.body());
   const Expr term = sum.values[0];
-  if (!sums_products(sum) || sum.axes.size() != 1)
-    return std::nullopt;
+  if (!sums_products(sum) || sum.axes.size() != 1) return std::nullopt;
   for (int side : {0, 1}) {
     Attention found{.key = sum.axes[0], .power = under_casts(term.arg(side)).value};
     const auto power = match_power(found.power, found.key);

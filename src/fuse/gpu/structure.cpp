@@ -65,8 +65,7 @@ bool sums_products(const Reduction& fold) {
 
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
   const Expr term = sum.values[0];
-  if (!sums_products(sum) || term.type().is_index() || axes.empty())
-    return std::nullopt;
+  if (!sums_products(sum) || term.type().is_index() || axes.empty()) return std::nullopt;
   Product product{term.arg(0), term.arg(1)};
   if (depends_on(product.a, axes.back())) std::swap(product.a, product.b);
   if (depends_on(product.a, axes.back())) return std::nullopt;

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "runtime/arena.hpp"
+#include "runtime/clock.hpp"
 #include "runtime/standalone/calls.hpp"
 #include "runtime/standalone/context.hpp"
 #include "runtime/stop.hpp"
-#include "runtime/clock.hpp"
 
 namespace plait::runtime {
 namespace {

@@ -32,7 +32,8 @@ struct Entries {
 class SortWriter : MergeSort {
  public:
   SortWriter(Writer& writer, const Sort& sort, Expr keys, Expr result)
-      : MergeSort(sort, keys, result), out_(writer),
+      : MergeSort(sort, keys, result),
+        out_(writer),
         rounds_(std::bit_width(static_cast<unsigned>(writer.cpu().threads - 1))),
         is_split_(rounds_ == 0 ? boolean(false)
                                : (lines_ * 2 <= writer.cpu().threads) & (length_ >= kTaskElements)),

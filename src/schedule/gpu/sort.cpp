@@ -35,7 +35,8 @@ struct Run {
 class SortWriter : MergeSort {
  public:
   SortWriter(Writer& out, const Sort& sort, Expr keys, Expr result)
-      : MergeSort(sort, keys, result), out_(out),
+      : MergeSort(sort, keys, result),
+        out_(out),
         is_long_(length_ > kTile),
         tiles_(is_long_.is_false() ? Expr(1) : ceil_div(length_, kTile)),
         kept_(min(sort.keep, kTile)),
