@@ -3,6 +3,7 @@
 // and offsets are expressions, evaluated when the stretch starts. After the slots comes scratch
 // memory for each worker, which every kernel divides among its own temporaries.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <ranges>
 #include <unordered_map>
@@ -77,6 +78,38 @@ Expr named(Block& block, Context& context, const char* name, Expr value) {
   return var;
 }
 
+/// Appends a check that the sizes of some allocations do not overflow. A product of sizes that are
+/// each in range can, and would then ask for too little memory. So products are first taken in f64.
+void require_countable(Block& block, const Exprs& sizes) {
+  // More bytes than any memory has, and few enough that sums over slots and workers still fit.
+  constexpr int64_t kTooLarge = int64_t{1} << 50;
+  // Of the products that differ only in their literal factor, the largest stands for all.
+  Exprs products;
+  std::unordered_map<Expr, double> scales;
+  for (Expr e : subexpressions(sizes)) {
+    if (e.op() != Op::Mul || !e.type().is_index()) continue;
+    if (const auto [low, high] = range_of(e); low > -kTooLarge && high < kTooLarge) continue;
+    Expr product = 1.0;
+    double scale = 1;
+    for (Expr factor : e.args()) {
+      if (factor.is_literal()) {
+        scale *= std::abs(factor.real());
+      } else {
+        product = product * cast(DType::F64, factor);
+      }
+    }
+    add_unique(products, product);
+    scales[product] = std::max(scales[product], scale);
+  }
+  if (products.empty()) return;
+  Expr fits = boolean(true);
+  for (Expr product : products)
+    fits = fits & (abs(product) < static_cast<double>(kTooLarge) / scales[product]);
+  block.emplace_back(
+      Check{fits, fits.context()->add_check(
+                      "at these sizes, an intermediate tensor would be larger than any memory")});
+}
+
 /// The arena never takes memory back during a run, so code in a loop keeps what it was given, and
 /// asks again only to grow.
 class Reservations {
@@ -97,6 +130,7 @@ class Reservations {
 
   /// Memory other than what the previous iteration got here.
   Expr alternate(Block& block, Expr lines) {
+    require_countable(block, {lines});
     const Holding now = new_holding();
     const Holding last = new_holding();
     block.emplace_back(Assign{{now.memory, now.lines, last.memory, last.lines},
@@ -176,6 +210,10 @@ class Stretch {
   /// The statements that start the stretch.
   Block opening(Reservations& reservations, bool in_loop) const {
     Block block;
+    Exprs sizes = scratch_lines_;
+    for (const Slot& slot : slots_) append(sizes, slot.lines);
+    require_countable(block, sizes);
+
     Exprs starts{0};
     for (const Slot& slot : slots_)
       starts.push_back(named(block, context_, "line", starts.back() + largest(block, slot.lines)));
@@ -269,6 +307,7 @@ void reserve_temporaries(Block& block, Device& region, const RuntimeCalls& runti
     const Allocate* temporary = allocation_in(stmt, Allocate::Memory::Worker);
     if (temporary == nullptr) continue;
     const Expr bytes = ceil_div(bytes_of(*temporary), target::kCacheLine) * target::kCacheLine;
+    require_countable(block, {bytes});
     const Expr first = named(block, context, "scratch",
                              runtime(kBytes, "reserve", {bytes * runtime(kIndex, "workers")}));
     block.emplace_back(runtime.succeeded());
@@ -286,6 +325,7 @@ void reserve_each(Block& block, const RuntimeCalls& runtime) {
       block.push_back(std::move(stmt));
       continue;
     }
+    require_countable(block, {bytes_of(*buffer)});
     block.emplace_back(Let{buffer->pointer, runtime(kBytes, "reserve", {bytes_of(*buffer)})});
     block.emplace_back(runtime.succeeded());
   }

@@ -68,3 +68,15 @@ def test_a_sum_of_100_million(threads):
 def test_a_long_chain_compiles_on_a_small_stack(nodes):
     _, _, kernels = chain.measure(nodes)
     assert kernels <= nodes / 50
+
+
+@pytest.mark.parametrize("n", [2**16 - 1, 2**16])
+def test_a_temporary_whose_size_overflows_is_refused(n):
+    """In 64 bits, the bytes of n^4 elements come out as a negative number, or as 0."""
+    body = """a = Unsqueeze(x, one)  b = Unsqueeze(a, one)  c = Unsqueeze(b, one)
+              s = Sum(x, a, b, c)  t = CumSum(s, zero)  y = Slice(t, starts, ends)"""
+    model = build("float[n] x", body, one=[1], zero=0, starts=[0] * 4, ends=[1] * 4)
+    program = plait.compile(model)
+    with pytest.raises(plait.InputError, match="larger than any memory"):
+        program(np.ones(n, np.float32))
+    assert program(np.ones(3, np.float32)).item() == 4
