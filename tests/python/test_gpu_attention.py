@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import plait
+from graphs import build
 from platforms import EMULATED, on
 
 HEADER = '<ir_version: 10, opset_import: ["" : 23]>'
@@ -53,3 +54,21 @@ def test_scores_may_exceed_the_largest_f16(target):
     expected = powers / powers.sum(-1, keepdims=True) @ v
     found = plait.compile(model("plain", "float16"), target, dims={"m": 20, "n": 20})(q, k, v)
     np.testing.assert_allclose(found, expected, atol=0.25)
+
+
+@pytest.mark.parametrize("precision", ["f32", "tf32"])
+@pytest.mark.parametrize(
+    ("target", "depth", "width", "fits"),
+    [
+        ("cuda:sm_75", 192, 192, True),
+        ("cuda:sm_75", 256, 128, False),
+        ("cuda:sm_86", 752, 16, False),
+        ("hip:gfx90a", 256, 256, True),
+        ("hip:gfx90a", 384, 128, False),
+    ],
+)
+def test_it_is_one_kernel_only_if_the_smallest_tiles_fit(target, depth, width, fits, precision):
+    """A query takes more shared memory than a value, since the keys are as long."""
+    inputs = f"float[1, 2, m, {depth}] q, float[1, 2, n, {depth}] k, float[1, 2, n, {width}] v"
+    program = plait.compile(build(inputs, FORMS["plain"]), target, precision=precision)
+    assert (len(program.kernels) == 1) == fits

@@ -14,7 +14,7 @@ namespace {
 
 /// With fewer rows or columns, or a shorter sum, most of a tile would be padding.
 constexpr int64_t kFewestForTile = 4;
-/// What the smallest tiles of attention take for each element of a query or a value.
+/// Attention wants this much shared memory for each element of a query or a value.
 constexpr int64_t kAttentionBytes = 128;
 /// With larger queries and values, a thread's sums would not fit in its registers.
 constexpr int64_t kLargestHeads = 768;
@@ -33,6 +33,17 @@ int64_t least_stride(Expr position, const Exprs& axes, const Exprs& all) {
     if (is_uniform(step)) least = std::min(least, std::max<int64_t>(std::abs(hinted(step)), 1));
   }
   return least;
+}
+
+/// What schedule/gpu/attention.cpp needs for its smallest tiles: 16 queries and 16 keys in f32,
+/// with every line padded, and partial results where there are no shuffles.
+int64_t smallest_attention_bytes(int64_t depth, int64_t width, const target::Gpu& gpu) {
+  constexpr int64_t kSide = 16;
+  constexpr int64_t kPadding = target::kWidestAccess / sizeof(float);
+  const int64_t queries_keys_and_powers = (2 * depth + kSide) * (kSide + kPadding);
+  const int64_t values = kSide * (width + kPadding);
+  const int64_t partials = gpu.subgroup >= kSide ? 0 : 2 * kSide * kSide;
+  return (queries_keys_and_powers + values + partials) * size_of(DType::F32);
 }
 
 bool is_few(const Exprs& axes) {
@@ -102,11 +113,11 @@ std::optional<AttentionProducts> match_products(const Reduction& rescaled, const
                               : found.rows)
         .push_back(axis);
   }
-  const auto depth = volume(first.axes).integer();
-  const auto width = volume(found.columns).integer();
-  const bool fits = depth && width &&
-                    round_up(*depth, 16) + round_up(*width, 16) <=
-                        std::min(gpu.shared_bytes / kAttentionBytes, kLargestHeads);
+  if (!volume(first.axes).is_literal() || !volume(found.columns).is_literal()) return std::nullopt;
+  const int64_t depth = round_up(volume(first.axes).bits(), 16);
+  const int64_t width = round_up(volume(found.columns).bits(), 16);
+  const bool fits = depth + width <= std::min(gpu.shared_bytes / kAttentionBytes, kLargestHeads) &&
+                    smallest_attention_bytes(depth, width, gpu) <= gpu.shared_bytes;
   return fits ? std::optional(found) : std::nullopt;
 }
 

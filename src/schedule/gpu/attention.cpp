@@ -61,7 +61,9 @@ class Attention {
         if (shared_bytes(tiles) <= out_.gpu().shared_bytes) return tiles;
       }
     }
-    fail<InternalError>("internal error: no tile of attention fits in shared memory");
+    // Fusion has seen only to it that the smallest fit, which take no instruction.
+    ensure(most > kSmallest, "no tile of attention fits in shared memory");
+    return tiles(kSmallest);
   }
 
   void write(const Tiles& tiles) {
