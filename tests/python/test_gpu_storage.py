@@ -1,5 +1,6 @@
 """What a GPU's kernels leave in memory for each other."""
 
+import json
 import re
 
 import numpy as np
@@ -33,3 +34,10 @@ def test_a_narrow_residual_is_rounded_as_the_model_says(target):
     h = np.maximum(x.astype(np.float64) @ V, 0).astype(np.float16).astype(np.float64)
     found = plait.compile(build("float16[8, 16] x", BLOCK, v=V, w=W), target)(x)
     np.testing.assert_array_max_ulp(found, (h @ W + h).astype(np.float16), 1)
+
+
+def test_a_sum_that_is_not_split_has_no_partial_results():
+    model = build("float[m, k] a, float[k, n] b", "y = MatMul(a, b)")
+    feeds = {"a": np.zeros((4096, 64), np.float32), "b": np.zeros((64, 4096), np.float32)}
+    report = json.loads(plait.report(model, feeds, target="cuda:sm_90").json)
+    assert sum(buffer["bytes"] for buffer in report["memory"]["buffers"]) == 0

@@ -47,9 +47,11 @@ void in_parts(Writer& out, const Work& work, Expr parts,
     Reduction& merge = second.folds[0].reduction;
     merge.axes = second.inner;
     const Expr position = flatten(first.axes, mapped(first.axes, extent_of));
+    // The memory is reserved whichever way the conditions go.
+    const Expr count = select(parts > 1, volume(first.axes), 0);
     for (size_t i = 0; i < merge.values.size(); ++i) {
       const Expr result = work.folds[0].results[i];
-      const Expr partials = out.global("partials", result.dtype(), volume(first.axes));
+      const Expr partials = out.global("partials", result.dtype(), count);
       first.writes.push_back({partials, position, result});
       merge.values[i] = cast(result.type(), load(partials, position));
     }
