@@ -104,19 +104,11 @@ Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   if (stage != Stage::Scheduled && stage != Stage::Lowered)
     fail<InputError>("only the stages scheduled and lowered have functions");
   const target::Target target = driver::target_for(options);
-  const ir::Graph graph =
-      optimize::separate_weights(optimize::optimize(graph_of(model, options), target)).main;
-  const driver::Forms forms = driver::translate(graph, target, options.progress);
+  const driver::Forms forms = driver::forms_of(graph_of(model, options), target, options.progress);
   ir::Module module = stage == Stage::Lowered
                           ? forms.lowered.module
                           : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
-  if (target.gpu) {
-    using enum ir::Atomic::Implementation;
-    const target::Dialect dialect = target.gpu->dialect;
-    lower::retarget(module, dialect == target::Dialect::Cuda  ? Cuda
-                            : dialect == target::Dialect::Hip ? Hip
-                                                              : OpenCl);
-  }
+  if (target.gpu) lower::retarget(module, lower::implementation_for(target.gpu->dialect));
   impl_ = std::make_shared<Impl>(Impl{std::move(module)});
 }
 
