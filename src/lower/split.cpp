@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "lower/lower.hpp"
 
@@ -12,6 +13,17 @@ namespace plait::lower {
 using namespace ir;
 
 namespace {
+
+/// The text, and what it does not show but division relies on: which indices are never negative,
+/// and which never 0 either.
+std::string identity_of(const Function& kernel) {
+  std::string identity = to_string(kernel);
+  for (const Expr param : kernel.params) {
+    if (param.type().is_index())
+      identity += "-0+"[std::clamp<int64_t>(range_of(param).low, -1, 1) + 1];
+  }
+  return identity;
+}
 
 class Splitter {
  public:
@@ -51,7 +63,7 @@ class Splitter {
     launch.args = kernel.params;
 
     const auto [entry, is_new] = names_.try_emplace(
-        to_string(kernel), fmt::format("{}_kernel{}", mixed_.name, kernels_.size()));
+        identity_of(kernel), fmt::format("{}_kernel{}", mixed_.name, kernels_.size()));
     launch.function = kernel.name = entry->second;
     if (is_new) kernels_.push_back(std::move(kernel));
     return launch;
@@ -59,7 +71,7 @@ class Splitter {
 
   const Function& mixed_;
   std::vector<Function> kernels_;
-  /// By the text of the function.
+  /// By identity.
   std::unordered_map<std::string, std::string> names_;
 };
 

@@ -102,6 +102,17 @@ TEST_F(Functions, RegionsShareAKernelOnlyIfTheyAreTheSame) {
   EXPECT_EQ(kernels(filling(x, 0.0), filling(x, -0.0)), 2);
 }
 
+TEST_F(Functions, AKernelThatAssumesASignIsNotSharedWithOneThatCannot) {
+  const auto kernels = [&](Expr a, Expr b) {
+    const auto dividing = [&](Expr k) { return region({Store{x, k / 3, scale}}); };
+    Module module = mixed({dividing(a), dividing(b)});
+    append(module.functions[0].params, Exprs{a, b});
+    return split(module).functions.size() - 1;
+  };
+  EXPECT_EQ(kernels(index("k"), index("k")), 1);
+  EXPECT_EQ(kernels(context->local("k", kIndex, 0, 100), index("k")), 2);
+}
+
 TEST_F(Functions, KernelsInheritThePromiseNotToAliasAndOnlyThenAreRestricted) {
   const auto source = [&](bool no_alias, Block body) {
     Module module = mixed({groups(std::move(body))});

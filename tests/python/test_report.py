@@ -43,19 +43,19 @@ def reason_between(data, first, second):
 
 
 def test_it_describes_the_program_that_compile_makes():
-    data = plait.report(block(), dims={"rows": 8}).data
+    data = plait.report(block(), dims={"rows": 256}).data
     assert (data["format"], data["version"], data["profile"]) == ("plait-report", 1, None)
     assert [(kernel["name"], names_in(data, kernel)) for kernel in data["kernels"]] == [
         (kernel.name, list(kernel.origins))
-        for kernel in plait.compile(block(), dims={"rows": 8}).kernels
+        for kernel in plait.compile(block(), dims={"rows": 256}).kernels
     ]
     first = data["kernels"][kernel_of(data, "rectify")]
     assert (first["kind"], names_in(data, first)) == ("contraction", ["project", "rectify"])
-    assert first["operations"] >= 2 * 8 * 64 * 64
+    assert first["operations"] >= 2 * 256 * 64 * 64
     assert first["stages"][-1]["name"] == "positive"
     assert data["functions"][first["launches"][0]["function"]]["calls"]
     assert data["outputs"] == [
-        {"name": "y", "type": "f32[8, 64]", "kernels": [kernel_of(data, "residual")]}
+        {"name": "y", "type": "f32[256, 64]", "kernels": [kernel_of(data, "residual")]}
     ]
 
 
