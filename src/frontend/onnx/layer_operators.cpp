@@ -290,7 +290,6 @@ Operators layer_operators() {
       {"LRN", local_response_norm},
       {"MeanVarianceNormalization", mean_variance_norm},
       {"BatchNormalization", batch_norm},
-
   };
 }
 
