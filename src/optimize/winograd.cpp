@@ -210,7 +210,7 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
     const Scheme& best = *std::ranges::min_element(
         all, {}, [&](const Scheme& scheme) { return convolution.cycles(&scheme, cpu); });
     // It costs accuracy and memory, so it has to be clearly faster.
-    if (convolution.cycles(&best, cpu) < 0.8 * convolution.cycles(nullptr, cpu))
+    if (convolution.cycles(&best, cpu) < 0.9 * convolution.cycles(nullptr, cpu))
       draft.body = convolution.transformed(best);
     return Tensor();
   });

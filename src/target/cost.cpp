@@ -214,12 +214,12 @@ double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work) {
   const auto weights = double(work.products * work.channels) * double(work.columns);
   const double arithmetic =
       double(std::max<int64_t>(work.rows, 4)) * weights / lanes / cpu.fma_ports;
-  // Weights come from memory, partly behind the arithmetic, and a few cores use up its bandwidth.
+  // Weights come from memory, mostly behind the arithmetic, and a few cores use up its bandwidth.
   const double fetching = weights * size_of(DType::F32) * (kPerSharedByte + kPerMemoryByte) *
                           std::max(1.0, cpu.threads / 8.0);
   const double vectors =
       double(work.rows) * double(work.products * (work.channels + work.columns)) / lanes;
-  return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) / 2 +
+  return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) / 4 +
          (work.is_transformed ? vectors * kPerTransformedVector : 0);
 }
 

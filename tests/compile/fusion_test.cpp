@@ -227,21 +227,43 @@ std::vector<std::string> multiply_add_loops(const std::string& assembly, int few
   return loops;
 }
 
-TEST_F(Fusion, MatmulInnerLoopsDoNotSpill) {
-  graph = finish({ops::matmul(input({1024, 1024}), weights({1024, 1024}))});
-  for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64"}) {
-    cpu = target::find_cpu(name);
-    Module module = forms_of(graph).lowered.module;
-    lower::legalize(module, cpu);
-    const int vectors = target::tile_vectors(cpu, DType::F32, 1024);
-    const std::vector<std::string> loops = multiply_add_loops(
-        codegen::emit_assembly(module, cpu), 4 * vectors * target::tile_rows(cpu, vectors));
-    EXPECT_FALSE(loops.empty()) << name;
-    for (const std::string& loop : loops) {
-      for (const char* mark : {"Spill", "Reload", "%rsp", "[sp"})
-        EXPECT_THAT(loop, ::testing::Not(HasSubstr(mark))) << name;
+class InnerLoops : public Fusion {
+ protected:
+  /// Checks those of the tallest tiles that take at least `steps` steps, for each kind of CPU.
+  void for_each_loop(Tensor output, int steps,
+                     const std::function<void(const std::string& loop, int fewest)>& check) {
+    graph = finish({output});
+    for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64"}) {
+      SCOPED_TRACE(name);
+      cpu = target::find_cpu(name);
+      Module module = forms_of(graph).lowered.module;
+      lower::legalize(module, cpu);
+      const int vectors = target::tile_vectors(cpu, DType::F32, output.dim(1).bits());
+      const int fewest = steps * vectors * target::tile_rows(cpu, vectors);
+      const std::vector<std::string> loops =
+          multiply_add_loops(codegen::emit_assembly(module, cpu), fewest);
+      EXPECT_FALSE(loops.empty());
+      for (const std::string& loop : loops) check(loop, fewest);
     }
   }
+};
+
+TEST_F(InnerLoops, OfAMatmulDoNotSpill) {
+  const Tensor product = ops::matmul(input({1024, 1024}), weights({1024, 1024}));
+  for_each_loop(product, 4, [](const std::string& loop, int) {
+    for (const char* mark : {"Spill", "Reload", "%rsp", "[sp"})
+      EXPECT_THAT(loop, ::testing::Not(HasSubstr(mark)));
+  });
+}
+
+TEST_F(InnerLoops, OverAWindowsRowSeldomSpill) {
+  for_each_loop(conv(input({1, 3, 64, 64}), 64, 7, 2, 1), 7,
+                [](const std::string& loop, int multiply_adds) {
+                  int spills = 0;
+                  for (size_t at = 0; (at = loop.find("Spill", at + 1)) != std::string::npos;)
+                    ++spills;
+                  EXPECT_LT(spills, multiply_adds / 20) << loop;
+                });
 }
 
 }  // namespace

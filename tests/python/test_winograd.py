@@ -37,13 +37,6 @@ def assert_within_bound(program, x, weights, pad):
     assert np.linalg.norm(program(x) - expected) <= 1e-5 * np.linalg.norm(expected)
 
 
-def check_transformed(shape, outputs, pad, target):
-    weights = normal(outputs, shape[1], 3, 3)
-    model = convolution(",".join(map(str, shape)), weights, pad)
-    assert not sums_over_windows(model, target=target, threads=2)
-    assert_within_bound(plait.compile(model, target, threads=2), normal(*shape), weights, pad)
-
-
 @pytest.mark.parametrize(
     ("shape", "outputs", "pad"),
     [
@@ -51,17 +44,15 @@ def check_transformed(shape, outputs, pad, target):
         ((2, 67, 13, 22), 75, 1),
         ((1, 48, 31, 18), 80, 0),
         ((2, 256, 7, 7), 256, 1),
+        ((1, 512, 7, 7), 512, 1),  # Few tiles and many weights: this takes F(2, 3).
         ((1, 64, 10, 15), 64, 2),
     ],
 )
 def test_the_error_is_within_its_bound(shape, outputs, pad):
-    check_transformed(shape, outputs, pad, "cpu")
-
-
-def test_a_small_image_with_many_channels_is_within_the_bound():
-    # This takes F(2, 3). With wider vectors the weights' traffic decides, and it takes neither.
-    narrow = [one.name for one in plait.targets() if one.name == "cpu:x86-64-v3" and one.runs]
-    check_transformed((1, 256, 7, 7), 256, 1, narrow[0] if narrow else "cpu")
+    weights = normal(outputs, shape[1], 3, 3)
+    model = convolution(",".join(map(str, shape)), weights, pad)
+    assert not sums_over_windows(model, threads=2)
+    assert_within_bound(plait.compile(model, threads=2), normal(*shape), weights, pad)
 
 
 def test_one_program_serves_every_image_size():

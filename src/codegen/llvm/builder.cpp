@@ -110,6 +110,15 @@ Value Builder::intrinsic(std::string_view name, Types overloads, Values args) {
   return LLVMBuildCall2(*this, signature, function, args.data(), args.size(), "");
 }
 
+Value Builder::barrier(std::string_view constraints, LLVMTypeRef result, Values args) {
+  Types params = mapped(args, LLVMTypeOf);
+  LLVMTypeRef signature = LLVMFunctionType(result, params.data(), params.size(), /*IsVarArg=*/0);
+  Value nothing =
+      LLVMGetInlineAsm(signature, "", 0, constraints.data(), constraints.size(),
+                       /*HasSideEffects=*/1, /*IsAlignStack=*/0, LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(*this, signature, nothing, args.data(), args.size(), "");
+}
+
 LLVMAttributeRef Builder::attribute(std::string_view name, uint64_t value) const {
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
   return LLVMCreateEnumAttribute(context_, kind, value);

@@ -55,6 +55,8 @@ class Builder {
   Value declare(const std::string& name, LLVMTypeRef result, Types params);
   Value call(const std::string& name, LLVMTypeRef result, Values args);
   Value intrinsic(std::string_view name, Types overloads, Values args);
+  /// An empty piece of assembly, which nothing that touches memory is moved across.
+  Value barrier(std::string_view constraints, LLVMTypeRef result, Values args);
   LLVMAttributeRef attribute(std::string_view name, uint64_t value = 0) const;
 
   /// Makes `function` the one being built.

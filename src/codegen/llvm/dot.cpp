@@ -45,13 +45,7 @@ const Instruction* instruction_for(const target::Cpu& cpu, DType x, int lanes) {
 /// The same vector, through an empty piece of assembly. Otherwise LLVM regroups a tile's integer
 /// sums to shorten their chains, and spills most of them.
 Value in_order(Builder& builder, Value vector) {
-  constexpr std::string_view kSameRegister = "=v,0";
-  LLVMTypeRef type = LLVMTypeOf(vector);
-  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, /*IsVarArg=*/0);
-  Value nothing =
-      LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(),
-                       /*HasSideEffects=*/1, /*IsAlignStack=*/0, LLVMInlineAsmDialectATT, 0);
-  return LLVMBuildCall2(builder, signature, nothing, &vector, 1, "");
+  return builder.barrier("=v,0", LLVMTypeOf(vector), {vector});
 }
 
 /// `x` and `y` are vectors of words.

@@ -79,6 +79,24 @@ class Body {
     for (size_t i = 0; i < values.size(); ++i) {
       expressions_.assign(assign.vars[i], builder_.splat(values[i], assign.vars[i].type().lanes));
     }
+    if (fills_wide_registers(assign.values)) {
+      const std::string in_registers = join(values, ",", [](Value) { return "v"; });
+      builder_.barrier(in_registers, builder_.void_type(), values);
+    }
+  }
+
+  /// A step of AVX-512 that updates many sums has to end before the next one's loads begin.
+  /// Otherwise LLVM starts the loads of several unrolled steps at once, and spills the sums.
+  bool fills_wide_registers(const ir::Exprs& values) const {
+    const target::Cpu& cpu = builder_.cpu();
+    const auto is_register = [&](Expr value) {
+      const DType dtype = value.dtype();
+      return (dtype == DType::F32 || dtype == DType::F64 || dtype == DType::I32) &&
+             value.type().lanes == cpu.lanes(dtype);
+    };
+    const int64_t count = std::ssize(values);
+    return cpu.vector_bytes == 64 && 3 * count > cpu.registers && count < cpu.registers &&
+           std::ranges::all_of(values, is_register);
   }
 
   void emit(const ir::Store& store) {

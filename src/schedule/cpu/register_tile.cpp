@@ -16,7 +16,6 @@ namespace {
 constexpr int kUnroll = 4;
 /// An innermost loop of a fixed count up to this, such as a window's row, is unrolled entirely.
 constexpr int64_t kLongestUnrolled = 12;
-constexpr int kStepsPerPrefetch = 2;
 
 bool is_unrolled(const DepthLoop& loop, const PanelFormat& format) {
   return loop.count.is_literal() && loop.count.bits() * format.updates() <= kLongestUnrolled;
@@ -26,6 +25,19 @@ int tallest_tile(const target::Cpu& cpu, const PanelFormat& format, int vectors)
   if (format.is_encoded()) return target::decoding_rows(cpu, vectors);
   // Pairs are multiplied by one instruction and added by another, so products need registers too.
   return target::tile_rows(cpu, vectors, format.packing == 2 ? 2 : 0);
+}
+
+/// A tile prefetches `lines` cache lines once in every `steps` steps.
+struct Pace {
+  int steps = 1;
+  int lines = 1;
+};
+
+/// Enough to fetch as many bytes as the tile reads, if `sharers` tiles each fetch their part.
+Pace pace_of(const PanelFormat& format, int sharers, int unroll) {
+  const int step_bytes = format.step_elements() * size_of(format.stored[0].dtype());
+  const int steps = std::clamp(sharers * target::kCacheLine / step_bytes, 1, unroll);
+  return {steps, static_cast<int>(ceil_div(steps * step_bytes, sharers * target::kCacheLine))};
 }
 
 class PassBuilder {
@@ -39,8 +51,7 @@ class PassBuilder {
         vectors_(pass_.format.width / lanes_),
         tallest_(tallest_tile(cpu, pass_.format, vectors_)),
         busy_sums_(cpu.fma_latency * cpu.fma_ports),
-        unroll_(std::max(kUnroll / pass_.format.updates(), 1)),
-        steps_per_prefetch_(std::min(kStepsPerPrefetch, unroll_)) {}
+        unroll_(std::max(kUnroll / pass_.format.updates(), 1)) {}
 
   /// The rows are shared evenly among the fewest tiles, so that no tile is left nearly empty.
   Block build() {
@@ -50,15 +61,19 @@ class PassBuilder {
     const Expr taller = let(block, "taller", pass_.rows - height * tiles);
     // The tiles share the prefetching of the next piece of `b`, which is as long as this one.
     ahead_ = variable(block, "ahead", 0);
-    ahead_step_ =
-        let(block, "ahead_step",
-            min(ceil_div(steps_per_prefetch_ * pass_.next_bytes, tiles), target::kCacheLine));
+    const Expr share = let(block, "share", ceil_div(unroll_ * pass_.next_bytes, tiles));
 
     const Expr first = variable(block, "first", 0);
     for (int rows = tallest_; rows >= 1; --rows) {
       const Expr count =
           select(eq(height, rows), tiles - taller, select(eq(height, rows - 1), taller, 0));
+      // A tall tile is seldom alone, and has few loads to spare.
+      const bool shares = rows + 1 >= tallest_ && !pass_.format.is_encoded();
+      pace_ = pace_of(pass_.format, shares ? 2 : 1, unroll_);
       repeat(block, context_, count, [&](Block& body, Expr) {
+        ahead_step_ =
+            let(body, "ahead_step",
+                min(ceil_div(share * pace_.steps, unroll_), pace_.lines * target::kCacheLine));
         tile(body, first, rows);
         body.emplace_back(Assign{{first}, {first + rows}});
       });
@@ -130,7 +145,7 @@ class PassBuilder {
     const Expr at = variable(block, "at", in_a);
     const auto steps = [&](Block& body, int64_t count) {
       for (int i = 0; i < count; ++i) {
-        if ((i + 1) % steps_per_prefetch_ == 0) prefetch(body);
+        if ((i + 1) % pace_.steps == 0) prefetch(body);
         for (int part = 0; part < format.updates(); ++part) {
           update(body, sums_[(i * format.updates() + part) % sums_.size()],
                  at + (i * format.group() + part) * loop.stride, [&](int vector) {
@@ -151,7 +166,8 @@ class PassBuilder {
   }
 
   void prefetch(Block& block) {
-    block.emplace_back(Prefetch{address(pass_.next_b, ahead_)});
+    for (int line = 0; line < pace_.lines; ++line)
+      block.emplace_back(Prefetch{address(pass_.next_b, ahead_ + line * target::kCacheLine)});
     block.emplace_back(Assign{{ahead_}, {ahead_ + ahead_step_}});
   }
 
@@ -180,9 +196,10 @@ class PassBuilder {
   int tallest_;
   int busy_sums_;  ///< As many as keep the multiply-add units busy.
   int unroll_;
-  int steps_per_prefetch_;
-  Expr ahead_, ahead_step_;
+  Expr ahead_;
   // Of the tile being built.
+  Pace pace_;
+  Expr ahead_step_;
   Exprs a_;
   std::vector<Exprs> sums_;
 };
