@@ -1,16 +1,17 @@
 // Each limit is the best rate of one loop, compiled for this machine and run on all the threads.
-#include "driver/limits.hpp"
+#include "plait/limits.hpp"
 
 #include <algorithm>
+#include <barrier>
 #include <chrono>
 #include <cstring>
 #include <future>
+#include <utility>
 
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "driver/buffers.hpp"
 #include "driver/pipeline.hpp"
-#include "fuse/work.hpp"
 #include "ir/algebra.hpp"
 #include "schedule/writer.hpp"
 
@@ -21,7 +22,7 @@ using namespace ir;
 
 /// More than any core needs to hide the latency of a multiply-add, and fewer than its registers.
 constexpr int kSums = 12;
-constexpr int kTrials = 8;
+constexpr int kTrials = 16;
 constexpr int64_t kMultiplyAddSteps = 1 << 21;
 /// Far more than the caches hold.
 constexpr int64_t kStreamedBytes = int64_t{256} << 20;
@@ -51,18 +52,26 @@ Function loop_function(Context& context, const char* name, int lanes,
           .body = writer.finish()};
 }
 
+/// The threads last through all the trials: a new one may share a core with its parent for a while.
 double best_seconds(int threads, const std::function<void(int thread)>& work) {
   using Clock = std::chrono::steady_clock;
   Clock::duration best = Clock::duration::max();
-  for (int trial = 0; trial < kTrials; ++trial) {
-    const Clock::time_point start = Clock::now();
-    std::vector<std::future<void>> others;
-    for (int thread = 1; thread < threads; ++thread)
-      others.push_back(std::async(std::launch::async, work, thread));
-    work(0);
-    for (std::future<void>& other : others) other.get();
-    best = std::min(best, Clock::now() - start);
-  }
+  Clock::time_point start = Clock::now();
+  std::barrier trial_ends(threads, [&]() noexcept {
+    const Clock::time_point now = Clock::now();
+    best = std::min(best, now - std::exchange(start, now));
+  });
+  const auto trials = [&](int thread) {
+    for (int trial = 0; trial < kTrials; ++trial) {
+      work(thread);
+      trial_ends.arrive_and_wait();
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int thread = 1; thread < threads; ++thread)
+    others.push_back(std::async(std::launch::async, trials, thread));
+  trials(0);
+  for (std::future<void>& other : others) other.get();
   return std::chrono::duration<double>(best).count();
 }
 
@@ -90,23 +99,6 @@ Limits measure_limits(int threads) {
   };
   return {steps_per_second("multiply", kMultiplyAddSteps) * 2 * kSums * lanes,
           steps_per_second("stream", streamed_steps) * double(step_bytes)};
-}
-
-std::vector<KernelWork> driver::work_of_kernels(const Graph& graph, const NamedArrays& inputs,
-                                                const target::Target& target) {
-  const fuse::Plan plan = forms_of(graph, target).plan;
-  const GivenSizes sizes = sizes_in(graph, inputs_for(graph, inputs));
-  const auto evaluated = [&](Expr size) {
-    return double(value_of(size, [&](Expr symbol) {
-      return sizes.contains(symbol) ? sizes.at(symbol) : hinted(symbol);
-    }));
-  };
-  std::vector<const fuse::Kernel*> kernels;
-  collect_kernels(plan, kernels);
-  return mapped(kernels, [&](const fuse::Kernel* kernel) {
-    const fuse::Work work = fuse::work_of(*kernel);
-    return KernelWork{evaluated(work.operations), evaluated(work.bytes)};
-  });
 }
 
 }  // namespace plait
