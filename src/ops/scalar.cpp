@@ -38,7 +38,10 @@ Expr integer_power(Expr base, Expr exponent) {
   return select((exponent < 0) & (abs(base) > 1), same_type(base, 0), cast(base.type(), result));
 }
 
-Expr with_sign_of(Expr x, Expr magnitude) { return select(x < 0, -magnitude, magnitude); }
+/// A zero or a NaN is kept as it is.
+Expr with_sign_of(Expr x, Expr magnitude) {
+  return select(x < 0, -magnitude, select(x > 0, magnitude, x));
+}
 
 double largest_finite(DType dtype) {
   if (dtype == DType::F32) return std::numeric_limits<float>::max();

@@ -76,6 +76,13 @@ def test_functions_keep_their_relative_accuracy(name, element, dtype):
     assert_results(program, {"x": x}, expected, rtol=16 * limits.eps, atol=limits.tiny)
 
 
+@pytest.mark.parametrize("name", ["Asin", "Asinh", "Atan", "Atanh", "Sin", "Sinh", "Tan", "Tanh"])
+def test_odd_functions_keep_the_sign_of_zero(name):
+    y = plait.compile(build("float[2] x", f"y = {name}(x)"))(f32([0.0, -0.0]))
+    assert y.tolist() == [0, 0]
+    assert np.signbit(y).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("exponent", [0.0, 1.0, 2.0, 3.0, 7.0, -1.0, -2.0, 0.5, -0.5, 1.7, 11.0])
 def test_constant_powers(exponent):
     x = f32([0, 0.25, -0.75, 1, -1, 3, -20, np.inf, np.nan])
