@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/c_family/expressions.hpp"
+#include "codegen/c_family/needs.hpp"
 #include "codegen/c_family/prelude.hpp"
 #include "ir/traverse.hpp"
 #include "target/atomics.hpp"
@@ -17,7 +18,6 @@ namespace {
 
 using ir::Expr;
 using ir::Exprs;
-using ir::Op;
 
 const Dialect& dialect_of(const target::Gpu& gpu) {
   if (gpu.dialect == target::Dialect::Cuda) return cuda();
@@ -47,23 +47,17 @@ DType bits_type(DType dtype) {
 class KernelPrinter {
  public:
   KernelPrinter(const ir::Function& kernel, const target::Gpu& gpu)
-      : kernel_(kernel), gpu_(gpu), dialect_(dialect_of(gpu)), out_(kernel, dialect_) {
-    ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
-      has_barriers_ |= std::holds_alternative<ir::Barrier>(stmt);
-      for (const Expr e : ir::subexpressions(uses_of(stmt))) {
-        source_.checks |= e.op() == Op::Checked;
-        if (!source_.starts_early && e.type().is_pointer()) early_pointers_.push_back(e);
-        if (e.op() != Op::Call) continue;
-        has_shuffles_ |= e.name().starts_with("shuffle_");
-        has_panels_ |= e.name().starts_with("multiply_panels_");
-        source_.starts_early |= e.name() == "await_earlier_kernel";
-      }
-    });
-  }
+      : kernel_(kernel),
+        gpu_(gpu),
+        dialect_(dialect_of(gpu)),
+        out_(kernel, dialect_),
+        needs_(needs_of(kernel, out_.pointers(), dialect_)) {}
 
   KernelSource print() {
     const ir::ThreadLoops loops = thread_loops(kernel_);
     source_.name = kernel_.name;
+    source_.checks = needs_.checks;
+    source_.starts_early = needs_.starts_early;
     source_.threads = static_cast<int>(loops.members.end.bits());
     const std::string body = out_.block([&] {
       for (const Expr param : kernel_.params)
@@ -76,7 +70,8 @@ class KernelPrinter {
     parameters_.push_back(fmt::format("{}i64* status", dialect_.qualifiers.front()));
     source_.text = fmt::format(
         "{}{}\n{}(\n    {}) {}",
-        has_shuffles_ ? fmt::format(fmt::runtime(dialect_.subgroup_size), gpu_.subgroup) : "",
+        needs_.fixed_subgroup ? fmt::format(fmt::runtime(dialect_.subgroup_size), gpu_.subgroup)
+                              : "",
         fmt::format(fmt::runtime(dialect_.kernel), source_.threads), kernel_.name,
         join(parameters_, ",\n    ", std::identity()), body);
     return source_;
@@ -88,15 +83,10 @@ class KernelPrinter {
     out_.line(fmt::format(format, std::forward<Args>(args)...));
   }
 
-  /// A compiler may move accesses through a restricted pointer across a barrier, or a wait.
-  bool may_restrict(Expr param) const {
-    if (source_.starts_early) return contains(early_pointers_, param);
-    return kernel_.no_alias && (out_.pointers().is_constant(param) || !has_barriers_);
-  }
-
   void take_pointer(Expr param) {
     ++source_.pointers;
-    const std::string restrict = may_restrict(param) ? fmt::format(" {}", dialect_.restrict) : "";
+    const std::string restrict =
+        contains(needs_.restricted, param) ? fmt::format(" {}", dialect_.restrict) : "";
     const std::string type = out_.type_of(param);
     const std::string name = out_.define(param);
     if (!dialect_.has_offsets)
@@ -119,12 +109,10 @@ class KernelPrinter {
   }
 
   void declare_shared_memory() {
-    // Only dynamic memory is aligned as panels must be.
-    const bool is_dynamic = has_panels_ || shared_bytes(kernel_) > dialect_.most_declared_bytes;
     for (const ir::Allocate& allocation : shared_allocations(kernel_)) {
       const DType dtype = allocation.pointer.dtype();
       const std::string name = out_.define(allocation.pointer);
-      if (is_dynamic) {
+      if (needs_.dynamic_shared) {
         line("{0}* const {1} = ({0}*)(dynamic_shared + {2});", stored_name(dtype), name,
              source_.dynamic_shared_bytes);
         source_.dynamic_shared_bytes += static_cast<int>(padded_bytes(allocation));
@@ -265,12 +253,9 @@ class KernelPrinter {
   const target::Gpu& gpu_;
   const Dialect& dialect_;
   Expressions out_;
+  Needs needs_;
   KernelSource source_;
   std::vector<std::string> parameters_;
-  bool has_barriers_ = false;
-  bool has_shuffles_ = false;
-  bool has_panels_ = false;
-  Exprs early_pointers_;  ///< Those mentioned before the wait for the earlier kernel.
 };
 
 }  // namespace
