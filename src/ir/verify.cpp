@@ -21,10 +21,12 @@ bool is_graph_only(Op op) { return op == Op::Read || op == Op::Reduce || op == O
   fail<InternalError>("internal error: {} {}: {}", place, fault, part);
 }
 
+/// A later fact may have made it so.
+bool is_empty(Tensor tensor) {
+  return std::ranges::any_of(tensor.shape(), [](Expr size) { return proves(size <= 0); });
+}
+
 bool is_certainly_out_of_range(Expr read) {
-  // A later fact may have made the tensor empty, and then the read never runs.
-  const auto is_zero = [](Expr size) { return proves(eq(size, 0)); };
-  if (std::ranges::any_of(tensor_of(read).shape(), is_zero)) return false;
   const Exprs indices = indices_of(read);
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     if (proves(indices[axis] < 0) ||
@@ -50,7 +52,8 @@ void verify_tensor(Tensor tensor, const Graph& graph, const Exprs& symbols) {
     if (is_function_only(e.op()) || e.type().is_vector()) {
       broken(name_of(tensor), "uses an operation of functions", to_string(e));
     }
-    if (e.op() == Op::Read && guard_of(e).is_true() && is_certainly_out_of_range(e)) {
+    if (e.op() == Op::Read && guard_of(e).is_true() && is_certainly_out_of_range(e) &&
+        !is_empty(tensor) && !is_empty(tensor_of(e))) {
       broken(name_of(tensor), "reads out of range", to_string(e));
     }
   }

@@ -438,3 +438,16 @@ def test_a_garbled_example_is_a_kernel_or_a_model_error(example, random):
         assert re.match(r"<kernel>:\d+:\d+: ", str(error))
     else:
         assert plait.parse(listing).to_text() == listing
+
+
+def test_a_later_requirement_may_leave_earlier_tensors_empty():
+    graph = plait.parse("""kernel main(X: f32[r], count: i64) -> (Y) {
+      t[i < 1] = count
+      size n = t, "n"
+      A[i < 2, j < (n + 4) // 5] = X[i] if j <= 0 else 0.0
+      Y[j < n] = A[0, j // 5] + A[1, j // 0]
+    }""")
+    program = plait.compile(graph)
+    assert program(np.ones(2, np.float32), 0).shape == (0,)
+    with pytest.raises(plait.InputError, match="5:40: this subscript divides by 0"):
+        program(np.ones(2, np.float32), 3)
