@@ -52,8 +52,8 @@ Expr simplify_logic(Op op, const Exprs& args) {
     if (!orders_indices) return {};
     return a.op() == Op::Lt ? a.arg(1) <= a.arg(0) : a.arg(1) < a.arg(0);
   }
-  const Expr b = args[1];
   if (op != Op::And && op != Op::Or) return {};
+  const Expr b = args[1];
   if (b.is_literal()) return b.is_true() == (op == Op::And) ? a : b;
   if (a == b) return a;
   if (op == Op::And && contains(conjuncts(b), a)) return b;

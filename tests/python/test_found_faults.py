@@ -125,3 +125,22 @@ def test_the_evaluator_takes_an_output_that_is_listed_twice():
     model = build("float[2] x", "z = Neg(x)  y = Relu(z)", "y, x, y")
     found = plait.evaluate(model, {"x": np.float32([-1, 2])}, extra_outputs=["z", "y", "z"])
     np.testing.assert_equal(found, {"y": [1, 0], "x": [-1, 2], "z": [1, -2]})
+
+
+def test_a_transposed_band_is_not_cut_by_a_condition_on_its_own_rows():
+    body = "t = Transpose<perm = [1, 2, 0]>(x)  two = SequenceConstruct(t, t)"
+    body += "  three = SequenceInsert(two, t, i)  rest = SequenceErase(three, j)"
+    body += "  one = SequenceAt(rest, k)  y = Transpose<perm = [1, 0, 2]>(one)"
+    x = normal(35, 3, 18)
+    model = build("float[a, b, c] x, int64 i, int64 j, int64 k", body)
+    [y] = run(model, x=x, i=np.array(-2), j=np.array(0), k=np.array(-1))
+    np.testing.assert_array_equal(y, x.transpose(2, 1, 0))
+
+
+@pytest.mark.parametrize("width", [0, 1, 7])
+def test_a_border_of_one_byte_is_stored_under_a_mask(width):
+    body = "left, right = Split<axis = 1>(x, sizes)  y = Pad(left, pads)"
+    x = normal(2, 7) > 0
+    model = build("bool[2, 7] x, int64[2] sizes", body, pads=[1, 1, 0, 1])
+    [y] = run(model, x=x, sizes=np.array([width, 7 - width]))
+    np.testing.assert_array_equal(y, np.pad(x[:, :width], [(1, 0), (1, 1)]))

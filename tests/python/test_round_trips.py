@@ -171,6 +171,16 @@ def histogram_functions():
     return plait.lower(FOLDER / "histogram.plait", threads=8).to_json()
 
 
+def test_arithmetic_on_a_condition_in_damaged_functions():
+    kernel = plait.parse("kernel k(x: f32[n]) -> (y) { y[i] = 1.0 if x[i] < 0.5 else -x[i] }")
+    document = json.loads(plait.lower(kernel).to_json())
+    rows = document["expressions"]
+    condition = next(n for n, row in enumerate(rows) if row["type"].startswith("bool"))
+    rows.append({"op": "log", "type": "f32", "args": [condition]})
+    with pytest.raises(plait.ModelError, match="log of bool.* does not give f32"):
+        plait.Lowered.from_json(json.dumps(document))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -67,7 +67,9 @@ void store_at(Builder& builder, Value stored, Value address) {
 }  // namespace
 
 Value element_address(Builder& builder, DType element, Value pointer, Value index) {
-  return LLVMBuildGEP2(builder, builder.stored_type(element), pointer, &index, 1, "");
+  // From one pointer and offsets that prove to be all 0, LLVM would make one address.
+  Value pointers = builder.splat(pointer, lanes_of(index));
+  return LLVMBuildGEP2(builder, builder.stored_type(element), pointers, &index, 1, "");
 }
 
 Value load(Builder& builder, const Access& access, Value fill) {

@@ -95,11 +95,12 @@ class MapScheduler {
     store(block, vectorized({exprs[0], exprs[1]}, axis, vector), vector.active);
   }
 
-  /// Runs `body` for each vector of a row, with the axis and the expressions of the piece it is in.
+  /// Runs `body` for each vector along a band of rows, which `within` numbers, with the axis and
+  /// the expressions of the piece it is in.
   void for_each_vector(
-      Block& block, const Loop& loop, const Exprs& exprs,
+      Block& block, const Loop& loop, Expr within, const Exprs& exprs,
       const std::function<void(Block&, Expr, const Exprs&, const Vector&)>& body) const {
-    for_each_piece(loop, {}, exprs, [&](const Loop& piece, const Exprs& in_piece) {
+    for_each_piece(loop, {within}, exprs, [&](const Loop& piece, const Exprs& in_piece) {
       vector_loop(block, piece, 1, in_piece, pointer_.dtype(), cpu_,
                   [&](Block& step, const std::vector<Vector>& vectors) {
                     body(step, piece.axis, in_piece, vectors[0]);
@@ -173,7 +174,7 @@ class MapScheduler {
     repeat(block, context_, bands, [&](Block& band, Expr number) {
       const Expr within = context_.local("i", kIndex, 0, size);
       const Exprs in_band = substituted(exprs, across.axis, across.begin + number * size + within);
-      for_each_vector(band, last, in_band,
+      for_each_vector(band, last, within, in_band,
                       [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
                         const bool is_square = vector.width == size && vector.active.is_true();
                         const Exprs staged =

@@ -34,6 +34,8 @@ def is_unspecified(node, arguments, results):
         return any(np.isnan(array).any() for array in floats)
     if name == "Einsum":  # Whether a factor is taken out of a sum.
         return not all(np.isfinite(array).all() for array in floats)
+    if name == "LogSoftmax":  # Its function body gives NaN, and both peers give the limit.
+        return np.isposinf(x).any()
     if name == "ConvTranspose":
         return not np.isfinite(arguments[1]).all()
     if name in ("Div", "Mod") and not floats:
@@ -128,9 +130,10 @@ class Peers:
         # The standard's function bodies have f32 constants and statistics, even for f64.
         schema = onnx.defs.get_schema(name, opset)
         has_body = schema.has_function or schema.has_context_dependent_function
+        finest = F32 if has_body or name == "LRN" else F64  # LRN's alpha / size is an f32 too.
 
         def redo(number, positions):
-            disturbed = Disturbed(opset, {}, number, finest=F32 if has_body else F64)
+            disturbed = Disturbed(opset, {}, number, finest=finest)
             arrays = _flat(disturbed.step(node, arguments))
             return [arrays[n] for n in positions]
 
