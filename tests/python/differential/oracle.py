@@ -40,8 +40,11 @@ INVALID = (plait.ModelError, plait.InputError, ValueError)
 MARGIN = 2
 # Small disturbances too, since they are the ones that make near ties into ties.
 LAST_PLACES = [16, 16, 16, 4, 1]
-MOST_DISTURBANCES = 200
+MOST_DISTURBANCES = 400
 WINOGRAD_BOUND = 1e-5
+NEAR_UNDERFLOW = 1024
+# From here on, an angle's own error may put it at any distance from a pole of the tangent.
+POLES_UNSURE = 1e4
 
 # These choose between zeros, whose order no standard gives.
 CHOOSES = {"Min", "Max", "Clip", "Relu", "ReduceMin", "ReduceMax", "MaxPool", "GlobalMaxPool"}
@@ -148,13 +151,10 @@ class Evaluation:
             return None
         if node.op_type in TYPED and self.types[name] != self.types[node.output[0]]:
             return values[name].astype(self.types[name])
-        value = values[name]
-        if self.rounds():
-            value = each_array(_as_type, value, self.types[name])
-        return each_array(_carried, value)
+        return each_array(self.rounded, values[name], self.types[name])
 
-    def rounds(self):
-        return True
+    def rounded(self, array, dtype):
+        return _carried(_as_type(array, dtype))
 
     def step(self, node, arguments):
         results = evaluate_node(node, arguments, self.opset)
@@ -204,8 +204,15 @@ class Disturbed(Evaluation):
         self.share_taken = [0.5, 0.5, 1][number % 3]
         self.exact, self.finest = exact, finest
 
-    def rounds(self):
-        return self.random.random() < self.share_rounded
+    def rounded(self, array, dtype):
+        if dtype not in (F16, BF16) or self.random.random() >= self.share_rounded:
+            return array
+        near = super().rounded(array, dtype)
+        if self.share_rounded == 1 or self.random.random() < 0.5:
+            return near
+        # Twice the rounding. A result that only one mix of roundings takes over a tie is then
+        # taken over it by many.
+        return np.asarray(np.where(np.isfinite(near), near + (near - array), near), F32)
 
     def step(self, node, arguments):
         name = node.op_type
@@ -233,11 +240,13 @@ class Disturbed(Evaluation):
             x = x + self._noise(x) * arguments[0] * (arguments[-1] if name == "GeGLU" else 1)
         elif name == "Conv" and not self.exact and arguments[1].shape[2:] == (3, 3):
             x = x + self._uniform(x) * (WINOGRAD_BOUND * largest_finite(x))
+        elif name == "Tan":
+            x = np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
         elif name == "Mul":
             overflowed = np.isinf(x) & np.isfinite(arguments[0]) & np.isfinite(arguments[1])
             x = np.where(overflowed & self._some(x), np.copysign(limits.max, x), x)
         if name not in ONE_ROUNDING:
-            x = np.where((abs(x) < 1024 * limits.tiny) & self._some(x), 0, x)
+            x = np.where((abs(x) < NEAR_UNDERFLOW * limits.tiny) & self._some(x), 0, x)
             x = self._either_zero(x)
         return np.asarray(x, limits.dtype)
 
@@ -258,12 +267,12 @@ class Disturbed(Evaluation):
         return np.asarray(np.where(np.isfinite(x) & (x != 0), x + x * self._noise(x), x), x.dtype)
 
     def _spoilt(self, x):
-        """With NaN or 0 for terms so large that their products may overflow."""
+        """With NaN, 0 or 1 for terms so large that their products may overflow."""
         if x is None or x.dtype not in (F32, F64):
             return x
         is_huge = np.isfinite(x) & (abs(x) > np.finfo(x.dtype).max ** 0.4)
         return np.asarray(
-            np.where(is_huge & self._some(x), self.random.choice([np.nan, 0]), x), x.dtype
+            np.where(is_huge & self._some(x), self.random.choice([np.nan, 0, 1]), x), x.dtype
         )
 
     def _either_zero(self, x):

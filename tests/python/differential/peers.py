@@ -16,8 +16,17 @@ import onnxruntime
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from differential.case import F32, F64, FaultError, attributes_of, describe, is_float
-from differential.oracle import CHOOSES, EXACT, MOST_DISTURBANCES, TYPED, Answer, Disturbed, alone
+from differential.case import F16, F32, F64, FaultError, attributes_of, describe, is_float
+from differential.oracle import (
+    CHOOSES,
+    EXACT,
+    MOST_DISTURBANCES,
+    NEAR_UNDERFLOW,
+    TYPED,
+    Answer,
+    Disturbed,
+    alone,
+)
 
 # It has few kernels for later opsets, which add types and operators but change no meaning.
 NEWEST_FOR_ONNXRUNTIME = 25
@@ -63,8 +72,17 @@ def _session(model):
 
 
 def by_onnxruntime(node, arguments, opset):
+    name, x = node.op_type, arguments[0]
+    if name == "QuantizeLinear" and x.dtype == F16:
+        raise NotImplementedError("it divides in f32, and not in the scale's type")
+    if name == "MaxPool" and np.isneginf(x).any():
+        raise NotImplementedError("it starts from the least finite number")
     model, feeds = alone(node, arguments, min(opset, NEWEST_FOR_ONNXRUNTIME), shaped=False)
     return _session(model).run(None, feeds)
+
+
+def _has_small_quotients(x, scales):
+    return (abs(x.astype(F64)) < 2**15 * abs(scales.astype(F64)).min(initial=np.inf)).all()
 
 
 def by_onnx(node, arguments, opset):
@@ -81,9 +99,12 @@ def by_onnx(node, arguments, opset):
         return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
     if name == "BatchNormalization":
         opset = max(opset, 15)  # Its older one always trains.
+    if name == "GroupNormalization" and opset >= 21:  # Its variance cancels in f32.
+        attributes["stash_type"] = onnx.TensorProto.DOUBLE
+        node = helper.make_node(name, node.input, node.output, **attributes)
     if name.endswith("Pool") and np.isnan(x).any():
         raise NotImplementedError("it takes NaN for padding")
-    if name == "QuantizeLinear" and not (abs(x.astype(F64)) < 2**20).all():
+    if name == "QuantizeLinear" and not _has_small_quotients(x, arguments[1]):
         raise NotImplementedError("it converts to i32 before it saturates")
     if name in ("Erf", "Resize", "GridSample") and x.dtype == F64:
         raise NotImplementedError("it works partly in f32")
@@ -92,6 +113,13 @@ def by_onnx(node, arguments, opset):
     model, feeds = alone(node, arguments, opset)
     with warnings.catch_warnings(action="ignore"):
         return ReferenceEvaluator(model).run(None, feeds)
+
+
+def _flushed(x):
+    """With the zero that a result next to underflow may be."""
+    if x.dtype not in (F32, F64):
+        return x
+    return np.asarray(np.where(abs(x) < NEAR_UNDERFLOW * np.finfo(x.dtype).tiny, 0, x), x.dtype)
 
 
 def _flat(results):
@@ -154,7 +182,8 @@ class Peers:
         if not said:
             self.tally["steps that no peer could take"] += 1
             return
-        doubts = answer.misfits(said.values())
+        flushed = [list(map(_flushed, arrays)) for arrays in said.values()]
+        doubts = answer.misfits([*said.values(), *flushed])
         if not any(doubt.any() for doubt in doubts):
             self.tally[f"steps confirmed by {list(said)[-1]}"] += 1
             if len(said) > 1:
