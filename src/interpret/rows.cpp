@@ -208,8 +208,9 @@ void add_each(double* totals, const void* row, int64_t count) {
 template <class T>
 void add_all(double* total, const void* row, int64_t count) {
   const T* values = static_cast<const T*>(row);
-  *total = std::transform_reduce(values, values + count, *total, std::plus<double>(),
-                                 [](T x) -> double { return x; });
+  using Wider = std::conditional_t<std::is_same_v<T, float>, double, long double>;
+  *total = double(std::transform_reduce(values, values + count, Wider(*total), std::plus<>(),
+                                        [](T x) -> Wider { return x; }));
 }
 
 }  // namespace

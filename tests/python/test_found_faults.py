@@ -144,3 +144,10 @@ def test_a_border_of_one_byte_is_stored_under_a_mask(width):
     model = build("bool[2, 7] x, int64[2] sizes", body, pads=[1, 1, 0, 1])
     [y] = run(model, x=x, sizes=np.array([width, 7 - width]))
     np.testing.assert_array_equal(y, np.pad(x[:, :width], [(1, 0), (1, 1)]))
+
+
+def test_a_sum_of_pieces_of_which_only_some_divide():
+    body = "at = NonZero(x)  all = Concat<axis = 0>(at, at, more)  y = ReduceSum<keepdims = 0>(all)"
+    x, more = normal(24, 3), np.arange(144).reshape(2, 72)
+    [y] = run(build("float[24, n] x, int64[2, m] more", body), x=x, more=more)
+    assert y == 2 * np.sum(np.nonzero(x)) + more.sum()

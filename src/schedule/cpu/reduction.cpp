@@ -172,7 +172,10 @@ class ReductionScheduler {
                      [&](Block& part, const Loop& range, const Accumulators& partial) {
                        for_each_piece(
                            range, {}, values, [&](const Loop& piece, const Exprs& piece_values) {
-                             vector_loop(part, piece, chains, piece_values, DType::F64, cpu_,
+                             // Scalar accumulators take scalars, even from a piece that has
+                             // vectors.
+                             const Exprs& taken = lanes == 1 ? points[0] : piece_values;
+                             vector_loop(part, piece, chains, taken, DType::F64, cpu_,
                                          [&](Block& step, const std::vector<Vector>& vectors) {
                                            partial.add(step, row_step(piece_values, piece.axis,
                                                                       vectors, lanes));

@@ -9,7 +9,7 @@ far from the answer as those take it. So an element that no rounding reaches mus
 and a near tie in ArgMax, a cancellation or an overflow excuses only what depends on it.
 
 - An operator that rounds may be off by a few units in the last place, in its inputs and results.
-- A 16-bit float may stay unrounded between nodes, though not through a cast.
+- A 16-bit float may stay unrounded between nodes, though not through a cast to another type.
 - A result next to underflow may be 0, and a computed 0 may have either sign.
 - A product that overflows may have been fused with an addition.
 - An operator of many terms may overflow on its way, if it is given huge ones.
@@ -214,8 +214,13 @@ class Disturbed(Evaluation):
         # taken over it by many.
         return np.asarray(np.where(np.isfinite(near), near + (near - array), near), F32)
 
+    def keeps_type(self, node):
+        return bool(self.types) and self.types[node.input[0]] == self.types[node.output[0]]
+
     def step(self, node, arguments):
         name = node.op_type
+        if name in ("Cast", "CastLike") and self.keeps_type(node):
+            return arguments[:1]
         is_exact = name in EXACT or (
             name.startswith("Scatter") and "reduction" not in attributes_of(node)
         )

@@ -102,6 +102,10 @@ def by_onnx(node, arguments, opset):
     if name == "GroupNormalization" and opset >= 21:  # Its variance cancels in f32.
         attributes["stash_type"] = onnx.TensorProto.DOUBLE
         node = helper.make_node(name, node.input, node.output, **attributes)
+    if name == "MaxPool" and "pads" in attributes and set(attributes.get("strides", [1])) == {1}:
+        raise NotImplementedError("it misreads the pads of a window that has no strides")
+    if name == "PRelu" and not np.isfinite(arguments[1]).all():
+        raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
         raise NotImplementedError("it takes NaN for padding")
     if name == "QuantizeLinear" and not _has_small_quotients(x, arguments[1]):
