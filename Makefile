@@ -124,7 +124,7 @@ fuzz: build
 test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	cmake --preset $* --log-level=WARNING
 	cmake --build build/$* --target plait_tests
-	PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
+	TSAN_OPTIONS=die_after_fork=0 PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
 
 test-large: build
 	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py tests/python/test_stress.py

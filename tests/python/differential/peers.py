@@ -104,6 +104,8 @@ def by_onnx(node, arguments, opset):
         node = helper.make_node(name, node.input, node.output, **attributes)
     if name == "MaxPool" and "pads" in attributes and set(attributes.get("strides", [1])) == {1}:
         raise NotImplementedError("it misreads the pads of a window that has no strides")
+    if attributes.get("ceil_mode") and attributes.get("count_include_pad"):
+        raise NotImplementedError("it may count the cells beyond the padding")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
