@@ -121,10 +121,13 @@ fuzz: build
 	cmake --build build/fuzz --target fuzzers
 	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/fuzz.py $(ARGS)
 
+# Intel's OpenCL driver opens libraries in a way that the sanitizers refuse.
+SANITIZED = TSAN_OPTIONS=die_after_fork=0 OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd
+
 test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	cmake --preset $* --log-level=WARNING
 	cmake --build build/$* --target plait_tests
-	TSAN_OPTIONS=die_after_fork=0 PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
+	$(SANITIZED) PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
 
 test-large: build
 	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py tests/python/test_stress.py

@@ -1,7 +1,7 @@
 // Winograd's minimal filtering, F(m, 3) along each of two axes. A sum over a 3 x 3 window of
-// constant weights becomes a transform of the input, (m + 2)^2 plain contractions for each m x m
-// results, and a transform back: 2.25 times fewer multiplications for m = 2, and 4 times fewer for
-// m = 4.
+// constant weights becomes a transform of the input, plain contractions, and a transform back.
+// Along each axis, m results take m + 2 multiplications instead of 3m, and there are m + 2 weights
+// instead of 3. Each axis has its own m, so that few results need not wait for many weights.
 #include <algorithm>
 #include <array>
 
@@ -51,6 +51,12 @@ std::array<Scheme, 2> schemes() {
         .output = {
             {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}}}};
 }
+
+/// A scheme for each axis of the window.
+struct Method {
+  const Scheme& down;
+  const Scheme& along;
+};
 
 /// Row `row` of the matrix, times the vector that `element` gives. It is piecewise in the row, so
 /// each row gets a loop of its own, without the zeros.
@@ -105,53 +111,61 @@ class Convolution {
         channels_(filtered(c_.depth,
                            [&](Expr axis) { return axis != down_.tap && axis != along_.tap; })) {}
 
-  /// With no scheme, as the plain sum.
-  double cycles(const Scheme* scheme, const target::Cpu& cpu) const {
-    const int64_t side = scheme != nullptr ? scheme->results() : 1;
-    const Expr tiles = volume(others_) * ceil_div(extent_of(down_.axis), side) *
-                       ceil_div(extent_of(along_.axis), side);
-    const int64_t products =
-        scheme != nullptr ? scheme->points() * scheme->points() : kTaps * kTaps;
-    return target::convolution_cycles(cpu, {hinted(tiles), products, hinted(volume(channels_)),
-                                            hinted(extent_of(c_.column)), scheme != nullptr});
+  double plain_cycles(const target::Cpu& cpu) const {
+    return target::convolution_cycles(cpu, work(1, 1));
+  }
+
+  double cycles(const Method& method, const target::Cpu& cpu) const {
+    return target::convolution_cycles(cpu, work(method.down.results(), method.along.results()));
   }
 
   /// The same elements, over the same axes.
-  Expr transformed(const Scheme& scheme) {
-    const int m = scheme.results();
+  Expr transformed(const Method& method) {
+    const Scheme& down = method.down;
+    const Scheme& along = method.along;
+    const int m = down.results();
+    const int n = along.results();
     const Expr tile_y = context_.axis(ceil_div(extent_of(down_.axis), m));
-    const Expr tile_x = context_.axis(ceil_div(extent_of(along_.axis), m));
-    const Expr u = context_.axis(scheme.points());
-    const Expr v = context_.axis(scheme.points());
-    const Expr x = context_.axis(extent_of(tile_x) * m + kTaps - 1);
+    const Expr tile_x = context_.axis(ceil_div(extent_of(along_.axis), n));
+    const Expr u = context_.axis(down.points());
+    const Expr v = context_.axis(along.points());
+    const Expr x = context_.axis(extent_of(tile_x) * n + kTaps - 1);
     const Expr p = context_.axis(m);
-    const Expr q = context_.axis(m);
+    const Expr q = context_.axis(n);
 
     const Expr half_in =
         stage(rows({tile_y, u, x}, channels_),
-              times(scheme.input, u, [&](int i) { return input_at(tile_y * m + i, x); }));
+              times(down.input, u, [&](int i) { return input_at(tile_y * m + i, x); }));
     const Expr in =
         stage(rows({tile_y, u, tile_x, v}, channels_),
-              times(scheme.input, v, [&](int j) { return at(half_in, x, tile_x * m + j); }));
+              times(along.input, v, [&](int j) { return at(half_in, x, tile_x * n + j); }));
     const Expr half_weights =
         stage(weight_axes(u, along_.tap),
-              times(scheme.weights, u, [&](int i) { return at(c_.b, down_.tap, i); }));
+              times(down.weights, u, [&](int i) { return at(c_.b, down_.tap, i); }));
     const Expr weights =
         stage(weight_axes(u, v),
-              times(scheme.weights, v, [&](int j) { return at(half_weights, along_.tap, j); }));
+              times(along.weights, v, [&](int j) { return at(half_weights, along_.tap, j); }));
     const Expr products = stage(rows({tile_y, u, tile_x, v}, {c_.column}),
                                 sum(context_, mapped(channels_, extent_of), [&](const Exprs& k) {
                                   return substitute(in * weights, channels_, k);
                                 }));
     const Expr half_out = stage(rows({tile_y, u, tile_x, q}, {c_.column}),
-                                times(scheme.output, q, [&](int j) { return at(products, v, j); }));
+                                times(along.output, q, [&](int j) { return at(products, v, j); }));
     const Expr out = stage(rows({tile_y, p, tile_x, q}, {c_.column}),
-                           times(scheme.output, p, [&](int i) { return at(half_out, u, i); }));
+                           times(down.output, p, [&](int i) { return at(half_out, u, i); }));
     return substitute(out, {tile_y, p, tile_x, q},
-                      {down_.axis / m, down_.axis % m, along_.axis / m, along_.axis % m});
+                      {down_.axis / m, down_.axis % m, along_.axis / n, along_.axis % n});
   }
 
  private:
+  /// For tiles of m x n results.
+  target::ConvolutionWork work(int64_t m, int64_t n) const {
+    const Expr tiles =
+        volume(others_) * ceil_div(extent_of(down_.axis), m) * ceil_div(extent_of(along_.axis), n);
+    return {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
+            hinted(extent_of(c_.column)), m * n > 1};
+  }
+
   static Expr at(Expr read, Expr axis, Expr index) { return substitute(read, {{axis, index}}); }
 
   /// A read of a new tensor, at its own axes.
@@ -206,11 +220,12 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
     if (slides.size() != 2) return Tensor();
 
     Convolution convolution(*c, slides, draft.label);
-    const std::array<Scheme, 2> all = schemes();
-    const Scheme& best = *std::ranges::min_element(
-        all, {}, [&](const Scheme& scheme) { return convolution.cycles(&scheme, cpu); });
+    const auto [two, four] = schemes();
+    const std::array<Method, 3> methods{{{two, two}, {four, two}, {four, four}}};
+    const Method& best = *std::ranges::min_element(
+        methods, {}, [&](const Method& method) { return convolution.cycles(method, cpu); });
     // It costs accuracy and memory, so it has to be clearly faster.
-    if (convolution.cycles(&best, cpu) < 0.9 * convolution.cycles(nullptr, cpu))
+    if (convolution.cycles(best, cpu) < 0.9 * convolution.plain_cycles(cpu))
       draft.body = convolution.transformed(best);
     return Tensor();
   });

@@ -45,6 +45,7 @@ def assert_within_bound(program, x, weights, pad):
         ((1, 48, 31, 18), 80, 0),
         ((2, 256, 7, 7), 256, 1),
         ((1, 512, 7, 7), 512, 1),  # Few tiles and many weights: this takes F(2, 3).
+        ((1, 256, 14, 14), 256, 1),  # With AVX-512, each axis has a scheme of its own.
         ((1, 64, 10, 15), 64, 2),
     ],
 )
