@@ -177,7 +177,7 @@ def test_arithmetic_on_a_condition_in_damaged_functions():
     rows = document["expressions"]
     condition = next(n for n, row in enumerate(rows) if row["type"].startswith("bool"))
     rows.append({"op": "log", "type": "f32", "args": [condition]})
-    with pytest.raises(plait.ModelError, match="log of bool.* does not give f32"):
+    with pytest.raises(plait.ModelError, match=r"log of bool.* does not give f32"):
         plait.Lowered.from_json(json.dumps(document))
 
 
