@@ -151,3 +151,9 @@ def test_a_sum_of_pieces_of_which_only_some_divide():
     x, more = normal(24, 3), np.arange(144).reshape(2, 72)
     [y] = run(build("float[24, n] x, int64[2, m] more", body), x=x, more=more)
     assert y == 2 * np.sum(np.nonzero(x)) + more.sum()
+
+
+def test_a_sum_of_very_many_short_rows_is_accurate():
+    model = build("float[n, m, k] x", "y = ReduceSum<keepdims = 0>(x, axes)", axes=[0, 2])
+    [y] = run(model, x=np.full((50_000, 1, 2), 0.6126, np.float32))
+    np.testing.assert_allclose(y, [0.6126 * 100_000], rtol=5e-6)

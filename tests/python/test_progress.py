@@ -46,11 +46,11 @@ def test_ctrl_c_abandons_the_compile_at_any_point():
     plait.compile(models.scale(), progress=lambda *report: reports.append(report))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        for last in range(len(reports)):
-            countdown = iter(range(last, -1, -1))
+        # Which other reports there are depends on how the threads share the work.
+        for point in [each for each in reports if each[1] in (0, each[2])]:
 
-            def interrupt(*_, countdown=countdown):
-                if next(countdown) == 0:
+            def interrupt(*report, point=point):
+                if report == point:
                     signal.raise_signal(signal.SIGINT)
 
             with pytest.raises(KeyboardInterrupt):

@@ -93,11 +93,15 @@ class ReductionScheduler {
     const Loops rest(loops.begin() + 1, loops.end());
     const int64_t inside = (steps * volume(axes_of(rest))).integer().value_or(kSumBlock);
     const Exprs later(std::ranges::find(reduced_axes_, loops[0].axis) + 1, reduced_axes_.end());
-    into.over(block, loops[0], kSumBlock / std::max<int64_t>(inside, 1),
+    const int64_t per_block = std::max<int64_t>(kSumBlock / std::max<int64_t>(inside, 1), 1);
+    const auto one_block = [&](Block& part, const Loop& range, const Accumulators& partial) {
+      nest(part, {range}, later, values,
+           [&](Block& body, const Exprs& at) { fold(body, rest, steps, at, partial, innermost); });
+    };
+    // A block may be as short as one row, so the blocks are summed in blocks too.
+    into.over(block, loops[0], per_block * kSumBlock,
               [&](Block& part, const Loop& range, const Accumulators& partial) {
-                nest(part, {range}, later, values, [&](Block& body, const Exprs& at) {
-                  fold(body, rest, steps, at, partial, innermost);
-                });
+                partial.over(part, range, per_block, one_block);
               });
   }
 

@@ -67,6 +67,8 @@ ONE_TERM = ONE_ROUNDING.union(
 FIRST_INPUT_ONLY = {"Pow", "Resize", "RoiAlign"}
 # Rounded weights or many steps make their error a share of the largest element, not of each.
 NORMWISE = {"DFT", "STFT", "Resize", "GridSample", "RoiAlign", "RNN", "GRU", "LSTM"}
+# So does a rounded mean, for an outlier, which no change to the inputs would move.
+NORMWISE |= {f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer")}
 # The standard's own formula has 1 + erf(x), which cancels.
 CANCELS = {"Gelu", "GeGLU"}
 # The element types are part of what these mean.
@@ -202,6 +204,8 @@ class Disturbed(Evaluation):
         self.places = LAST_PLACES[number % len(LAST_PLACES)]
         self.share_rounded = [0, 0.5, 0.5, 1][number % 4]
         self.share_taken = [0.5, 0.5, 1][number % 3]
+        # Equal terms all round the same way, so their errors do not cancel.
+        self.bias = [0, 0, 0, 0, 0, 1, -1][number % 7]
         self.exact, self.finest = exact, finest
 
     def rounded(self, array, dtype):
@@ -256,7 +260,8 @@ class Disturbed(Evaluation):
         return np.asarray(x, limits.dtype)
 
     def _uniform(self, x):
-        return self.random.uniform(-1, 1, x.shape)
+        draws = self.random.uniform(-1, 1, x.shape)
+        return self.bias * abs(draws) if self.bias else draws
 
     def _some(self, x):
         return self.random.random(x.shape) < self.share_taken

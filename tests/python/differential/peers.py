@@ -106,6 +106,8 @@ def by_onnx(node, arguments, opset):
         raise NotImplementedError("it misreads the pads of a window that has no strides")
     if attributes.get("ceil_mode") and attributes.get("count_include_pad"):
         raise NotImplementedError("it may count the cells beyond the padding")
+    if name == "ConvTranspose" and attributes.get("group", 1) > 1 and len(arguments) > 2:
+        raise NotImplementedError("it gives every group the first group's bias")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
