@@ -102,6 +102,9 @@ class Estimator {
     }
     per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * kPerL2Byte +
                         misses(scratch_bytes, cpu_.l2_bytes) * kPerSharedByte;
+    // Scratch is reserved for a whole tile however small the call, so more is always worse.
+    if (scratch_bytes > kSharedBytes)
+      per_scratch_byte_ += std::log2(scratch_bytes / kSharedBytes) * kPerMemoryByte;
     double total = tasks_ * kPerTask;
     for (const Piece& piece : pieces_) total += arithmetic(piece) + traffic(piece);
     if (threads_ == 1) return kPerKernel + total;

@@ -1,5 +1,7 @@
 """Faults that plait once had, each in its smallest form and then in the rest of its kind."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -157,3 +159,15 @@ def test_a_sum_of_very_many_short_rows_is_accurate():
     model = build("float[n, m, k] x", "y = ReduceSum<keepdims = 0>(x, axes)", axes=[0, 2])
     [y] = run(model, x=np.full((50_000, 1, 2), 0.6126, np.float32))
     np.testing.assert_allclose(y, [0.6126 * 100_000], rtol=5e-6)
+
+
+def test_a_small_call_does_not_need_the_scratch_of_a_huge_one():
+    body = "t = Tile(x, repeats)  d = SpaceToDepth<blocksize = 2>(t)"
+    body += "  s = Sign(d)  c = CumSum<exclusive = 1, reverse = 1>(s, axis)  y = MatMul(c, w)"
+    inputs = "bfloat16[1, 97, 11, 4] x, int64[4] repeats, bfloat16[1, 388, 4, 11] w"
+    model = build(inputs, body, axis=0)
+    lowered = plait.explain(model, "lowered", threads=1)
+    lines = [
+        int(n) for line in re.findall(r"let lines.*", lowered) for n in re.findall(r"\d+", line)
+    ]
+    assert 64 * max(lines) < 2**26

@@ -71,6 +71,8 @@ NORMWISE = {"DFT", "STFT", "Resize", "GridSample", "RoiAlign", "RNN", "GRU", "LS
 NORMWISE |= {f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer")}
 # The standard's own formula has 1 + erf(x), which cancels.
 CANCELS = {"Gelu", "GeGLU"}
+# Rounding the sum moves the result by a fixed amount, however near to 0 that is.
+LOGARITHMS_OF_SUMS = {"LogCumSumExp", "ReduceLogSumExp"}
 # The element types are part of what these mean.
 TYPED = {"Cast", "CastLike", "BitCast", "QuantizeLinear", "DequantizeLinear"}
 
@@ -119,6 +121,12 @@ def _as_type(array, dtype):
 
 def _carried(array):
     return array.astype(F32) if array.dtype in (F16, BF16) else array
+
+
+def _coarsened(array, bits):
+    """Without its last bits, so that near ties become ties."""
+    words = array.view(f"u{array.itemsize}")
+    return np.where(np.isfinite(array), (words >> int(bits) << int(bits)).view(array.dtype), array)
 
 
 def largest_finite(array):
@@ -228,6 +236,8 @@ class Disturbed(Evaluation):
         is_exact = name in EXACT or (
             name.startswith("Scatter") and "reduction" not in attributes_of(node)
         )
+        if name == "Unique" and arguments[0].dtype in (F32, F64) and self.bias:
+            arguments = [_coarsened(arguments[0], self.random.integers(2, 8))]
         if is_exact:
             results = evaluate_node(node, arguments, self.opset)
             return [self._either_zero(x) for x in results] if name in CHOOSES else results
@@ -235,6 +245,8 @@ class Disturbed(Evaluation):
         if name not in ONE_ROUNDING:
             for n in range(1 if name in FIRST_INPUT_ONLY else len(given)):
                 given[n] = self._shaken(given[n] if name in ONE_TERM else self._spoilt(given[n]))
+        if name == "GridSample":  # It adds 1 to each coordinate.
+            given[1] = np.asarray(given[1] + self._noise(given[1]), given[1].dtype)
         results = evaluate_node(node, given, self.opset)
         return [self._result(node, arguments, x) for x in results]
 
@@ -249,6 +261,8 @@ class Disturbed(Evaluation):
             x = x + self._noise(x) * arguments[0] * (arguments[-1] if name == "GeGLU" else 1)
         elif name == "Conv" and not self.exact and arguments[1].shape[2:] == (3, 3):
             x = x + self._uniform(x) * (WINOGRAD_BOUND * largest_finite(x))
+        elif name in LOGARITHMS_OF_SUMS:
+            x = x + self._noise(x)
         elif name == "Tan":
             x = np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
         elif name == "Mul":

@@ -38,10 +38,12 @@ def is_unspecified(node, arguments, results):
     name = node.op_type
     x = arguments[0]
     floats = [a for a in arguments if isinstance(a, np.ndarray) and is_float(a.dtype)]
+    if name == "DynamicQuantizeLinear" and 0 < abs(x).max(initial=0) < np.finfo(F32).tiny:
+        return True  # The scale may round to 0.
     chooses = name in ORDERS or attributes_of(node).get("reduction") in (b"min", b"max")
     if chooses or name.endswith("QuantizeLinear"):
         return any(np.isnan(array).any() for array in floats)
-    if name == "Einsum":  # Whether a factor is taken out of a sum.
+    if name in ("Einsum", "Det"):  # Whether a factor is taken out of a sum.
         return not all(np.isfinite(array).all() for array in floats)
     if name == "LogSoftmax":  # Its function body gives NaN, and both peers give the limit.
         return np.isposinf(x).any()
@@ -104,10 +106,12 @@ def by_onnx(node, arguments, opset):
         node = helper.make_node(name, node.input, node.output, **attributes)
     if name == "MaxPool" and "pads" in attributes and set(attributes.get("strides", [1])) == {1}:
         raise NotImplementedError("it misreads the pads of a window that has no strides")
-    if attributes.get("ceil_mode") and attributes.get("count_include_pad"):
-        raise NotImplementedError("it may count the cells beyond the padding")
+    if name == "AveragePool" and attributes.get("ceil_mode"):
+        raise NotImplementedError("it pads for the last window, and at both ends")
     if name == "ConvTranspose" and attributes.get("group", 1) > 1 and len(arguments) > 2:
         raise NotImplementedError("it gives every group the first group's bias")
+    if name.startswith("Cast") and opset < 24 and is_float(x.dtype) and np.isinf(x).any():
+        raise NotImplementedError("it saturates infinities as later opsets do")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
