@@ -32,6 +32,7 @@ def matmul(d):
         other = [*d.broadcast_shape(x.shape[:-2]), d.size(), x.shape[-2]]
         d.add("MatMul", weights(d, x.dtype, other), x)
     elif d.chance(0.15) and x.rank > 1:
+        need(most(product(*x.shape[:-1], x.shape[-2])) < 5_000_000)
         d.add("MatMul", x, d.add("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]))
     else:
         other = [*d.broadcast_shape(x.shape[:-2]) * d.flag(), x.shape[-1], d.size(130)]

@@ -112,6 +112,8 @@ def by_onnx(node, arguments, opset):
         raise NotImplementedError("it gives every group the first group's bias")
     if name.startswith("Cast") and opset < 24 and is_float(x.dtype) and np.isinf(x).any():
         raise NotImplementedError("it saturates infinities as later opsets do")
+    if name == "MaxPool" and attributes.get("auto_pad") == b"SAME_LOWER":
+        raise NotImplementedError("it rounds the number of windows down")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
