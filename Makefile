@@ -122,7 +122,7 @@ fuzz: build
 	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/fuzz.py $(ARGS)
 
 # Intel's OpenCL driver opens libraries in a way that the sanitizers refuse.
-SANITIZED = TSAN_OPTIONS=die_after_fork=0 OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd
+SANITIZED = OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd
 
 test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	cmake --preset $* --log-level=WARNING

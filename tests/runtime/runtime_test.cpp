@@ -132,6 +132,9 @@ TEST(Pool, ServesManyCallersAtOnce) {
 }
 
 TEST(Pool, StartsNewWorkersAfterAFork) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan cannot follow threads that start after a fork";
+#endif
   Pool used = make_pool(2);
   Pool unused_by_child = make_pool(2);
   const std::vector<int64_t> expected{0, 5};

@@ -263,6 +263,8 @@ class Disturbed(Evaluation):
             x = x + self._uniform(x) * (WINOGRAD_BOUND * largest_finite(x))
         elif name in LOGARITHMS_OF_SUMS:
             x = x + self._noise(x)
+        elif name == "LogSoftmax":  # Powers next to underflow may be 0 here too.
+            x = x + self._uniform(x) * (NEAR_UNDERFLOW * float(limits.tiny))
         elif name == "Tan":
             x = np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
         elif name == "Mul":

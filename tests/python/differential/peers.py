@@ -114,6 +114,8 @@ def by_onnx(node, arguments, opset):
         raise NotImplementedError("it saturates infinities as later opsets do")
     if name == "MaxPool" and attributes.get("auto_pad") == b"SAME_LOWER":
         raise NotImplementedError("it rounds the number of windows down")
+    if name == "Slice" and len(arguments) > 4 and (arguments[4] < 0).any():
+        raise NotImplementedError("it does not clamp a start that lies before the axis")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
