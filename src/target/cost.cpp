@@ -22,6 +22,8 @@ constexpr double kPerRereadByte = 0.02;  // Likewise, where arithmetic hides mos
 constexpr double kPerL2Byte = 0.008;
 constexpr double kPerMemoryByte = 0.1;  // More, for a tensor too large for the shared cache.
 constexpr int64_t kSharedBytes = 8 << 20;
+/// Scratch is reserved for a whole tile however small the call, so beyond this more is worse.
+constexpr int64_t kAmpleScratch = 64 << 20;
 constexpr int64_t kPageBytes = 4096;
 /// The fraction of a task by which one thread is expected to finish after the others.
 constexpr double kStraggle = 0.08;
@@ -102,9 +104,8 @@ class Estimator {
     }
     per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * kPerL2Byte +
                         misses(scratch_bytes, cpu_.l2_bytes) * kPerSharedByte;
-    // Scratch is reserved for a whole tile however small the call, so more is always worse.
-    if (scratch_bytes > kSharedBytes)
-      per_scratch_byte_ += std::log2(scratch_bytes / kSharedBytes) * kPerMemoryByte;
+    if (scratch_bytes > kAmpleScratch)
+      per_scratch_byte_ += std::log2(scratch_bytes / kAmpleScratch) * kPerMemoryByte;
     double total = tasks_ * kPerTask;
     for (const Piece& piece : pieces_) total += arithmetic(piece) + traffic(piece);
     if (threads_ == 1) return kPerKernel + total;

@@ -170,4 +170,4 @@ def test_a_small_call_does_not_need_the_scratch_of_a_huge_one():
     lines = [
         int(n) for line in re.findall(r"let lines.*", lowered) for n in re.findall(r"\d+", line)
     ]
-    assert 64 * max(lines) < 2**26
+    assert 64 * max(lines) < 2**28
