@@ -68,8 +68,15 @@ double best_seconds(int threads, const std::function<void(int thread)>& work) {
     }
   };
   std::vector<std::future<void>> others;
-  for (int thread = 1; thread < threads; ++thread)
-    others.push_back(std::async(std::launch::async, trials, thread));
+  try {
+    for (int thread = 1; thread < threads; ++thread)
+      others.push_back(std::async(std::launch::async, trials, thread));
+  } catch (...) {
+    // Those that did start must not wait for the rest.
+    for (int64_t absent = threads - std::ssize(others); absent > 0; --absent)
+      trial_ends.arrive_and_drop();
+    throw;
+  }
   trials(0);
   for (std::future<void>& other : others) other.get();
   return std::chrono::duration<double>(best).count();
