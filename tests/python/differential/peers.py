@@ -87,23 +87,8 @@ def _has_small_quotients(x, scales):
     return (abs(x.astype(F64)) < 2**15 * abs(scales.astype(F64)).min(initial=np.inf)).all()
 
 
-def by_onnx(node, arguments, opset):
-    """In f64 where that means the same, since its formulas are not chosen for accuracy."""
-
-    def widened(array):
-        return array.astype(F64) if getattr(array, "dtype", None) == F32 else array
-
+def _refuse_what_onnx_gets_wrong(node, arguments, opset):
     name, x, attributes = node.op_type, arguments[0], attributes_of(node)
-    if opset < 13 and name in ("Softmax", "LogSoftmax", "Hardmax"):
-        # It has only the newer meaning, which is the older one on a matrix.
-        axis = attributes.get("axis", 1)
-        matrix = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
-        return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
-    if name == "BatchNormalization":
-        opset = max(opset, 15)  # Its older one always trains.
-    if name == "GroupNormalization" and opset >= 21:  # Its variance cancels in f32.
-        attributes["stash_type"] = onnx.TensorProto.DOUBLE
-        node = helper.make_node(name, node.input, node.output, **attributes)
     if name == "MaxPool" and "pads" in attributes and set(attributes.get("strides", [1])) == {1}:
         raise NotImplementedError("it misreads the pads of a window that has no strides")
     if name == "AveragePool" and attributes.get("ceil_mode"):
@@ -124,6 +109,26 @@ def by_onnx(node, arguments, opset):
         raise NotImplementedError("it converts to i32 before it saturates")
     if name in ("Erf", "Resize", "GridSample") and x.dtype == F64:
         raise NotImplementedError("it works partly in f32")
+
+
+def by_onnx(node, arguments, opset):
+    """In f64 where that means the same, since its formulas are not chosen for accuracy."""
+
+    def widened(array):
+        return array.astype(F64) if getattr(array, "dtype", None) == F32 else array
+
+    _refuse_what_onnx_gets_wrong(node, arguments, opset)
+    name, x, attributes = node.op_type, arguments[0], attributes_of(node)
+    if opset < 13 and name in ("Softmax", "LogSoftmax", "Hardmax"):
+        # It has only the newer meaning, which is the older one on a matrix.
+        axis = attributes.get("axis", 1)
+        matrix = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+        return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
+    if name == "BatchNormalization":
+        opset = max(opset, 15)  # Its older one always trains.
+    if name == "GroupNormalization" and opset >= 21:  # Its variance cancels in f32.
+        attributes["stash_type"] = onnx.TensorProto.DOUBLE
+        node = helper.make_node(name, node.input, node.output, **attributes)
     if node.op_type not in TYPED | EXACT and "Quantize" not in node.op_type:
         arguments = list(map(widened, arguments))
     model, feeds = alone(node, arguments, opset)
