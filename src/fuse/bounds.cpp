@@ -27,6 +27,13 @@ Span follow(const Span& from, int64_t stride, Range offset) {
           stride * from.high + offset.high};
 }
 
+/// Whether a subscript goes from groups of the tile's range back to their members, as a grouped
+/// convolution's does. `allowed_cuts` sees that no tile ends inside a group, unless the axis does.
+bool ungroups(const Span& from, int64_t stride, Range offset, const Shape& kernel) {
+  return from == Span{.axis = from.axis, .divisor = stride} && offset.low >= 0 &&
+         offset.high < stride && kernel[from.axis] % stride == Expr(0);
+}
+
 bool follows_only_axes_of(const Stage& stage, const Stage& other) {
   return std::ranges::all_of(stage.spans, [&](const Span& span) {
     return span.is_whole() ||
@@ -36,9 +43,9 @@ bool follows_only_axes_of(const Stage& stage, const Stage& other) {
 
 }  // namespace
 
-Span span_of(Expr index, const Stage& reader) {
+Span span_of(Expr index, const Stage& reader, const Shape& kernel) {
   if (index.op() == Op::FloorDiv && index.arg(1).integer().value_or(0) > 0) {
-    Span span = span_of(index.arg(0), reader);
+    Span span = span_of(index.arg(0), reader, kernel);
     if (!span.is_whole()) span.divisor *= index.arg(1).bits();
     return span;
   }
@@ -52,7 +59,9 @@ Span span_of(Expr index, const Stage& reader) {
     const int64_t stride = line ? line->stride.integer().value_or(0) : 0;
     if (stride <= longest) continue;
     longest = stride;
-    best = follow(reader.spans[dim], stride, range_of(line->offset));
+    const Span& from = reader.spans[dim];
+    const Range offset = range_of(line->offset);
+    best = ungroups(from, stride, offset, kernel) ? Span{from.axis} : follow(from, stride, offset);
   }
   return best;
 }
@@ -69,6 +78,7 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
     by_tensor[stage.tensor] = &stage;
   }
 
+  const Shape kernel = stages.back().tensor.shape();
   for (Stage& reader : std::views::reverse(stages)) {
     // What no later stage reads is the root, or a sibling with its shape.
     for (auto axis = std::ssize(reader.spans); axis < reader.tensor.rank(); ++axis)
@@ -80,7 +90,7 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
       const auto producer = by_tensor.find(tensor_of(read));
       if (producer == by_tensor.end()) continue;
       std::vector<Span> needed =
-          mapped(indices_of(read), [&](Expr index) { return span_of(index, reader); });
+          mapped(indices_of(read), [&](Expr index) { return span_of(index, reader, kernel); });
       std::vector<Span>& spans = producer->second->spans;
       for (size_t dim = 0; dim < spans.size(); ++dim) needed[dim] = hull(needed[dim], spans[dim]);
       spans = std::move(needed);

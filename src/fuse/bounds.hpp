@@ -8,8 +8,8 @@
 
 namespace plait::fuse {
 
-/// What a stage's tile needs through one subscript.
-Span span_of(ir::Expr index, const Stage& reader);
+/// What a stage's tile needs through one subscript, in a kernel of that shape.
+Span span_of(ir::Expr index, const Stage& reader, const ir::Shape& kernel);
 
 /// The least span that covers both.
 Span hull(const Span& a, const Span& b);

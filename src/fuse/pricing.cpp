@@ -91,12 +91,14 @@ struct Operand {
   std::vector<Span> spans;
 };
 
-Operand operand_of(Expr read, const Stage& reader) {
+Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
   Operand operand{.tensor = tensor_of(read), .shape = tensor_of(read).shape()};
   const Exprs indices = indices_of(read);
+  const bool is_interleaved = is_reduction(reader.tensor) && !indices.empty() &&
+                              indices.back() == loop_axes(reader.tensor).back();
   for (size_t dim = 0; dim < indices.size(); ++dim) {
     const Expr index = indices[dim];
-    operand.spans.push_back(span_of(index, reader));
+    operand.spans.push_back(span_of(index, reader, kernel));
     if (!operand.spans.back().is_whole()) continue;
     const Range range = range_of(index);
     if (range.low >= 0 && range.high < INT32_MAX)
@@ -106,7 +108,8 @@ Operand operand_of(Expr read, const Stage& reader) {
       return !reader.spans[position_of(reader.tensor.axes(), axis)].is_whole() &&
              depends_on(index, axis);
     });
-    const bool is_panel_lane = index.op() == Op::FloorMod && dim + 1 == indices.size();
+    const bool is_panel_lane =
+        index.op() == Op::FloorMod && dim + (is_interleaved ? 2 : 1) == indices.size();
     if (is_irregular && !is_panel_lane)
       return {operand.tensor, reader.tensor.shape(), reader.spans};
   }
@@ -118,7 +121,7 @@ std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
   for (const Stage& stage : stages) {
     for (Expr read : reads_in(stage.tensor.body())) {
       if (std::ranges::find(stages, tensor_of(read), &Stage::tensor) != stages.end()) continue;
-      const Operand operand = operand_of(read, stage);
+      const Operand operand = operand_of(read, stage, stages.back().tensor.shape());
       const auto same = std::ranges::find_if(operands, [&](const Operand& other) {
         return other.tensor == operand.tensor && other.shape == operand.shape;
       });

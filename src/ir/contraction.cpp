@@ -43,7 +43,11 @@ bool reads_panels(Expr read, const PackedContraction& c, size_t count) {
   expected.push_back(c.column / width);
   append(expected, depth);
   expected.push_back(c.column % width);
-  const Shape& shape = tensor_of(read).shape();
+  Shape shape = tensor_of(read).shape();
+  if (c.is_interleaved()) {
+    expected.push_back(c.depth.back());
+    shape.pop_back();
+  }
   return is_plain_read(read) && indices_of(read) == expected && shape.back() == Expr(width) &&
          std::equal(depth.rbegin(), depth.rend(), shape.rbegin() + 1,
                     [](Expr axis, Expr size) { return extent_of(axis) == size; });
@@ -64,6 +68,15 @@ bool match_group(PackedContraction& c) {
     c.group = static_cast<int>(group);
   }
   return reads_panels(c.b, c, rank);
+}
+
+bool match_interleaved(PackedContraction& c) {
+  const Expr lanes = extent_of(c.depth.back());
+  if (c.weight != c.b || c.b.dtype() != DType::F32 || (lanes != Expr(2) && lanes != Expr(4)))
+    return false;
+  c.group = static_cast<int>(lanes.bits());
+  return tensor_of(c.b).shape().back() == lanes && stride_of(c.a, c.depth.back()) == Expr(1) &&
+         reads_panels(c.b, c, c.depth.size() - 1);
 }
 
 bool match_parameters(PackedContraction& c) {
@@ -144,9 +157,12 @@ std::optional<PackedContraction> match_packed(Tensor tensor, int lanes, int most
   std::erase(c.parameters, c.b);
 
   const Shape& panels = tensor_of(c.b).shape();
-  const int64_t width = panels.empty() ? 0 : panels.back().integer().value_or(0);
+  if (panels.size() < 2 || c.depth.empty()) return std::nullopt;
+  const Expr step = c.is_interleaved() ? panels.back() * panels.rbegin()[1] : panels.back();
+  const int64_t width = step.integer().value_or(0);
   if (width == 0 || width % lanes != 0 || width > lanes * most_vectors) return std::nullopt;
-  const bool matches = match_group(c) && has_fixed_strides(c.a, c.depth) && match_parameters(c) &&
+  const bool matches = (c.is_interleaved() ? match_interleaved(c) : match_group(c)) &&
+                       has_fixed_strides(c.a, c.depth) && match_parameters(c) &&
                        (c.is_dot() ? has_dot_form(c) : is_closed(c));
   return matches ? std::optional(std::move(c)) : std::nullopt;
 }

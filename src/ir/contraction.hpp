@@ -36,6 +36,9 @@ Expr field_of(Expr word, Expr position, int bits, bool is_signed);
 ///
 /// The weight is `b` itself, or a formula that decodes it. Then an element of `b` may hold the
 /// codes for all of the last depth axis, which is not among its subscripts.
+///
+/// Columns too few to fill the vectors are *interleaved*: the last depth axis is short, contiguous
+/// in `a`, and the last subscript of `b`, so that each column has several lanes.
 struct PackedContraction : Contraction {
   /// So many steps of the sum may share their parameters, unless all do.
   static constexpr int64_t kLongestBlock = 512;
@@ -46,10 +49,13 @@ struct PackedContraction : Contraction {
   /// The last depth axes, which no parameter depends on. If they are not all, `a` moves through
   /// them as through one.
   Exprs block;
-  /// The steps of the sum in each element of `b`.
+  /// The steps of the sum in each element of `b`, or else in each column's lanes.
   int group = 1;
 
-  int panel_width() const { return static_cast<int>(tensor_of(b).shape().back().bits()); }
+  bool is_interleaved() const { return indices_of(b).back() == depth.back(); }
+  int panel_width() const {
+    return static_cast<int>(tensor_of(b).shape().rbegin()[is_interleaved() ? 1 : 0].bits());
+  }
   /// Whether it multiplies a group of narrow integers, contiguous in `a`, by the fields of a word.
   bool is_dot() const { return a.dtype() != weight.dtype(); }
 };

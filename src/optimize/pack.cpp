@@ -175,6 +175,7 @@ class Packer {
       if (const auto encoding = find_encoding(c.b, c.depth.back())) {
         if (const auto factors = encoded(c, *encoding)) return *factors;
       }
+      if (const auto factors = interleaved(c)) return *factors;
     }
     return {c.a, in_panels(c, c.depth, source_of(c)), c.depth};
   }
@@ -193,10 +194,16 @@ class Packer {
   /// A read of `value`, laid out over those depth axes. The last panel is filled out with values
   /// that no result depends on.
   Expr in_panels(const Contraction& c, const Exprs& depth, Expr value) {
-    const Expr columns = extent_of(c.column);
     const DType dtype = c.b.dtype();
-    const int width =
-        cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns.integer().value_or(0));
+    const int64_t columns = extent_of(c.column).integer().value_or(0);
+    return in_panels(c, depth, value,
+                     cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns), {});
+  }
+
+  /// Likewise at a given width, and with some axes inside each column.
+  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value, int width,
+                 const Exprs& inside) {
+    const Expr columns = extent_of(c.column);
     const Expr panel = context_.axis(ceil_div(columns, width));
     const Expr lane = context_.axis(width);
     const Expr source = source_of(c);
@@ -205,11 +212,28 @@ class Packer {
       indices.push_back(outer);
       append(indices, depth);
       indices.push_back(inner);
+      append(indices, inside);
       return indices;
     };
     const Expr column = panel * width + lane;
     const Expr element = guard_reads(substitute(value, {{c.column, column}}), column < columns);
     return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
+  }
+
+  /// In one panel whose columns have several lanes each, if that fills the vectors better.
+  std::optional<Factors> interleaved(const Contraction& c) {
+    const Expr last = c.depth.back();
+    const auto columns = extent_of(c.column).integer();
+    const auto line = linear_in(position_read(c.a), last);
+    if (c.b.dtype() != DType::F32 || !columns || !line || line->stride != Expr(1))
+      return std::nullopt;
+    const auto chosen =
+        target::choose_interleaving(cpu_, *columns, volume(c.depth).bits(), extent_of(last).bits());
+    if (!chosen) return std::nullopt;
+    const Grouping groups(c.depth, 1, chosen->lanes);
+    const Expr weight = in_panels(c, groups.outer(), groups.at(source_of(c), groups.member()),
+                                  chosen->width, {groups.member()});
+    return Factors{groups.at(c.a, groups.member()), weight, groups.depth()};
   }
 
   Factors for_dot_products(const Contraction& c, const Exprs& axes, DotTypes types) {

@@ -74,8 +74,8 @@ Piece piece_of(const Footprint& f, const Cpu& cpu) {
   if (f.depth == 0) return piece;
   // Each panel reads a block of the rows again, and each block the sums, while panels stream by.
   const auto depth = double(f.depth);
-  const double block =
-      std::min(depth, double(depth_block(cpu, f.grain * f.element_bytes / cpu.vector_bytes)));
+  const double block = std::min(
+      depth, double(depth_block(cpu, std::max(f.grain * f.element_bytes / cpu.vector_bytes, 1))));
   piece.reread = f.element_bytes * (depth / f.grain + 2 * depth / block);
   // Parts of rows that are whole pages apart crowd into a few of a cache's sets.
   const bool crowds = f.depth * f.element_bytes % kPageBytes == 0;

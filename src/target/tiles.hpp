@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "target/cpu.hpp"
@@ -15,6 +16,15 @@ inline constexpr int kMostTileVectors = 4;
 
 /// The vectors across a contraction's register tile, for that many columns; 0 if they are unknown.
 int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns);
+/// A panel of f32 in which each column has `lanes` lanes, for as many neighbouring terms of its
+/// sum.
+struct Interleaving {
+  int width;
+  int lanes;
+};
+/// Nothing if plain panels are as fast. The sum has `depth` terms, in contiguous runs of `run`.
+std::optional<Interleaving> choose_interleaving(const Cpu& cpu, int64_t columns, int64_t depth,
+                                                int64_t run);
 /// The rows of a register tile that is that many vectors across, beside some temporaries.
 int tile_rows(const Cpu& cpu, int vectors, int temporaries = 0);
 /// The steps of a sum that one pass takes, so that its piece of a panel stays in the first cache.

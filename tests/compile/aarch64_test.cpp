@@ -106,7 +106,7 @@ TEST_F(AArch64, EveryKindOfScheduleIsRight) {
   const Tensor keys = ops::map(ops::matmul(x, weights({64, 37})), [](Expr v) { return erf(v); });
   const Tensor attention =
       ops::matmul(ops::softmax(ops::matmul(keys, ops::transpose(keys, {1, 0})), {-1}), keys);
-  const Tensor image = conv(conv(input({1, 32, 17, 18}), 34, 1), 34, 34);
+  const Tensor image = conv(conv(conv(input({1, 32, 17, 18}), 32, 8), 34, 1), 34, 34);
 
   const ops::Quantized codes{input({rows, 67}, DType::U8), {}, input({}, DType::U8)};
   const Tensor nibbles = ops::unpack(bytes({21, 32}), 1, ops::Packing::of_bits(4), 64);

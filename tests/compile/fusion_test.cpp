@@ -1,6 +1,7 @@
 // The structure of compiled programs: what shares a kernel, and what its loops hold.
 #include <gmock/gmock.h>
 
+#include <set>
 #include <sstream>
 
 #include "base/support.hpp"
@@ -95,6 +96,45 @@ TEST_F(Fusion, PointwiseIntoPaddedDepthwiseIsOneKernelWithTileSizedTemporaries) 
   });
   EXPECT_GT(scratch_bytes, 0);
   EXPECT_LT(scratch_bytes, cpu.l2_bytes);  // The tensor between the two is 4.8 MB.
+}
+
+TEST_F(Fusion, AGroupedConvolutionTakesItsOwnChannelsFromAPointwiseOne) {
+  const Tensor wide = conv(input({1, 256, 7, 7}), 512, 1, 1, 1);
+  const Tensor grouped = ops::map(conv(wide, 512, 3, 1, 32), [](Expr v) { return max(v, 0.0); });
+  expect_one_kernel(ops::transpose(grouped, {0, 2, 3, 1}));
+  EXPECT_TRUE(forms.plan.kernels[0].stages[0].spans.back().is_exact());
+}
+
+TEST_F(Fusion, AGroupThatIsCutShortStillGetsAllItsChannels) {
+  const Tensor wide = conv(input({1, 256, 7, 7}), 512, 1, 1, 1);
+  const Tensor all = ops::transpose(conv(wide, 512, 3, 1, 32), {0, 2, 3, 1});
+  graph = finish({ops::slice(all, {{.axis = 3, .start = 0, .stop = 500}})});
+  EXPECT_TRUE(matches_evaluator(graph, cpu));
+}
+
+TEST_F(Fusion, FewColumnsAreInterleavedToFillTheVectors) {
+  std::vector<Tensor> outputs;
+  for (int64_t each : {4, 8, 16})
+    outputs.push_back(conv(input({1, 32, 5, 6}), 32, 3, 1, 32 / each));
+  // The longer sum takes several passes.
+  for (int64_t columns : {5, 12, 23}) {
+    for (int64_t depth : {34, 2000})
+      outputs.push_back(ops::matmul(input({symbol("rows"), depth}), weights({depth, columns})));
+  }
+  graph = finish(outputs);
+  for (const char* name : {"cpu:x86-64-v3", "cpu:x86-64-v4"}) {
+    SCOPED_TRACE(name);
+    cpu = host_like(name);
+    std::set<int> lanes;
+    for (const fuse::Kernel& kernel : forms_of(graph).plan.kernels) {
+      for (const fuse::Stage& stage : kernel.stages) {
+        const auto c = fuse::as_contraction(stage.tensor, cpu);
+        if (c && c->is_interleaved()) lanes.insert(c->group);
+      }
+    }
+    EXPECT_THAT(lanes, ::testing::ElementsAre(2, 4));
+    EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+  }
 }
 
 TEST_F(Fusion, AttentionIsOneKernel) {

@@ -82,7 +82,7 @@ class ContractionScheduler {
         cpu_(cpu),
         context_(*sum.axes.column.context()),
         format_(PanelFormat::of(sum.axes)),
-        vectors_(format_.width / cpu.lanes(sum.target.pointer.dtype())),
+        vectors_(format_.width * format_.spread() / cpu.lanes(sum.target.pointer.dtype())),
         columns_(sum.target.loops.back()),
         a_rows_(scratch("a_rows", DType::I64, sum.most_rows)),
         c_rows_(scratch("c_rows", DType::I64, sum.most_rows)) {}
@@ -180,7 +180,8 @@ class ContractionScheduler {
               const std::function<void(Block&, const Pass&)>& take) {
     const Expr panels_at = sum_.b[0].arg(0);
     const int width = format_.width;
-    const auto elements = [&](Expr terms) { return terms / format_.group() * width; };
+    const int step = width * format_.spread();
+    const auto elements = [&](Expr terms) { return terms / format_.group() * step; };
     Shape counts = mapped(blocking.outer, [](const DepthLoop& loop) { return loop.count; });
     counts.push_back(ceil_div(blocking.chunked.count, blocking.chunk));
     const Expr blocks = product(counts);
@@ -228,7 +229,7 @@ class ContractionScheduler {
                     .depth = depth,
                     .accumulates = number > 0,
                     .next_b = retyped(body, next, DType::U8),
-                    .next_bytes = width * size_of(panels_at.dtype()),
+                    .next_bytes = step * size_of(panels_at.dtype()),
                     .format = format_});
       });
     });

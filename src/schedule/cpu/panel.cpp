@@ -19,6 +19,10 @@ Expr stand_in(Context& context, size_t position, DType dtype) {
 
 PanelFormat PanelFormat::of(const PackedContraction& c) {
   Context& context = *c.column.context();
+  if (c.is_interleaved()) {
+    const Expr weight = stand_in(context, 0, c.b.dtype());
+    return {c.panel_width(), c.group, {weight}, {weight}};
+  }
   if (c.is_dot()) {
     const auto signed_type = [](int bytes) { return bytes == 1 ? DType::I8 : DType::I16; };
     const Expr field = stand_in(context, 0, signed_type(size_of(c.b.dtype()) / c.group));

@@ -9,7 +9,7 @@ namespace plait::schedule {
 /// update of the sums for each of the `weights`.
 struct PanelFormat {
   int width = 0;
-  /// More than 1 for dot products, which take that many neighbours at once.
+  /// More than 1 for dot products and interleaved panels, which take that many neighbours at once.
   int packing = 1;
   /// Stand-ins for an element of the panel, and for each parameter of its column.
   ir::Exprs stored;
@@ -22,6 +22,8 @@ struct PanelFormat {
   PanelFormat decoded() const;
   bool is_encoded() const { return weights != ir::Exprs{stored[0]}; }
 
+  /// The lanes over which a column's sum is spread, until a pass ends.
+  int spread() const { return is_float(weights[0].dtype()) ? packing : 1; }
   int updates() const { return static_cast<int>(weights.size()); }
   /// The terms of the sum in one step.
   int group() const { return packing * updates(); }

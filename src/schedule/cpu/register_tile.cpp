@@ -24,7 +24,25 @@ bool is_unrolled(const DepthLoop& loop, const PanelFormat& format) {
 int tallest_tile(const target::Cpu& cpu, const PanelFormat& format, int vectors) {
   if (format.is_encoded()) return target::decoding_rows(cpu, vectors);
   // Pairs are multiplied by one instruction and added by another, so products need registers too.
-  return target::tile_rows(cpu, vectors, format.packing == 2 ? 2 : 0);
+  return target::tile_rows(cpu, vectors, format.packing == 2 && format.spread() == 1 ? 2 : 0);
+}
+
+/// The sums of neighbouring lanes, in order, in as few vectors as hold them.
+Exprs add_neighbours(Block& block, const Exprs& vectors) {
+  Exprs sums;
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    const Expr a = vectors[i];
+    const bool is_pair = i + 1 < vectors.size() && vectors[i + 1].type() == a.type();
+    const Expr b = is_pair ? vectors[++i] : a;
+    std::vector<int> even;
+    std::vector<int> odd;
+    for (int lane = 0; lane < a.type().lanes * (is_pair ? 2 : 1); lane += 2) {
+      even.push_back(lane);
+      odd.push_back(lane + 1);
+    }
+    sums.push_back(let(block, "sum", ir::shuffle(a, b, even) + ir::shuffle(a, b, odd)));
+  }
+  return sums;
 }
 
 /// A tile prefetches `lines` cache lines once in every `steps` steps.
@@ -48,7 +66,8 @@ class PassBuilder {
         pass_(std::move(pass)),
         dtype_(pass_.c.dtype()),
         lanes_(cpu.lanes(dtype_)),
-        vectors_(pass_.format.width / lanes_),
+        columns_(lanes_ / pass_.format.spread()),
+        vectors_(pass_.format.width / columns_),
         tallest_(tallest_tile(cpu, pass_.format, vectors_)),
         busy_sums_(cpu.fma_latency * cpu.fma_ports),
         unroll_(std::max(kUnroll / pass_.format.updates(), 1)) {}
@@ -92,8 +111,6 @@ class PassBuilder {
     return let(block, "row", address(base, cast(kIndex, load(offsets, row))));
   }
 
-  Expr vector_at(Expr start, int vector) { return start + vector * lanes_ + context_.lane(lanes_); }
-
   void tile(Block& block, Expr first, int rows) {
     a_.clear();
     sums_.clear();
@@ -115,14 +132,26 @@ class PassBuilder {
       for (int i = 0; i < size; ++i) total.values[i] = total.values[i] + set[i];
     }
     if (sums_.size() > 1) block.emplace_back(std::move(total));
-    Assign added{.vars = sums_[0]};
+    store(block, first, rows);
+  }
+
+  void store(Block& block, Expr first, int rows) {
+    Assign added;
     Block stores;
     for (int row = 0; row < rows; ++row) {
       const Expr c = row_start(block, pass_.c, pass_.c_rows, first + row);
-      for (int vector = 0; vector < vectors_; ++vector) {
-        const Expr sum = sums_[0][row * vectors_ + vector];
-        added.values.push_back(sum + load(c, vector_at(0, vector)));
-        stores.emplace_back(Store{c, vector_at(0, vector), sum});
+      const auto begin = sums_[0].begin() + row * vectors_;
+      Exprs totals(begin, begin + vectors_);
+      for (int spread = pass_.format.spread(); spread > 1; spread /= 2)
+        totals = add_neighbours(block, totals);
+      int column = 0;
+      for (Expr total : totals) {
+        const Expr sum = variable(block, "total", total, total.type());
+        const Expr at = column + context_.lane(sum.type().lanes);
+        added.vars.push_back(sum);
+        added.values.push_back(sum + load(c, at));
+        stores.emplace_back(Store{c, at, sum});
+        column += sum.type().lanes;
       }
     }
     block.emplace_back(If{pass_.accumulates, {std::move(added)}});
@@ -149,7 +178,7 @@ class PassBuilder {
         for (int part = 0; part < format.updates(); ++part) {
           update(body, sums_[(i * format.updates() + part) % sums_.size()],
                  at + (i * format.group() + part) * loop.stride, [&](int vector) {
-                   return format.load(b, outer_step, i, part, vector * lanes_, lanes_);
+                   return format.load(b, outer_step, i, part, vector * columns_, columns_);
                  });
         }
       }
@@ -171,18 +200,28 @@ class PassBuilder {
     block.emplace_back(Assign{{ahead_}, {ahead_ + ahead_step_}});
   }
 
+  /// What a row gives to one update: an element, or its neighbours as well.
+  Expr factor(Expr row, Expr in_a) const {
+    const int packing = pass_.format.packing;
+    if (packing == 1) return load(row, in_a);
+    const Expr neighbours = load(row, in_a + context_.lane(packing));
+    if (pass_.format.spread() == 1) return neighbours;
+    std::vector<int> repeated(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) repeated[lane] = lane % packing;
+    return ir::shuffle(neighbours, neighbours, repeated);
+  }
+
   void update(Block& block, const Exprs& sums, Expr in_a,
               const std::function<Expr(int vector)>& weights) {
-    const int packing = pass_.format.packing;
     Assign all{.vars = sums};
     for (Expr row : a_) {
-      const Expr x = load(row, packing > 1 ? in_a + context_.lane(packing) : in_a);
+      const Expr x = factor(row, in_a);
       for (int vector = 0; vector < vectors_; ++vector) {
         const Expr y = weights(vector);
         const Expr sum = sums[all.values.size()];
-        all.values.push_back(packing > 1        ? add_dots(sum, x, y)
-                             : is_float(dtype_) ? fma(x, y, sum)
-                                                : x * y + sum);
+        all.values.push_back(is_float(dtype_)           ? fma(x, y, sum)
+                             : pass_.format.packing > 1 ? add_dots(sum, x, y)
+                                                        : x * y + sum);
       }
     }
     block.emplace_back(std::move(all));
@@ -192,6 +231,7 @@ class PassBuilder {
   Pass pass_;
   DType dtype_;
   int lanes_;
+  int columns_;  ///< In a vector.
   int vectors_;
   int tallest_;
   int busy_sums_;  ///< As many as keep the multiply-add units busy.
@@ -278,6 +318,7 @@ Expr RegisterTiles::call(const std::string& name, const Params& params,
 }
 
 std::string RegisterTiles::name_of(const PanelFormat& format) {
+  if (format.spread() > 1) return fmt::format("x{}", format.spread());
   if (!format.is_encoded()) return "";
   add_unique(encodings_, format);
   return fmt::format("_format{}", position_of(encodings_, format));
