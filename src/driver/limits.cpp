@@ -2,11 +2,11 @@
 #include "plait/limits.hpp"
 
 #include <algorithm>
-#include <barrier>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <future>
-#include <utility>
+#include <thread>
 
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
@@ -52,33 +52,31 @@ Function loop_function(Context& context, const char* name, int lanes,
           .body = writer.finish()};
 }
 
-/// The threads last through all the trials: a new one may share a core with its parent for a while.
+/// The threads last through all the trials and never sleep: one that is new or newly woken may
+/// share a core with another for a while.
 double best_seconds(int threads, const std::function<void(int thread)>& work) {
   using Clock = std::chrono::steady_clock;
-  Clock::duration best = Clock::duration::max();
-  Clock::time_point start = Clock::now();
-  std::barrier trial_ends(threads, [&]() noexcept {
-    const Clock::time_point now = Clock::now();
-    best = std::min(best, now - std::exchange(start, now));
-  });
-  const auto trials = [&](int thread) {
-    for (int trial = 0; trial < kTrials; ++trial) {
+  std::atomic<int> finished = 0;
+  const auto best_of_trials = [&](int thread) {
+    Clock::duration best = Clock::duration::max();
+    for (int trial = 1; trial <= kTrials; ++trial) {
+      const Clock::time_point start = Clock::now();
       work(thread);
-      trial_ends.arrive_and_wait();
+      for (++finished; finished < trial * threads;) std::this_thread::yield();
+      best = std::min(best, Clock::now() - start);
     }
+    return best;
   };
-  std::vector<std::future<void>> others;
+  std::vector<std::future<Clock::duration>> others;
   try {
     for (int thread = 1; thread < threads; ++thread)
-      others.push_back(std::async(std::launch::async, trials, thread));
+      others.push_back(std::async(std::launch::async, best_of_trials, thread));
   } catch (...) {
-    // Those that did start must not wait for the rest.
-    for (int64_t absent = threads - std::ssize(others); absent > 0; --absent)
-      trial_ends.arrive_and_drop();
+    finished += kTrials * threads;  // Those that did start must not wait for the rest.
     throw;
   }
-  trials(0);
-  for (std::future<void>& other : others) other.get();
+  Clock::duration best = best_of_trials(0);
+  for (auto& other : others) best = std::max(best, other.get());
   return std::chrono::duration<double>(best).count();
 }
 
