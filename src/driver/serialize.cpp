@@ -19,9 +19,6 @@ struct Lowered::Impl {
 
 namespace {
 
-constexpr target::Atomics kImplementations[] = {target::Atomics::Cpu, target::Atomics::Cuda,
-                                                target::Atomics::Hip, target::Atomics::OpenCl};
-
 Model model_of(text::Document document) {
   return Model(std::make_shared<Model::Impl>(Model::Impl{frontend::Source(std::move(document))}));
 }
@@ -33,11 +30,11 @@ ir::Graph graph_of(const Model& model, const Options& options) {
       .graph;
 }
 
-AtomicInfo atomic_info(target::Atomics implementation, std::string_view operation, DType dtype) {
+AtomicInfo atomic_info(Atomics implementation, std::string_view operation, DType dtype) {
   constexpr const char* kMethods[] = {"unsupported", "native", "negated add", "compare-and-swap",
                                       "compare-and-swap of a word"};
   return {std::string(name_of(implementation)), std::string(operation), dtype,
-          kMethods[static_cast<int>(atomic_method(implementation, operation, dtype))]};
+          kMethods[static_cast<int>(target::atomic_method(implementation, operation, dtype))]};
 }
 
 FunctionInfo function_info(const ir::Function& function) {
@@ -59,8 +56,7 @@ FunctionInfo function_info(const ir::Function& function) {
     const auto* atomic = std::get_if<ir::Atomic>(&stmt);
     if (atomic == nullptr) return;
     described.atomics.push_back(
-        atomic_info(kImplementations[static_cast<int>(atomic->implementation)],
-                    info(atomic->op).name, atomic->pointer.dtype()));
+        atomic_info(atomic->implementation, info(atomic->op).name, atomic->pointer.dtype()));
     described.atomics.back().yields_previous = atomic->previous.defined();
   });
   return described;
@@ -91,7 +87,7 @@ std::string to_json(const Model& model, Stage stage, const Options& options) {
 
 std::vector<AtomicInfo> atomic_support() {
   std::vector<AtomicInfo> table;
-  for (const target::Atomics implementation : kImplementations) {
+  for (const Atomics implementation : kAllAtomics) {
     for (const char* operation : {"add", "sub", "mul", "min", "max"}) {
       for (const DType dtype : all_dtypes())
         table.push_back(atomic_info(implementation, operation, dtype));
@@ -108,7 +104,7 @@ Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   ir::Module module = stage == Stage::Lowered
                           ? forms.lowered.module
                           : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
-  if (target.gpu) lower::retarget(module, lower::implementation_for(target.gpu->dialect));
+  if (target.gpu) lower::retarget(module, target::atomics_of(target.gpu->dialect));
   impl_ = std::make_shared<Impl>(Impl{std::move(module)});
 }
 
@@ -133,14 +129,13 @@ std::string Lowered::text() const { return ir::to_string(impl_->module); }
 std::string Lowered::to_json() const { return ir::to_json(impl_->module); }
 
 Lowered Lowered::retargeted(std::string_view implementation) const {
-  const int position =
-      position_of(mapped(kImplementations, [](target::Atomics known) { return name_of(known); }),
-                  implementation);
+  const int position = position_of(
+      mapped(kAllAtomics, [](Atomics known) { return name_of(known); }), implementation);
   if (position < 0)
     fail<InputError>("atomics have no implementation {}; expected cpu, cuda, hip or opencl",
                      quote(implementation));
   ir::Module module = impl_->module;
-  lower::retarget(module, static_cast<ir::Atomic::Implementation>(position));
+  lower::retarget(module, kAllAtomics[position]);
   return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
 }
 

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/atomics.hpp"
 #include "ir/context.hpp"
 #include "ir/expr.hpp"
 
@@ -105,13 +106,12 @@ struct Allocate {
 /// Combines a value into an element, indivisibly, and defines `previous` (unless that is undefined)
 /// as what the element held before. Min and Max return NaN if either operand is one.
 struct Atomic {
-  enum class Implementation : uint8_t { Cpu, Cuda, Hip, OpenCl };
   Op op;  ///< Add, Sub, Mul, Min or Max.
   Expr pointer;
   Expr index;
   Expr value;
   Expr previous;
-  Implementation implementation = Implementation::Cpu;
+  Atomics implementation = Atomics::Cpu;
 };
 
 /// Runs a Call for its effect.

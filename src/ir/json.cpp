@@ -32,7 +32,9 @@ static_assert(std::variant_size_v<Stmt::variant> == 14);
 
 Names names_of(For::Kind) { return {"serial", "thread", "member", "unrolled"}; }
 Names names_of(Allocate::Memory) { return {"stack", "shared", "worker", "global", "carried"}; }
-Names names_of(Atomic::Implementation) { return {"cpu", "cuda", "hip", "opencl"}; }
+Names names_of(Atomics) {
+  return mapped(kAllAtomics, [](Atomics kind) { return name_of(kind); });
+}
 Names names_of(Function::Kind) { return {"mixed", "host", "device", "shared"}; }
 Names names_of(VarKind) { return {"symbol", "axis", "local"}; }
 Names names_of(Op) {

@@ -214,12 +214,11 @@ class FunctionPrinter {
                      print_(s.count)));
   }
   void operator()(const Atomic& s) {
-    constexpr std::array kImplementations{"cpu", "cuda", "hip", "opencl"};
     const std::string previous =
         s.previous.defined() ? fmt::format("let {} = ", typed(s.previous)) : "";
     const std::string place = print_(load(s.pointer, s.index));
     line(fmt::format("{}atomic_{}<{}>({}, {})", previous, info(s.op).name,
-                     kImplementations[static_cast<int>(s.implementation)], place, print_(s.value)));
+                     name_of(s.implementation), place, print_(s.value)));
   }
   void operator()(const Evaluate& s) { line(print_(s.call)); }
   void operator()(const Prefetch& s) { line(fmt::format("prefetch({})", print_(s.address))); }

@@ -11,19 +11,9 @@ using namespace ir;
 
 namespace {
 
-target::Atomics atomics_of(Atomic::Implementation implementation) {
-  switch (implementation) {
-    case Atomic::Implementation::Cpu: return target::Atomics::Cpu;
-    case Atomic::Implementation::Cuda: return target::Atomics::Cuda;
-    case Atomic::Implementation::Hip: return target::Atomics::Hip;
-    case Atomic::Implementation::OpenCl: return target::Atomics::OpenCl;
-  }
-  fail<InternalError>("internal error: an atomic has no implementation");
-}
-
 void verify(const Atomic& atomic) {
   const DType dtype = atomic.pointer.dtype();
-  target::require_atomic(atomics_of(atomic.implementation), info(atomic.op).name, dtype);
+  target::require_atomic(atomic.implementation, info(atomic.op).name, dtype);
   ensure(atomic.pointer.type().is_pointer() && atomic.index.type() == kIndex,
          "an atomic takes a pointer and a scalar index");
   ensure(atomic.value.type() == dtype, "an atomic updates {} with {}", name_of(dtype),
@@ -33,7 +23,7 @@ void verify(const Atomic& atomic) {
          "an atomic's previous value must be a variable of {}", name_of(dtype));
 }
 
-void retarget(Block& block, Atomic::Implementation implementation) {
+void retarget(Block& block, Atomics implementation) {
   for (Stmt& stmt : block) {
     if (auto* atomic = std::get_if<Atomic>(&stmt)) lower::retarget(*atomic, implementation);
     for (Block* inner : blocks_of(stmt)) retarget(*inner, implementation);
@@ -42,29 +32,23 @@ void retarget(Block& block, Atomic::Implementation implementation) {
 
 }  // namespace
 
-Atomic::Implementation implementation_for(target::Dialect dialect) {
-  using enum Atomic::Implementation;
-  return dialect == target::Dialect::Cuda ? Cuda : dialect == target::Dialect::Hip ? Hip : OpenCl;
-}
-
 target::AtomicMethod method_of(const Atomic& atomic) {
-  return target::atomic_method(atomics_of(atomic.implementation), info(atomic.op).name,
-                               atomic.pointer.dtype());
+  return target::atomic_method(atomic.implementation, info(atomic.op).name, atomic.pointer.dtype());
 }
 
-Atomic make_atomic(Atomic::Implementation implementation, Op op, Expr pointer, Expr index,
-                   Expr value, Expr previous) {
+Atomic make_atomic(Atomics implementation, Op op, Expr pointer, Expr index, Expr value,
+                   Expr previous) {
   const Atomic atomic{op, pointer, index, value, previous, implementation};
   verify(atomic);
   return atomic;
 }
 
-void retarget(Atomic& atomic, Atomic::Implementation implementation) {
+void retarget(Atomic& atomic, Atomics implementation) {
   atomic = make_atomic(implementation, atomic.op, atomic.pointer, atomic.index, atomic.value,
                        atomic.previous);
 }
 
-void retarget(Module& module, Atomic::Implementation implementation) {
+void retarget(Module& module, Atomics implementation) {
   Module changed = module;
   for (Function& function : changed.functions) retarget(function.body, implementation);
   module = std::move(changed);

@@ -4,21 +4,18 @@
 
 #include "ir/function.hpp"
 #include "target/atomics.hpp"
-#include "target/gpu.hpp"
 
 namespace plait::lower {
-
-ir::Atomic::Implementation implementation_for(target::Dialect dialect);
 
 target::AtomicMethod method_of(const ir::Atomic& atomic);
 
 /// `previous` is a variable to define, or undefined.
-ir::Atomic make_atomic(ir::Atomic::Implementation implementation, ir::Op op, ir::Expr pointer,
-                       ir::Expr index, ir::Expr value, ir::Expr previous = {});
+ir::Atomic make_atomic(Atomics implementation, ir::Op op, ir::Expr pointer, ir::Expr index,
+                       ir::Expr value, ir::Expr previous = {});
 
 /// Changes nothing if it fails.
-void retarget(ir::Atomic& atomic, ir::Atomic::Implementation implementation);
-void retarget(ir::Module& module, ir::Atomic::Implementation implementation);
+void retarget(ir::Atomic& atomic, Atomics implementation);
+void retarget(ir::Module& module, Atomics implementation);
 
 /// Each is supported, and updates one element with a value of that element's type.
 void verify_atomics(const ir::Module& module);

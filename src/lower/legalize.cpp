@@ -78,7 +78,7 @@ void legalize(ir::Module& module, const target::Gpu& gpu) {
     require_features(function, gpu);
     verify_cooperation(function, gpu);
   }
-  retarget(module, implementation_for(gpu.dialect));
+  retarget(module, target::atomics_of(gpu.dialect));
   bound_reaches(module);
 }
 

@@ -10,12 +10,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/atomics.hpp"
 #include "plait/array.hpp"
+#include "target/gpu.hpp"
 
 namespace plait::target {
 
-enum class Atomics : uint8_t { Cpu, Cuda, Hip, OpenCl };
-std::string_view name_of(Atomics implementation);
+Atomics atomics_of(Dialect dialect);
 
 enum class AtomicMethod : uint8_t {
   Unsupported,

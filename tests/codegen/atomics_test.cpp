@@ -21,11 +21,10 @@ namespace {
 using namespace ir;
 using namespace harness;
 using enum DType;
+using target::atomic_method;
 using target::AtomicMethod;
-using target::Atomics;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-using Implementation = Atomic::Implementation;
 
 constexpr std::array kTypes{I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64};
 constexpr std::array kOps{Op::Add, Op::Sub, Op::Mul, Op::Min, Op::Max};
@@ -42,8 +41,7 @@ Module updater(DType dtype, const std::vector<Op>& ops) {
   for (size_t n = 0; n < ops.size(); ++n) {
     const Expr i = turn * ops.size() + n;
     const Expr held = context->local("held", dtype);
-    body.emplace_back(
-        lower::make_atomic(Implementation::Cpu, ops[n], cell, 0, load(values, i), held));
+    body.emplace_back(lower::make_atomic(Atomics::Cpu, ops[n], cell, 0, load(values, i), held));
     body.emplace_back(Store{previous, i, held});
   }
   Module module = kernel_module(context, {cell, values, previous, begin, end},
@@ -174,34 +172,33 @@ TEST(Atomics, AreCheckedWhenMadeRetargetedVerifiedAndEmitted) {
   Module module = updater(I64, {Op::Sub});
   const auto body = [&]() -> Block& { return std::get<For>(module.functions[0].body[0]).body; };
   const auto first = [&]() -> Atomic& { return std::get<Atomic>(body()[0]); };
-  lower::retarget(module, Implementation::OpenCl);
+  lower::retarget(module, Atomics::OpenCl);
   EXPECT_EQ(lower::method_of(first()), AtomicMethod::Native);
   EXPECT_THROW(codegen::emit_llvm_ir(module, target::find_cpu("cpu")), InternalError);
-  lower::retarget(first(), Implementation::Cpu);
-  EXPECT_THROW(lower::make_atomic(Implementation::Cpu, Op::Add, first().pointer, 0, 1.0),
-               InternalError);
+  lower::retarget(first(), Atomics::Cpu);
+  EXPECT_THROW(lower::make_atomic(Atomics::Cpu, Op::Add, first().pointer, 0, 1.0), InternalError);
 
   const Expr flags = module.context->local("flags", pointer_to(Bool));
   const auto refuses = [](const char* machine) {
     return ThrowsMessage<UnsupportedError>(
         HasSubstr(std::string(machine) + " has no atomic max of bool"));
   };
-  EXPECT_THAT([&] { lower::make_atomic(Implementation::Hip, Op::Max, flags, 0, boolean(true)); },
+  EXPECT_THAT([&] { lower::make_atomic(Atomics::Hip, Op::Max, flags, 0, boolean(true)); },
               refuses("hip"));
   Atomic bad{Op::Max, flags, 0, boolean(true)};
-  EXPECT_THAT([&] { lower::retarget(bad, Implementation::Cuda); }, refuses("cuda"));
-  EXPECT_EQ(bad.implementation, Implementation::Cpu);
+  EXPECT_THAT([&] { lower::retarget(bad, Atomics::Cuda); }, refuses("cuda"));
+  EXPECT_EQ(bad.implementation, Atomics::Cpu);
 
   body().emplace_back(bad);
   module.functions[0].params.push_back(flags);
-  EXPECT_THAT([&] { lower::retarget(module, Implementation::Cuda); }, refuses("cuda"));
-  EXPECT_EQ(first().implementation, Implementation::Cpu);
+  EXPECT_THAT([&] { lower::retarget(module, Atomics::Cuda); }, refuses("cuda"));
+  EXPECT_EQ(first().implementation, Atomics::Cpu);
   EXPECT_THAT([&] { lower::verify_atomics(module); }, refuses("cpu"));
   EXPECT_THAT([&] { codegen::emit_llvm_ir(module, target::find_cpu("cpu")); }, refuses("cpu"));
 }
 
 TEST(Atomics, AreCheckedWhenPrintedForAGpu) {
-  const auto print = [](DType dtype, Implementation implementation) {
+  const auto print = [](DType dtype, Atomics implementation) {
     const auto context = std::make_shared<Context>();
     const Expr cells = context->local("cells", pointer_to(dtype));
     const Expr group = context->local("group", kIndex), thread = context->local("thread", kIndex);
@@ -212,10 +209,10 @@ TEST(Atomics, AreCheckedWhenPrintedForAGpu) {
     lower::split_host_and_device(module);
     return codegen::emit_sources(module, target::find_gpu("cuda:sm_80")).kernels.at(0).text;
   };
-  EXPECT_THAT(print(I32, Implementation::Cuda), HasSubstr("atomic_max_i32"));
-  EXPECT_THAT([&] { print(I32, Implementation::Cpu); },
+  EXPECT_THAT(print(I32, Atomics::Cuda), HasSubstr("atomic_max_i32"));
+  EXPECT_THAT([&] { print(I32, Atomics::Cpu); },
               ThrowsMessage<InternalError>(HasSubstr("has not been retargeted")));
-  EXPECT_THAT([&] { print(Bool, Implementation::Cuda); },
+  EXPECT_THAT([&] { print(Bool, Atomics::Cuda); },
               ThrowsMessage<UnsupportedError>(HasSubstr("cuda has no atomic max of bool")));
 }
 

@@ -27,10 +27,9 @@ const Dialect& dialect_of(const target::Gpu& gpu) {
 /// What the definitions for an atomic update begin with.
 std::string_view method_name(const ir::Atomic& atomic) {
   using enum target::AtomicMethod;
-  ensure(atomic.implementation != ir::Atomic::Implementation::Cpu,
-         "an atomic has not been retargeted to a GPU");
-  switch (target::require_atomic(static_cast<target::Atomics>(atomic.implementation),
-                                 info(atomic.op).name, atomic.pointer.dtype())) {
+  ensure(atomic.implementation != Atomics::Cpu, "an atomic has not been retargeted to a GPU");
+  switch (
+      target::require_atomic(atomic.implementation, info(atomic.op).name, atomic.pointer.dtype())) {
     case Native: return "atomic";
     case NegatedAdd: return "negated";
     case Swap: return "swapping";

@@ -93,7 +93,7 @@ Value swap_loop(Builder& builder, Op op, DType dtype, Value address, Value value
 }  // namespace
 
 Value atomic_update(Builder& builder, Op op, DType dtype, Value address, Value value) {
-  switch (target::require_atomic(target::Atomics::Cpu, info(op).name, dtype)) {
+  switch (target::require_atomic(Atomics::Cpu, info(op).name, dtype)) {
     case target::AtomicMethod::Native: return native(builder, op, dtype, address, value);
     case target::AtomicMethod::NegatedAdd:
       return native(builder, Op::Add, dtype, address, LLVMBuildNeg(builder, value, ""));

@@ -184,8 +184,7 @@ class Body {
   }
 
   void emit(const ir::Atomic& atomic) {
-    ensure(atomic.implementation == ir::Atomic::Implementation::Cpu,
-           "an atomic has not been retargeted to the CPU");
+    ensure(atomic.implementation == Atomics::Cpu, "an atomic has not been retargeted to the CPU");
     const DType dtype = atomic.pointer.dtype();
     Value element = expressions_.value(address(atomic.pointer, atomic.index));
     Value previous =

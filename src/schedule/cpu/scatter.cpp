@@ -69,7 +69,7 @@ class ScatterWriter {
     if (!scatter_.op) return false;
     const Op op = *scatter_.op;
     return !(order_shows(op, dtype_, yields_previous()) && out_.cpu().policy.deterministic) &&
-           target::atomic_method(target::Atomics::Cpu, info(op).name, dtype_) !=
+           target::atomic_method(Atomics::Cpu, info(op).name, dtype_) !=
                target::AtomicMethod::Unsupported;
   }
 

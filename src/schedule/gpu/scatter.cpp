@@ -28,11 +28,6 @@ constexpr int kCopyBytes = 16 << 10;
 constexpr int kUpdatesPerCopy = 4;
 constexpr int kCopiesPerUnit = 4;
 
-target::Atomics atomics_of(target::Dialect dialect) {
-  if (dialect == target::Dialect::OpenCl) return target::Atomics::OpenCl;
-  return dialect == target::Dialect::Cuda ? target::Atomics::Cuda : target::Atomics::Hip;
-}
-
 class ScatterWriter {
  public:
   ScatterWriter(Writer& out, const Scatter& scatter, const ScatterMemory& memory)

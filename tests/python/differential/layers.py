@@ -136,7 +136,8 @@ def residual_block(d):
     shape = [d.between(1, 2), channels, d.size(17), d.size(13)]
     y = x = d.fresh(F32, shape, None, 0)
     for _ in range(d.between(1, 2)):
-        size, groups = d.one([(3, 1), (3, 1), (3, channels), (1, 1)])
+        some = d.one([count for count in (2, 4, 5, 8) if channels % count == 0])
+        size, groups = d.one([(3, 1), (3, 1), (3, channels), (3, some), (1, 1)])
         w = d.fresh(F32, [channels, channels // groups, size, size], lambda w: w / 8, 1)
         y = d.add("Conv", y, w, group=groups, pads=[size // 2] * 4)
         y = d.add("Relu", y) if d.chance() else y
