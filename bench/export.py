@@ -257,6 +257,10 @@ EXPORTS: dict[str, Callable[[], Export]] = {
     "regnety-800mf": partial(_cnn, "regnety_008.pycls_in1k"),
     "densenet121": partial(_cnn, "densenet121.ra_in1k"),
     "swin-t": partial(_cnn, "swin_tiny_patch4_window7_224.ms_in1k"),
+    "resnext50": partial(_cnn, "resnext50_32x4d.a1_in1k"),
+    "dla34": partial(_cnn, "dla34.in1k"),
+    "mobilenetv4-m": partial(_cnn, "mobilenetv4_conv_medium.e500_r224_in1k"),
+    "pvt-v2-b1": partial(_cnn, "pvt_v2_b1.in1k"),
     "bert": partial(_bert, "google-bert/bert-base-uncased"),
     # Only torch.compile runs this one. The others take the published file.
     "minilm": partial(

@@ -150,8 +150,9 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
         "resnet50-qoperator": Workload("resnet50+qoperator", _picture, original="resnet50"),
         "smollm2-4bit-decode": _generation("smollm2+4bit", 128),
     },
+    "others": _classifiers("regnety-800mf", "resnext50", "densenet121", "swin-t"),
     # Architectures that no schedule or cost was tuned on.
-    "unseen": _classifiers("regnety-800mf", "densenet121", "swin-t"),
+    "unseen": _classifiers("dla34", "mobilenetv4-m", "pvt-v2-b1"),
 }
 GROUPS = {group: list(members) for group, members in _BY_GROUP.items()}
 WORKLOADS = {name: one for members in _BY_GROUP.values() for name, one in members.items()}
