@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/place.hpp"
+#include "frontend/pins.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -13,14 +14,12 @@ namespace {
 /// The size that costs assume for a named axis, unless it looks like a batch.
 constexpr int64_t kTypicalLength = 128;
 
-using Pins = std::map<std::string, int64_t>;
-
 bool is_named(DimProto dim) { return dim.value < 0 && !dim.name.empty() && dim.name != "?"; }
 
 /// Names the sizes that the model does not, and puts in the pins.
 class SizeNames {
  public:
-  SizeNames(const GraphProto& graph, const Pins& pins) : pins_(pins) {
+  SizeNames(const GraphProto& graph, const std::map<std::string, int64_t>& dims) : pins_(dims) {
     for (const ValueProto& input : graph.inputs) {
       for (const DimProto& dim : input.shape.value_or(std::vector<DimProto>()))
         declared_.insert(dim.name);
@@ -44,30 +43,16 @@ class SizeNames {
     return dims;
   }
 
-  void require_pins_used() const {
-    for (const auto& [name, size] : pins_) {
-      if (used_.contains(name)) continue;
-      const std::string names = join(used_, ", ", quote);
-      fail<InputError>("no input has a size named {}; {}", quote(name),
-                       names.empty() ? "all their sizes are fixed" : "the names are " + names);
-    }
-  }
+  void require_pins_used() const { pins_.require_all_met(); }
 
  private:
   Dim pinned(const std::string& name) {
-    used_.insert(name);
-    const auto pin = pins_.find(name);
-    if (pin == pins_.end()) return name;
-    if (pin->second < 0 || pin->second > ir::kLargestSize) {
-      fail<InputError>("the size {} is pinned to {}, and must be from 0 to 2^48", quote(name),
-                       pin->second);
-    }
-    return pin->second;
+    const auto pin = pins_.meet(name);
+    return pin ? Dim(*pin) : Dim(name);
   }
 
-  const Pins& pins_;
+  frontend::Pins pins_;
   std::set<std::string_view> declared_;
-  std::set<std::string> used_;
 };
 
 TensorInfo info_of(const ValueProto& value, DType dtype, SizeNames& names) {
@@ -211,7 +196,7 @@ NamedData import_inputs(const GraphProto& graph, const ImportOptions& options,
   return inputs;
 }
 
-Signature signature_of(const GraphProto& graph, const Pins& dims) {
+Signature signature_of(const GraphProto& graph, const std::map<std::string, int64_t>& dims) {
   Signature signature;
   SizeNames names(graph, dims);
   for (const ValueProto& input : graph.inputs) {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/support.hpp"
+#include "frontend/pins.hpp"
 #include "frontend/text/formula.hpp"
 #include "frontend/text/text.hpp"
 #include "frontend/text/update.hpp"
@@ -72,13 +73,8 @@ class Elaborator {
   }
 
   Expr new_size(const std::string& name) {
-    size_names_.insert(name);
-    const auto pin = pins_.find(name);
-    if (pin == pins_.end()) return context_.symbol(name, scope_.hint_for(name, kUsualHint));
-    if (pin->second < 0 || pin->second > kLargestSize)
-      fail<InputError>("the size {} is pinned to {}, and must be from 0 to 2^48", quote(name),
-                       pin->second);
-    return pin->second;
+    if (const auto pin = pins_.meet(name)) return *pin;
+    return context_.symbol(name, scope_.hint_for(name, kUsualHint));
   }
 
   /// A size that is a formula gets a name of its own, and must then equal the formula.
@@ -109,12 +105,7 @@ class Elaborator {
     }
     for (size_t n = 0; n < declarations.size(); ++n)
       scope_.define(declarations[n], graph_.inputs[n]);
-    for (const auto& [name, size] : pins_) {
-      if (size_names_.contains(name)) continue;
-      fail<InputError>("no input has a size named {}; {}", quote(name),
-                       size_names_.empty() ? "all their sizes are fixed"
-                                           : "the names are " + join(size_names_, ", ", quote));
-    }
+    pins_.require_all_met();
   }
 
   void outputs(const Node& list) {
@@ -450,8 +441,7 @@ class Elaborator {
   Context& context_;
   Scope scope_;
   Formulas formulas_;
-  const std::map<std::string, int64_t>& pins_;
-  std::set<std::string> size_names_;
+  frontend::Pins pins_;
   std::map<std::pair<std::string, std::string>, int> origins_;
   const Node* current_ = nullptr;
   int open_blocks_ = 0;
