@@ -301,7 +301,7 @@ class Tensor:
     def __getitem__(self, key: Any) -> "Tensor":
         """Whole numbers, sizes, slices, None and `...`; and one tensor of integers or of bools."""
         items = list(key) if isinstance(key, tuple) else [key]
-        items = [self.builder.tensor(i) if isinstance(i, list | np.ndarray) else i for i in items]
+        items = [self._as_subscript(item) for item in items]
         picks = [
             n for n, i in enumerate(items) if not (i is None or i is ... or isinstance(i, slice))
         ]
@@ -319,6 +319,12 @@ class Tensor:
             x = x if item is ... else x._subscripted(axis, item)
             axis += spare if item is ... else _axes_taken(item) + x.ndim - before
         return x
+
+    def _as_subscript(self, item: Any) -> Any:
+        if not isinstance(item, list | np.ndarray):
+            return item
+        has_no_type = isinstance(item, list) and np.size(item) == 0
+        return self.builder.constant(item, "i64" if has_no_type else None)
 
     def _subscripted(self, axis: int, item: Any) -> "Tensor":
         if item is None:

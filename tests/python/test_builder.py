@@ -86,6 +86,7 @@ def test_rearranging_and_indexing():
             lambda p, x, k: x[x.shape[0] - 1, : x.shape[1] // 2],
             lambda p, x, k: x[k],
             lambda p, x, k: x[1, [0, 2]],
+            lambda p, x, k: x[[]],
             lambda p, x, k: x[x > 0],
             lambda p, x, k: x[:, k > 1],
             lambda p, x, k: p.take(x, k),
