@@ -68,6 +68,22 @@ Tensor running(Tensor x, int axis, Op op, Expr neutral) {
   });
 }
 
+/// Rounds towards zero. The terms' own sum may not fit even 64 bits, but those of their quotients
+/// and remainders do.
+Tensor mean_of_integers(Tensor x, const Ints& axes, Expr count) {
+  const DType wide = is_signed(x.dtype()) ? DType::I64 : DType::U64;
+  const Expr n = cast(wide, count);
+  const auto divided = [&](Expr value) { return value / n; };
+  if (x.dtype() != wide) return astype(map(sum(astype(x, wide), axes), divided), x.dtype());
+  const Tensor quotients = sum(map(x, divided), axes);
+  const Tensor remainders = sum(map(x, [&](Expr value) { return value % n; }), axes);
+  return map(quotients, remainders, [&](Expr quotient, Expr remainder) {
+    const Expr whole = quotient + remainder / n;
+    const Expr left = remainder % n;
+    return whole + cast(wide, (whole < 0) & (left > 0)) - cast(wide, (whole > 0) & (left < 0));
+  });
+}
+
 }  // namespace
 
 Tensor reduce(Tensor x, Op op, const Ints& over) {
@@ -87,6 +103,7 @@ Tensor sum(Tensor x, const Ints& axes) { return reduce(x, Op::Add, axes); }
 
 Tensor mean(Tensor x, const Ints& axes) {
   const Expr count = product(extents_of(x, normalize_axes(axes, x.rank())));
+  if (is_integer(x.dtype())) return mean_of_integers(x, axes, count);
   return map(sum(x, axes), [&](Expr total) { return total / same_type(total, count); });
 }
 

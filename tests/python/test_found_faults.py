@@ -1,6 +1,8 @@
 """Faults that plait once had, each in its smallest form and then in the rest of its kind."""
 
+import math
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -171,3 +173,21 @@ def test_a_small_call_does_not_need_the_scratch_of_a_huge_one():
         int(n) for line in re.findall(r"let lines.*", lowered) for n in re.findall(r"\d+", line)
     ]
     assert 64 * max(lines) < 2**28
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("length", ["5", "n"])
+def test_a_mean_of_integers_is_exact_though_their_sum_overflows(dtype, length):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    rng = np.random.default_rng(0)
+    x = np.concatenate(
+        [
+            np.array([[most] * 5, [least] * 5, [most] * 4 + [least]], dtype),
+            rng.integers(least, most, (100, 5), dtype),
+            rng.integers(max(least, -9), 9, (100, 5), dtype),
+        ]
+    )
+    model = build(f"{dtype}[m, {length}] x", "y = ReduceMean<keepdims = 0>(x, axes)", axes=[1])
+    [y] = run(model, x=x)
+    assert y.dtype == dtype
+    assert y.tolist() == [math.trunc(Fraction(sum(row), 5)) for row in x.tolist()]

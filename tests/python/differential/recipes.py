@@ -172,8 +172,9 @@ def reduce(d):
     name = "Reduce" + d.one(
         words("Sum Sum Sum Mean Mean Max Max Min Prod L1 L2 SumSquare LogSum LogSumExp")
     )
-    through_floats = name in words("ReduceMean ReduceL2 ReduceLogSum ReduceLogSumExp")
-    x = d.pick(name, types=FLOATS if through_floats else None)
+    types = dict.fromkeys(words("ReduceL2 ReduceLogSum ReduceLogSumExp"), FLOATS)
+    types["ReduceMean"] = [*FLOATS, I32]  # Neither peer's mean of 64-bit integers is exact.
+    x = d.pick(name, types=types.get(name))
     options = d.maybe(keepdims=0)
     if x.rank > 0 and d.chance(0.85):
         options["axes"] = d.axes(x) if d.chance() else [d.axis(x)]
