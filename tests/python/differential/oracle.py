@@ -11,6 +11,7 @@ and a near tie in ArgMax, a cancellation or an overflow excuses only what depend
 - An operator that rounds may be off by a few units in the last place, in its inputs and results.
 - A 16-bit float may stay unrounded between nodes, though not through a cast to another type.
 - A result next to underflow may be 0, and a computed 0 may have either sign.
+- A result that rounding can move by as much as itself may have cancelled to exactly 0.
 - A product that overflows may have been fused with an addition.
 - An operator of many terms may overflow on its way, if it is given huge ones.
 """
@@ -129,6 +130,14 @@ def _coarsened(array, bits):
     return np.where(np.isfinite(array), (words >> int(bits) << int(bits)).view(array.dtype), array)
 
 
+def _cancelled(disturbed, plain):
+    """With 0 wherever the disturbance is as large as the result."""
+    if disturbed.dtype not in (F32, F64):
+        return disturbed
+    is_noise = np.isfinite(disturbed - plain) & (abs(disturbed - plain) >= abs(plain))
+    return np.asarray(np.where(is_noise, 0, disturbed), disturbed.dtype)
+
+
 def largest_finite(array):
     return np.abs(array[np.isfinite(array)]).max(initial=0)
 
@@ -214,6 +223,7 @@ class Disturbed(Evaluation):
         self.share_taken = [0.5, 0.5, 1][number % 3]
         # Equal terms all round the same way, so their errors do not cancel.
         self.bias = [0, 0, 0, 0, 0, 1, -1][number % 7]
+        self.cancels = number % 11 == 10
         self.exact, self.finest = exact, finest
 
     def rounded(self, array, dtype):
@@ -247,8 +257,10 @@ class Disturbed(Evaluation):
                 given[n] = self._shaken(given[n] if name in ONE_TERM else self._spoilt(given[n]))
         if name == "GridSample":  # It adds 1 to each coordinate.
             given[1] = np.asarray(given[1] + self._noise(given[1]), given[1].dtype)
-        results = evaluate_node(node, given, self.opset)
-        return [self._result(node, arguments, x) for x in results]
+        results = [self._result(node, arguments, x) for x in evaluate_node(node, given, self.opset)]
+        if self.cancels:
+            return list(map(_cancelled, results, evaluate_node(node, arguments, self.opset)))
+        return results
 
     def _result(self, node, arguments, x):
         if x.dtype not in (F32, F64):
@@ -265,6 +277,9 @@ class Disturbed(Evaluation):
             x = x + self._noise(x)
         elif name == "LogSoftmax":  # Powers next to underflow may be 0 here too.
             x = x + self._uniform(x) * (NEAR_UNDERFLOW * float(limits.tiny))
+        elif name == "SwiGLU":  # And so may its sigmoid.
+            factors = np.nan_to_num(arguments[0].astype(F64) * arguments[-1], posinf=0, neginf=0)
+            x = x + self._uniform(x) * factors * float(limits.tiny)
         elif name == "Tan":
             x = np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
         elif name == "Mul":
