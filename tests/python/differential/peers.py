@@ -155,6 +155,13 @@ def _flushed(x):
     return np.asarray(np.where(abs(x) < NEAR_UNDERFLOW * np.finfo(x.dtype).tiny, 0, x), x.dtype)
 
 
+def _in_type(peer, x, dtype):
+    """The `onnx` package has worked in f64, and ONNX Runtime gives 8-bit floats as bytes."""
+    if peer == "onnx":
+        return x.astype(dtype)
+    return x.view(dtype) if x.dtype == np.uint8 and dtype.name.startswith("float8") else x
+
+
 def _flat(results):
     return [np.asarray(x) for each in results for x in (each if isinstance(each, list) else [each])]
 
@@ -204,8 +211,7 @@ class Peers:
             if theirs is None or len(theirs) != len(results):
                 continue
             said[peer] = [
-                x.astype(mine.dtype) if peer == "onnx" else x
-                for x, mine in zip(theirs, results, strict=True)
+                _in_type(peer, x, mine.dtype) for x, mine in zip(theirs, results, strict=True)
             ]
             doubts = answer.misfits(
                 said.values(), 5 if peer == "onnxruntime" else MOST_DISTURBANCES
