@@ -92,7 +92,7 @@ class Speller {
     if (const auto found = keys_.find(e); found != keys_.end()) return found->second;
     Key key{e.is_literal() ? 1 : 0, "",
             static_cast<size_t>(e.op()) * 32 + static_cast<size_t>(e.dtype())};
-    if (e.is_literal()) key.hash += e.bits() * 4096;
+    if (e.is_literal()) key.hash += static_cast<size_t>(e.bits()) * 4096;
     if (e.args().empty() && names_.vars.contains(e)) key.first_leaf = names_.vars.at(e);
     if (e.op() == Op::Read)
       key.first_leaf = fmt::format("{:9}", names_.tensors.at(tensor_of(e)).ordinal);
