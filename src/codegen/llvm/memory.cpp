@@ -45,9 +45,27 @@ Value masked_address(Builder& builder, const Access& access) {
   return element_address(builder, access.type.element, address, offsets);
 }
 
+/// The same mask, through a vector register that LLVM cannot see into.
+Value opaque(Builder& builder, Value mask) {
+  const int lanes = lanes_of(mask);
+  LLVMContextRef context = LLVMGetTypeContext(builder.void_type());
+  LLVMTypeRef filled =
+      LLVMVectorType(LLVMIntTypeInContext(context, 8 * builder.cpu().vector_bytes / lanes), lanes);
+  Value hidden = builder.barrier("=x,0", filled, {LLVMBuildSExt(builder, mask, filled, "")});
+  return builder.compare(LLVMIntSLT, hidden, LLVMConstNull(filled));
+}
+
 Value mask_of(Builder& builder, const Access& access) {
-  if (access.guard != nullptr) return access.guard;
-  return builder.integer(ir::Type(DType::Bool).with_lanes(access.type.lanes), 1);
+  const ir::Type type = access.type;
+  if (access.guard == nullptr)
+    return builder.integer(ir::Type(DType::Bool).with_lanes(type.lanes), 1);
+  // With AVX2, LLVM 19 splits an access that is wider than a register. If it can then tell that a
+  // half of a variable mask is all false, it may load that half with no mask at all.
+  const target::Cpu& cpu = builder.cpu();
+  const bool is_split =
+      cpu.masked_bytes > 1 && cpu.has_masks(type.element) && type.lanes > cpu.lanes(type.element);
+  return is_split && LLVMIsConstant(access.guard) == 0 ? opaque(builder, access.guard)
+                                                       : access.guard;
 }
 
 bool needs_intrinsic(const Access& access) {
