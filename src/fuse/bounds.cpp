@@ -41,6 +41,21 @@ bool follows_only_axes_of(const Stage& stage, const Stage& other) {
   });
 }
 
+/// Whether `a` still has the strides that `c` relies on, once its rows are padded to a multiple.
+bool suits_padded_rows(const PackedContraction& c, int multiple) {
+  Shape padded = tensor_of(c.a).shape();
+  padded.back() = ceil_div(padded.back(), multiple) * multiple;
+  const Expr position = flatten(indices_of(c.a), padded);
+  const bool has_blocks = c.block.size() < c.depth.size();
+  return std::ranges::all_of(c.depth, [&](Expr axis) {
+    const auto line = linear_in(position, axis);
+    if (!line || !is_uniform(line->stride)) return false;
+    const bool must_adjoin =
+        (c.group > 1 && axis == c.depth.back()) || (has_blocks && contains(c.block, axis));
+    return !must_adjoin || line->stride == linear_in(position_read(c.a), axis).value().stride;
+  });
+}
+
 }  // namespace
 
 Span span_of(Expr index, const Stage& reader, const Shape& kernel) {
@@ -142,6 +157,23 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
     }
   }
   return cuts;
+}
+
+bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu) {
+  std::vector<std::pair<Shape, int>> padded;
+  for (const Stage& stage : stages) {
+    const auto c = as_contraction(stage.tensor, cpu);
+    if (!c) continue;
+    const Tensor operand = tensor_of(c->a);
+    if (std::ranges::find(stages, operand, &Stage::tensor) != stages.end()) {
+      // A map may take over the memory of a contraction that has its shape.
+      for (const auto& [shape, multiple] : padded) {
+        if (shape == operand.shape() && !suits_padded_rows(*c, multiple)) return false;
+      }
+    }
+    padded.emplace_back(stage.tensor.shape(), c->panel_width());
+  }
+  return true;
 }
 
 Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages) {

@@ -22,6 +22,11 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu);
 std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages,
                                                      const target::Cpu& cpu);
 
+/// Whether each contraction can step through its first operand as the kernel would hold it. The
+/// rows of an earlier contraction are padded to whole panels, so reading on past the end of one, as
+/// through a reshape, has no fixed stride.
+bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu);
+
 /// A temporary that `stage`, a map and a temporary itself, is the last to read, each element just
 /// where it writes its own. So the two can share their memory. Undefined if there is none.
 ir::Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages);

@@ -156,6 +156,8 @@ class Fuser {
 
     const std::optional<Stages> stages = groups_.joined({from_id, into_id});
     if (!stages) return refuse(Groups::kReadBetween);
+    if (!keeps_strides(*stages, cpu_))
+      return refuse("a contraction would read across the padded rows of another");
     std::optional<Priced> merged = price(*stages);
     if (!merged)
       return refuse(

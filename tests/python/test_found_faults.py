@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import plait
+from differential.trial import between_guards
 from graphs import I64_MAX, I64_MIN, build, normal
 
 
@@ -191,3 +192,25 @@ def test_a_mean_of_integers_is_exact_though_their_sum_overflows(dtype, length):
     [y] = run(model, x=x)
     assert y.dtype == dtype
     assert y.tolist() == [math.trunc(Fraction(sum(row), 5)) for row in x.tolist()]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cpu:x86-64-v3"])
+@pytest.mark.parametrize(("name", "dtype"), [("double", "f8"), ("float", "f4")])
+@pytest.mark.parametrize("between", ["Identity", "Relu"])
+@pytest.mark.parametrize(("rows", "width", "depth"), [(2, 31, 2), (6, 20, 8), (8, 50, 100)])
+def test_a_product_reads_another_through_a_reshape(
+    target, name, dtype, between, rows, width, depth
+):
+    x, v, w = (normal(*shape).astype(dtype) for shape in [(rows, 3), (3, width), (depth, 97)])
+    body = f"p = MatMul(x, v)  q = {between}(p)  r = Reshape(q, shape)  y = MatMul(r, w)"
+    model = build(f"{name}[{rows}, 3] x", body, v=v, w=w, shape=[-1, depth])
+    first = np.maximum(x @ v, 0) if between == "Relu" else x @ v
+    y = plait.compile(model, target, threads=1)(x)
+    np.testing.assert_allclose(y, first.reshape(-1, depth) @ w, rtol=1e-4, atol=1e-4)
+
+
+def test_half_of_a_wide_masked_load_stays_masked_with_avx2():
+    body = "top, y = MaxPool<kernel_shape = [3, 3], pads = [0, 2, 2, 1]>(x)"
+    model, x = build("double[1, 2, 2, 3] x", body), normal(1, 2, 2, 3).astype("f8")
+    y = plait.compile(model, "cpu:x86-64-v3", threads=1)(between_guards(x, at_start=False))
+    np.testing.assert_array_equal(y, plait.evaluate(model, {"x": x})["y"])

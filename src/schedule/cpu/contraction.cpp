@@ -9,6 +9,7 @@
 // into the first cache, just before its pass.
 #include "schedule/cpu/contraction.hpp"
 
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
@@ -26,6 +27,7 @@ std::vector<DepthLoop> depth_loops(const PackedSum& sum) {
   std::vector<DepthLoop> loops;
   for (Expr axis : sum.axes.depth) {
     const DepthLoop loop{extent_of(axis), stride_along(sum.a.arg(1), axis)};
+    ensure(loop.stride.defined(), "the operand of a contraction has no fixed stride");
     if (!loops.empty() && axis != sum.axes.block[0] &&
         loops.back().stride == loop.count * loop.stride) {
       loops.back() = {loops.back().count * loop.count, loop.stride};
