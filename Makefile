@@ -113,6 +113,7 @@ DIFFERENTIAL = PYTHONPATH=$(BUILD)/python:tests/python $(VENV)/python -m differe
 
 differential: build test-packages
 	$(DIFFERENTIAL) --graphs 20000 $(ARGS)
+	$(DIFFERENTIAL) --graphs 5000 --target cpu:x86-64-v3 $(ARGS)
 	$(DIFFERENTIAL) --graphs 1000 --target opencl $(ARGS)
 
 fuzz: build
@@ -122,7 +123,8 @@ fuzz: build
 	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/fuzz.py $(ARGS)
 
 # Intel's OpenCL driver opens libraries in a way that the sanitizers refuse.
-SANITIZED = OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd
+SANITIZED = OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd \
+	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/leaks.supp
 
 test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	cmake --preset $* --log-level=WARNING
