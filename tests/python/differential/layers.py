@@ -4,7 +4,7 @@ import numpy as np
 
 from differential.case import BOOL, F32, FLOATS, I8, I32, I64, U8, code_of
 from differential.draft import at, is_fixed, least, most, need, product, size_from
-from differential.recipes import WITH_AXES, recipe, words
+from differential.recipes import WITH_AXES, factors, recipe, words
 
 IMAGES = [3, 4, 4, 4, 5]
 
@@ -37,6 +37,20 @@ def matmul(d):
     else:
         other = [*d.broadcast_shape(x.shape[:-2]) * d.flag(), x.shape[-1], d.size(130)]
         d.add("MatMul", x, weights(d, x.dtype, other if d.chance(0.9) else x.shape[-1:]))
+
+
+@recipe(2)
+def reshaped_products(d):
+    """The second may read the first from a kernel's scratch, which is laid out in its own way."""
+    x = d.pick("MatMul", range(2, 5), types=FLOATS)
+    y = d.add("MatMul", x, weights(d, x.dtype, [x.shape[-1], d.size(130)]))
+    if d.chance():
+        y = d.add("Relu", y)
+    split = d.between(0, y.rank - 2)
+    rows, depth = factors(d, fixed(product(*y.shape[split:])))
+    need(0 < depth < 4096)
+    y = d.add("Reshape", y, d.sizes([*y.shape[:split], rows, depth]))
+    d.add("MatMul", y, weights(d, x.dtype, [depth, d.size(130)]))
 
 
 @recipe(2)
