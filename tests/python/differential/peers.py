@@ -106,7 +106,10 @@ def _refuse_what_onnx_gets_wrong(node, arguments, opset):
         raise NotImplementedError("it pads for the last window, and at both ends")
     if name == "ConvTranspose" and attributes.get("group", 1) > 1 and len(arguments) > 2:
         raise NotImplementedError("it gives every group the first group's bias")
-    if name.startswith("Cast") and opset < 24 and is_float(x.dtype) and np.isinf(x).any():
+    if name == "ReduceMean" and not is_float(x.dtype):
+        raise NotImplementedError("its sum wraps")
+    may_saturate = name.startswith("Cast") and attributes.get("to") != onnx.TensorProto.FLOAT16
+    if may_saturate and opset < 24 and is_float(x.dtype) and np.isinf(x).any():
         raise NotImplementedError("it saturates infinities as later opsets do")
     if name == "MaxPool" and attributes.get("auto_pad") == b"SAME_LOWER":
         raise NotImplementedError("it rounds the number of windows down")
