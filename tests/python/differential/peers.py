@@ -73,10 +73,11 @@ def _session(model):
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def _backward_slices(x, starts, ends, axes=None, steps=None):
-    """The start, the end and the axis's size, of each that has a negative step."""
-    if steps is None:
+def _backward_slices(node, arguments):
+    """The start, the end and the size of each axis that the node slices with a negative step."""
+    if node.op_type != "Slice" or len(arguments) < 5 or arguments[4] is None:
         return []
+    x, starts, ends, axes, steps = arguments
     sizes = [x.shape[axis] for axis in (range(len(steps)) if axes is None else axes)]
     return [each[:3] for each in zip(starts, ends, sizes, steps, strict=True) if each[3] < 0]
 
@@ -87,8 +88,7 @@ def by_onnxruntime(node, arguments, opset):
         raise NotImplementedError("it divides in f32, and not in the scale's type")
     if name == "MaxPool" and np.isneginf(x).any():
         raise NotImplementedError("it starts from the least finite number")
-    slices = _backward_slices(*arguments) if name == "Slice" and opset >= 10 else []
-    if any(end in (2**31 - 1, 2**63 - 1) for _, end, _ in slices):
+    if any(end in (2**31 - 1, 2**63 - 1) for _, end, _ in _backward_slices(node, arguments)):
         raise NotImplementedError("going backwards, it takes the largest end for the smallest")
     model, feeds = alone(node, arguments, min(opset, NEWEST_FOR_ONNXRUNTIME), shaped=False)
     return _session(model).run(None, feeds)
@@ -113,8 +113,7 @@ def _refuse_what_onnx_gets_wrong(node, arguments, opset):
         raise NotImplementedError("it saturates infinities as later opsets do")
     if name == "MaxPool" and attributes.get("auto_pad") == b"SAME_LOWER":
         raise NotImplementedError("it rounds the number of windows down")
-    slices = _backward_slices(*arguments) if name == "Slice" and opset >= 10 else []
-    if any(start < -size for start, _, size in slices):
+    if any(start < -size for start, _, size in _backward_slices(node, arguments)):
         raise NotImplementedError("it does not clamp a start that lies before the axis")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
