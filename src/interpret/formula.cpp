@@ -166,6 +166,8 @@ class Scope {
       case Op::Var: return make_symbol(e);
       case Op::Read: return make_read(e, args);
       case Op::Checked: return make_checked(e, args);
+      case Op::Guarded:
+        return make_elementwise(row_function(Op::Select, e.dtype()), e.dtype(), args);
       case Op::Cast: return make_cast(args[0], e.dtype());
       case Op::Bitcast: {
         Term same_bits = spread(args[0], args[0].row);

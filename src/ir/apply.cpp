@@ -149,6 +149,11 @@ bool holds_all(Type to, Type from) {
 }  // namespace
 
 Expr apply(Op op, Exprs args) {
+  if (op == Op::Guarded) {
+    if (args[0].is_true()) return args[1];
+    const Type type = args[1].type();
+    return intern(op, type, std::move(args));
+  }
   const bool selects = op == Op::Select;
   ensure(!selects || args[0].type().is_bool(), "select needs a condition");
   const Type type = unify(op, std::span(args).subspan(selects ? 1 : 0));

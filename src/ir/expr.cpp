@@ -35,10 +35,10 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {"cos", "", kCall, 30, false},    {"floor", "", kCall, 1, false},
     {"ceil", "", kCall, 1, false},    {"round", "", kCall, 1, false},
     {"read", "", kCall, 1, false},    {"reduce", "", kCall, 1, false},
-    {"checked", "", kCall, 4, false}, {"lane", "", kCall, 0, false},
-    {"worker", "", kCall, 0, false},  {"load", "", kCall, 1, false},
-    {"address", "", kCall, 0, false}, {"shuffle", "", kCall, 1, false},
-    {"call", "", kCall, 20, false},
+    {"guarded", "", kCall, 0, false}, {"checked", "", kCall, 4, false},
+    {"lane", "", kCall, 0, false},    {"worker", "", kCall, 0, false},
+    {"load", "", kCall, 1, false},    {"address", "", kCall, 0, false},
+    {"shuffle", "", kCall, 1, false}, {"call", "", kCall, 20, false},
 });
 static_assert(kOps.size() == static_cast<size_t>(Op::Call) + 1);
 

@@ -67,7 +67,7 @@ enum class Op : uint8_t {
   Min,       ///< Min and Max return NaN if either operand is one.
   Max,
   Pow,  ///< Floats only, as C's pow.
-  Fma,  ///< a * b + c, rounded once.
+  Fma,  ///< a * b + c, rounded once. Otherwise only a sum fuses, its term's last product.
   Neg,
   Abs,
 
@@ -99,6 +99,8 @@ enum class Op : uint8_t {
   // In graphs only.
   Read,    ///< (guard, fill, indices...) of a tensor: its element if the guard holds, else fill.
   Reduce,  ///< See Reduction.
+  /// (test, fast, plain): a shortcut, and the formula that it stands for. See shortcut.hpp.
+  Guarded,
 
   /// (index, extent): the index if it is in [0, extent). Otherwise 0, and the run fails with the
   /// check numbered `immediate()`. Never a vector.

@@ -14,7 +14,9 @@ namespace plait::ir {
 namespace {
 
 bool is_function_only(Op op) { return op >= Op::Lane; }
-bool is_graph_only(Op op) { return op == Op::Read || op == Op::Reduce || op == Op::Operand; }
+bool is_graph_only(Op op) {
+  return op == Op::Read || op == Op::Reduce || op == Op::Guarded || op == Op::Operand;
+}
 
 [[noreturn]] void broken(const std::string& place, std::string_view fault,
                          const std::string& part) {

@@ -44,6 +44,9 @@ typedef struct plait_call {
   plait_lane* lane;
   /* Optional, for a GPU. The time that each launch takes is added to its entry. */
   double* seconds;
+  /* Optional, for a CPU. Kernels add the terms of their guarded sums to the first of two counts,
+     and those that took the plain form to the second. */
+  int64_t* tally;
 
   int32_t status; /* A plait_status. The first failure stands. */
   int64_t check;  /* Which check failed, and the two values that it reported. */
@@ -91,6 +94,8 @@ void plait_rt_fail(plait_call* call, int64_t check, int64_t found, int64_t limit
    worker starts at the same fraction of every launch, where its cache is likely to be warm. */
 int64_t plait_rt_next_task(plait_worker* worker);
 void plait_rt_worker_fail(plait_worker* worker, int64_t check, int64_t found, int64_t limit);
+/* Adds to the call's tally, if it keeps one. Returns 0. */
+int64_t plait_rt_worker_tally(plait_worker* worker, int64_t guarded, int64_t plain);
 
 /* For whoever loads a program. */
 /* The threads that this process can keep busy, by its affinity and its cgroup's quota. */

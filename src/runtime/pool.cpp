@@ -273,6 +273,14 @@ void plait_rt_worker_fail(plait_worker* worker, int64_t check, int64_t found, in
   plait_rt_fail(worker->call, check, found, limit);
 }
 
+int64_t plait_rt_worker_tally(plait_worker* worker, int64_t guarded, int64_t plain) {
+  if (int64_t* tally = worker->call->tally) {
+    __atomic_fetch_add(&tally[0], guarded, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&tally[1], plain, __ATOMIC_RELAXED);
+  }
+  return 0;
+}
+
 plait_pool* plait_pool_create(int32_t threads) {
   constexpr int32_t kMostThreads = UINT32_MAX / kMostBatchesPerShare;
   threads = std::clamp(threads, 1, kMostThreads);

@@ -47,6 +47,7 @@ void add_runtime(LLVMOrcLLJITRef jit) {
       symbol("plait_rt_fail", plait_rt_fail),
       symbol("plait_rt_next_task", plait_rt_next_task),
       symbol("plait_rt_worker_fail", plait_rt_worker_fail),
+      symbol("plait_rt_worker_tally", plait_rt_worker_tally),
   };
   ensure_success(LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(jit),
                                        LLVMOrcAbsoluteSymbols(symbols, std::size(symbols))),
