@@ -22,6 +22,20 @@ Expr repeated_product(Expr base, int count) {
   return count % 2 == 0 ? root * root : root * root * base;
 }
 
+/// A power may overflow, or lose digits among the denormals, where its reciprocal does neither. So
+/// it is scaled by a power of two, half way.
+Expr reciprocal_power(Expr base, int count) {
+  if (count == 1) return 1.0 / base;
+  const Expr scale = select(abs(base) > 1, same_type(base, 0x1p-64), same_type(base, 0x1p64));
+  const int half = count / 2;
+  return scale / (repeated_product(base, half) * scale * repeated_product(base, count - half));
+}
+
+/// As C's pow has it, which differs from the square root at -0 and at minus infinity.
+Expr half_power(Expr base) {
+  return select(eq(base, ir::lowest(base.dtype())), ir::highest(base.dtype()), abs(sqrt(base)));
+}
+
 /// Wraps, as products do. A negative exponent gives the quotient, rounded towards zero.
 Expr integer_power(Expr base, Expr exponent) {
   // The squares of a size would be index arithmetic if they were i64s, and that must not wrap.
@@ -43,12 +57,6 @@ Expr with_sign_of(Expr x, Expr magnitude) {
   return select(x < 0, -magnitude, select(x > 0, magnitude, x));
 }
 
-double largest_finite(DType dtype) {
-  if (dtype == DType::F32) return std::numeric_limits<float>::max();
-  if (dtype == DType::F64) return std::numeric_limits<double>::max();
-  return decode(dtype, format_of(dtype).largest());
-}
-
 /// `x` as an f32 if its type has no other values, and otherwise as an f64.
 Expr as_real(Expr x) {
   return cast(x.dtype() == DType::F32 || size_of(x.dtype()) < 4 ? DType::F32 : DType::F64, x);
@@ -64,6 +72,12 @@ Expr saturated_integer(DType dtype, Expr x) {
 }
 
 }  // namespace
+
+double largest_finite(DType dtype) {
+  if (dtype == DType::F32) return std::numeric_limits<float>::max();
+  if (dtype == DType::F64) return std::numeric_limits<double>::max();
+  return decode(dtype, format_of(dtype).largest());
+}
 
 Expr convert(DType dtype, Expr x, bool saturate) {
   if (x.dtype() == dtype || dtype == DType::Bool) return cast(dtype, x);
@@ -111,12 +125,12 @@ Expr power(Expr base, Expr exponent) {
   if (exponent.is_literal()) {
     const double value = exponent.real();
     if (value == std::trunc(value) && std::abs(value) <= kMaxUnrolledExponent) {
-      const Expr whole = repeated_product(base, static_cast<int>(std::abs(value)));
-      if (value >= 0) return whole;
-      if (is_real) return 1.0 / whole;
+      const auto count = static_cast<int>(std::abs(value));
+      if (value >= 0) return repeated_product(base, count);
+      if (is_real) return reciprocal_power(base, count);
     }
-    if (is_real && value == 0.5) return sqrt(base);
-    if (is_real && value == -0.5) return 1.0 / sqrt(base);
+    if (is_real && value == 0.5) return half_power(base);
+    if (is_real && value == -0.5) return 1.0 / half_power(base);
   }
   if (base.type() == exponent.type() && is_real) return pow(base, exponent);
   if (!is_real && !exponent.type().is_float()) return integer_power(base, exponent);

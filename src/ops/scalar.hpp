@@ -13,6 +13,8 @@ inline Expr same_type(Expr like, Expr value) {
   return value.is_literal() ? literal(like.type(), value) : cast(like.type(), value);
 }
 
+double largest_finite(DType dtype);
+
 /// Any number, converted: to a float by rounding to the nearest, to an integer by truncating. What
 /// is out of range, infinities included, becomes the nearest finite value if `saturate`. If not, it
 /// becomes an infinity, or NaN where there is none; integers wrap; and a float that does not

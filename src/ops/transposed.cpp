@@ -4,6 +4,11 @@
 // factor is taken out of the two steps, taps `stride` apart land on the same residue of cells, and
 // make up one phase: a dense convolution of the input. The phases are stacked as output channels,
 // and a view interleaves them.
+//
+// Those convolutions pad the input with zeros, and 0 times an infinite weight is NaN. So unless the
+// weights are certainly finite, each element is multiplied by each tap, and the products that meet
+// at a cell are added up.
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.hpp"
@@ -11,6 +16,7 @@
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ops/finite.hpp"
 #include "ops/window.hpp"
 
 namespace plait::ops {
@@ -108,6 +114,45 @@ Expr interleaved(Tensor sums, const Bands& bands, Expr width, int64_t groups, co
               reached & is_within(position, drop(shape_of(sums), 2)), ir::literal(sums.dtype(), 0));
 }
 
+/// Whether a phase has several taps, for which the input is padded.
+bool needs_padding(const Bands& bands) {
+  return std::ranges::any_of(bands, [](const Band& band) { return band.taps != Expr(1); });
+}
+
+/// [batch, output channels * taps, positions]: what each element gives to each cell of its window.
+Tensor blocks_of(Tensor x, Tensor weights, int64_t groups) {
+  Context& context = x.context();
+  const Expr depth = divide_evenly(context, weights.dim(0), groups, "the number of channels");
+  const Expr columns = product(drop(shape_of(weights), 1));
+  const Expr positions = product(drop(shape_of(x), 2));
+  const Tensor filters = reshape(weights, {groups, depth, columns});
+  const Tensor elements = reshape(x, {x.dim(0), groups, depth, positions});
+  return reshape(matmul(transpose(filters, {0, 2, 1}), elements),
+                 {x.dim(0), groups * columns, positions});
+}
+
+/// Adds up, at each cell of images of this shape, the elements of the blocks that fall there.
+Tensor overlap(Tensor blocks, const Shape& shape, const Tracks& tracks) {
+  Context& context = blocks.context();
+  const Shape taps = taps_of(tracks);
+  const Shape positions = positions_of(tracks);
+  return compute(context, shape, [&](const Exprs& i) {
+    return sum(context, taps, [&](const Exprs& tap) {
+      Expr reaches = ir::boolean(true);
+      Exprs position;
+      for (size_t axis = 0; axis < tracks.size(); ++axis) {
+        const Track& track = tracks[axis];
+        const Expr start = i[2 + axis] + track.before - tap[axis] * track.dilation;
+        reaches = reaches & eq(start % track.stride, 0);
+        position.push_back(start / track.stride);
+      }
+      const Exprs at{i[0], i[1] * product(taps) + flatten(tap, taps), flatten(position, positions)};
+      return read(blocks, at, reaches & is_within(position, positions),
+                  ir::literal(blocks.dtype(), 0));
+    });
+  });
+}
+
 void require_sizes(Tensor x, const Exprs& sizes, std::string_view what) {
   if (sizes.size() + 2 != x.shape().size()) {
     fail<ModelError>("{} is {}, and must have {} entries for {}", what, to_string(sizes),
@@ -151,6 +196,18 @@ Tensor conv_transpose(Tensor x, Tensor weights, const Window& window, int64_t gr
   }
 
   const std::vector<Bands> combinations = combinations_of_bands(window);
+  if (std::ranges::any_of(combinations, needs_padding) && !is_certainly_finite(weights)) {
+    Tracks tracks;
+    for (size_t axis = 0; axis < window.size.size(); ++axis) {
+      tracks.push_back({.length = shape[2 + axis],
+                        .taps = simplify(window.size[axis]),
+                        .stride = window.strides[axis],
+                        .dilation = window.dilations[axis],
+                        .before = cropped[2 + axis],
+                        .positions = shape_of(x)[2 + axis]});
+    }
+    return overlap(blocks_of(x, weights, groups), shape, tracks);
+  }
   const Tensors sums = mapped(
       combinations, [&](const Bands& bands) { return convolve_phases(x, weights, bands, groups); });
   return compute(context, shape, [&](Exprs i) {
@@ -173,20 +230,7 @@ Tensor fold_blocks(Tensor blocks, const Shape& image, const Window& window) {
   const Shape positions = positions_of(tracks);
   const Expr channels = divide_evenly(context, blocks.dim(1), product(taps), "the size of axis 1");
   require_shape(blocks, replaced(blocks.shape(), 2, product(positions)), "the blocks");
-  return compute(context, joined({blocks.dim(0), channels}, image), [&](const Exprs& i) {
-    return sum(context, taps, [&](const Exprs& tap) {
-      Expr reaches = ir::boolean(true);
-      Exprs position;
-      for (size_t axis = 0; axis < tracks.size(); ++axis) {
-        const Track& track = tracks[axis];
-        const Expr start = i[2 + axis] + track.before - tap[axis] * track.dilation;
-        reaches = reaches & eq(start % track.stride, 0);
-        position.push_back(start / track.stride);
-      }
-      const Exprs at{i[0], i[1] * product(taps) + flatten(tap, taps), flatten(position, positions)};
-      return read(blocks, at, reaches & is_within(position, positions), zero);
-    });
-  });
+  return overlap(blocks, joined({blocks.dim(0), channels}, image), tracks);
 }
 
 }  // namespace plait::ops

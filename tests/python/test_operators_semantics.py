@@ -92,6 +92,23 @@ def test_constant_powers(exponent):
     assert_results(program, {"x": x}, expected, atol=0)
 
 
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 2.0, 3.0, -1.0, -2.0, -3.0, -8.0])
+@pytest.mark.parametrize(("element", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_constant_powers_at_the_ends_of_the_range(exponent, element, dtype):
+    limits = np.finfo(dtype)
+    results = np.longdouble([limits.tiny / 64, limits.tiny, limits.max / 1.1])
+    with np.errstate(all="ignore"):
+        sizes = [0, np.inf, limits.max, limits.smallest_subnormal, *results ** (1 / exponent)]
+        x = np.array(sizes).astype(dtype)
+        x = np.concatenate([x, -x])
+        # With an array of exponents, NumPy takes no square root in place of the power.
+        expected = np.power(np.longdouble(x), np.full(len(x), exponent)).astype(dtype)
+    y = plait.compile(build(f"{element}[n] x", "y = Pow(x, e)", e=exponent))(x)
+    np.testing.assert_allclose(y, expected, 4 * limits.eps, limits.smallest_subnormal)
+    is_number = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(y[is_number]), np.signbit(expected[is_number]))
+
+
 def test_integer_powers_are_exact():
     a, b = np.array([3, -7, 2, -1, -1, 0, 5, -1]), np.array([39, 21, 62, 1001, 64, 0, -1, -3])
     expected = np.array([3**39, -(7**21), 2**62, -1, 1, 1, 0, -1])

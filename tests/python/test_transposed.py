@@ -38,10 +38,12 @@ def spread(x, w, strides, dilations, pads, output_padding, group):
         ([3, 1, 2], [1, 2, 2], [2, 1, 2], [1, 0, 0, 2, 0, 1], [0, 1, 0], 1),
     ],
 )
-def test_conv_transpose(taps, strides, dilations, pads, extra, group):
+@pytest.mark.parametrize("last_weight", [0.5, np.inf, np.nan])
+def test_conv_transpose(taps, strides, dilations, pads, extra, group, last_weight):
     window = {"strides": strides, "dilations": dilations, "pads": pads}
     window |= {"output_padding": extra, "group": group}
     w, bias = normal(6, 5, *taps), normal(5 * group)
+    w.flat[-1] = last_weight
     sizes = ", ".join("abc"[: len(taps)])
     body = f"y = ConvTranspose<{attributes(**window)}>(x, w, bias)"
     program = plait.compile(build(f"float[n, 6, {sizes}] x", body, w=w, bias=bias))
@@ -71,6 +73,42 @@ def test_an_infinity_reaches_only_its_own_window():
     program = plait.compile(build("float[1, 1, 3] x", body, w=[[[1.0, 2.0, 3.0]]]))
     x = np.array([[[1, np.inf, 1]]], np.float32)
     assert_results(program, {"x": x}, [[[1, 2, np.inf, np.inf, np.inf, 2, 3]]])
+
+
+WEIGHTS = {
+    "stored": "w = Identity(stored)",
+    "converted": "w = Cast<to=1>(halves)",
+    "dequantized": "w = DequantizeLinear(codes, scale)",
+}
+
+
+def with_weights(source, scale):
+    """The weights are 1, 2 and 100 times the scale."""
+    codes = np.int8([[[1, 2, 100]]])
+    with np.errstate(over="ignore"):
+        stored = codes * np.float32(scale)
+        lists = {"stored": stored, "halves": np.float16(stored), "codes": codes, "scale": scale}
+    return build("float[1, 1, 3] x", f"{source}  y = ConvTranspose(x, w)", **lists)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale"), [("stored", 1e37), ("converted", 1e3), ("dequantized", 1e37)]
+)
+def test_a_weight_that_overflows_reaches_only_its_own_cells(kind, scale):
+    program = plait.compile(with_weights(WEIGHTS[kind], scale))
+    x = np.ones((1, 1, 3), np.float32)
+    assert_results(program, {"x": x}, [[[scale, 3 * scale, np.inf, np.inf, np.inf]]])
+
+
+def test_an_infinite_weight_given_at_run_time():
+    program = plait.compile(build("float[1, 1, 3] x, float[1, 1, 3] w", "y = ConvTranspose(x, w)"))
+    feeds = {"x": np.ones((1, 1, 3), np.float32), "w": np.float32([[[1, 2, np.inf]]])}
+    assert_results(program, feeds, [[[1, 3, np.inf, np.inf, np.inf]]])
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_finite_weights_need_no_second_sum_over_the_taps(kind):
+    assert plait.explain(with_weights(WEIGHTS[kind], 0.5), "graph").count("sum(") == 1
 
 
 @pytest.mark.parametrize(
