@@ -9,8 +9,17 @@ namespace plait::ops {
 
 // Resizing (resize.cpp).
 
-/// The first five take the nearest element.
-enum class Method : uint8_t { Floor, Ceil, HalfDown, HalfUp, HalfEven, Linear, Cubic };
+/// All but the last two take the nearest element. CeilIfShrunk is Floor on an axis that grows.
+enum class Method : uint8_t {
+  Floor,
+  Ceil,
+  CeilIfShrunk,
+  HalfDown,
+  HalfUp,
+  HalfEven,
+  Linear,
+  Cubic
+};
 
 /// How elements are weighed by their distance from a point.
 struct Filter {

@@ -97,15 +97,21 @@ class Resizer {
   }
 
   Tensor nearest() const {
+    const Method method = resampling_.filter.method;
+    const Expr shrinks = to_.scale.numerator < to_.scale.denominator;
     return compute(x_.context(), shape_, [&](const Exprs& i) {
-      return element(i, rounded(source(i[to_.axis]), resampling_.filter.method));
+      const Ratio at = source(i[to_.axis]);
+      if (method != Method::CeilIfShrunk) return element(i, rounded(at, method));
+      return element(i, select(shrinks, rounded(at, Method::Ceil), rounded(at, Method::Floor)));
     });
   }
 
   /// Two taps need no sum, and so fuse like any other map.
   Tensor blended() const {
     const Tensor fraction = compute(x_.context(), {to_.size}, [&](const Exprs& i) {
-      return fraction_of(source(i[0]), x_.dtype());
+      // Beyond the ends both taps are one element, which may be infinite: neither weight may be 0.
+      const Expr is_between = (0 <= below(i[0])) & (below(i[0]) < old_size_ - 1);
+      return select(is_between, fraction_of(source(i[0]), x_.dtype()), 0.5);
     });
     return compute(x_.context(), shape_, [&](const Exprs& i) {
       const Expr first = below(i[to_.axis]);
@@ -133,7 +139,11 @@ class Resizer {
     weights = astype(weights, x_.dtype());
     return compute(context, shape_, [&](const Exprs& i) {
       return sum(context, {weights.dim(1)}, [&](const Exprs& tap) {
-        return element(i, below(i[to_.axis]) + tap[0] + 1 - reach) * weights({i[to_.axis], tap[0]});
+        const Expr value = element(i, below(i[to_.axis]) + tap[0] + 1 - reach);
+        const Expr weight = weights({i[to_.axis], tap[0]});
+        // Each position has as many taps as any needs, and a widened filter does not reach them
+        // all.
+        return (resampling_.antialias ? select(eq(weight, 0.0), 0.0, value) : value) * weight;
       });
     });
   }

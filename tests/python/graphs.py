@@ -26,6 +26,11 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 
 
+def slice_end(end):
+    """The end of a Slice, for NumPy: the largest i32 or i64 is no limit, in either direction."""
+    return None if end in (2**31 - 1, I64_MAX) else end
+
+
 def random_feeds(model, **sizes):
     """Normal floats for each input, with named sizes as given."""
     feeds = {}

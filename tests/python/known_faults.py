@@ -71,7 +71,7 @@ def negative_indices():
 
 @case
 def slice_backwards_to_int64_max():
-    """A backward Slice ending at INT64_MAX reverses the axis instead of being empty."""
+    """A backward Slice ending at INT64_MAX is empty, where exporters mean the rest of the axis."""
     model = build(
         "(float[6] x, int64[1] end) => (float[?] y)",
         "y = Slice(x, start, end, axis, step)",
@@ -79,7 +79,8 @@ def slice_backwards_to_int64_max():
         axis=i64([0]),
         step=i64([-1]),
     )
-    return model, [{"x": normal(3, 6), "end": i64([I64_MAX])}], [[f32([])]]
+    x = normal(3, 6)
+    return model, [{"x": x, "end": i64([I64_MAX])}], [[x[4::-1]]]
 
 
 @case

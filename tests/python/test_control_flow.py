@@ -99,6 +99,31 @@ def test_a_short_loop_that_learns_only_at_run_time_when_to_stop(trips):
         assert_results(program, feeds, x * 2**count, [x * 2 ** (k + 1) for k in range(count)])
 
 
+@pytest.mark.parametrize("trips", [3, 20])
+def test_a_loop_without_a_condition_input_still_breaks(trips):
+    body = DOUBLING.replace("trips, go", 'trips, ""')
+    program = plait.compile(build("float[n] x, float limit", body, "y, all", trips=trips))
+    x = np.ones(5, np.float32)
+    for limit, count in ((3, 2), (1e9, trips)):
+        feeds = {"x": x, "limit": np.array(limit, np.float32)}
+        assert_results(program, feeds, x * 2**count, [x * 2 ** (k + 1) for k in range(count)])
+
+
+@pytest.mark.parametrize("trips", [2, 5])
+@pytest.mark.parametrize(
+    ("declared", "go"),
+    [
+        ("int64[1] i, bool c", True),
+        ("int64 i, bool[1] c", [True]),
+        ("int64[1] i, bool[1] c", [True]),
+    ],
+)
+def test_a_counter_and_a_condition_have_the_ranks_that_the_body_declares(declared, go, trips):
+    body = f"""rows, flags = Loop(trips, go) <body = b ({declared}) => (more, row, flag) {{
+        more = Identity(c)  row = Gather(x, i)  flag = Not(c) }}>"""
+    assert_like_onnxruntime(build("float[5, 3] x", body, "rows, flags", trips=trips, go=go))
+
+
 def test_a_state_that_grows_and_a_value_captured_two_loops_down():
     body = """w = Exp(x)  n = Size(x)
         y = Loop(n, "", x) <body = outer (i, c, v) => (c, grown) {
@@ -186,6 +211,22 @@ def test_attributes_pass_through_functions_and_fall_back_to_defaults():
     )
     x = normal(4, 3)
     assert_results(plait.compile(model), {"x": x}, np.where(x < 0, x * 0.5 * 0.25 * 0.01, x))
+
+
+@pytest.mark.parametrize("domain", ["", "ai.onnx"])
+@pytest.mark.parametrize("versions", [(13, 11), (11, 13)])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_of_an_opset_listed_twice_the_highest_counts(domain, versions, in_function):
+    """Before opset 13, Softmax takes in the axes after its own too."""
+    model = with_functions(
+        "y = my.F(x)" if in_function else "y = Softmax<axis=0>(x)",
+        function("F(p) => (q) { q = Softmax<axis=0>(p) }"),
+    )
+    listed = (model.functions[0] if in_function else model).opset_import
+    listed[0].version = versions[0]
+    listed.append(onnx.helper.make_opsetid(domain, versions[1]))
+    x = normal(4, 3)
+    assert_results(plait.compile(model), {"x": x}, np.exp(x) / np.exp(x).sum(0))
 
 
 def test_a_function_has_its_own_opset_overloads_and_optional_inputs():

@@ -153,6 +153,7 @@ def qlinear_cases(dtype):
     x, other, out = operand(dtype, 2, 3, 7, 9), operand(dtype, 2, 3, 7, 9, seed=1), grid(dtype, 2)
     row, fraction = operand(dtype, 9, seed=1), [np.float32(1 / 256), dtype(np.iinfo(dtype).min)]
     pool = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 1]}
+    overhanging = {"kernel_shape": [3, 4], "strides": [2, 2], "pads": [1, 0, 0, 0], "ceil_mode": 1}
     return [
         ("QLinearAdd", [*x, *row, *out], {}),
         ("QLinearMul", [*x, *row, *out], {}),
@@ -164,6 +165,8 @@ def qlinear_cases(dtype):
         ("QLinearGlobalAveragePool", [*x, *out], {"channels_last": 1}),
         ("QLinearAveragePool", [*x, *out], pool),
         ("QLinearAveragePool", [*x, *out], {**pool, "channels_last": 1, "count_include_pad": 1}),
+        ("QLinearAveragePool", [*x, *out], {**overhanging, "count_include_pad": 0}),
+        ("QLinearAveragePool", [*x, *out], {**overhanging, "count_include_pad": 1}),
         ("QLinearConcat", [*out, *x, *other], {"axis": -2}),
         ("QLinearWhere", [Fed(normal(2, 3, 7, 9) > 0), *x, *other, *out], {}),
         ("QuantizeLinear", [Fed(normal(3, 9)), scales(3), codes(dtype, 3)], {"axis": 0}),

@@ -130,6 +130,7 @@ def grouped(s, totals, cached, more=(), packed=False, longest=None, **attributes
         {"more": TABLES, "do_rotary": 1, "rotary_interleaved": 1, "packed": True},
         {"local_window_size": 3},
         {"softcap": 1.5},
+        {"softcap": -1.5},
         {"causal": 0},
         {"smooth_softmax": 1},
         {"more": [None] * 4 + [normal(4)]},

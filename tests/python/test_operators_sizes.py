@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import plait
-from graphs import I64_MAX, I64_MIN, assert_like_onnxruntime, assert_results, build, normal
+from graphs import (
+    I64_MAX,
+    I64_MIN,
+    assert_like_onnxruntime,
+    assert_results,
+    build,
+    normal,
+    slice_end,
+)
 
 LENGTHS = [{"n": n} for n in (1, 2, 5, 19)]
 IMAGES = [{"n": 1, "h": 7, "w": 7}, {"n": 2, "h": 8, "w": 21}, {"n": 1, "h": 12, "w": 9}]
@@ -65,7 +73,7 @@ def test_slice_bounds(step):
     for n in (0, 1, 3, 10):
         x = normal(n)
         # ONNX moves a start before the axis to its first element, even when stepping backwards.
-        expected = [x[max(start, -n) : end : step] for start, end in bounds]
+        expected = [x[max(start, -n) : slice_end(end) : step] for start, end in bounds]
         assert_results(program, {"x": x}, *expected)
 
 

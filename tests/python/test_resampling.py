@@ -72,6 +72,36 @@ def test_interpolated_integers_round_and_saturate():
     assert_like_reference(model, {"x": np.uint8([0, 0, 255, 255, 3, 100])})
 
 
+@pytest.mark.parametrize("scales", [[1, 1, 0.4, 0.75], [1, 1, 1.5, 0.6]])
+def test_the_nearest_of_opset_10_rounds_up_on_the_axes_that_shrink(scales):
+    model = build("float[1, 2, h, w] x", "y = Resize(x, scales)", opset=10, scales=scales)
+    assert_like_onnxruntime(model, *IMAGES)
+
+
+def test_upsample_rounds_down_even_where_it_shrinks():
+    model = build("float[10] x", "y = Upsample(x, scales)", opset=9, scales=[0.4])
+    assert_results(plait.compile(model), {"x": normal(10)}, normal(10)[[0, 2, 5, 7]])
+
+
+@pytest.mark.parametrize(
+    ("how", "size", "bad"),
+    [
+        ('mode="linear", antialias=1', 5, np.nan),
+        ('mode="cubic", antialias=1', 7, np.nan),
+        ('mode="linear", coordinate_transformation_mode="align_corners"', 24, np.inf),
+    ],
+)
+def test_resize_spreads_a_bad_element_no_further_than_its_filter(how, size, bad):
+    model = build("float[1, 1, 16, 16] x", f'y = Resize<{how}>(x, "", "", to)', to=[1, 1, 16, size])
+    program = plait.compile(model)
+    for column in range(16) if np.isnan(bad) else [15]:
+        x = normal(1, 1, 16, 16)
+        x[..., column] = bad
+        # Its pass along the rows, which it makes although they stay, would spread the element too.
+        expected = from_onnxruntime(model, {"x": x})[0][0, 0, -1]
+        np.testing.assert_allclose(program(x)[0, 0, -1], expected, 1e-4, 1e-5)
+
+
 def test_center_crop_pad():
     model = build("float[h, 2, w] x", "y = CenterCropPad<axes=[0, -1]>(x, size)", size=[9, 8])
     assert_like_reference(model, *[{"x": normal(s["h"], 2, s["w"])} for s in IMAGES])

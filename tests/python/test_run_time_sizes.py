@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import plait
-from graphs import I64_MAX, I64_MIN, assert_results, build, normal
+from graphs import I64_MAX, I64_MIN, assert_results, build, normal, slice_end
 
 
 def ints(values):
@@ -43,11 +43,12 @@ def test_slice_reads_its_bounds(step):
     program = plait.compile(
         build("float[2, n] x, int64[1] a, int64[1] b", body, axis=[1], step=[step])
     )
-    bounds = [I64_MIN, -4, -1, 0, 2, 30, I64_MAX]
+    bounds = [I64_MIN, -4, -1, 0, 2, 30, 2**31 - 1, I64_MAX - 1, I64_MAX]
     for x in (normal(2, 19), normal(2, 0)):
         for a in bounds[1:]:
             for b in bounds:
-                assert_results(program, {"x": x, "a": ints([a]), "b": ints([b])}, x[:, a:b:step])
+                feeds = {"x": x, "a": ints([a]), "b": ints([b])}
+                assert_results(program, feeds, x[:, a : slice_end(b) : step])
     assert program.compilations == 1
 
 

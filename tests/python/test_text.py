@@ -30,6 +30,7 @@ def vectorizer(**changes):
         {"min_gram_length": 2, "max_gram_length": 2},
         {"mode": '"IDF"', "weights": [0.5, 2.0, 3.0, 4.0, 5.0]},
         {"mode": '"TFIDF"', "weights": [0.5, 2.0, 3.0, 4.0, 5.0]},
+        {"mode": '"TFIDF"', "weights": [0.5, 2.0, 3.0, 4.0, 5.0], "ngram_indexes": [4, 0, 3, 2, 1]},
     ],
 )
 def test_counts_match_onnxruntime(changes):

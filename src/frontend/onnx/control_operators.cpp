@@ -18,8 +18,11 @@ int64_t short_length(const GraphProto& body, const Data& state) {
                       : std::clamp<int64_t>(256 / nodes, 1, 4);
 }
 
-Datum scalar(ir::Context& context, DType dtype, Expr value) {
-  return Datum(ops::from_elements(context, dtype, {}, {value}));
+/// One element, in the rank that a body declares for its input: tf2onnx's counter is an `int64[1]`.
+Datum single(Node& node, const GraphProto& body, size_t input, Expr value) {
+  const bool is_shaped = input < body.inputs.size() && body.inputs[input].shape;
+  const Shape shape(is_shaped ? body.inputs[input].shape.value().size() : 0, 1);
+  return Datum(ops::reshape(ops::from_elements(node.context(), value.dtype(), {}, {value}), shape));
 }
 
 Expr truth_of(const Datum& condition) {
@@ -83,16 +86,14 @@ Results loop(Node& node) {
     trips = clamp(given[0], 0, ir::kLargestSize);
   }
   if (node.has_input(1)) trips = select(environment.trace(truth_of(node.datum(1))), trips, 0);
-  // With only a trip count, ONNX has the body's condition ignored.
-  const bool may_stop = node.has_input(1) || !node.has_input(0);
   const Data initial = data_from(node, 2, node.input_count());
   const auto iterate = [&](Expr iteration, const Data& state) {
-    Data arguments{scalar(node.context(), DType::I64, iteration),
-                   scalar(node.context(), DType::Bool, ir::boolean(true))};
+    Data arguments{single(node, body, 0, iteration), single(node, body, 1, ir::boolean(true))};
     append(arguments, state);
     const Data outputs = environment.call_graph(body, arguments);
     Step step = step_from(outputs, 1, state.size());
-    if (may_stop) step.proceed = truth_of(outputs[0]);
+    // Even with no condition input, which is how onnxscript writes a `for` with a `break`.
+    step.proceed = truth_of(outputs[0]);
     return step;
   };
   return all_of(environment,

@@ -330,7 +330,7 @@ Tensor token_positions(Node& node, Tensor past, Expr added, Expr longest) {
 
 ops::AttentionOptions grouped_options(Node& node, const Lengths& lengths, Expr added) {
   ops::AttentionOptions options{.scale = scale_of(node),
-                                .softcap = node.real("softcap", 0),
+                                .softcap = std::max(node.real("softcap", 0), 0.0),
                                 .mask = node.optional_input(10),
                                 .key_counts = lengths.total};
   const bool is_causal = node.flag("causal", true);

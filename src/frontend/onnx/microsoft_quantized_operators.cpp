@@ -7,6 +7,7 @@
 #include "ops/movement.hpp"
 #include "ops/packing.hpp"
 #include "ops/scalar.hpp"
+#include "ops/window.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -59,8 +60,14 @@ Results average_pool(Node& node) {
   ops::require_min_rank(x, 3);
   const int channels = node.flag("channels_last") ? x.rank() - 1 : 1;
   const ops::Window window = pool_window(node);
-  const Tensor y =
-      ops::average_pool(ops::move_axis(x, channels, 1), window, node.flag("count_include_pad"));
+  const Tensor image = ops::move_axis(x, channels, 1);
+  // Unlike AveragePool, it counts with the padding any cells that `ceil_mode` puts beyond that.
+  const auto over_window = [&](Expr sum) {
+    return sum / ops::same_type(sum, product(window.size));
+  };
+  const Tensor y = node.flag("count_include_pad")
+                       ? ops::map(ops::sum_pool(image, window), over_window)
+                       : ops::average_pool(image, window, false);
   return quantized_result(node, 3, ops::move_axis(y, 1, channels));
 }
 

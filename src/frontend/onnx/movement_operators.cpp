@@ -145,6 +145,15 @@ Results split(Node& node) {
   return ops::split(x, sizes, axis);
 }
 
+/// Where a backward slice ends. Exporters write the largest i32 or i64 for "as far as the axis
+/// goes".
+Expr backward_end(Expr element) {
+  const Expr end = ops::as_index(element);
+  if (is_uniform(end) && !end.is_literal()) return end;
+  const Expr given = cast(DType::I64, element);
+  return select(eq(given, INT32_MAX) | eq(given, INT64_MAX), -ir::kLargestSize, end);
+}
+
 Results slice(Node& node) {
   const Tensor x = node.input(0);
   const auto bounds = [&](size_t position, std::string_view name) {
@@ -163,7 +172,8 @@ Results slice(Node& node) {
   std::vector<ops::Slice> slices;
   slices.reserve(starts.size());
   for (size_t n = 0; n < starts.size(); ++n) {
-    slices.push_back({axes[n], starts[n], ends[n], steps[n], /*starts_inside=*/true});
+    const Expr end = steps[n] < 0 ? backward_end(node.elements(2, "the input `ends`")[n]) : ends[n];
+    slices.push_back({axes[n], starts[n], end, steps[n], /*starts_inside=*/true});
   }
   std::vector<ops::Stride> strides = ops::strides_of(x, slices);
   for (ops::Stride& stride : strides) {

@@ -41,6 +41,8 @@ class Node {
   // Inputs that decide sizes. Elements that follow from constants and sizes become formulas, and
   // the others are read when the program runs. `role` names the input.
 
+  /// The elements as they are: uniform where they are known, and otherwise reads.
+  Exprs elements(size_t position, std::string_view role);
   /// Integers, as indices that may read tensors. Only a literal can be further than 2^48 from 0.
   Exprs indices(size_t position, std::string_view role);
   /// Integers, as uniform indices of any magnitude.
@@ -94,8 +96,6 @@ class Node {
   void require_all_used() const;
 
  private:
-  /// Uniform where they are known, and otherwise reads.
-  Exprs elements(size_t position, std::string_view role);
   std::string describe_input(size_t position, std::string_view role) const;
   const AttributeProto* find(std::string_view name, AttributeProto::Type type, bool is_required);
   int choose(std::string_view name, const std::vector<std::string_view>& spellings);

@@ -229,7 +229,9 @@ void parse_opset(pbf_reader in, Opsets& opsets) {
       default: in.skip();
     }
   }
-  opsets[domain] = version;
+  // Of a domain that is listed twice, the highest version counts.
+  int64_t& highest = opsets.try_emplace(domain, version).first->second;
+  highest = std::max(highest, version);
 }
 
 FunctionProto parse_function(pbf_reader in) {

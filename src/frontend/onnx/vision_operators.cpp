@@ -96,8 +96,9 @@ Exprs known_scales(Node& node, size_t position) {
 /// Upsample, and Resize in opset 10.
 Results upsample(Node& node) {
   const Tensor x = node.input(0);
+  const Method nearest = node.opset() < 10 ? Method::Floor : Method::CeilIfShrunk;
   const auto method =
-      node.choice<Method>("mode", {{"nearest", Method::Floor}, {"linear", Method::Linear}});
+      node.choice<Method>("mode", {{"nearest", nearest}, {"linear", Method::Linear}});
   const Exprs scales = node.opset() >= 9
                            ? known_scales(node, 1)
                            : mapped(node.reals("scales"), [](double scale) { return Expr(scale); });

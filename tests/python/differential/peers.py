@@ -88,8 +88,6 @@ def by_onnxruntime(node, arguments, opset):
         raise NotImplementedError("it divides in f32, and not in the scale's type")
     if name == "MaxPool" and np.isneginf(x).any():
         raise NotImplementedError("it starts from the least finite number")
-    if any(end in (2**31 - 1, 2**63 - 1) for _, end, _ in _backward_slices(node, arguments)):
-        raise NotImplementedError("going backwards, it takes the largest end for the smallest")
     model, feeds = alone(node, arguments, min(opset, NEWEST_FOR_ONNXRUNTIME), shaped=False)
     return _session(model).run(None, feeds)
 
@@ -115,6 +113,8 @@ def _refuse_what_onnx_gets_wrong(node, arguments, opset):
         raise NotImplementedError("it rounds the number of windows down")
     if any(start < -size for start, _, size in _backward_slices(node, arguments)):
         raise NotImplementedError("it does not clamp a start that lies before the axis")
+    if any(end in (2**31 - 1, 2**63 - 1) for _, end, _ in _backward_slices(node, arguments)):
+        raise NotImplementedError("going backwards, it takes the largest end for a position")
     if name == "PRelu" and not np.isfinite(arguments[1]).all():
         raise NotImplementedError("it multiplies zeros by the slope")
     if name.endswith("Pool") and np.isnan(x).any():
