@@ -227,8 +227,8 @@ Options to_options(nb::handle from) {
                   .seed = nb::cast<uint64_t>(from.attr("seed")),
                   .deterministic = nb::cast<bool>(from.attr("deterministic")),
                   .progress = to_callback(from.attr("progress")),
-                  .precision = encode(from.attr("precision")),
-                  .cache = nb::cast<bool>(from.attr("cache"))};
+                  .precision = encode(from.attr("precision"))};
+  if (!from.attr("cache").is_none()) options.cache = nb::cast<bool>(from.attr("cache"));
   for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
     options.dims[encode(name)] = nb::cast<int64_t>(size);
   }

@@ -48,7 +48,8 @@ struct Options {
   /// Tensors of the model, by name, that are to follow its own outputs.
   std::vector<std::string> extra_outputs;
   /// Whether `compile` uses the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
-  bool cache = true;
+  /// By default it does, unless that would put on disk weights that were given in memory.
+  std::optional<bool> cache;
 };
 
 /// A model, read or built but not yet compiled.

@@ -90,7 +90,7 @@ def compile(
     deterministic: bool = True,
     precision: str = "f32",
     extra_outputs: Iterable[str] = (),
-    cache: bool = True,
+    cache: bool | None = None,
     progress: ProgressCallback | None = None,
 ) -> Program:
     """Compiles a model once, for every value of its named sizes.
@@ -110,6 +110,7 @@ def compile(
             or on NVIDIA's GPUs "tf32".
         extra_outputs: Tensors of the model, by name, that are to follow its own outputs.
         cache: Whether to use the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
+            By default it is used, unless that would put on disk weights that were given in memory.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """

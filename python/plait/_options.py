@@ -24,7 +24,7 @@ class Keywords(TypedDict, total=False):
     deterministic: bool
     precision: str
     extra_outputs: Iterable[str]
-    cache: bool
+    cache: bool | None
     progress: ProgressCallback | None
 
 
@@ -39,7 +39,7 @@ class Options:
     progress: ProgressCallback
     precision: str
     extra_outputs: list[str]
-    cache: bool
+    cache: bool | None
 
 
 def _count(value: object, what: str, bits: int) -> int:
@@ -69,7 +69,7 @@ def compiling(
     deterministic: bool = True,
     precision: str = "f32",
     extra_outputs: Iterable[str] = (),
-    cache: bool = True,
+    cache: bool | None = None,
     progress: ProgressCallback | None = None,
 ) -> Iterator[Options]:
     """The options for one compile, which is watched until the block ends."""
@@ -97,7 +97,7 @@ def compiling(
             advance,
             precision,
             names,
-            bool(cache),
+            None if cache is None else bool(cache),
         )
 
 

@@ -99,8 +99,9 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
                     "Whether every run must give the same bits (default: it must)");
   command->add_flag("--trusted", request.is_trusted,
                     "Believe what a .plait or .json file marks as unchecked");
-  command->add_flag("--cache,!--no-cache", request.options.cache,
-                    "Whether to use the compile cache (default: it is used)");
+  command->add_flag_function(
+      "--cache,!--no-cache", [&](int64_t votes) { request.options.cache = votes > 0; },
+      "Whether to use the compile cache (default: it is used)");
   return command;
 }
 

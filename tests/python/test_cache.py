@@ -1,6 +1,7 @@
 """The compile cache: what it serves, what it must not, and a folder that goes wrong."""
 
 import os
+import pickle
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 import plait
+import plait.backend
+import plait.ort
 from conftest import PACKAGE
 from small_models import assert_same, lookup, parse, scale
 
@@ -32,14 +35,29 @@ def entries(cache):
     return sorted(cache.glob("*.plait-cache"))
 
 
+def cached(model, **options):
+    return plait.compile(model, **{"cache": True} | options)
+
+
 def is_hit(model, **options):
-    return plait.compile(model, **options).cache_hits == 1
+    return cached(model, **options).cache_hits == 1
+
+
+def kernel(factor):
+    return plait.parse(f"kernel k(x: f32[n]) -> (y) {{ y[i] = x[i] * {factor} }}")
+
+
+def built(offset):
+    builder = plait.Builder()
+    x = builder.input("x", "f32", ["n", 4096])
+    builder.output("y", x + builder.constant(np.full(4096, offset, np.float32)))
+    return builder.finish()
 
 
 def test_a_hit_compiles_nothing_and_is_the_same_program(cache, save):
     first = plait.compile(save(lookup()))
     stages = []
-    second = plait.compile(lookup(), progress=lambda stage, *_: stages.append(stage))
+    second = cached(lookup(), progress=lambda stage, *_: stages.append(stage))
     assert (first.cache_hits, second.cache_hits, stages) == (0, 1, ["reading"])
     assert (second.inputs, second.outputs) == (first.inputs, first.outputs)
     assert second.kernels == first.kernels
@@ -48,9 +66,46 @@ def test_a_hit_compiles_nothing_and_is_the_same_program(cache, save):
         second(np.array([7]))
 
 
+def test_weights_given_in_memory_reach_the_disk_only_if_asked(cache):
+    data = shift().SerializeToString()
+    for model in (data, shift(), built(1), plait.parse(built(1).to_text())):
+        plait.compile(model)
+    plait.backend.prepare(shift())
+    plait.ort.InferenceSession(data)
+    plait.compile(summing())(X, np.array([0]))
+    assert not cache.exists()
+
+    plait.compile(data, cache=True)
+    plait.backend.prepare(shift(2), cache=True)
+    options = plait.ort.SessionOptions()
+    options.add_session_config_entry("plait.cache", "1")
+    plait.ort.InferenceSession(shift(3).SerializeToString(), options)
+    assert len(entries(cache)) == 3
+
+
+def test_a_kernel_without_constants_is_cached_unasked(cache):
+    assert [plait.compile(kernel(2.0)).cache_hits for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("in_file", "asked", "count"),
+    [(False, None, 0), (False, True, 1), (True, None, 1), (True, False, 0)],
+)
+def test_a_pickle_remembers_whether_to_cache(cache, save, in_file, asked, count):
+    stored = pickle.dumps(plait.compile(save(summing()) if in_file else summing(), cache=asked))
+    shutil.rmtree(cache, ignore_errors=True)
+    pickle.loads(stored)(X, np.array([0]))
+    assert len(entries(cache)) == count
+
+
+def test_a_pickle_of_version_1_does_not_put_its_model_on_disk(cache):
+    program = pickle.loads((Path(__file__).parent / "version_1.pickle").read_bytes())
+    assert (program.compilations, entries(cache)) == (1, [])
+
+
 def test_weights_are_mapped_and_outlive_their_file(cache):
-    plait.compile(shift(width=4096))
-    program = plait.compile(shift(width=4096))
+    cached(shift(width=4096))
+    program = cached(shift(width=4096))
     assert str(entries(cache)[0]) in Path("/proc/self/maps").read_text()
     shutil.rmtree(cache)
     assert_same(program(np.zeros((1, 4096), np.float32)), np.ones((1, 4096), np.float32))
@@ -74,8 +129,8 @@ def test_weights_are_mapped_and_outlive_their_file(cache):
 )
 def test_each_option_is_in_the_key(cache, options):
     options = {"threads": 1} | options
-    first = plait.compile(shift(), threads=1)
-    other, again = (plait.compile(shift(), **options) for _ in range(2))
+    first = cached(shift(), threads=1)
+    other, again = (cached(shift(), **options) for _ in range(2))
     assert (first.cache_hits, other.cache_hits, again.cache_hits) == (0, 0, 1)
     assert again.kernels == other.kernels
 
@@ -105,26 +160,17 @@ def test_a_file_that_changes_during_the_compile_is_not_stored(cache, save):
                 file.write(shift(5).SerializeToString())
 
     plait.compile(path, progress=overwrite)
-    assert_same(plait.compile(shift(3))(X), X + 3)
+    assert_same(cached(shift(3))(X), X + 3)
 
 
 def test_kernels_and_built_graphs_are_told_apart_by_their_constants(cache):
-    def kernel(factor):
-        return plait.parse(f"kernel k(x: f32[n]) -> (y) {{ y[i] = x[i] * {factor} }}")
-
-    def built(offset):
-        builder = plait.Builder()
-        x = builder.input("x", "f32", ["n", 4096])
-        builder.output("y", x + builder.constant(np.full(4096, offset, np.float32)))
-        return builder.finish()
-
     for make in (kernel, built):
         assert [is_hit(make(value)) for value in (2.0, 3.0, 2.0)] == [False, False, True]
 
 
 def test_variants_are_cached(cache):
     for hits in (0, 2):
-        program = plait.compile(summing())
+        program = cached(summing())
         for axis in (0, 1):
             assert_same(program(X, np.array([axis])), X.sum(axis, keepdims=True))
         assert (program.compilations, program.cache_hits) == (2, hits)
@@ -133,29 +179,29 @@ def test_variants_are_cached(cache):
 def test_a_cached_variant_whose_guard_fails_is_passed_over(cache):
     model = parse("squeeze (float[a, b] x) => (float[] y) { y = Squeeze(x) }")
     for x in (X, X[:1], X[:, :1], X[:1], X):
-        assert_same(plait.compile(model)(x), x.squeeze())
+        assert_same(cached(model)(x), x.squeeze())
     assert len(entries(cache)) == 3
 
 
 def test_damage_anywhere_in_an_entry_is_repaired(cache):
     model, x = shift(width=4096), np.zeros((1, 4096), np.float32)
-    plait.compile(shift(7, width=4096))
+    cached(shift(7, width=4096))
     [other] = entries(cache)
-    plait.compile(model)
+    cached(model)
     [entry] = set(entries(cache)) - {other}
     whole = entry.read_bytes()
     places = [0, 8, 16, 24, 40, 1000, 17000, len(whole) - 1]
     flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in places]
     for damaged in [*flipped, b"", whole[:20], whole[:-1], whole + b"\0", other.read_bytes()]:
         entry.write_bytes(damaged)
-        program = plait.compile(model)
+        program = cached(model)
         assert program.cache_hits == 0
         assert_same(program(x), x + 1)
         assert entry.read_bytes() == whole
 
 
 def test_an_entry_that_others_could_write_is_not_trusted(cache):
-    plait.compile(shift())
+    cached(shift())
     assert cache.stat().st_mode & 0o077 == 0
     entries(cache)[0].chmod(0o666)
     assert [is_hit(shift()), is_hit(shift())] == [False, True]
@@ -169,17 +215,17 @@ def test_the_least_recently_used_go_first_and_other_files_never(cache, monkeypat
     assert [is_hit(models[n]) for n in (2, 0, 2, 1)] == [False, True, True, False]
     kept = entries(cache)
     assert sum(entry.stat().st_size for entry in kept) <= 300 << 10
-    plait.compile(shift(width=1 << 17))
+    cached(shift(width=1 << 17))
     assert sorted(cache.iterdir()) == sorted([*kept, cache / "notes"])
 
     monkeypatch.setenv("PLAIT_CACHE_SIZE", "plenty")
     with pytest.raises(plait.InputError, match='PLAIT_CACHE_SIZE is "plenty"'):
-        plait.compile(shift())
+        cached(shift())
 
 
 def test_a_folder_that_cannot_be_written_is_no_failure(cache, save):
     cache.write_text("in the way")
-    assert_same(plait.compile(shift())(X), X + 1)
+    assert_same(cached(shift())(X), X + 1)
     cache.unlink()
     line = ["prlimit", "--fsize=1000", PACKAGE / "bin/plait", "run", save(shift())]
     subprocess.run(line, check=True, capture_output=True)

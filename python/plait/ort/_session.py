@@ -66,6 +66,7 @@ class InferenceSession:
                 exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
                 seed=_options.seed,
                 precision=provider.precision,
+                cache={"0": False, "1": True}.get(options._entries.get("plait.cache", "")),
             )
         except Error as error:
             raise translated(error) from None

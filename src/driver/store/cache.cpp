@@ -5,6 +5,7 @@
 #include "driver/pipeline.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
+#include "frontend/text/syntax.hpp"
 #include "runtime/guard_pages.hpp"
 
 namespace plait::driver {
@@ -12,6 +13,16 @@ namespace {
 
 /// Of one model. A call that needs a variant looks at them all.
 constexpr size_t kMostVariants = 32;
+
+bool has_constants(const text::Node& node) {
+  return node.is(text::Kind::Const) || std::ranges::any_of(node.parts, has_constants);
+}
+
+/// Their owner may be keeping them off the disk on purpose, as with a model that was decrypted.
+bool has_weights_in_memory(const frontend::Source& source) {
+  const text::Document* document = source.as_document();
+  return source.path().empty() && (document == nullptr || has_constants(document->kernel));
+}
 
 std::optional<Digest> content_if_readable(const frontend::Source& source) {
   try {
@@ -34,7 +45,8 @@ std::string key_of(const Digest& content, const Options& options, const target::
 
 std::optional<Cache> Cache::open(const frontend::Source& source, const Options& options,
                                  const target::Target& target) {
-  if (!options.cache || build_identity().empty()) return std::nullopt;
+  if (!options.cache.value_or(!has_weights_in_memory(source)) || build_identity().empty())
+    return std::nullopt;
   std::optional<CacheFolder> folder = CacheFolder::from_environment();
   const std::optional<Digest> content = folder ? content_if_readable(source) : std::nullopt;
   if (!content) return std::nullopt;

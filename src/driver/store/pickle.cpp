@@ -14,11 +14,17 @@ namespace plait::driver {
 namespace {
 
 enum class ModelForm : uint8_t { Lost = 0, Onnx = 1, Json = 2 };
+enum class CacheUse : uint8_t { Never = 0, ByDefault = 1, Always = 2 };
 
 template <class Archive, class Given>
 void transfer_options(Archive& archive, Given& options) {
+  CacheUse cache = CacheUse::ByDefault;
+  if (options.cache) cache = *options.cache ? CacheUse::Always : CacheUse::Never;
   archive(options.target, options.threads, options.dims, options.exact, options.seed,
-          options.deterministic, options.precision, options.extra_outputs, options.cache);
+          options.deterministic, options.precision, options.extra_outputs, cache);
+  if constexpr (!std::is_const_v<Given>) {
+    if (cache != CacheUse::ByDefault) options.cache = cache == CacheUse::Always;
+  }
 }
 
 void write_model(Writer& writer, const KeptModel& model) {
