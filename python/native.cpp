@@ -14,6 +14,7 @@
 #include "dlpack.hpp"
 #include "plait/device.hpp"
 #include "plait/evaluate.hpp"
+#include "plait/files.hpp"
 #include "plait/interop.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
@@ -302,6 +303,7 @@ void bind_program(nb::module_& module) {
       .def("defaults", [](const Program& self) { return describe_tensors(self.defaults()); })
       .def("outputs", [](const Program& self) { return describe_tensors(self.outputs()); })
       .def("kernels", [](const Program& self) { return to_list(self.kernels(), describe_kernel); })
+      .def("model", model_of)
       .def("threads", &Program::threads)
       .def("compilations", &Program::compilations)
       .def("cache_hits", &Program::cache_hits)
@@ -322,9 +324,18 @@ void bind_model(nb::module_& module) {
       .value("assembly", Stage::Assembly);
 
   nb::class_<Model>(module, "Model")
-      .def_static("load", [](const nb::bytes& path) { return Model::load(to_string(path)); })
+      .def_static("load",
+                  [](const nb::bytes& path) {
+                    const std::string from = to_string(path);
+                    return without_gil([&] { return Model::load(from); });
+                  })
       .def_static("from_bytes",
                   [](const nb::bytes& bytes) { return Model::from_bytes(to_string(bytes)); })
+      .def("outline",
+           [](const Model& self) {
+             const std::string_view outline = outline_of(self);
+             return nb::bytes(outline.data(), outline.size());
+           })
       .def("inputs",
            [](const Model& self) {
              return describe_tensors(without_gil([&] { return inputs_of(self); }));

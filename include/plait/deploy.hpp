@@ -23,7 +23,7 @@ PLAIT_API std::vector<std::string> save(const Program& program, const std::strin
 /// 0 threads means as many as affinity and the cgroup quota allow.
 PLAIT_API Program load(const std::string& path, int threads = 0);
 
-/// The program with its variants, and its model but for any external data.
+/// The program with its variants, and its model with any external data.
 PLAIT_API Array to_bytes(const Program& program);
 /// It compiles only if this is another build of plait, or a machine that the code does not suit.
 /// The bytes hold machine code, and must be trusted. The program shares them: do not change them.

@@ -3,6 +3,7 @@
 #include <ctime>
 #include <utility>
 
+#include "base/deep_stack.hpp"
 #include "base/fork.hpp"
 
 namespace plait {
@@ -35,7 +36,7 @@ bool Interruptible::has_fired() noexcept {
     const AllowForks allowed;
     innermost = nullptr;  // The check may itself run a program.
     try {
-      self->check_();
+      run_on_own_stack(self->check_);
     } catch (...) {
       self->thrown_ = std::current_exception();
     }

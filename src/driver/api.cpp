@@ -1,4 +1,5 @@
 // The public interface.
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
@@ -11,6 +12,7 @@
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
+#include "plait/files.hpp"
 #include "plait/plait.hpp"
 
 namespace plait {
@@ -24,7 +26,11 @@ target::Target runnable_target(const Options& options) {
 }
 
 frontend::Source source_of(const Model& model, const Options& options) {
-  return model.impl().source.with_outputs(options.extra_outputs);
+  return model.impl().kept.source().with_outputs(options.extra_outputs);
+}
+
+frontend::Signature signature_of(const Model& model) {
+  return on_deep_stack([&] { return model.impl().kept.outline().signature(); });
 }
 
 /// The graph that needs no call.
@@ -108,11 +114,13 @@ std::vector<SourceFile> files_for(const ir::Graph& graph, const target::Target& 
 }
 
 template <class Inputs>
-std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, const Options& options,
+std::vector<Comparison> check_call(const Model& model, const Inputs& inputs, const Options& given,
                                    double tolerance) {
-  const target::Target target = runnable_target(options);
-  const auto [graph, arrays] = specialise(model, inputs, options);
-  return driver::check_graph(graph, arrays, target, tolerance, options.progress);
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = runnable_target(options);
+    const auto [graph, arrays] = specialise(model, inputs, options);
+    return driver::check_graph(graph, arrays, target, tolerance, options.progress);
+  });
 }
 
 }  // namespace
@@ -126,12 +134,27 @@ Model Model::load(const std::string& path) {
         "bench`",
         quote(path));
   }
-  return Model(std::make_shared<Impl>(Impl{frontend::Source::load(path)}));
+  return driver::model_of(
+      driver::KeptModel(on_deep_stack([&] { return driver::read_model_files(path); })));
 }
 
 Model Model::from_bytes(std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return Model(std::make_shared<Impl>(Impl{frontend::Source(onnx::Source{*owner, owner, ""})}));
+  return driver::model_of(driver::KeptModel(frontend::Source(onnx::Source{*owner, owner, ""})));
+}
+
+Model model_of(const Program& program) {
+  const auto* compiled = dynamic_cast<const driver::CompiledProgram*>(&program.impl());
+  if (compiled == nullptr)
+    fail<UnsupportedError>("this program was loaded from a library, which holds no model");
+  return driver::model_of(compiled->model().with_outputs({}));
+}
+
+std::vector<std::string> files_of(const Model& model) { return model.impl().kept.paths(); }
+
+std::string_view outline_of(const Model& model) {
+  const onnx::Source* outline = model.impl().kept.outline().as_onnx();
+  return outline != nullptr ? outline->bytes : "";
 }
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->signature().inputs; }
@@ -162,43 +185,54 @@ std::vector<double> Program::profile(const NamedArrays& inputs) const {
 }
 
 Program compile(const Model& model, const Options& options) {
-  return Program(
-      driver::CompiledProgram::compile(driver::KeptModel(source_of(model, options)), options));
+  const driver::KeptModel kept = model.impl().kept.with_outputs(options.extra_outputs);
+  return Program(on_deep_stack([&] { return driver::CompiledProgram::compile(kept, options); }));
 }
 
-std::string explain(const Model& model, Stage stage, const Options& options) {
-  const target::Target target = driver::target_for(options);
-  return text_at(stage, general_graph(model, options), target, options);
+std::string explain(const Model& model, Stage stage, const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    return text_at(stage, general_graph(model, options), target, options);
+  });
 }
 
 std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
-                    const Options& options) {
-  const target::Target target = driver::target_for(options);
-  return text_at(stage, specialise(model, inputs, options).graph, target, options);
+                    const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    return text_at(stage, specialise(model, inputs, options).graph, target, options);
+  });
 }
 
-Report report(const Model& model, const Options& options) {
-  const target::Target target = driver::target_for(options);
-  return driver::report_on(general_graph(model, options), target, {model.impl().source.path()},
-                           options.progress);
+Report report(const Model& model, const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    return driver::report_on(general_graph(model, options), target,
+                             {model.impl().kept.outline().path()}, options.progress);
+  });
 }
 
-Report report(const Model& model, const NamedValues& inputs, const Options& options, bool profile) {
-  const target::Target target = profile ? runnable_target(options) : driver::target_for(options);
-  const auto [graph, arrays] = specialise(model, inputs, options);
-  return driver::report_on(graph, target, {model.impl().source.path(), &arrays, profile},
-                           options.progress);
+Report report(const Model& model, const NamedValues& inputs, const Options& given, bool profile) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = profile ? runnable_target(options) : driver::target_for(options);
+    const auto [graph, arrays] = specialise(model, inputs, options);
+    return driver::report_on(graph, target, {model.impl().kept.outline().path(), &arrays, profile},
+                             options.progress);
+  });
 }
 
-std::vector<SourceFile> emit(const Model& model, const Options& options) {
-  const target::Target target = driver::target_for(options);
-  return files_for(general_graph(model, options), target, options);
+std::vector<SourceFile> emit(const Model& model, const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    return files_for(general_graph(model, options), target, options);
+  });
 }
 
-std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs,
-                             const Options& options) {
-  const target::Target target = driver::target_for(options);
-  return files_for(specialise(model, inputs, options).graph, target, options);
+std::vector<SourceFile> emit(const Model& model, const NamedValues& inputs, const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    return files_for(specialise(model, inputs, options).graph, target, options);
+  });
 }
 
 std::vector<Comparison> check(const Model& model, const NamedArrays& inputs, const Options& options,
@@ -211,20 +245,16 @@ std::vector<Comparison> check(const Model& model, const NamedValues& inputs, con
 }
 
 std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& inputs,
-                                        const Options& options) {
-  const auto [graph, arrays] = specialise(model, inputs, options);
-  return driver::work_of_kernels(graph, arrays, driver::target_for(options));
+                                        const Options& given) {
+  return on_deep_stack(given, [&](const Options& options) {
+    const auto [graph, arrays] = specialise(model, inputs, options);
+    return driver::work_of_kernels(graph, arrays, driver::target_for(options));
+  });
 }
 
-std::vector<TensorInfo> inputs_of(const Model& model) {
-  return model.impl().source.signature().inputs;
-}
-std::vector<TensorInfo> defaults_of(const Model& model) {
-  return model.impl().source.signature().defaults;
-}
-std::vector<TensorInfo> outputs_of(const Model& model) {
-  return model.impl().source.signature().outputs;
-}
+std::vector<TensorInfo> inputs_of(const Model& model) { return signature_of(model).inputs; }
+std::vector<TensorInfo> defaults_of(const Model& model) { return signature_of(model).defaults; }
+std::vector<TensorInfo> outputs_of(const Model& model) { return signature_of(model).outputs; }
 
 std::vector<OperatorInfo> operators() {
   std::vector<OperatorInfo> all = mapped(onnx::all_operators(), [](const onnx::Operator& op) {

@@ -1,6 +1,7 @@
 // The public interface of plait/deploy.hpp.
 #include "plait/deploy.hpp"
 
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "driver/standalone/load.hpp"
 #include "driver/standalone/save.hpp"
@@ -12,7 +13,9 @@ std::vector<std::string> save(const Program& program, const std::string& path,
   const auto* compiled = dynamic_cast<const driver::CompiledProgram*>(&program.impl());
   if (compiled == nullptr)
     fail<UnsupportedError>("this program was loaded from a library; copy that library's files");
-  return driver::save_library(*compiled, path, options);
+  return on_deep_stack(options, [&](const SaveOptions& same) {
+    return driver::save_library(*compiled, path, same);
+  });
 }
 
 Program load(const std::string& path, int threads) {
@@ -21,7 +24,7 @@ Program load(const std::string& path, int threads) {
 
 Array to_bytes(const Program& program) {
   driver::Writer writer;
-  program.impl().write(writer);
+  run_on_deep_stack([&] { program.impl().write(writer); });
   return writer.bytes();
 }
 
@@ -29,7 +32,8 @@ Program from_bytes(const Array& bytes, const ProgressCallback& progress) {
   driver::Reader reader(bytes);
   switch (reader.read<Program::Impl::Kind>()) {
     case Program::Impl::Kind::Compiled:
-      return Program(driver::CompiledProgram::read(reader, progress));
+      return Program(
+          on_deep_stack([&] { return driver::CompiledProgram::read(reader, progress); }));
     case Program::Impl::Kind::Library: return Program(driver::read_library(reader));
   }
   fail<ModelError>("the stored program is of a kind that this plait does not know");

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 
+#include "base/deep_stack.hpp"
 #include "base/support.hpp"
 #include "driver/buffers.hpp"
 #include "driver/device.hpp"
@@ -61,7 +62,7 @@ void DeviceProgram::build(const ProgressCallback& progress) {
   };
   std::vector<std::future<void>> others;
   for (int n = 1; n < std::min<int64_t>(threads, ceil_div(total, step)); ++n)
-    others.push_back(std::async(work, /*reports=*/false));
+    others.push_back(std::async(run_on_deep_stack, [&] { work(/*reports=*/false); }));
   work(/*reports=*/progress != nullptr);
   for (std::future<void>& other : others) other.get();
 }

@@ -1,14 +1,17 @@
 #include "plait/evaluate.hpp"
 
+#include "base/deep_stack.hpp"
 #include "base/support.hpp"
 #include "driver/program.hpp"
 #include "interpret/interpret.hpp"
 #include "plait/device.hpp"
 
 namespace plait {
+namespace {
 
-std::vector<Value> evaluate(const Model& model, const NamedValues& inputs, const Options& options) {
-  const frontend::Source source = model.impl().source.with_outputs(options.extra_outputs);
+std::vector<Value> reference_outputs(const Model& model, const NamedValues& inputs,
+                                     const Options& options) {
+  const frontend::Source source = model.impl().kept.source().with_outputs(options.extra_outputs);
   const driver::Parameters parameters(source.signature(options.dims));
   const driver::Call call = parameters.match(inputs);
   parameters.validate(call);
@@ -25,6 +28,13 @@ std::vector<Value> evaluate(const Model& model, const NamedValues& inputs, const
   if (options.progress) options.progress({"evaluating the reference"});
   return binding.outputs(
       interpret::evaluate(imported.graph, mapped(binding.inputs(call, runs), to_host)));
+}
+
+}  // namespace
+
+std::vector<Value> evaluate(const Model& model, const NamedValues& inputs, const Options& given) {
+  return on_deep_stack(
+      given, [&](const Options& options) { return reference_outputs(model, inputs, options); });
 }
 
 }  // namespace plait

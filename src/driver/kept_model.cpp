@@ -1,41 +1,52 @@
 #include "driver/kept_model.hpp"
 
-#include <sys/stat.h>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/store/identity.hpp"
 
 namespace plait::driver {
 
-KeptModel::KeptModel(frontend::Source source)
-    : source_(std::move(source)), first_state_(file_state()) {}
-
-std::optional<KeptModel::FileState> KeptModel::file_state() const {
-  struct stat status{};
-  if (stat(source_->mapped_path().c_str(), &status) != 0) return std::nullopt;
-  return FileState{{status.st_dev, status.st_ino},
-                   {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
+KeptModel KeptModel::lost(std::string reason) {
+  KeptModel model;
+  model.why_lost_ = std::move(reason);
+  return model;
 }
 
-void KeptModel::anchor() {
-  if (source_) source_ = source_->anchored();
+const ModelFiles& KeptModel::files() const {
+  if (!files_)
+    fail<ModelError>("this call needs the model compiled again, but {}; load it anew", why_lost_);
+  return *files_;
 }
 
-const frontend::Source& KeptModel::source() const {
-  const auto refuse = [](const std::string& reason) {
-    fail<ModelError>("this call needs the model compiled again, but {}; load it anew", reason);
-  };
-  if (!source_) refuse("its files had changed or gone when the program was stored");
-  // A file that was removed or replaced lives on in the mapping, but one written over does not.
-  const std::optional<FileState> now = first_state_ ? file_state() : std::nullopt;
-  if (now && now->identity == first_state_->identity &&
-      now->size_and_time != first_state_->size_and_time) {
-    refuse(quote(source_->path()) + " has been written over since it was loaded");
+KeptModel KeptModel::with_outputs(const std::vector<std::string>& names) const {
+  ModelFiles same = files();
+  same.source = same.source.with_outputs(names);
+  if (same.outline) same.outline = same.outline->with_outputs(names);
+  return KeptModel(std::move(same));
+}
+
+frontend::Source KeptModel::source() const {
+  const ModelFiles& kept = files();
+  if (!kept.content) return kept.source;
+  if (std::optional<onnx::Source> copy = private_copy(*kept.source.as_onnx())) {
+    frontend::Source source(std::move(*copy));
+    if (content_of(source) == *kept.content) return source;
   }
-  if (external_data_ && *external_data_ != external_data_of(*source_))
-    refuse(fmt::format("the external data of {} has changed", quote(source_->path())));
-  return *source_;
+  fail<ModelError>(
+      "this needs the weights of {}, but {} has been written over since it was loaded; load it "
+      "anew. To replace a model of over {} MiB that is in use, write new files and rename them",
+      quote(kept.paths.front()), kept.paths.size() > 1 ? "it or its external data" : "it",
+      kMostCopiedBytes >> 20);
+}
+
+const frontend::Source& KeptModel::outline() const {
+  const ModelFiles& kept = files();
+  return kept.outline ? *kept.outline : kept.source;
+}
+
+Digest KeptModel::content() const {
+  const ModelFiles& kept = files();
+  return kept.content ? *kept.content : content_of(kept.source);
 }
 
 }  // namespace plait::driver

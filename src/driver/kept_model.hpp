@@ -1,39 +1,39 @@
 #pragma once
 
-#include <optional>
-
-#include "driver/store/digest.hpp"
-#include "frontend/source.hpp"
+#include "driver/model_files.hpp"
 
 namespace plait::driver {
 
-/// The model that a program keeps, to compile further variants of. Its files may change meanwhile,
-/// and must not then be taken for it.
+/// A model as it was when it was loaded, whatever has happened to its files since.
+///
+/// A small one is a private copy. A large one holds on to its files, which outlive their names, and
+/// to a digest. Each use of its weights makes a private copy for the while, and checks that.
 class KeptModel {
  public:
-  /// One that is lost.
-  KeptModel() = default;
-  /// One that maps its file, if it has one.
-  explicit KeptModel(frontend::Source source);
-  /// A copy, whose external data is still in files.
-  KeptModel(frontend::Source source, Digest external_data)
-      : source_(std::move(source)), external_data_(external_data) {}
+  explicit KeptModel(ModelFiles files) : files_(std::move(files)) {}
+  /// One that no file can change.
+  explicit KeptModel(frontend::Source source) : KeptModel(ModelFiles{{}, std::move(source)}) {}
+  /// One that is no longer to be had.
+  static KeptModel lost(std::string reason);
 
-  /// A ModelError if it is no longer to be had.
-  const frontend::Source& source() const;
-  /// Makes it independent of the working folder.
-  void anchor();
+  /// The same, with these tensors after its outputs.
+  KeptModel with_outputs(const std::vector<std::string>& names) const;
+
+  /// To import, and then to let go. A ModelError if it is lost, or large and written over.
+  frontend::Source source() const;
+  /// For everything but importing: it may lack the weights, and costs nothing.
+  const frontend::Source& outline() const;
+  /// `content_of` the source.
+  Digest content() const;
+  /// Of the files that it was loaded from.
+  const std::vector<std::string>& paths() const { return files().paths; }
 
  private:
-  struct FileState {
-    std::pair<uint64_t, uint64_t> identity;
-    std::array<int64_t, 3> size_and_time;
-  };
-  std::optional<FileState> file_state() const;
+  KeptModel() = default;
+  const ModelFiles& files() const;
 
-  std::optional<frontend::Source> source_;
-  std::optional<FileState> first_state_;
-  std::optional<Digest> external_data_;
+  std::optional<ModelFiles> files_;
+  std::string why_lost_;
 };
 
 }  // namespace plait::driver

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "driver/artifact.hpp"
-#include "frontend/source.hpp"
+#include "driver/kept_model.hpp"
 #include "fuse/kernel.hpp"
 #include "ir/schedule.hpp"
 #include "lower/lower.hpp"
@@ -13,10 +13,14 @@
 namespace plait {
 
 struct Model::Impl {
-  frontend::Source source;
+  driver::KeptModel kept;
 };
 
 namespace driver {
+
+inline Model model_of(KeptModel kept) {
+  return Model(std::make_shared<Model::Impl>(Model::Impl{std::move(kept)}));
+}
 
 using Reporter = std::function<void(const Progress&)>;
 

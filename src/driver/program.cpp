@@ -1,5 +1,6 @@
 #include "driver/program.hpp"
 
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/release.hpp"
@@ -14,7 +15,7 @@ class Compiling {
   explicit Compiling(const ProgressCallback& listener)
       : progress([&listener](const Progress& step) {
           const AllowForks allowed;
-          if (listener) listener(step);
+          if (listener) run_on_own_stack([&] { listener(step); });
         }) {
     progress({"reading"});
   }
@@ -88,7 +89,6 @@ CompiledProgram::CompiledProgram(KeptModel model, Options options, target::Targe
       model_(std::move(model)),
       options_(std::move(options)),
       target_(std::move(target)) {
-  model_.anchor();
   const ProgressCallback progress = std::exchange(options_.progress, nullptr);
   if (opening.general)
     general_ = std::make_shared<const Variant>(std::move(*opening.general), threads(), progress);
@@ -97,12 +97,11 @@ CompiledProgram::CompiledProgram(KeptModel model, Options options, target::Targe
 std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const Options& options) {
   target::Target target = target_for(options);
   const Compiling compiling(options.progress);
-  const frontend::Source& source = model.source();
-  std::optional<Cache> cache = Cache::open(source, options, target);
+  std::optional<Cache> cache = Cache::open(model, options, target);
   std::optional<Opening> opening = cache ? cache->find_opening() : std::nullopt;
   const bool is_hit = opening.has_value();
   if (!is_hit) {
-    opening = compile_opening(source, options, target, compiling.progress);
+    opening = compile_opening(model.source(), options, target, compiling.progress);
     if (cache) cache->store(*opening);
   }
   const auto weight_bytes = opening->general ? opening->general->artifact.weights.bytes() : 0;
@@ -164,7 +163,7 @@ Compiled CompiledProgram::compile_for(const Call& call, const ProgressCallback& 
 CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector<Shared>& tried,
                                              const ProgressCallback& progress, bool& is_new) const {
   const Compiling compiling(progress);
-  if (!cache_) cache_ = Cache::open(model_.source(), options_, target_);
+  if (!cache_) cache_ = Cache::open(model_, options_, target_);
   const auto names = mapped(tried, [](const Shared& variant) { return variant->cache_name; });
   std::optional<Compiled> compiled = cache_ ? cache_->find(call, names) : std::nullopt;
   is_new = !compiled;
@@ -209,7 +208,7 @@ std::vector<Value> CompiledProgram::run(const Call& call, const ProgressCallback
     if (!variant) {
       const std::lock_guard turn(compiling_);
       variant = find(call, tried);
-      if (!variant) variant = add(call, tried, progress, is_new);
+      if (!variant) variant = on_deep_stack([&] { return add(call, tried, progress, is_new); });
     }
     if (auto outputs = attempt(variant, call, seconds)) return std::move(*outputs);
     ensure(!is_new, "a variant's guard fails for the call that it was made for");

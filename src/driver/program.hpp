@@ -70,6 +70,8 @@ class CompiledProgram final : public Program::Impl {
                          std::vector<double>* seconds) const override;
   void write(Writer& writer) const override;
 
+  const KeptModel& model() const { return model_; }
+
   /// All that it has, in the order in which to try them, and any more that these calls need.
   /// If that is none, an InputError says what the graph's structure depends on.
   std::vector<Compiled> variants_for(const std::vector<Call>& calls,

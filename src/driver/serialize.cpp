@@ -1,6 +1,7 @@
 // The public ways into and out of the kernel language, JSON and lowered functions.
 #include "plait/serialize.hpp"
 
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/pipeline.hpp"
@@ -20,14 +21,37 @@ struct Lowered::Impl {
 namespace {
 
 Model model_of(text::Document document) {
-  return Model(std::make_shared<Model::Impl>(Model::Impl{frontend::Source(std::move(document))}));
+  return driver::model_of(driver::KeptModel(frontend::Source(std::move(document))));
 }
 
 ir::Graph graph_of(const Model& model, const Options& options) {
   return model.impl()
-      .source.with_outputs(options.extra_outputs)
+      .kept.source()
+      .with_outputs(options.extra_outputs)
       .import({options.dims, options.seed})
       .graph;
+}
+
+ir::Module module_at(Stage stage, const Model& model, const Options& options) {
+  const target::Target target = driver::target_for(options);
+  const driver::Forms forms = driver::forms_of(graph_of(model, options), target, options.progress);
+  ir::Module module = stage == Stage::Lowered
+                          ? forms.lowered.module
+                          : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
+  if (target.gpu) lower::retarget(module, target::atomics_of(target.gpu->dialect));
+  return module;
+}
+
+ir::Module verified_module(std::string_view json) {
+  ir::Module module = ir::module_from_json(json);
+  try {
+    lower::verify_atomics(module);
+  } catch (const Error& error) {
+    std::string_view fault = error.what();
+    if (fault.starts_with("internal error")) fault.remove_prefix(fault.find(": ") + 2);
+    fail<ModelError>("the JSON, at /functions: {}", fault);
+  }
+  return module;
 }
 
 AtomicInfo atomic_info(Atomics implementation, std::string_view operation, DType dtype) {
@@ -65,21 +89,27 @@ FunctionInfo function_info(const ir::Function& function) {
 }  // namespace
 
 Model parse(std::string_view text, std::string_view kernel) {
-  return model_of(text::parse(text, "", kernel));
+  return on_deep_stack([&] { return model_of(text::parse(text, "", kernel)); });
 }
 
-Model from_json(std::string_view json) { return model_of(text::from_json(json)); }
+Model from_json(std::string_view json) {
+  return on_deep_stack([&] { return model_of(text::from_json(json)); });
+}
 
 Model trusted(const Model& model) {
-  const text::Document* document = model.impl().source.as_document();
+  const text::Document* document = model.impl().kept.outline().as_document();
   if (document == nullptr || document->is_trusted) return model;
-  text::Document believed = *document;
-  believed.is_trusted = true;
-  return model_of(std::move(believed));
+  return on_deep_stack([&] {
+    text::Document believed = *document;
+    believed.is_trusted = true;
+    return driver::model_of(driver::KeptModel(
+        driver::ModelFiles{model.impl().kept.paths(), frontend::Source(std::move(believed))}));
+  });
 }
 
 std::string to_json(const Model& model, Stage stage, const Options& options) {
-  if (stage == Stage::Graph) return text::to_json(text::transcribe(graph_of(model, options)));
+  if (stage == Stage::Graph)
+    return on_deep_stack([&] { return text::to_json(text::transcribe(graph_of(model, options))); });
   if (stage == Stage::Scheduled || stage == Stage::Lowered)
     return Lowered(model, stage, options).to_json();
   fail<InputError>("only the stages graph, scheduled and lowered go to JSON");
@@ -99,34 +129,27 @@ std::vector<AtomicInfo> atomic_support() {
 Lowered::Lowered(const Model& model, Stage stage, const Options& options) {
   if (stage != Stage::Scheduled && stage != Stage::Lowered)
     fail<InputError>("only the stages scheduled and lowered have functions");
-  const target::Target target = driver::target_for(options);
-  const driver::Forms forms = driver::forms_of(graph_of(model, options), target, options.progress);
-  ir::Module module = stage == Stage::Lowered
-                          ? forms.lowered.module
-                          : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
-  if (target.gpu) lower::retarget(module, target::atomics_of(target.gpu->dialect));
-  impl_ = std::make_shared<Impl>(Impl{std::move(module)});
+  impl_ = on_deep_stack(options, [&](const Options& same) {
+    return std::make_shared<Impl>(Impl{module_at(stage, model, same)});
+  });
 }
 
 Lowered Lowered::from_json(std::string_view json) {
-  ir::Module module = ir::module_from_json(json);
-  try {
-    lower::verify_atomics(module);
-  } catch (const Error& error) {
-    std::string_view fault = error.what();
-    if (fault.starts_with("internal error")) fault.remove_prefix(fault.find(": ") + 2);
-    fail<ModelError>("the JSON, at /functions: {}", fault);
-  }
-  return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
+  return Lowered(
+      std::make_shared<Impl>(Impl{on_deep_stack([&] { return verified_module(json); })}));
 }
 
 std::vector<FunctionInfo> Lowered::functions() const {
-  return mapped(impl_->module.functions, function_info);
+  return on_deep_stack([&] { return mapped(impl_->module.functions, function_info); });
 }
 
-std::string Lowered::text() const { return ir::to_string(impl_->module); }
+std::string Lowered::text() const {
+  return on_deep_stack([&] { return ir::to_string(impl_->module); });
+}
 
-std::string Lowered::to_json() const { return ir::to_json(impl_->module); }
+std::string Lowered::to_json() const {
+  return on_deep_stack([&] { return ir::to_json(impl_->module); });
+}
 
 Lowered Lowered::retargeted(std::string_view implementation) const {
   const int position = position_of(
@@ -134,9 +157,11 @@ Lowered Lowered::retargeted(std::string_view implementation) const {
   if (position < 0)
     fail<InputError>("atomics have no implementation {}; expected cpu, cuda, hip or opencl",
                      quote(implementation));
-  ir::Module module = impl_->module;
-  lower::retarget(module, kAllAtomics[position]);
-  return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
+  return on_deep_stack([&] {
+    ir::Module module = impl_->module;
+    lower::retarget(module, kAllAtomics[position]);
+    return Lowered(std::make_shared<Impl>(Impl{std::move(module)}));
+  });
 }
 
 }  // namespace plait

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/nki/module.hpp"
@@ -77,7 +78,8 @@ std::string why_nki_cannot_run() {
 }
 
 NkiOutcome run_nki(const NkiModule& module, const std::vector<Array>& inputs) {
-  NkiOutcome outcome = runner.run(module, inputs);
+  NkiOutcome outcome;
+  run_on_own_stack([&] { outcome = runner.run(module, inputs); });
   // What the runner lends may be a view of the inputs or the weights, and may be Python's to free.
   for (Array& output : outcome.outputs) {
     Array own(output.dtype(), output.shape());

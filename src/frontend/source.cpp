@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "base/mapped_file.hpp"
 #include "base/mishap.hpp"
 #include "base/similar.hpp"
 #include "base/support.hpp"
@@ -54,6 +53,13 @@ void add_outputs(ir::Graph& graph, const std::vector<std::string>& wanted) {
   }
 }
 
+std::string extension_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension().string();
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
 }  // namespace
 
 Source::Source(text::Document kernel) {
@@ -61,17 +67,16 @@ Source::Source(text::Document kernel) {
   form_ = std::make_shared<const text::Document>(std::move(kernel));
 }
 
-Source Source::load(const std::string& path) {
-  MappedFile file = map_file(path);
-  std::string extension = std::filesystem::path(path).extension().string();
-  for (char& letter : extension)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (extension != ".plait" && extension != ".json")
-    return Source(onnx::Source{file.bytes, std::move(file.owner), path});
-  if (const std::string_view mishap = mishap_in(file.bytes); !mishap.empty() && !file.bytes.empty())
+bool Source::is_kernel(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".plait" || extension == ".json";
+}
+
+Source Source::of_kernel(std::string_view contents, const std::string& path) {
+  if (const std::string_view mishap = mishap_in(contents); !mishap.empty() && !contents.empty())
     fail<ModelError>("{} is not a graph of plait's: {}", quote(path), mishap);
-  return Source(extension == ".json" ? text::from_json(file.bytes, path)
-                                     : text::parse(file.bytes, path));
+  return Source(extension_of(path) == ".json" ? text::from_json(contents, path)
+                                              : text::parse(contents, path));
 }
 
 Source Source::with_outputs(std::vector<std::string> names) const {
@@ -109,21 +114,6 @@ Imported Source::import(const ImportOptions& options) const {
 std::string Source::path() const {
   const auto* model = std::get_if<onnx::Source>(&form_);
   return model != nullptr ? model->path : std::get<1>(form_)->path;
-}
-
-std::string Source::mapped_path() const {
-  const auto* model = std::get_if<onnx::Source>(&form_);
-  return model != nullptr ? model->path : "";
-}
-
-Source Source::anchored() const {
-  Source same = *this;
-  if (auto* model = std::get_if<onnx::Source>(&same.form_)) {
-    std::error_code error;
-    const std::filesystem::path whole = std::filesystem::absolute(model->path, error);
-    if (!error) model->path = whole.string();
-  }
-  return same;
 }
 
 }  // namespace plait::frontend

@@ -23,8 +23,10 @@ class Source {
   explicit Source(onnx::Source model) : form_(std::move(model)) {}
   /// Throws if the kernel is wrong whatever its sizes.
   explicit Source(text::Document kernel);
-  /// By the file's extension: `.plait`, `.json`, or else ONNX.
-  static Source load(const std::string& path);
+  /// Whether the file's extension is `.plait` or `.json`. Any other stands for ONNX.
+  static bool is_kernel(const std::string& path);
+  /// From the contents of such a file.
+  static Source of_kernel(std::string_view contents, const std::string& path);
 
   /// The same, with these tensors after its outputs. Importing it checks the names.
   Source with_outputs(std::vector<std::string> names) const;
@@ -42,10 +44,6 @@ class Source {
 
   /// Empty if it did not come from a file.
   std::string path() const;
-  /// The file that later imports read again; empty if there is none.
-  std::string mapped_path() const;
-  /// The same, even after the process has moved to another folder.
-  Source anchored() const;
 
  private:
   std::variant<onnx::Source, std::shared_ptr<const text::Document>> form_;

@@ -240,12 +240,12 @@ def test_external_weights(tmp_path):
 
 
 def test_external_weights_behind_the_links_of_a_hub_cache(tmp_path):
-    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/0a/onnx"
     save_external(blobs)
-    snapshot.mkdir()
+    snapshot.mkdir(parents=True)
     for name, blob in [("model.onnx", "1f"), ("weights.bin", "2e")]:
         (blobs / name).rename(blobs / blob)
-        (snapshot / name).symlink_to(f"../blobs/{blob}")
+        (snapshot / name).symlink_to(f"../../../blobs/{blob}")
     assert_results(plait.compile(snapshot / "model.onnx"), {"x": WEIGHTS}, 2 * WEIGHTS)
 
 
@@ -254,6 +254,29 @@ def test_external_weights_outside_the_folder_are_refused(tmp_path):
     for location in ["../weights.bin", "./../weights.bin", tmp_path / "weights.bin", ""]:
         with pytest.raises(plait.ModelError, match="must be a relative path"):
             plait.compile(save_external(tmp_path / "inner", location=location))
+
+
+@pytest.mark.parametrize(
+    ("location", "link", "to"),
+    [
+        ("linked.bin", "linked.bin", "../model2/weights.bin"),
+        ("sub/weights.bin", "sub", "../model2"),
+        ("sub/model2/weights.bin", "sub", ".."),
+    ],
+)
+def test_links_that_lead_outside_the_folder_are_refused(location, link, to, tmp_path):
+    save_external(tmp_path / "model2")
+    path = save_external(tmp_path / "model", location=location)
+    (path.parent / link).symlink_to(to)
+    with pytest.raises(plait.ModelError, match=r'"w": .*model2/weights.bin", which is outside'):
+        plait.compile(path)
+
+
+def test_links_that_stay_inside_the_folder_are_followed(tmp_path):
+    path = save_external(tmp_path / "model", location="sub/weights.bin")
+    (path.parent / "sub").symlink_to(path.parent)
+    (tmp_path / "alias").symlink_to("model")
+    assert_results(plait.compile(tmp_path / "alias/model.onnx"), {"x": WEIGHTS}, 2 * WEIGHTS)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import plait
@@ -84,25 +83,6 @@ def test_kernels_and_random_sequences_pickle():
     noisy = plait.compile(parse("r (float[n] x) => (float[n] y) { y = RandomNormalLike(x) }"))
     noisy(X[0])
     assert_same(through_pickle(noisy)(X[0]), noisy(X[0]))
-
-
-def test_files_that_have_changed_are_never_taken_for_the_model(tmp_path):
-    model = summing()
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([3] * 4), "b"))
-    model.graph.node.insert(0, onnx.helper.make_node("Add", ["x", "b"], ["t"]))
-    model.graph.node[1].input[0] = "t"
-    path = tmp_path / "model.onnx"
-    onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
-    program = plait.compile(path)
-    expected = program(X, np.array([0]))
-    before = through_pickle(program)
-    assert_same(before(X, np.array([1])), (X + 3).sum(1, keepdims=True))
-    (tmp_path / "data").write_bytes(bytes(16))
-    path.write_bytes(b"gone")
-    for copy, reason in [(before, "external data"), (through_pickle(program), "changed or gone")]:
-        assert_same(copy(X, np.array([0])), expected)
-        with pytest.raises(plait.ModelError, match=reason):
-            copy(X, np.array([0, 1]))
 
 
 def test_a_pickle_of_the_first_version_from_another_build_is_compiled_again():

@@ -146,20 +146,6 @@ def test_a_later_compile_reports_progress_and_can_be_abandoned():
     assert_sums(program, 0)
 
 
-def test_a_variant_outlives_its_file_but_not_an_overwritten_one(save):
-    path = save(sum_over_given_axes())
-    program = plait.compile(path)
-    path.unlink()
-    assert_sums(program, 0)
-
-    program = plait.compile(save(sum_over_given_axes()))
-    assert_sums(program, 0)
-    path.write_bytes(b"")
-    assert_sums(program, 0)
-    with pytest.raises(plait.ModelError, match="has been written over"):
-        assert_sums(program, 1)
-
-
 def test_external_data_is_found_from_another_folder(tmp_path, monkeypatch):
     model = build("float[4] x, int64[1] axes", "m = Mul(x, w)  y = ReduceSum(m, axes)", w=normal(4))
     monkeypatch.chdir(tmp_path)

@@ -4,10 +4,8 @@ Compiling ignores the first and keeps only the meaning of the second, so they ar
 the outermost protobuf messages. The numbers are those of the fields in onnx.proto.
 """
 
-import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
 from plait._tensors import TensorInfo
@@ -46,10 +44,10 @@ class NodeArg:
 
 
 class Declarations:
-    """Raises OSError if the file cannot be read, and ValueError if it is not a model."""
+    """Raises ValueError if the bytes are not a model."""
 
-    def __init__(self, source: str | bytes) -> None:
-        model = _Message(memoryview(_mapped(source) if isinstance(source, str) else source))
+    def __init__(self, serialised: bytes) -> None:
+        model = _Message(memoryview(serialised))
         graph = model.message(7)
         if graph is None:
             raise ValueError("it has no graph")
@@ -88,11 +86,6 @@ class Declarations:
         kind = f"seq({kind})" if tensor.is_sequence else kind
         kind = f"optional({kind})" if tensor.is_optional else kind
         return NodeArg(tensor.name, kind, list(map(merged, inferred, declared)))
-
-
-def _mapped(path: str) -> mmap.mmap:
-    with Path(path).open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 class _Message:

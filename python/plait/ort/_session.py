@@ -5,11 +5,13 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from plait._compiler import compile
+from plait._compiler import _load, compile
+from plait._graph import Graph
 from plait._tensors import TensorInfo, list_names, quote
 from plait.errors import Error, ModelError
 from plait.ort import _options
@@ -37,29 +39,30 @@ class InferenceSession:
         provider_options: Sequence[dict[Any, Any]] | None = None,
         **kwargs: object,
     ) -> None:
-        if isinstance(path_or_bytes, bytes):
-            self._source: str | bytes = path_or_bytes
-        elif isinstance(path_or_bytes, str | os.PathLike):
-            self._source = os.fsdecode(path_or_bytes)
-        else:
+        if not isinstance(path_or_bytes, bytes | str | os.PathLike):
             raise TypeError(f"a model is a path or bytes, but found {type(path_or_bytes).__name__}")
+        source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
         # Other libraries read these two.
-        self._model_path = self._source if isinstance(self._source, str) else None
-        self._model_bytes = self._source if isinstance(self._source, bytes) else None
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = copy.deepcopy(sess_options) or SessionOptions()
         for option, advice in _UNMET_OPTIONS.items():
             if getattr(self._sess_options, option):
                 warnings.warn(f"{option} has no effect: {advice}", stacklevel=2)
-        self._compile(providers, provider_options)
+        model, self._declared = _opened(source)
+        self._compile(model, providers, provider_options)
 
     def _compile(
-        self, providers: Providers | None, provider_options: Sequence[dict[Any, Any]] | None
+        self,
+        model: Graph,
+        providers: Providers | None,
+        provider_options: Sequence[dict[Any, Any]] | None,
     ) -> None:
         provider, options = choose(providers, provider_options), self._sess_options
-        declared = _declarations(self._source)
+        declared = self._declared
         try:
             program = compile(
-                self._source,
+                model,
                 provider.target,
                 threads=max(options.intra_op_num_threads, 0),
                 dims={name: n for name, n in options._dims.items() if name in declared.size_names},
@@ -70,7 +73,7 @@ class InferenceSession:
             )
         except Error as error:
             raise translated(error) from None
-        self._program, self._provider, self._declared = program, provider, declared
+        self._program, self._provider = program, provider
         self._parameters = {tensor.name: tensor for tensor in program.inputs + program.defaults}
         self._inputs_meta = [declared.describe(tensor) for tensor in program.inputs]
         self._outputs_meta = [declared.describe(tensor) for tensor in program.outputs]
@@ -108,7 +111,7 @@ class InferenceSession:
         provider_options: Sequence[dict[Any, Any]] | None = None,
     ) -> None:
         """Compiles the model again. If that fails, the session stays as it was."""
-        self._compile(providers, provider_options)
+        self._compile(Graph(self._program._native.model()), providers, provider_options)
 
     def enable_fallback(self) -> None:
         """A provider that fails is an error all the same."""
@@ -208,18 +211,22 @@ class InferenceSession:
             raise ValueError(f"the inputs {missing} are missing; the feed has {names}") from None
 
 
-def _declarations(source: str | bytes) -> Declarations:
+def _opened(source: str | bytes) -> tuple[Graph, Declarations]:
+    """Both come from one reading of the files."""
     try:
-        return Declarations(source)
-    except FileNotFoundError:
-        raise NoSuchFile.saying(f"there is no file {quote(source)}") from None
-    except (OSError, ValueError) as error:
-        reason = f"the model cannot be read: {error}"
-    try:
-        compile(source)
-    except ModelError as error:  # It can tell what the file is instead.
-        reason = str(error)
-    raise InvalidProtobuf.saying(reason)
+        model = _load(source)
+        try:
+            declared = Declarations(source if isinstance(source, bytes) else model.outline())
+        except ValueError as error:
+            model.inputs()  # Its error can tell what the bytes are instead.
+            raise ModelError(f"the model cannot be read: {error}") from None
+    except ModelError as error:
+        if isinstance(source, str) and not Path(source).exists():
+            raise NoSuchFile.saying(f"there is no file {quote(source)}") from None
+        raise InvalidProtobuf.saying(error) from None
+    except Error as error:
+        raise translated(error) from None
+    return Graph(model), declared
 
 
 def _converted(value: Any, expected: TensorInfo | None) -> Any:

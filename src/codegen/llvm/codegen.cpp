@@ -8,6 +8,7 @@
 #include <future>
 #include <span>
 
+#include "base/deep_stack.hpp"
 #include "base/fork.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/builder.hpp"
@@ -75,7 +76,7 @@ std::vector<std::string> emit_objects(const ir::Module& module, const target::Cp
   std::vector<std::promise<std::unique_ptr<Unit>>> spelled(total);
   for (auto& promise : spelled) units.push_back(promise.get_future());
   for (int i = 1; i < std::min(threads, total); ++i) {
-    others.push_back(std::async(work, /*reports=*/false));
+    others.push_back(std::async(run_on_deep_stack, [&] { work(/*reports=*/false); }));
   }
   const Machine layout(cpu, Machine::Effort::None);
   for (int i = 0; i < total; ++i) {

@@ -1,5 +1,6 @@
 // A builder makes a graph as any front end does. `finish` transcribes that, so that each compile
 // gets a graph of its own, with its own pinned sizes.
+#include "base/deep_stack.hpp"
 #include "driver/builder/state.hpp"
 #include "driver/pipeline.hpp"
 #include "frontend/text/text.hpp"
@@ -184,8 +185,8 @@ Model Builder::finish() const {
   }
   graph.binders = mapped(graph.context->binders(0),
                          [](const ir::TensorNode* node) { return ir::Tensor(node); });
-  return Model(
-      std::make_shared<Model::Impl>(Model::Impl{frontend::Source(text::transcribe(graph))}));
+  return driver::model_of(
+      driver::KeptModel(on_deep_stack([&] { return frontend::Source(text::transcribe(graph)); })));
 }
 
 Tensor named(const Tensor& x, const std::string& name) {

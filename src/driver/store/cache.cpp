@@ -24,14 +24,6 @@ bool has_weights_in_memory(const frontend::Source& source) {
   return source.path().empty() && (document == nullptr || has_constants(document->kernel));
 }
 
-std::optional<Digest> content_if_readable(const frontend::Source& source) {
-  try {
-    return content_of(source);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 std::string key_of(const Digest& content, const Options& options, const target::Target& target) {
   // A new option must be named here. Those that are not used are in the target, or change no code.
   [[maybe_unused]] const auto& [name, threads, dims, exact, seed, deterministic, progress,
@@ -43,14 +35,13 @@ std::string key_of(const Digest& content, const Options& options, const target::
 
 }  // namespace
 
-std::optional<Cache> Cache::open(const frontend::Source& source, const Options& options,
+std::optional<Cache> Cache::open(const KeptModel& model, const Options& options,
                                  const target::Target& target) {
-  if (!options.cache.value_or(!has_weights_in_memory(source)) || build_identity().empty())
+  if (!options.cache.value_or(!has_weights_in_memory(model.outline())) || build_identity().empty())
     return std::nullopt;
   std::optional<CacheFolder> folder = CacheFolder::from_environment();
-  const std::optional<Digest> content = folder ? content_if_readable(source) : std::nullopt;
-  if (!content) return std::nullopt;
-  return Cache(std::move(*folder), source.anchored(), *content, key_of(*content, options, target));
+  if (!folder) return std::nullopt;
+  return Cache(std::move(*folder), key_of(model.content(), options, target));
 }
 
 bool Cache::read(const std::string& name, const std::function<bool(Reader&)>& take) const {
@@ -67,10 +58,6 @@ bool Cache::read(const std::string& name, const std::function<bool(Reader&)>& ta
   }
   folder_.mark_used(name);
   return true;
-}
-
-void Cache::write(const std::string& name, const Writer& writer) const {
-  if (content_if_readable(source_) == content_) folder_.write(name, writer.pieces());
 }
 
 std::optional<Opening> Cache::find_opening() const {
@@ -98,7 +85,7 @@ std::optional<Compiled> Cache::find(const Call& call, const std::vector<std::str
 }
 
 void Cache::store(const Opening& opening) const {
-  write(key_, Writer()(key_, opening.signature, opening.general));
+  folder_.write(key_, Writer()(key_, opening.signature, opening.general).pieces());
 }
 
 void Cache::store(Compiled& variant) const {
@@ -106,7 +93,7 @@ void Cache::store(Compiled& variant) const {
   Writer writer;
   writer(prefix, variant.binding, variant.artifact);
   variant.cache_name = prefix + hex(writer.digest());
-  write(variant.cache_name, writer);
+  folder_.write(variant.cache_name, writer.pieces());
   const std::vector<std::string> names = folder_.names_starting(prefix);
   for (size_t n = kMostVariants; n < names.size(); ++n) folder_.remove(names[n]);
 }

@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <atomic>
+#include <functional>
 #include <future>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/mapped_file.hpp"
+#include "base/support.hpp"
 #include "runtime/abi.h"
 
 namespace plait::driver {
@@ -19,32 +21,31 @@ constexpr size_t kBlockBytes = size_t{2} << 20;
 constexpr size_t kBytesForAThread = size_t{8} << 20;
 /// More do not get more from memory.
 constexpr size_t kMostThreads = 8;
+/// What is read from a file is digested while it is still in a core's own cache.
+constexpr size_t kBufferBytes = size_t{128} << 10;
 
-}  // namespace
+struct Block {
+  size_t run;
+  size_t start;
+  size_t bytes;
+};
 
-Digest digest_of(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return {hash.high64, hash.low64};
-}
-
-Digest digest_of(std::span<const Array> arrays, Pages pages) {
-  std::vector<Array> blocks;
+/// Of runs of bytes with these sizes.
+Digest digest_in_blocks(const std::vector<size_t>& sizes,
+                        const std::function<Digest(const Block&)>& digest_block) {
+  std::vector<Block> blocks;
   size_t total = 0;
-  for (const Array& array : arrays) {
-    const std::string_view bytes = bytes_of(array);
-    // The last block is short, or even empty, which marks where the array ends.
-    for (size_t start = 0; start <= bytes.size(); start += kBlockBytes)
-      blocks.push_back(array_of(bytes.substr(start, kBlockBytes), array.owner()));
-    total += bytes.size();
+  for (size_t run = 0; run < sizes.size(); ++run) {
+    // The last block is short, or even empty, which marks where the run ends.
+    for (size_t start = 0; start <= sizes[run]; start += kBlockBytes)
+      blocks.push_back({run, start, std::min(kBlockBytes, sizes[run] - start)});
+    total += sizes[run];
   }
 
   std::vector<Digest> digests(blocks.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t n = next++; n < blocks.size(); n = next++) {
-      digests[n] = digest_of(bytes_of(blocks[n]));
-      if (pages == Pages::Release) release_pages(blocks[n]);
-    }
+    for (size_t n = next++; n < blocks.size(); n = next++) digests[n] = digest_block(blocks[n]);
   };
   size_t threads = std::min(total / kBytesForAThread, kMostThreads);
   if (threads > 1) threads = std::min<size_t>(threads, plait_available_threads());
@@ -54,6 +55,40 @@ Digest digest_of(std::span<const Array> arrays, Pages pages) {
   for (std::future<void>& other : others) other.get();
   return digest_of(std::string_view(reinterpret_cast<const char*>(digests.data()),
                                     digests.size() * sizeof(Digest)));
+}
+
+Digest digest_from(XXH128_hash_t hash) { return {hash.high64, hash.low64}; }
+
+}  // namespace
+
+Digest digest_of(std::string_view bytes) {
+  return digest_from(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+Digest digest_of(std::span<const Array> arrays, Pages pages) {
+  const auto sizes = mapped(arrays, [](const Array& array) { return array.bytes(); });
+  return digest_in_blocks(sizes, [&](const Block& block) {
+    const std::string_view bytes = bytes_of(arrays[block.run]).substr(block.start, block.bytes);
+    const Digest digest = digest_of(bytes);
+    if (pages == Pages::Release) release_pages(array_of(bytes, arrays[block.run].owner()));
+    return digest;
+  });
+}
+
+Digest digest_of(const OpenFile& file, const std::map<size_t, size_t>& ranges) {
+  const auto starts = mapped(ranges, [](const auto& range) { return range.first; });
+  const auto sizes = mapped(ranges, [](const auto& range) { return range.second - range.first; });
+  return digest_in_blocks(sizes, [&](const Block& block) {
+    std::vector<char> buffer(std::min(kBufferBytes, block.bytes));
+    XXH3_state_t state{};
+    XXH3_128bits_reset(&state);
+    for (size_t done = 0; done < block.bytes; done += buffer.size()) {
+      buffer.resize(std::min(buffer.size(), block.bytes - done));
+      file.read(starts[block.run] + block.start + done, buffer);
+      XXH3_128bits_update(&state, buffer.data(), buffer.size());
+    }
+    return digest_from(XXH3_128bits_digest(&state));
+  });
 }
 
 std::string hex(const Digest& digest) {

@@ -3,11 +3,16 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "plait/array.hpp"
+
+namespace plait {
+class OpenFile;
+}
 
 namespace plait::driver {
 
@@ -19,6 +24,8 @@ Digest digest_of(std::string_view bytes);
 enum class Pages : uint8_t { Keep, Release };
 /// Of the arrays' bytes and their number. Large ones are shared among threads, in blocks.
 Digest digest_of(std::span<const Array> arrays, Pages pages = Pages::Keep);
+/// The same as of arrays with these ranges of the file, which are given as ends by their starts.
+Digest digest_of(const OpenFile& file, const std::map<size_t, size_t>& ranges);
 
 /// 32 hexadecimal digits.
 std::string hex(const Digest& digest);

@@ -4,10 +4,9 @@
 
 #include <cstring>
 
-#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "driver/store/archive.hpp"
-#include "frontend/onnx/tensor_data.hpp"
+#include "frontend/onnx/external_data.hpp"
 #include "frontend/text/syntax.hpp"
 
 namespace plait::driver {
@@ -40,58 +39,6 @@ int find_own_build(dl_phdr_info* module, size_t /*size*/, void* found) {
   return 1;
 }
 
-/// Finds a model's external tensors, with the importer's own reader and so under its rules.
-class ExternalData {
- public:
-  explicit ExternalData(const onnx::Source& source) : reader_(source) {
-    const onnx::ModelProto model = onnx::parse_model(source.bytes, "the model");
-    add(model.graph);
-    for (const onnx::FunctionProto& function : model.functions) {
-      add(function.defaults);
-      add(function.body);
-    }
-  }
-
-  const std::vector<Array>& arrays() const { return arrays_; }
-
- private:
-  void add(const onnx::TensorProto& tensor) {
-    if (!tensor.is_external) return;
-    // As bytes, which the reader has no need to unpack.
-    uint64_t bits = bit_width(onnx::dtype_of(tensor.data_type));
-    for (const int64_t size : tensor.dims) bits *= size;
-    onnx::TensorProto bytes = tensor;
-    bytes.data_type = static_cast<int64_t>(DType::U8);
-    bytes.dims = {static_cast<int64_t>((bits + 7) / 8)};
-    arrays_.push_back(reader_.read(bytes));
-  }
-
-  void add(const onnx::SparseTensorProto& tensor) {
-    add(tensor.values);
-    add(tensor.indices);
-  }
-
-  void add(const onnx::AttributeProto& attribute) {
-    add(attribute.tensor);
-    add(attribute.sparse);
-    add(attribute.graphs);
-  }
-
-  void add(const onnx::GraphProto& graph) {
-    add(graph.initializers);
-    add(graph.sparse_initializers);
-    for (const onnx::NodeProto& node : graph.nodes) add(node.attributes);
-  }
-
-  template <class T>
-  void add(const std::vector<T>& items) {
-    for (const T& item : items) add(item);
-  }
-
-  onnx::TensorReader reader_;
-  std::vector<Array> arrays_;
-};
-
 void write_tree(Writer& writer, const text::Node& node) {
   const auto& [kind, text, parts, at, data] = node;
   writer(kind, text, at, parts.size(), data != nullptr);
@@ -110,22 +57,24 @@ const std::string& build_identity() {
   return identity;
 }
 
-Digest external_data_of(const frontend::Source& source) {
-  const onnx::Source* model = source.as_onnx();
-  return model != nullptr ? digest_of(ExternalData(*model).arrays(), Pages::Release) : Digest();
-}
-
 Digest content_of(const frontend::Source& source) {
-  Writer writer;
   if (const onnx::Source* model = source.as_onnx()) {
-    const Array file = array_of(model->bytes, model->owner);
-    writer(external_data_of(source), digest_of({&file, 1}, Pages::Release));
-  } else {
-    // Its path and places end up in the names of kernels' origins.
-    const text::Document& document = *source.as_document();
-    write_tree(writer(document.path, document.text, document.is_trusted), document.kernel);
+    const Array bytes = array_of(model->bytes, model->owner);
+    std::vector<Digest> files{digest_of({&bytes, 1}, Pages::Release)};
+    if (model->external == nullptr) return content_of(files);
+    for (const auto& [location, file] : *model->external) {
+      const auto parts = mapped(file.parts, [](const auto& entry) { return entry.second; });
+      files.push_back(digest_of(parts, Pages::Release));
+    }
+    return content_of(files);
   }
+  // Its path and places end up in the names of kernels' origins.
+  const text::Document& document = *source.as_document();
+  Writer writer;
+  write_tree(writer(document.path, document.text, document.is_trusted), document.kernel);
   return writer.digest();
 }
+
+Digest content_of(const std::vector<Digest>& files) { return Writer()(files).digest(); }
 
 }  // namespace plait::driver

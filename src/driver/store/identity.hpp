@@ -9,10 +9,10 @@ namespace plait::driver {
 /// The linker's digest of the library that holds this code. Empty if the linker left none.
 const std::string& build_identity();
 
-/// Of all that importing the model reads. Every byte is read each time: a file's size and time say
-/// too little, and reading takes a small part of the time that any use of its weights does.
+/// Of all that importing the model reads. It is of every byte: a file's size and time say too
+/// little, and reading takes a small part of the time that any use of its weights does.
 Digest content_of(const frontend::Source& source);
-/// Of the part of that which lies in other files.
-Digest external_data_of(const frontend::Source& source);
+/// The same for an ONNX model, from the digests of its bytes and of each external file's parts.
+Digest content_of(const std::vector<Digest>& files);
 
 }  // namespace plait::driver

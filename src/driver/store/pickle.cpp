@@ -3,17 +3,25 @@
 // Machine code suits only the build that made it, and only some processors. So the options and the
 // model come first, in a form that never changes, and a reader that cannot use what follows them
 // compiles the model again.
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
 #include "driver/program.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
+#include "frontend/onnx/external_data.hpp"
+#include "frontend/onnx/tensor_data.hpp"
 #include "frontend/text/text.hpp"
 
 namespace plait::driver {
 namespace {
 
-enum class ModelForm : uint8_t { Lost = 0, Onnx = 1, Json = 2 };
+enum class ModelForm : uint8_t {
+  Lost = 0,
+  OnnxAlone = 1,  ///< With a digest in place of its external data. It is no longer written.
+  Json = 2,
+  Onnx = 3,
+};
 enum class CacheUse : uint8_t { Never = 0, ByDefault = 1, Always = 2 };
 
 template <class Archive, class Given>
@@ -27,29 +35,71 @@ void transfer_options(Archive& archive, Given& options) {
   }
 }
 
+/// By location: the fault, the size and the parts.
+using StoredFiles = std::map<std::string, std::tuple<std::string, size_t, std::map<size_t, Array>>>;
+
+std::optional<StoredFiles> stored_files(const onnx::Source& model) {
+  if (model.external == nullptr) return std::nullopt;
+  StoredFiles files;
+  for (const auto& [location, file] : *model.external)
+    files[location] = {file.fault, file.size, file.parts};
+  return files;
+}
+
+std::shared_ptr<const onnx::ExternalData> restored(const std::optional<StoredFiles>& files) {
+  if (!files) return nullptr;
+  const auto data = std::make_shared<onnx::ExternalData>();
+  for (const auto& [location, file] : *files)
+    (*data)[location] = std::make_from_tuple<onnx::ExternalFile>(file);
+  return data;
+}
+
+/// The digest that `OnnxAlone` has: of each external tensor's bytes, which need no unpacking.
+Digest external_digest(const onnx::Source& model) {
+  onnx::TensorReader reader(model);
+  const auto stored_bytes = [&](onnx::TensorProto tensor) {
+    tensor.dims = {static_cast<int64_t>(onnx::extent_of(tensor).length)};
+    tensor.data_type = static_cast<int64_t>(DType::U8);
+    return reader.read(tensor);
+  };
+  const auto tensors = onnx::external_tensors(onnx::parse_model(model.bytes, "the model"));
+  return digest_of(mapped(tensors, stored_bytes), Pages::Release);
+}
+
 void write_model(Writer& writer, const KeptModel& model) {
+  std::optional<frontend::Source> source;
   try {
-    const frontend::Source& source = model.source();
-    const Digest external_data = external_data_of(source);
-    if (const onnx::Source* file = source.as_onnx()) {
-      writer(ModelForm::Onnx, array_of(file->bytes, file->owner), file->path, external_data);
-    } else {
-      const auto json = std::make_shared<const std::string>(text::to_json(*source.as_document()));
-      writer(ModelForm::Json, array_of(*json, json), source.path(), external_data);
-    }
+    source = model.source();
   } catch (const ModelError&) {
     writer(ModelForm::Lost);
+    return;
+  }
+  if (const onnx::Source* file = source->as_onnx()) {
+    writer(ModelForm::Onnx, array_of(file->bytes, file->owner), file->path, stored_files(*file));
+  } else {
+    const auto json = std::make_shared<const std::string>(text::to_json(*source->as_document()));
+    writer(ModelForm::Json, array_of(*json, json), source->path(), Digest());
   }
 }
 
 KeptModel read_model(Reader& reader, const Options& options) {
   const auto form = reader.read<ModelForm>();
-  if (form == ModelForm::Lost) return {};
-  const auto [bytes, path, external_data] = reader.read<std::tuple<Array, std::string, Digest>>();
-  const frontend::Source source =
-      form == ModelForm::Onnx ? frontend::Source(onnx::Source{bytes_of(bytes), bytes.owner(), path})
-                              : frontend::Source(text::from_json(bytes_of(bytes), path));
-  return {source.with_outputs(options.extra_outputs), external_data};
+  if (form == ModelForm::Lost)
+    return KeptModel::lost("its files had changed or gone when the program was stored");
+  const auto kept = [&](auto model) {
+    return KeptModel(frontend::Source(std::move(model)).with_outputs(options.extra_outputs));
+  };
+  const auto [bytes, path] = reader.read<std::pair<Array, std::string>>();
+  onnx::Source model{bytes_of(bytes), bytes.owner(), path};
+  if (form == ModelForm::Onnx) {
+    model.external = restored(reader.read<std::optional<StoredFiles>>());
+    return kept(model);
+  }
+  const auto digest = reader.read<Digest>();
+  if (form == ModelForm::Json) return kept(text::from_json(bytes_of(bytes), path));
+  model = with_external_data(std::move(model));
+  if (external_digest(model) == digest) return kept(model);
+  return KeptModel::lost(fmt::format("the external data of {} has changed", quote(path)));
 }
 
 /// Whether compiling again could give code that runs here, where this does not.

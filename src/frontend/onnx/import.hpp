@@ -14,12 +14,15 @@
 
 namespace plait::onnx {
 
+struct ExternalData;
+
 /// A serialised model. The graph's constants point into it.
 struct Source {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
-  std::string path;  ///< For messages and external data; empty if it did not come from a file.
+  std::string path;                        ///< For messages; empty if it did not come from a file.
   std::vector<std::string> extra_outputs;  ///< Tensors that are to follow the model's own outputs.
+  std::shared_ptr<const ExternalData> external;  ///< Null if it did not come from a file.
 };
 
 /// `dims` pins named input sizes; a name that no input has is an InputError.

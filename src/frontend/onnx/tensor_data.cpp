@@ -6,9 +6,10 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "base/mishap.hpp"
+#include "base/mapped_file.hpp"
 #include "base/narrow.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/external_data.hpp"
 #include "ops/operand.hpp"
 
 namespace plait::onnx {
@@ -42,9 +43,9 @@ size_t external_number(const TensorProto& tensor, std::string_view key, size_t f
   return number;
 }
 
-bool stays_in_folder(std::string_view location) {
-  return !location.empty() && location[0] != '/' && location.find('\0') == std::string::npos &&
-         fmt::format("/{}/", location).find("/../") == std::string::npos;
+size_t stored_bytes(const TensorProto& tensor) {
+  const int bits = bit_width(dtype_of(tensor.data_type));
+  return (count_elements(tensor.dims) * bits + 7) / 8;
 }
 
 /// ONNX packs elements of less than a byte, the first in the lowest bits.
@@ -79,13 +80,21 @@ DType dtype_of(int64_t data_type) {
                          join(all_dtypes(), ", ", [](DType dtype) { return name_of(dtype); }));
 }
 
+Extent extent_of(const TensorProto& tensor) {
+  const auto location = tensor.external.find("location");
+  return {location == tensor.external.end() ? "" : location->second,
+          external_number(tensor, "offset", 0),
+          external_number(tensor, "length", stored_bytes(tensor))};
+}
+
 Array TensorReader::read(const TensorProto& tensor) {
   const DType dtype = dtype_of(tensor.data_type);
   const size_t width = size_of(dtype);
-  const size_t expected = (count_elements(tensor.dims) * bit_width(dtype) + 7) / 8;
+  const size_t expected = stored_bytes(tensor);
   MappedFile whole{{}, source_.owner};
   if (tensor.is_external) {
-    whole = external_bytes(tensor, expected);
+    const Array bytes = external_bytes(extent_of(tensor));
+    whole = {{reinterpret_cast<const char*>(bytes.data()), bytes.bytes()}, bytes.owner()};
   } else if (tensor.runs.size() == 1 && tensor.integers.empty()) {
     whole.bytes = tensor.runs[0];
   } else {
@@ -108,44 +117,34 @@ Array TensorReader::read(const TensorProto& tensor) {
   return {dtype, tensor.dims, const_cast<char*>(whole.bytes.data()), whole.owner};
 }
 
-MappedFile TensorReader::external_bytes(const TensorProto& tensor, size_t expected) {
-  const auto entry = tensor.external.find("location");
-  const std::string_view location = entry == tensor.external.end() ? "" : entry->second;
-  const MappedFile& file = open(location);
-  const size_t offset = external_number(tensor, "offset", 0);
-  const size_t length = external_number(tensor, "length", expected);
-  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    fail<ModelError>(
-        "its data is {} bytes at offset {} of {}, but that file has only {} bytes; "
-        "its download may have been cut short",
-        length, offset, quote(location), file.bytes.size());
-  }
-  return {file.bytes.substr(offset, length), file.owner};
-}
-
-const MappedFile& TensorReader::open(std::string_view location) {
-  if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  if (!stays_in_folder(location)) {
-    fail<ModelError>("its external location is {}, and must be a relative path without \"..\"",
-                     quote(location));
-  }
-  if (source_.path.empty()) {
+Array TensorReader::external_bytes(const Extent& extent) const {
+  const auto& [location, offset, length] = extent;
+  if (source_.external == nullptr) {
     fail<ModelError>("its data is in the external file {}, so the model must be loaded by its path",
                      quote(location));
   }
-  // The model's path is not resolved: in a Hugging Face cache, it and its data are links that lie
-  // side by side, to blobs with other names.
-  const std::string folder = source_.path.substr(0, source_.path.rfind('/') + 1);
-  MappedFile file;
-  try {
-    file = map_file(folder + std::string(location));
-  } catch (const ModelError& error) {
-    fail<ModelError>("{}; the model keeps its weights in that file, which must stay beside it",
-                     error.what());
+  const auto file = source_.external->find(std::string(location));
+  if (file != source_.external->end()) {
+    const auto& [fault, size, parts] = file->second;
+    if (!fault.empty()) throw ModelError(fault);
+    if (offset > size || length > size - offset) {
+      fail<ModelError>(
+          "its data is {} bytes at offset {} of {}, but that file has only {} bytes; "
+          "its download may have been cut short",
+          length, offset, quote(location), size);
+    }
+    if (length == 0) return {};
+    if (const auto after = parts.upper_bound(offset); after != parts.begin()) {
+      const auto& [start, part] = *std::prev(after);
+      if (offset + length <= start + part.bytes()) {
+        return {DType::U8,
+                {static_cast<int64_t>(length)},
+                part.data() + (offset - start),
+                part.owner()};
+      }
+    }
   }
-  if (const std::string_view mishap = failed_download_in(file.bytes); !mishap.empty())
-    fail<ModelError>("its data should be in {}, but {}", quote(location), mishap);
-  return files_[location] = std::move(file);
+  fail<ModelError>("{} changed as it was being loaded; load it anew", quote(source_.path));
 }
 
 }  // namespace plait::onnx

@@ -1,10 +1,8 @@
 // From a TensorProto to an array, which points into the model or its external file where it can.
 #pragma once
 
-#include <map>
-#include <string>
+#include <string_view>
 
-#include "base/mapped_file.hpp"
 #include "frontend/onnx/import.hpp"
 #include "frontend/onnx/proto.hpp"
 #include "plait/array.hpp"
@@ -14,6 +12,14 @@ namespace plait::onnx {
 /// The element type that ONNX gives this number.
 DType dtype_of(int64_t data_type);
 
+/// Where an external tensor's bytes are.
+struct Extent {
+  std::string_view location;
+  size_t offset;
+  size_t length;
+};
+Extent extent_of(const TensorProto& tensor);
+
 class TensorReader {
  public:
   explicit TensorReader(Source source) : source_(std::move(source)) {}
@@ -21,11 +27,9 @@ class TensorReader {
   Array read(const TensorProto& tensor);
 
  private:
-  MappedFile external_bytes(const TensorProto& tensor, size_t expected);
-  const MappedFile& open(std::string_view location);
+  Array external_bytes(const Extent& extent) const;
 
   Source source_;
-  std::map<std::string_view, MappedFile> files_;
 };
 
 }  // namespace plait::onnx
