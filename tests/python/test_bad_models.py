@@ -249,6 +249,28 @@ def test_external_weights_behind_the_links_of_a_hub_cache(tmp_path):
     assert_results(plait.compile(snapshot / "model.onnx"), {"x": WEIGHTS}, 2 * WEIGHTS)
 
 
+@pytest.mark.parametrize("shared", [["weights.bin"], ["weights.bin", "model.onnx"]], ids=str)
+def test_a_hub_caches_shared_store_serves_only_the_models_in_that_cache(shared, tmp_path):
+    repository, store = tmp_path / "hub/models--a--b", tmp_path / "hub/blobs"
+    (snapshot := repository / "snapshots/0a").mkdir(parents=True)
+    save_external(blobs := repository / "blobs")
+    for name in ("model.onnx", "weights.bin"):
+        (snapshot / name).symlink_to(f"../../blobs/{name}")
+    for prefix, name in enumerate(shared, 10):
+        (blob := store / f"{prefix}/{prefix}ff").parent.mkdir(parents=True)
+        (blobs / name).rename(blob)
+        (blobs / name).symlink_to(blob)
+
+    stranger = save_external(tmp_path / "unpacked", location="linked.bin")
+    stranger.with_name("linked.bin").symlink_to(snapshot / "weights.bin")
+    with pytest.raises(plait.ModelError, match="outside the model's folder"):
+        plait.compile(snapshot / "model.onnx")
+    (store / ".huggingface-shared-blobs").write_text("1\n")
+    assert_results(plait.compile(snapshot / "model.onnx"), {"x": WEIGHTS}, 2 * WEIGHTS)
+    with pytest.raises(plait.ModelError, match="outside the model's folder"):
+        plait.compile(stranger)
+
+
 def test_external_weights_outside_the_folder_are_refused(tmp_path):
     save_external(tmp_path)
     for location in ["../weights.bin", "./../weights.bin", tmp_path / "weights.bin", ""]:

@@ -60,6 +60,15 @@ bool is_under(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
+/// A Hugging Face cache may keep the large files of all its models in one store, as
+/// CACHE/blobs/PREFIX/HASH. That counts only for the models in the same cache.
+bool is_shared_blob(const fs::path& path, const fs::path& model_folder) {
+  const fs::path store = path.parent_path().parent_path();
+  std::error_code ignored;
+  return is_under(model_folder, store.parent_path()) &&
+         fs::exists(store / ".huggingface-shared-blobs", ignored);
+}
+
 }  // namespace
 
 std::vector<TensorProto> external_tensors(const ModelProto& model) {
@@ -101,7 +110,8 @@ fs::path locate(const fs::path& model, const std::string& location) {
         quote(path.native()), error.message());
   }
   const fs::path folder = fs::canonical(model.parent_path() / ".", error);
-  if (!is_under(real, folder) && !is_under(real, fs::canonical(model, error).parent_path())) {
+  if (!is_under(real, folder) && !is_under(real, fs::canonical(model, error).parent_path()) &&
+      !is_shared_blob(real, folder)) {
     fail<ModelError>(
         "its external location {} leads by a link to {}, which is outside the model's folder {}; "
         "put the file itself there",

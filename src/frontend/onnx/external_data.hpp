@@ -30,7 +30,8 @@ using Ranges = std::map<size_t, size_t>;
 std::map<std::string, Ranges> external_ranges(const ModelProto& model);
 
 /// The real path of a location. It is a ModelError unless that is under the folder in the model's
-/// path, or else under the model's real folder, as in a Hugging Face cache, where both are links.
+/// path, or under the model's real folder, or in the store of the Hugging Face cache that the model
+/// is in.
 std::filesystem::path locate(const std::filesystem::path& model, const std::string& location);
 
 }  // namespace plait::onnx
