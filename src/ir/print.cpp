@@ -5,6 +5,7 @@
 #include <cctype>
 #include <unordered_map>
 
+#include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/operation.hpp"
@@ -257,9 +258,14 @@ std::string to_string(Type type) {
   return type.is_vector() ? fmt::format("{}x{}", text, type.lanes) : text;
 }
 
-std::string to_string(Expr e) { return ExprPrinter()(e); }
+// A builder's operators print sizes for their messages, from their caller's stack.
+std::string to_string(Expr e) {
+  return on_deep_stack([&] { return ExprPrinter()(e); });
+}
 
-std::string to_string(const Exprs& shape) { return "[" + ExprPrinter()(shape) + "]"; }
+std::string to_string(const Exprs& shape) {
+  return on_deep_stack([&] { return "[" + ExprPrinter()(shape) + "]"; });
+}
 
 std::string name_of(Tensor tensor) {
   const bool is_input = tensor.kind() == TensorKind::Input;

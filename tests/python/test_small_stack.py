@@ -93,6 +93,16 @@ def test_building():
     assert_holds_on_a_small_stack(work)
 
 
+def test_a_deep_size():
+    def work():
+        n, m = plait.Builder().input("x", "f32", ["n", "m"]).shape
+        for step in range(DEPTH):
+            n = (n + m) // (2 + step % 5)
+        assert "m" in str(n)
+
+    assert_holds_on_a_small_stack(work)
+
+
 def test_a_callback_is_on_the_callers_thread_and_may_compile_or_raise():
     def work():
         threads = set()
