@@ -15,13 +15,13 @@ struct Trainium {
   std::string description;
   int64_t sbuf_bytes = 0;  ///< In each partition, as far as a kernel may use them.
   bool has_constant_bias = true;
-  /// Whether the tensor engine's transpose keeps infinities and NaN in their places.
+  /// Whether the tensor engine's transpose keeps its type, and infinities and NaN in their places.
   bool transposes_exactly = true;
 
   int64_t partitions = 128;
   /// The f32 elements of a PSUM bank in each partition, and so the widest product.
   int64_t bank_width = 512;
-  /// The partitions that one shuffle reaches.
+  /// The partitions that one shuffle, or one transpose on the vector engine, reaches.
   int64_t quadrant = 32;
 
   /// As AWS's tools name it: "trn2".

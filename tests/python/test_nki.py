@@ -59,7 +59,9 @@ def test_random_graphs_match_the_reference_evaluator(seed):
 
 
 @pytest.mark.parametrize("target", ["nki:trn1", "nki:trn3"])
-@pytest.mark.parametrize("name", ["chain", "transpose", "waves", "causal attention"])
+@pytest.mark.parametrize(
+    "name", ["chain", "transpose", "waves", "causal attention", "attention in f16"]
+)
 def test_other_generations(name, target):
     assert not list(CASES[name].errors(target))
 
@@ -96,7 +98,8 @@ def test_rows_beyond_a_partition_are_read_again_but_write_nothing_more():
         ("3 - x * c", {"tensor_scalar": 1}),
         ("z - x * c", {"scalar_tensor_tensor": 1}),
         ("exp(x * 2 + c)", {"activation": 1}),
-        ("x / z", {"reciprocal": 1, "tensor_tensor": 1}),
+        ("1 / z", {"reciprocal": 1}),
+        ("x / 4", {"tensor_scalar": 1}),
     ],
 )
 def test_a_formula_on_one_tile_takes_the_fewest_instructions(formula, used):

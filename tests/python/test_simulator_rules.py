@@ -36,6 +36,7 @@ BAD = {
         ("NameError: name 'y'", "y"),
         ("AssertionError: too wide", "assert x.shape[1] < 8, 'too wide'"),
         ("invalid syntax", "for"),
+        ("the words are NaN, inf, -inf", "full(1, 1, value=float('nan'))"),
     ],
     Rule.API: [
         ("does not divide", "nl.divide"),
@@ -234,6 +235,7 @@ BAD = {
     ],
     Rule.TYPES: [
         ("has type float64", "empty(1, 1, dtype='float64')"),
+        ("have 32 bits", "empty(4, 8, dtype=nl.bfloat16, buffer=nl.psum)", "trn1"),
         ("it must be an integer", "whole(1, 1, value=2.0)"),
         ("0 to 255", "whole(1, 1, value=256, dtype=nl.uint8)"),
         ("it must be a float", "full(1, 1, value=2)"),

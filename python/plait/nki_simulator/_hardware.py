@@ -20,6 +20,7 @@ class Generation:
     tile_banks: int = 1  # How many banks one PSUM tile, and so one matmul, may span.
     constant_bias: bool = True
     exact_transpose: bool = True  # Whether NaN and infinity survive the tensor engine.
+    narrow_psum: bool = True  # Whether PSUM holds types of less than 32 bits.
     bfloat16_sums: bool = False
     adds_onto_copies: bool = False  # Whether a matmul may add to what another engine put in PSUM.
 
@@ -27,7 +28,7 @@ class Generation:
 GENERATIONS = {
     generation.name: generation
     for generation in (
-        Generation("trn1", 180_224, constant_bias=False, exact_transpose=False),
+        Generation("trn1", 180_224, constant_bias=False, exact_transpose=False, narrow_psum=False),
         Generation("trn2", 212_984),
         Generation("trn3", 245_752, PSUM_BANKS, bfloat16_sums=True, adds_onto_copies=True),
     )

@@ -28,6 +28,11 @@ def ndarray(
         raise refusal(Rule.SPACE, f"the buffer of {name} is {buffer!r}; it must be {spaces}")
     if not shape or min(shape) < 1:
         raise refusal(Rule.SHAPES, f"{name} is {list(shape)}; it needs axes of positive sizes")
+    if buffer is Space.PSUM and STORED_AS[dtype].itemsize < 4 and not core.generation.narrow_psum:
+        raise refusal(
+            Rule.TYPES,
+            f"{name} is {dtype} in psum; on {core.generation.name} its elements have 32 bits",
+        )
     lifetime = None
     if buffer in (Space.SBUF, Space.PSUM):
         row_bytes = prod(shape[1:]) * STORED_AS[dtype].itemsize

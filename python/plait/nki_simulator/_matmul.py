@@ -123,9 +123,10 @@ def nc_transpose(core: Core, dst: Tensor, data: Tensor, engine: Engine = Engine.
             Rule.TILE_SIZE, f"data is {data}; the {engine} engine takes at most {most} by {most}"
         )
     dst = core.sized(dst, "dst", (elements, partitions), PSUM if by_tensor_engine else ON_CHIP)
-    core.typed(dst, "dst", [data.dtype])
-    values = core.rows(data)
-    if by_tensor_engine and not core.generation.exact_transpose and not np.isfinite(values).all():
+    is_product = by_tensor_engine and not core.generation.exact_transpose  # With the identity.
+    core.typed(dst, "dst", [DType.FLOAT32 if is_product else data.dtype])
+    values = core.floats(data) if is_product else core.rows(data)
+    if is_product and not np.isfinite(values).all():
         core.refuse(
             Rule.RANGE,
             f"data holds NaN or infinity, which the tensor engine of {core.generation.name} "

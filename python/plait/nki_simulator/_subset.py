@@ -1,6 +1,6 @@
 """The Python that a kernel, and whatever it calls, may use.
 
-NKI traces a kernel once for each set of shapes and keeps the result, so a kernel has to be a pure
+NKI traces a kernel for a set of shapes and may keep the result, so a kernel has to be a pure
 function of its arguments. It may compute with numbers and containers and call other such functions.
 It may not reach other libraries, catch errors or change anything that outlives it.
 """
@@ -32,6 +32,7 @@ _BUILTINS = frozenset(
     "abs all any bool dict divmod enumerate float int isinstance len list max min pow print range "  # noqa: SIM905
     "reversed round slice sorted str sum tuple zip".split()
 )
+_FLOAT_WORDS = ("NaN", "inf", "-inf")  # NKI's parser takes any other for 0.
 _CONSTANTS = (type(None), int, float, str, range, slice, Enum, Operator, StandIn)
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -86,6 +87,7 @@ class Subset:
         for node in nodes:
             if type(node) in _STATEMENTS:
                 raise self._impure(f"uses `{_STATEMENTS[type(node)]}`", getattr(node, "lineno", 0))
+            self._check_spelling(node)
         outer = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
         bound = {*function.__code__.co_varnames, *_bound_names(nodes)}
         for node in nodes:
@@ -105,6 +107,12 @@ class Subset:
                         self._check(part, seen, shared)
                 elif not _is_pure(part):
                     raise self._impure(f"uses {node.id}, a {type(part).__name__}", node.lineno)
+
+    def _check_spelling(self, node: ast.AST) -> None:
+        match node:
+            case ast.Call(ast.Name("float"), [ast.Constant(str(word))]) if word not in _FLOAT_WORDS:
+                problem = f"float is given {word!r}; the words are {', '.join(_FLOAT_WORDS)}"
+                raise KernelError(Rule.PYTHON, problem, self._text, node.lineno)
 
     def _check_builtin(self, name: ast.Name, value: object) -> None:
         if not (isinstance(value, type) and issubclass(value, Exception)):

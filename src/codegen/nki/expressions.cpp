@@ -35,7 +35,9 @@ bool is_negative(Expr term) {
   return factor.is_literal() && factor.bits() < 0;
 }
 
+/// NKI's parser knows the words "NaN", "inf" and "-inf", and takes any other for 0.
 std::string float_text(Expr e) {
+  if (std::isnan(e.real())) return "float(\"NaN\")";
   return std::isfinite(e.real()) ? real_text(e) : fmt::format("float(\"{}\")", real_text(e));
 }
 

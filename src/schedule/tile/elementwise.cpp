@@ -23,7 +23,7 @@ bool compares_indices(Expr e) {
 
 bool is_binary(Expr e) {
   using enum Op;
-  const auto ops = {Add, Sub, Mul, Min, Max, Pow, And, Or, Xor, Eq, Lt, Le};
+  const auto ops = {Add, Sub, Mul, Min, Max, And, Or, Xor, Eq, Lt, Le};
   return contains(ops, e.op()) && !e.arg(0).type().is_index();
 }
 
@@ -56,6 +56,7 @@ Tile Evaluator::compute(Expr e, const Frame& frame) {
     case Op::Call: return activation(e, frame);
     case Op::Select: return choose(e.arg(0), e.arg(1), e.arg(2), frame);
     case Op::Cast: return convert(e, frame);
+    case Op::Pow: return power(e, frame);
     case Op::Not:
       return tensor_scalar(e, {e.arg(0), "equal", literal(DType::F32, 0), false}, frame);
     default: ensure(e.op() == Op::Div, "no engine has {}", info(e.op()).name);
@@ -85,8 +86,8 @@ std::optional<Evaluator::Scaled> Evaluator::as_scaled(Expr e, const Frame& frame
 }
 
 std::optional<Evaluator::Scaled> Evaluator::as_inner(Expr e, Expr user, const Frame& frame) {
-  if (!is_binary(e) || e.op() == Op::Pow || user.op() == Op::Pow || is_small(e, frame) ||
-      !dependences_.has_one_user(e) || dependences_.is_shared(e))
+  if (!is_binary(e) || is_small(e, frame) || !dependences_.has_one_user(e) ||
+      dependences_.is_shared(e))
     return std::nullopt;
   // What can leave a loop does better to leave it.
   const auto depth = [&](Expr part) {
@@ -99,8 +100,7 @@ Tile Evaluator::tensor_scalar(Expr e, const Scaled& outer, const Frame& frame) {
   Context& context = writer_.context();
   const std::optional<Scaled> inner = as_inner(outer.data, e, frame);
   const Scaled& first = inner ? *inner : outer;
-  Tile data = tile_of(first.data, frame.layout);
-  if (e.op() == Op::Pow) data = writer_.plain(data, data.dtype());
+  const Tile data = tile_of(first.data, frame.layout);
   Arguments arguments{{"data", data.first(frame.rows)},
                       {"op0", op(context, first.op)},
                       {"operand0", small_operand(first.other, frame)}};
@@ -120,10 +120,9 @@ Tile Evaluator::binary(Expr e, const Frame& frame) {
   if (const auto scaled = as_scaled(e, frame)) return tensor_scalar(e, *scaled, frame);
   const auto left = as_inner(e.arg(0), e, frame);
   const auto inner = left ? left : as_inner(e.arg(1), e, frame);
-  Tile a = tile_of(inner ? inner->data : e.arg(0), frame.layout);
+  const Tile a = tile_of(inner ? inner->data : e.arg(0), frame.layout);
   Tile b = tile_of(e.arg(inner && !left ? 0 : 1), frame.layout);
-  if (e.op() == Op::Pow) a = writer_.plain(a, a.dtype());
-  if (e.op() == Op::Pow || (a.in_psum && b.in_psum)) b = writer_.plain(b, b.dtype());
+  if (a.in_psum && b.in_psum) b = writer_.plain(b, b.dtype());
   const Expr small = inner ? small_operand(inner->other, frame) : Expr();
   Tile result = writer_.sbuf(e.dtype(), frame.rows, frame.width);
   if (!inner) {
@@ -140,6 +139,15 @@ Tile Evaluator::binary(Expr e, const Frame& frame) {
   if (inner->is_reversed) arguments.emplace_back("reverse0", boolean(true));
   if (!left && !info(e.op()).commutes) arguments.emplace_back("reverse1", boolean(true));
   writer_.emit("scalar_tensor_tensor", arguments, writer_.typical(frame.width));
+  return result;
+}
+
+/// The general-purpose engine has it, and takes only two whole tiles in SBUF.
+Tile Evaluator::power(Expr e, const Frame& frame) {
+  const Tile base = writer_.plain(wide_tile_of(e.arg(0), frame), DType::F32);
+  const Tile exponent = writer_.plain(wide_tile_of(e.arg(1), frame), DType::F32);
+  Tile result = writer_.sbuf(DType::F32, frame.rows, frame.width);
+  combine(result, base.first(frame.rows), exponent.first(frame.rows), Op::Pow);
   return result;
 }
 

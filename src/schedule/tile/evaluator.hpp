@@ -68,6 +68,7 @@ class Evaluator {
   std::optional<Scaled> as_inner(ir::Expr e, ir::Expr user, const Frame& frame);
   Tile binary(ir::Expr e, const Frame& frame);
   Tile tensor_scalar(ir::Expr e, const Scaled& outer, const Frame& frame);
+  Tile power(ir::Expr e, const Frame& frame);
   Tile activation(ir::Expr e, const Frame& frame);
   Tile choose(ir::Expr condition, ir::Expr a, ir::Expr b, const Frame& frame);
   Tile convert(ir::Expr e, const Frame& frame);
@@ -83,7 +84,9 @@ class Evaluator {
   Tile fold_block(ir::Expr value, ir::Op op, const Frame& frame);
   Tile fold_tiles(const ir::Reduction& fold, const Frame& frame);
   Tile fold_tuples(const ir::Reduction& fold, const ir::Exprs& axes, const Frame& frame);
-  void accumulate(const Tile& total, ir::Expr part, ir::Op op, const Cuts& cuts);
+  /// Loops over the cuts, and folds the operands that `part` gives into `total`.
+  void accumulate(const Tile& total, ir::Op op, const Cuts& cuts,
+                  const std::function<ir::Expr()>& part);
 
   Writer& writer_;
   Transfers transfers_;

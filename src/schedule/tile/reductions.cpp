@@ -18,6 +18,8 @@ namespace {
 
 /// The tensor engine's cycles for each column of f32, where 16-bit types take one.
 constexpr double kF32Cycles = 4;
+/// A sum starts afresh after this many steps, so that their roundings stay within 1e-5 of it.
+constexpr int64_t kLongestSum = 128;
 
 /// Loops with one value at a time, over the axes that the layout does not have.
 Cuts loops_over(const Exprs& axes, const Layout& layout = {}) {
@@ -142,7 +144,7 @@ Tile Evaluator::fold_rows(const Reduction& fold, const Exprs& columns, const Fra
   };
   if (std::ranges::all_of(cuts, &Cut::is_whole)) return one_block();
   Tile total = writer_.sbuf(fold.values[0].dtype(), frame.rows, 1);
-  writer_.loops(cuts, [&] { accumulate(total, one_block().base, *fold.simple_op(), cuts); });
+  accumulate(total, *fold.simple_op(), cuts, [&] { return one_block().base; });
   return total;
 }
 
@@ -161,19 +163,31 @@ Tile Evaluator::fold_block(Expr value, Op operation, const Frame& frame) {
   return result;
 }
 
-void Evaluator::accumulate(const Tile& total, Expr part, Op operation, const Cuts& cuts) {
-  writer_.when(
-      writer_.is_first(cuts), [&] { writer_.copy(total.base, part, total.width); },
-      [&] { combine(total, total.base, part, operation); });
+void Evaluator::accumulate(const Tile& total, Op operation, const Cuts& cuts,
+                           const std::function<Expr()>& part) {
+  const auto fold_in = [&](const Tile& into, Expr operand, Expr is_first) {
+    writer_.when(
+        is_first, [&] { writer_.copy(into.base, operand, into.width); },
+        [&] { combine(into, into.base, operand, operation); });
+  };
+  const Expr steps = product(mapped(cuts, [](const Cut& cut) { return cut.blocks(); }));
+  if (operation != Op::Add || proves(steps <= kLongestSum))
+    return writer_.loops(cuts, [&] { fold_in(total, part(), writer_.is_first(cuts)); });
+
+  const Tile subtotal = writer_.sbuf(total.dtype(), total.rows, total.width);
+  writer_.loops(cuts, [&] {
+    const Expr operand = part();
+    const Expr step = writer_.let("step", writer_.step_of(cuts));
+    fold_in(subtotal, operand, eq(step % kLongestSum, 0));
+    writer_.when(eq((step + 1) % kLongestSum, 0) | eq(step + 1, steps),
+                 [&] { fold_in(total, subtotal.base, step < kLongestSum); });
+  });
 }
 
 Tile Evaluator::fold_tiles(const Reduction& fold, const Frame& frame) {
-  const Cuts cuts = loops_over(fold.axes);
   Tile total = writer_.sbuf(fold.values[0].dtype(), frame.rows, frame.width);
-  writer_.loops(cuts, [&] {
-    accumulate(total, wide_tile_of(fold.values[0], frame).first(frame.rows), *fold.simple_op(),
-               cuts);
-  });
+  accumulate(total, *fold.simple_op(), loops_over(fold.axes),
+             [&] { return wide_tile_of(fold.values[0], frame).first(frame.rows); });
   return total;
 }
 

@@ -24,9 +24,9 @@ constexpr int64_t kLeastTypicalSize = 4;
 /// The bytes of each partition that lists leave for the tiles being worked on.
 constexpr int64_t kWorkingBytes = 32 << 10;
 
-Expr blocks_of(const Cut& cut) { return ceil_div(extent_of(cut.axis), cut.step); }
-
 }  // namespace
+
+Expr Cut::blocks() const { return ceil_div(extent_of(axis), step); }
 
 bool Cut::is_whole() const { return step > 1 && range_of(extent_of(axis)).high <= step; }
 
@@ -77,7 +77,7 @@ void Writer::loops(const Cuts& cuts, const Code& body) {
 void Writer::loops_from(const Cuts& cuts, size_t rank, const Code& body) {
   if (rank == cuts.size()) return body();
   const Cut& cut = cuts[rank];
-  const Expr count = blocks_of(cut);
+  const Expr count = cut.blocks();
   const char* name = std::array{"i", "j", "k", "l", "m", "n"}[(scopes_.size() - 1) % 6];
   scopes_.push_back({.cut = cut,
                      .counter = context_.local(name, kIndex, 0, count),
@@ -123,6 +123,14 @@ Expr Writer::at(Expr e, const std::vector<Span>& spans) const {
     if (!values.contains(axis)) values[axis] = span({axis}).begin;
   }
   return substitute(e, values);
+}
+
+Expr Writer::step_of(const Cuts& cuts) const {
+  Expr step = 0;
+  for (const Cut& cut : cuts) {
+    if (!cut.is_whole()) step = step * cut.blocks() + scopes_[binder_of(cut.axis)].counter;
+  }
+  return step;
 }
 
 Expr Writer::is_first(const Cuts& cuts) const {
@@ -219,10 +227,22 @@ Tile Writer::plain(const Tile& tile, DType dtype) {
 }
 
 Tile Writer::transposed(Expr operand, Expr rows, Expr width) {
-  Tile turned = psum(operand.dtype(), width, rows);
-  emit("nc_transpose",
-       {{"dst", turned.base}, {"data", operand}, {"engine", setting(context_, "engine.tensor")}},
-       typical(rows) + typical(width));
+  const auto transpose = [&](Expr to, Expr from, const char* engine, double cycles) {
+    emit("nc_transpose", {{"dst", to}, {"data", from}, {"engine", setting(context_, engine)}},
+         cycles);
+  };
+  if (machine_.transposes_exactly) {
+    Tile turned = psum(operand.dtype(), width, rows);
+    transpose(turned.base, operand, "engine.tensor", typical(rows) + typical(width));
+    return turned;
+  }
+  Tile turned = sbuf(operand.dtype(), width, rows);
+  in_parts(rows, machine_.quadrant, [&](Expr top, Expr height) {
+    in_parts(width, machine_.quadrant, [&](Expr left, Expr length) {
+      transpose(slice(turned.base, left, length, top, height),
+                slice(operand, top, height, left, length), "engine.vector", typical(length));
+    });
+  });
   return turned;
 }
 
@@ -258,12 +278,9 @@ std::optional<Tile> Writer::find(const Request& request) const {
         return binder <= depth || contains(kept.cuts, scopes_[binder].cut);
       };
       if (kept.layout != request.layout || !std::ranges::all_of(binders, is_covered)) continue;
-      Expr position = 0;
-      for (const Cut& cut : kept.cuts)
-        position = position * blocks_of(cut) + scopes_[binder_of(cut.axis)].counter;
       const auto [rows, width] = request.shape();
-      return Tile{kept.cuts.empty() ? kept.base : item(kept.base, position), kept.in_psum, rows,
-                  width};
+      return Tile{kept.cuts.empty() ? kept.base : item(kept.base, step_of(kept.cuts)), kept.in_psum,
+                  rows, width};
     }
   }
   return std::nullopt;
@@ -298,7 +315,7 @@ bool Writer::keep_through_a_loop(const Request& request, const std::function<Til
     for (size_t binder : binders) {
       if (binder < depth) continue;
       cuts.push_back(scopes_[binder].cut);
-      bytes = bytes * blocks_of(cuts.back());
+      bytes = bytes * cuts.back().blocks();
     }
     if (!may_keep(depth, bytes)) continue;
     outside(depth - 1, [&] {

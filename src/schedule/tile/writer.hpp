@@ -19,6 +19,7 @@ struct Cut {
   ir::Expr axis;
   int64_t step = 1;
 
+  ir::Expr blocks() const;
   /// Whether there is just one block, and so no loop.
   bool is_whole() const;
   bool operator==(const Cut&) const = default;
@@ -86,6 +87,8 @@ class Writer {
   Span span(const Cut& cut) const;
   /// `e`, with the axes of the spans at their beginnings and any others at their current values.
   ir::Expr at(ir::Expr e, const std::vector<Span>& spans) const;
+  /// How many steps these loops, taken together, have finished.
+  ir::Expr step_of(const Cuts& cuts) const;
   /// Whether each of these loops is at its first block.
   ir::Expr is_first(const Cuts& cuts) const;
 
@@ -109,7 +112,7 @@ class Writer {
   void fill(const Tile& tile, ir::Expr scalar);
   /// The same elements, filling a tile of this type in SBUF. It is `tile` if that does.
   Tile plain(const Tile& tile, DType dtype);
-  /// For at most as many columns as there are partitions. The result is in PSUM.
+  /// For at most as many columns as there are partitions. The result may be in PSUM.
   Tile transposed(ir::Expr operand, ir::Expr rows, ir::Expr width);
 
   // Values.
