@@ -22,6 +22,7 @@ void bind_deploy(nb::module_& module) {
     const std::string from(path.c_str(), path.size());
     return without_gil([&] { return load(from, threads); });
   });
+  module.def("set_salt", set_salt);
   module.def("to_bytes", [](const Program& program) {
     return to_numpy(without_gil([&] { return to_bytes(program); }));
   });

@@ -438,6 +438,10 @@ void bind_devices(nb::module_& module) {
   module.def("count_devices", [](bool is_hip) {
     return without_gil([&] { return count_devices(gpu_kind(is_hip)); });
   });
+  module.def("wait_for_device", [](bool is_hip, int ordinal) {
+    const nb::gil_scoped_release released;
+    wait_for_device({gpu_kind(is_hip), ordinal});
+  });
   module.def("add_package_folder", [](nb::handle folder) { add_package_folder(encode(folder)); });
 }
 

@@ -29,4 +29,8 @@ PLAIT_API Array to_bytes(const Program& program);
 /// The bytes hold machine code, and must be trusted. The program shares them: do not change them.
 PLAIT_API Program from_bytes(const Array& bytes, const ProgressCallback& progress = {});
 
+/// From now on, random operators without a seed of their own take `Options::seed ^ salt`. So copies
+/// of one compiled program can draw different numbers. The salt is not stored with the program.
+PLAIT_API void set_salt(const Program& program, uint64_t salt);
+
 }  // namespace plait

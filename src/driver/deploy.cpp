@@ -39,4 +39,11 @@ Program from_bytes(const Array& bytes, const ProgressCallback& progress) {
   fail<ModelError>("the stored program is of a kind that this plait does not know");
 }
 
+void set_salt(const Program& program, uint64_t salt) {
+  const auto* compiled = dynamic_cast<const driver::CompiledProgram*>(&program.impl());
+  if (compiled == nullptr)
+    fail<UnsupportedError>("this program was loaded from a library, whose seed is fixed");
+  compiled->set_salt(salt);
+}
+
 }  // namespace plait

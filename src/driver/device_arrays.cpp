@@ -74,6 +74,10 @@ Array copy_on_device(const Array& array) {
   return copy;
 }
 
+void wait_for_device(Location location) {
+  if (!driver::device_at(location).finish_others()) driver::throw_fault();
+}
+
 void copy_into(const Array& destination, const Array& source) {
   if (source.bytes() != destination.bytes())
     fail<InputError>("{} bytes cannot be copied into {}", source.bytes(), destination.bytes());

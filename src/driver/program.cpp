@@ -186,7 +186,7 @@ std::optional<std::vector<Value>> CompiledProgram::attempt(const Shared& variant
   const Binding& binding = variant->binding;
   const Executable& executable = variant->executable;
   general_is_latest_.store(variant == general_, std::memory_order_relaxed);
-  const std::vector<Array> inputs = binding.inputs(call, runs_);
+  const std::vector<Array> inputs = binding.inputs(call, runs_, salt_);
   try {
     return binding.outputs(seconds != nullptr ? executable.profile(inputs, *seconds)
                                               : executable.run(inputs));

@@ -69,6 +69,7 @@ class CompiledProgram final : public Program::Impl {
   std::vector<Value> run(const Call& call, const ProgressCallback& progress,
                          std::vector<double>* seconds) const override;
   void write(Writer& writer) const override;
+  void set_salt(uint64_t salt) const { salt_ = salt; }
 
   const KeptModel& model() const { return model_; }
 
@@ -104,6 +105,7 @@ class CompiledProgram final : public Program::Impl {
   mutable std::atomic<int> compilations_ = 0;
   mutable std::atomic<int> cache_hits_ = 0;
   mutable std::atomic<int64_t> runs_ = 0;
+  mutable std::atomic<uint64_t> salt_ = 0;
   mutable std::atomic<bool> general_is_latest_ = true;
   /// Held while compiling, so that threads with like calls compile once.
   mutable Turn compiling_;

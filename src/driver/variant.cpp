@@ -100,12 +100,14 @@ bool Binding::serves(const Call& call) const {
 
 bool Binding::is_guard(int check) const { return contains(guards, check); }
 
-std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs) const {
+std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs,
+                                   uint64_t salt) const {
   return mapped(sources, [&](const std::optional<Place>& place) {
     if (place) return call[place->parameter].arrays[place->element];
-    Array count(DType::I64, {});
-    count.elements<int64_t>()[0] = runs++;
-    return count;
+    Array state(DType::I64, {2});
+    state.elements<int64_t>()[0] = runs++;
+    state.elements<int64_t>()[1] = static_cast<int64_t>(salt);
+    return state;
   });
 }
 

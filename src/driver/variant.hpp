@@ -17,8 +17,8 @@ struct Binding {
   /// Whether the graph suits the call, as far as that can be told without running it.
   bool serves(const Call& call) const;
   bool is_guard(int check) const;
-  /// `runs` numbers the program's runs, for random operators.
-  std::vector<Array> inputs(const Call& call, std::atomic<int64_t>& runs) const;
+  /// For random operators, `runs` numbers the program's runs, and `salt` varies its seed.
+  std::vector<Array> inputs(const Call& call, std::atomic<int64_t>& runs, uint64_t salt = 0) const;
   std::vector<Value> outputs(std::vector<Array> arrays) const;
 
   struct Place {
@@ -37,7 +37,7 @@ struct Binding {
   std::vector<std::pair<Place, Place>> equal_sizes;
   std::vector<std::pair<int, Array>> assumed_values;
   std::vector<int> guards;
-  /// Of each of the graph's inputs. None for the count of runs.
+  /// Of each of the graph's inputs. None for the random state.
   std::vector<std::optional<Place>> sources;
   std::vector<frontend::Imported::Output> results;
 

@@ -1,7 +1,9 @@
 """plait.ort beside ONNX Runtime: the same calls give the same values, descriptions and errors."""
 
+import multiprocessing
 import pickle
 import queue
+import re
 import subprocess
 import sys
 import textwrap
@@ -259,12 +261,65 @@ def test_options_reach_the_compiler_or_warn():
     with pytest.warns(UserWarning, match="enable_profiling has no effect"):
         open_session(plait.ort, ADD, enable_profiling=True)
 
-    noise = parse("g () => (float[8] y) { y = RandomNormal<shape = [8]>() }").SerializeToString()
-    draws = []
-    for seed in (1, 1, 0):
+
+NOISE = parse("""
+    noise (float[8] x) => (float[8] y, float[8] own) {
+      y = RandomNormalLike(x)
+      own = RandomNormalLike<seed = 3.0>(x)
+    }""")
+
+
+def draw(session):
+    return [tuple(y.tolist()) for y in session.run(None, {"x": np.zeros(8, np.float32)})]
+
+
+@pytest.fixture
+def noise(save, monkeypatch):
+    """Its path. A seed that the test sets is forgotten afterwards."""
+    monkeypatch.setattr(plait.ort._random, "seed", None)
+    return str(save(NOISE))
+
+
+@sides
+def test_random_numbers_differ_between_processes_unless_they_are_seeded(ort, noise):
+    script = f"""
+        import {ort.__name__} as ort
+        for seed in (None, 1):
+            if seed:
+                ort.set_seed(seed)
+            for y in ort.InferenceSession({noise!r}).run(None, {{"x": [0.0] * 8}}):
+                print(y.tolist(), file=sys.stderr)
+    """
+    first, second = ([*re.findall(r"^\[.*", run_python(script), re.M)] for _ in range(2))
+    assert [a == b for a, b in zip(first, second, strict=True)] == [False, True, True, True]
+    assert first[1] == first[3]
+
+
+def test_cached_unpickled_and_forked_sessions_draw_their_own_numbers(noise, cache):
+    original, cached = open_session(plait.ort, noise), open_session(plait.ort, noise)
+    assert cached._program.cache_hits == 1
+    stored = pickle.dumps(original)
+    forking = multiprocessing.get_context("fork")
+    drawn = forking.SimpleQueue()
+    child = forking.Process(target=lambda: drawn.put(draw(original)))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    sessions = [original, cached, pickle.loads(stored), pickle.loads(stored)]
+    free, own = zip(drawn.get(), *map(draw, sessions), strict=True)
+    assert (len(set(free)), len(set(own))) == (5, 1)
+
+
+def test_a_seed_gives_the_compilers_numbers_without_compiling_again(noise, cache):
+    open_session(plait.ort, noise)
+    for seed in (0, 2**63 + 1):
         plait.ort.set_seed(seed)
-        draws.append(open_session(plait.ort, noise).run(None, {})[0].tolist())
-    assert draws[0] == draws[1] != draws[2]
+        session = open_session(plait.ort, noise)
+        assert session._program.cache_hits == 1
+        program = plait.compile(noise, seed=seed)
+        for _ in range(2):
+            expected = [tuple(y.tolist()) for y in program(np.zeros(8, np.float32))]
+            assert draw(pickle.loads(pickle.dumps(session))) == draw(session) == expected
 
 
 @sides
@@ -464,6 +519,74 @@ def test_another_librarys_buffers_are_bound_by_address(target):
         session.run_with_iobinding(binding)
         assert binding.get_outputs()[0].data_ptr() == address + 16
         assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+def bind_late_writes(session, target, library):
+    """The inputs are still on their way, on a stream that no other waits for."""
+    address = library.allocate(X.nbytes, (0, X))
+    binding = session.io_binding()
+    binding.bind_input("a", target, 0, np.float32, [2], address)
+    binding.bind_input("b", target, 0, np.float32, [2], address + 8)
+    binding.bind_output("sum")
+    return binding
+
+
+@on(*EMULATED)
+def test_synchronizing_waits_for_every_stream(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    session.run(None, {"a": X[0], "b": X[1]})
+    with Library(target) as library:
+        binding = bind_late_writes(session, target, library)
+        session.run_with_iobinding(binding)
+        assert np.isnan(binding.copy_outputs_to_cpu()).all()
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+        seen = np.zeros_like(X)
+        library.start_reading(library.tensor(X).managed, seen)
+        binding.synchronize_outputs()
+        assert_equal(seen, X)
+
+
+@on(*EMULATED)
+def test_a_run_follows_the_users_compute_stream(target):
+    with Library(target) as library:
+        options = {"user_compute_stream": library.stream.value}
+        session = plait.ort.InferenceSession(ADD, providers=[(GPUS[target], options)])
+        for _ in range(2):
+            binding = bind_late_writes(session, target, library)
+            session.run_with_iobinding(binding)
+            assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+@on(*EMULATED, *REAL)
+def test_a_gpu_session_copies_a_host_array_as_it_is_bound(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    binding, staging = session.io_binding(), np.empty(2, np.float32)
+    for name, row in zip("ab", X, strict=False):
+        staging[:] = row
+        binding.bind_cpu_input(name, staging)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+@sides
+def test_the_address_of_a_bound_output_stays_valid(ort):
+    session = open_session(ort, ADD)
+    binding = session.io_binding()
+    binding.bind_output("sum")
+    addresses, copies = set(), []
+    for row in X:
+        binding.bind_cpu_input("a", row)
+        binding.bind_cpu_input("b", row)
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        addresses.add(binding.get_outputs()[0].data_ptr())
+        copies += binding.copy_outputs_to_cpu()
+    assert len(addresses) == 1
+    assert_equal(copies, list(X + X))
 
 
 def run_python(script):

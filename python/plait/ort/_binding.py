@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from plait._tensors import Array, quote
+from plait.ort._providers import CPU
 from plait.ort._values import (
     Content,
     ElementType,
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class IOBinding:
-    """Inputs are read in place at each run. An output that is given a buffer is copied into it."""
+    """Inputs on the session's device are read in place. An output is copied into its buffer."""
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
@@ -46,6 +49,10 @@ class IOBinding:
         if name not in self._session._parameters:
             names = ", ".join(map(quote, self._session._parameters)) or "none"
             raise RuntimeError(f"there is no input named {quote(name)}; the model's are {names}")
+        provider = self._session._provider
+        if provider.name != CPU and isinstance(ortvalue._content, np.ndarray):
+            # As with ONNX Runtime, the caller may refill the array once this returns.
+            ortvalue = OrtValue(moved(ortvalue._content, provider.target))
         self._inputs[name] = ortvalue
 
     def bind_output(
@@ -76,7 +83,7 @@ class IOBinding:
     def copy_outputs_to_cpu(self) -> list[Any]:
         """A buffer is copied, since the next run writes to it again."""
         return [
-            value.numpy().copy() if device is None else moved(value._content, "cpu")
+            value.numpy().copy() if _is_buffer(value, device) else moved(value._content, "cpu")
             for value, device in self._outputs.values()
         ]
 
@@ -87,25 +94,34 @@ class IOBinding:
         self._outputs.clear()
 
     def synchronize_inputs(self) -> None:
-        """A run starts after all the work on the device's default stream."""
+        """Waits for every stream of the session's device. A run waits only for the default one."""
+        self._session._provider.wait()
 
     def synchronize_outputs(self) -> None:
-        """A run has finished when it returns."""
+        self._session._provider.wait()
 
     def _deliver(self, results: Mapping[str, Content]) -> None:
         """Changes nothing unless every result fits its buffer."""
         for name, (value, device) in self._outputs.items():
-            if device is None:
-                wanted, found = _described(value._content), _described(results[name])
-                if found != wanted:
-                    raise RuntimeError(
-                        f"output {quote(name)} is {found}, but is bound to a buffer of {wanted}"
-                    )
+            if device is None and not _fits(results[name], value):
+                raise RuntimeError(
+                    f"output {quote(name)} is {_described(results[name])}, "
+                    f"but is bound to a buffer of {_described(value._content)}"
+                )
         for name, (value, device) in self._outputs.items():
-            if device is None:
+            if _is_buffer(value, device) and _fits(results[name], value):
                 overwrite(value._tensor(), OrtValue(results[name])._tensor())
-            else:
+            elif device is not None:
                 value._content = moved(results[name], device)
+
+
+def _is_buffer(value: OrtValue, device: str | None) -> bool:
+    """An array that a run has made becomes one too, once the caller has taken its address."""
+    return device is None or value._has_given_address
+
+
+def _fits(result: Content, buffer: OrtValue) -> bool:
+    return _described(result) == _described(buffer._content)
 
 
 def _described(content: Content) -> str:

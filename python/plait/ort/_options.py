@@ -100,15 +100,6 @@ class RunOptions(_Settings):
         return self._entry(key)
 
 
-seed = 0
-
-
-def set_seed(value: int, /) -> None:
-    """For the random operators of sessions that are created from now on."""
-    global seed
-    seed = operator.index(value) % 2**64
-
-
 def set_default_logger_severity(severity: int, /) -> None:
     """plait logs nothing."""
 

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from plait import _native
 from plait._tensors import quote
-from plait.ort._errors import EPFail
+from plait.errors import Error
+from plait.ort._errors import EPFail, translated
 
 Providers: TypeAlias = Sequence[str | tuple[str, dict[Any, Any]]]
 
@@ -47,6 +49,20 @@ class Provider:
     def precision(self) -> str:
         allows_tf32 = self.options.get("use_tf32") in ("1", "True", "true")
         return "tf32" if allows_tf32 and _TARGETS[self.name] == "cuda" else "f32"
+
+    @cached_property
+    def has_user_stream(self) -> bool:
+        return self.options.get("user_compute_stream", "0") != "0"
+
+    def wait(self) -> None:
+        """Until every stream of its device has done all that was asked of it."""
+        if self.name == CPU:
+            return
+        family, _, ordinal = self.target.partition("@")
+        try:
+            _native.wait_for_device(family == "hip", int(ordinal))
+        except Error as error:
+            raise translated(error) from None
 
 
 def choose(providers: Providers | None, options: Sequence[dict[Any, Any]] | None) -> Provider:

@@ -14,7 +14,7 @@ from plait._compiler import _load, compile
 from plait._graph import Graph
 from plait._tensors import TensorInfo, list_names, quote
 from plait.errors import Error, ModelError
-from plait.ort import _options
+from plait.ort import _random
 from plait.ort._binding import IOBinding
 from plait.ort._errors import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile, translated
 from plait.ort._metadata import Declarations, ModelMetadata, NodeArg
@@ -30,6 +30,8 @@ _UNMET_OPTIONS = {
 
 class InferenceSession:
     """Compiles the model, once for all its sizes. Any number of threads may run it at once."""
+
+    _seed: int | None = None
 
     def __init__(
         self,
@@ -67,17 +69,22 @@ class InferenceSession:
                 threads=max(options.intra_op_num_threads, 0),
                 dims={name: n for name, n in options._dims.items() if name in declared.size_names},
                 exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
-                seed=_options.seed,
                 precision=provider.precision,
                 cache={"0": False, "1": True}.get(options._entries.get("plait.cache", "")),
             )
         except Error as error:
             raise translated(error) from None
+        self._seed = _random.seed
+        _random.apply_seed(program, self._seed)
         self._program, self._provider = program, provider
         self._parameters = {tensor.name: tensor for tensor in program.inputs + program.defaults}
         self._inputs_meta = [declared.describe(tensor) for tensor in program.inputs]
         self._outputs_meta = [declared.describe(tensor) for tensor in program.outputs]
         self._output_names = [tensor.name for tensor in program.outputs]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _random.apply_seed(self._program, self._seed)
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs_meta
@@ -191,6 +198,8 @@ class InferenceSession:
         values = {
             name: _converted(value, self._parameters.get(name)) for name, value in feed.items()
         }
+        if self._provider.has_user_stream:
+            self._provider.wait()
         try:
             outputs = self._program.run(values)
         except Error as error:

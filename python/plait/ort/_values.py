@@ -127,6 +127,7 @@ class OrtValue:
 
     def __init__(self, content: Content = None) -> None:
         self._content = content
+        self._has_given_address = False
 
     @classmethod
     def ortvalue_from_numpy(
@@ -196,6 +197,7 @@ class OrtValue:
 
     def data_ptr(self) -> int:
         tensor = self._tensor()
+        self._has_given_address = True
         return tensor._memory.address() if isinstance(tensor, DeviceArray) else tensor.ctypes.data
 
     def numpy(self) -> Array:

@@ -26,9 +26,9 @@ from plait.ort._options import (
     SessionOptions,
     set_default_logger_severity,
     set_default_logger_verbosity,
-    set_seed,
 )
 from plait.ort._providers import get_all_providers, get_available_providers, get_device
+from plait.ort._random import set_seed
 from plait.ort._session import InferenceSession
 from plait.ort._values import OrtValue
 

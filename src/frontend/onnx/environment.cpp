@@ -38,7 +38,7 @@ Environment::Environment(ir::Context& context, const Source& source, uint64_t se
       sizes(context),
       assumptions(assumptions),
       seed(seed),
-      run_counter_(ir::input(context, "", DType::I64, {})) {}
+      random_state_(ir::input(context, "", DType::I64, {2})) {}
 
 int Environment::opset_of(std::string_view domain) const {
   const auto found = opsets.find(domain);
@@ -50,9 +50,9 @@ int Environment::opset_of(std::string_view domain) const {
 
 Expr Environment::trace(Expr value) { return assumptions.if_eager(known.trace(value)); }
 
-Tensor Environment::run_counter() {
-  uses_run_counter_ = true;
-  return run_counter_;
+Tensor Environment::random_state() {
+  uses_random_state_ = true;
+  return random_state_;
 }
 
 }  // namespace plait::onnx

@@ -52,10 +52,11 @@ class Environment {
   int opset_of(std::string_view domain) const;
   /// KnownValues::trace, but with what an eager import takes from the call.
   Expr trace(Expr value);
-  /// An i64 scalar that counts the program's runs. Asking makes it an input of the graph.
-  Tensor run_counter();
+  /// Two i64s: the count of the program's runs, and a salt for its seed. Asking makes them an input
+  /// of the graph.
+  Tensor random_state();
   /// Undefined if nothing asked for it.
-  Tensor used_run_counter() const { return uses_run_counter_ ? run_counter_ : Tensor(); }
+  Tensor used_random_state() const { return uses_random_state_ ? random_state_ : Tensor(); }
 
   ir::Context& context;
   TensorReader reader;
@@ -72,8 +73,8 @@ class Environment {
 
  private:
   /// Made at the start, so that it lies outside every branch and loop.
-  Tensor run_counter_;
-  bool uses_run_counter_ = false;
+  Tensor random_state_;
+  bool uses_random_state_ = false;
 };
 
 }  // namespace plait::onnx

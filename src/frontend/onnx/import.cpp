@@ -42,8 +42,8 @@ Imported import_graph(const Source& source, const ModelProto& model, const Catal
   for (size_t n = 0; n < results.size(); ++n) {
     add_output(imported, std::string(model.graph.outputs[n].name), results[n]);
   }
-  if (const Tensor counter = environment.used_run_counter(); counter.defined()) {
-    graph.inputs.push_back(counter);
+  if (const Tensor state = environment.used_random_state(); state.defined()) {
+    graph.inputs.push_back(state);
     imported.inputs.emplace_back();
   }
   graph.binders =

@@ -56,7 +56,8 @@ struct Imported {
   ir::Graph graph;
 
   struct Input {
-    /// Empty for the i64 scalar that counts the program's runs, which random operators read.
+    /// Empty for the count of the program's runs and the salt of its seed, which random operators
+    /// read.
     std::string name;
     int element = 0;  ///< Of a sequence.
   };

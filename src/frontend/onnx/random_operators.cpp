@@ -13,9 +13,11 @@ namespace {
 
 Tensor key_of(Node& node, std::optional<uint64_t> seed) {
   Environment& environment = node.environment();
-  Exprs ingredients{
-      ir::literal_from_bits(DType::U64, std::bit_cast<int64_t>(seed.value_or(environment.seed))),
-      node.context().current_origin(), environment.run_counter()({})};
+  const Tensor state = environment.random_state();
+  const Expr fixed =
+      ir::literal_from_bits(DType::U64, std::bit_cast<int64_t>(seed.value_or(environment.seed)));
+  Exprs ingredients{seed ? fixed : fixed ^ cast(DType::U64, state({1})),
+                    node.context().current_origin(), state({0})};
   append(ingredients, environment.iterations);
   return ops::random_key(node.context(), ingredients);
 }

@@ -87,7 +87,7 @@ typedef struct plait_variant {
   int64_t weights_offset;
   int64_t weights_bytes;
   PLAIT_LIST(plait_term) terms;
-  PLAIT_LIST(plait_place) sources; /* Of the graph's inputs. None for the count of runs. */
+  PLAIT_LIST(plait_place) sources; /* Of the graph's inputs. None for the random state. */
   PLAIT_LIST(plait_graph_output) outputs;
   PLAIT_LIST(plait_result) results;
   PLAIT_LIST(plait_check) checks;

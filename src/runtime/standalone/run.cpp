@@ -65,7 +65,7 @@ class Attempt {
   bool keeps_outputs_;
 
   plait_call call_{};
-  int64_t run_count_ = 0;
+  int64_t random_state_[2] = {};     ///< The count of runs, and a salt that stays 0.
   plait_tensor* tensors_ = nullptr;  ///< The graph's outputs.
   double* launch_seconds_ = nullptr;
   double last_time_ = 0;
@@ -87,9 +87,10 @@ const void* Attempt::address_of(const plait_tensor& tensor) {
 void Attempt::fill_in(plait_argument* arguments) {
   for (const plait_place& place : items_of(variant_.sources)) {
     if (place.parameter < 0) {
-      run_count_ = context_.resources.count_run();
-      const plait_tensor count{&run_count_, {PLAIT_CPU, 0}, 0, {PLAIT_INT, 64, 1}};
-      *arguments++ = {address_of(count), nullptr, 0, kInt64};
+      static int64_t shape[] = {2};
+      random_state_[0] = context_.resources.count_run();
+      const plait_tensor state{random_state_, {PLAIT_CPU, 0}, 1, {PLAIT_INT, 64, 1}, shape};
+      *arguments++ = {address_of(state), shape, 1, kInt64};
     } else {
       const plait_tensor& tensor = inputs_[place.parameter].tensors[place.element];
       *arguments++ = {address_of(tensor), tensor.shape, tensor.ndim,
