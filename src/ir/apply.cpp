@@ -11,6 +11,7 @@
 #include "ir/fold.hpp"
 #include "ir/index.hpp"
 #include "ir/intern.hpp"
+#include "ir/overflow.hpp"
 #include "ir/print.hpp"
 
 namespace plait::ir {
@@ -91,47 +92,13 @@ Expr simplify_arithmetic(Op op, Type type, const Exprs& args) {
   }
 }
 
-/// Roughly how many times larger an index can be than the sizes and axes in it.
-double magnification(Expr index, int depth = 6) {
-  if (index.is_literal()) return std::abs(index.real());
-  const Op op = index.op();
-  if (depth == 0 || !is_index_op(op)) return 1;
-  if (op == Op::FloorDiv || op == Op::FloorMod)
-    return magnification(index.arg(op == Op::FloorDiv ? 0 : 1), depth - 1);
-  double result = 1;
-  for (const Expr arg : index.args()) {
-    // A literal that only bounds it says nothing of its values.
-    if (arg.is_literal() && (op == Op::Min || op == Op::Max)) continue;
-    const double part = magnification(arg, depth - 1);
-    result = op == Op::Mul ? result * part : std::max(result, part);
-  }
-  return result;
-}
-
-/// Values wrap and indices do not, so what hashes or powers of positions do must stay with values.
-bool might_overflow(Op op, Expr a, Expr b) {
-  if (op == Op::Add || op == Op::Sub) return std::max(magnification(a), magnification(b)) > 0x1p40;
-  if (op == Op::Select) return is_extreme(a) || is_extreme(b);
-  if (op != Op::Mul) return false;
-  return (!is_uniform(a) && !is_uniform(b)) || magnification(a) * magnification(b) > 0x1p32;
-}
-
-/// Arithmetic on i64 values that are really indices is index arithmetic. This is how the shape
-/// computations of a model become size expressions.
+/// Arithmetic on i64 values that are really indices is index arithmetic. But values wrap and
+/// indices do not, so a result that can grow must be proved to fit.
 Expr lift_to_indices(Op op, const Exprs& args) {
-  Exprs lifted = args;
-  for (Expr& arg : std::span(lifted).subspan(op == Op::Select ? 1 : 0)) {
-    if (!arg.is_literal() && (arg.op() != Op::Cast || !arg.arg(0).type().is_index())) return {};
-    arg = cast(kIndex, arg);
-  }
-  if (might_overflow(op, lifted[op == Op::Select ? 1 : 0], lifted.back())) return {};
-  if (op == Op::Div || op == Op::Rem) {
-    if (!proves(lifted[0] >= 0) || !proves(lifted[1] > 0)) return {};
-    op = op == Op::Div ? Op::FloorDiv : Op::FloorMod;
-  }
-  if (!is_index_op(op) && op != Op::Select) return {};
-  const Expr result = apply(op, lifted);
-  return is_comparison(op) ? result : cast(DType::I64, result);
+  const Expr result = on_indices(op, args);
+  if (!result.defined() || is_comparison(op)) return result;
+  const bool grows = op == Op::Add || op == Op::Sub || op == Op::Mul;
+  return grows && !is_bounded(result) ? Expr() : cast(DType::I64, result);
 }
 
 /// Whether every value of `from` is also one of `to`.

@@ -11,6 +11,7 @@
 #include "ir/algebra.hpp"
 #include "ir/fold.hpp"
 #include "ir/intern.hpp"
+#include "ir/overflow.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -170,10 +171,10 @@ bool has_extreme_operand(Expr e) { return std::ranges::any_of(e.args(), is_extre
 
 Expr compare_with_extreme(Op op, const Exprs& args) {
   const bool bounded = std::ranges::all_of(args, [](Expr e) {
-    return !e.node().reads && std::ranges::none_of(subexpressions({e}), has_extreme_operand);
+    return !e.node().reads && !holds_unbounded_value(e) &&
+           std::ranges::none_of(subexpressions({e}), has_extreme_operand);
   });
-  // No index comes near such a literal unless it reads a tensor or holds one, so 0 can stand for
-  // it.
+  // No index comes near such a literal unless it holds one, or a value, so 0 can stand for it.
   if (bounded) {
     const Exprs stand_ins = mapped(args, [](Expr e) { return e.is_literal() ? e : Expr(0); });
     const Expr result = fold(op, stand_ins);

@@ -1,12 +1,15 @@
 #include "ir/polynomial.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
+#include "ir/fold.hpp"
 #include "ir/intern.hpp"
 
 namespace plait::ir {
@@ -18,18 +21,26 @@ bool goes_before(const Term& a, const Term& b) {
   return std::ranges::lexicographical_compare(a.atoms, b.atoms, precedes);
 }
 
-// Only absurd sizes overflow, and those are refused elsewhere; wrapping keeps this defined.
-int64_t wrapping_sum(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
-}
-int64_t wrapping_product(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+/// A sum or a product in which a coefficient would overflow is left as it stands. Were it to wrap,
+/// it would prove anything.
+Polynomial as_atom(Op op, Expr a, Expr b) {
+  if (a.is_literal() && b.is_literal()) return Polynomial(fold(op, {a, b}));
+  return Polynomial(Term{1, {intern(op, kIndex, {a, b})}});
 }
 
-Term multiply(const Term& a, const Term& b) {
-  Term result{wrapping_product(a.coefficient, b.coefficient), {}};
+std::optional<Term> multiply(const Term& a, const Term& b) {
+  Term result;
+  if (__builtin_mul_overflow(a.coefficient, b.coefficient, &result.coefficient))
+    return std::nullopt;
   std::ranges::merge(a.atoms, b.atoms, std::back_inserter(result.atoms), newer);
   return result;
+}
+
+/// No coefficient of a product exceeds the product of these.
+double weight_of(const Polynomial& p) {
+  double weight = 0;
+  for (const Term& term : p.terms()) weight += std::abs(static_cast<double>(term.coefficient));
+  return weight;
 }
 
 Expr expr_of(const Term& term) {
@@ -57,7 +68,8 @@ std::optional<Term> as_term(Expr index) {
   for (Expr factor :
        index.op() == Op::Mul ? std::span(index.args()) : std::span(&std::as_const(index), 1)) {
     if (factor.is_literal()) {
-      term.coefficient = wrapping_product(term.coefficient, factor.bits());
+      if (__builtin_mul_overflow(term.coefficient, factor.bits(), &term.coefficient))
+        return std::nullopt;
     } else if (factor.op() != Op::Add && factor.op() != Op::Mul && resolved(factor) == factor) {
       term.atoms.insert(std::ranges::upper_bound(term.atoms, factor, newer), factor);
     } else {
@@ -70,11 +82,10 @@ std::optional<Term> as_term(Expr index) {
 }  // namespace
 
 std::optional<Term> divide(const Term& a, const Term& b) {
-  if (b.coefficient != -1 && a.coefficient % b.coefficient != 0) return std::nullopt;
+  if (b.coefficient == -1 && a.coefficient == INT64_MIN) return std::nullopt;
+  if (a.coefficient % b.coefficient != 0) return std::nullopt;
   if (!std::ranges::includes(a.atoms, b.atoms, newer)) return std::nullopt;
-  Term result{
-      b.coefficient == -1 ? wrapping_product(a.coefficient, -1) : a.coefficient / b.coefficient,
-      {}};
+  Term result{a.coefficient / b.coefficient, {}};
   std::ranges::set_difference(a.atoms, b.atoms, std::back_inserter(result.atoms), newer);
   return result;
 }
@@ -127,34 +138,53 @@ Polynomial& Polynomial::operator+=(Term term) {
     if (term.coefficient != 0) terms_.insert(place, std::move(term));
     return *this;
   }
-  place->coefficient = wrapping_sum(place->coefficient, term.coefficient);
-  if (place->coefficient == 0) terms_.erase(place);
+  int64_t sum = 0;
+  if (__builtin_add_overflow(place->coefficient, term.coefficient, &sum))
+    return *this = as_atom(Op::Add, expr(), expr_of(term));
+  place->coefficient = sum;
+  if (sum == 0) terms_.erase(place);
   return *this;
 }
 
 Polynomial operator+(Polynomial a, const Polynomial& b) {
-  for (const Term& term : b.terms_) a += term;
+  // The constant goes last, since only beside an atom can it be kept from wrapping.
+  for (const Term& term : std::views::reverse(b.terms_)) a += term;
   return a;
 }
 
 Polynomial operator-(Polynomial a, const Polynomial& b) {
-  for (const Term& term : b.terms_) a += Term{wrapping_product(term.coefficient, -1), term.atoms};
+  for (const Term& term : std::views::reverse(b.terms_)) {
+    const bool is_lowest = term.coefficient == INT64_MIN;
+    a += Term{is_lowest ? INT64_MAX : -term.coefficient, term.atoms};
+    if (is_lowest) a += Term{1, term.atoms};
+  }
   return a;
 }
 
 Polynomial operator*(const Polynomial& a, const Polynomial& b) {
   Polynomial result;
   for (const Term& left : a.terms_) {
-    for (const Term& right : b.terms_) result += multiply(left, right);
+    for (const Term& right : b.terms_) {
+      auto term = multiply(left, right);
+      if (!term) return as_atom(Op::Mul, a.expr(), b.expr());
+      result += std::move(*term);
+    }
   }
   return result;
+}
+
+bool may_multiply(const Polynomial& a, const Polynomial& b) {
+  return weight_of(a) * weight_of(b) < 0x1p61;
 }
 
 Division divide(Polynomial dividend, const Polynomial& divisor) {
   Division result;
   while (!dividend.is_zero()) {
     const Term leading = dividend.terms().back();
-    if (const auto step = divide(leading, divisor.terms().back())) {
+    const auto step = divide(leading, divisor.terms().back());
+    // A step that overflowed would not take the leading term away.
+    if (step && (divisor.terms().size() == 1 ||
+                 (may_multiply(Polynomial(*step), divisor) && weight_of(dividend) < 0x1p62))) {
       result.quotient += *step;
       dividend = std::move(dividend) - Polynomial(*step) * divisor;
     } else {

@@ -1,5 +1,5 @@
 // An index as a sum of terms, in which like terms have merged. An atom is any index that is not
-// itself a sum, a product or a literal.
+// itself a sum, a product or a literal, or else one whose coefficients would overflow.
 #pragma once
 
 #include <vector>
@@ -41,6 +41,9 @@ class Polynomial {
  private:
   std::vector<Term> terms_;
 };
+
+/// Whether the coefficients of their product are sure to fit, with room to spare.
+bool may_multiply(const Polynomial& a, const Polynomial& b);
 
 /// `dividend == divisor * quotient + remainder`
 struct Division {

@@ -34,16 +34,18 @@ Range operator+(Range a, Range b) {
 Range operator*(Range a, Range b) {
   const auto [low, high] = std::minmax(
       {times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
-  return {low, high};
+  // A product that has overflowed is not known to equal the largest integer.
+  return {std::min(low, INT64_MAX - 1), std::max(high, INT64_MIN + 1)};
 }
 
 Range quotient(Range a, Range b) {
   if (b.low < 0) return {};
   const auto over = [](int64_t x, int64_t y) {
-    return is_infinite(x) ? x : fold(Op::FloorDiv, {x, std::max<int64_t>(y, 1)}).bits();
+    return fold(Op::FloorDiv, {x, std::max<int64_t>(y, 1)}).bits();
   };
-  const Range result{std::min(over(a.low, b.low), over(a.low, b.high)),
-                     std::max(over(a.high, b.low), over(a.high, b.high))};
+  const Range result{
+      a.low == INT64_MIN ? a.low : std::min(over(a.low, b.low), over(a.low, b.high)),
+      a.high == INT64_MAX ? a.high : std::max(over(a.high, b.low), over(a.high, b.high))};
   return b.low > 0 ? result
                    : Range{std::min<int64_t>(result.low, 0), std::max<int64_t>(result.high, 0)};
 }
@@ -60,6 +62,15 @@ Range half_open(Expr begin, Expr end) {
   if (begin.defined()) range.low = range_of(begin).low;
   if (end.defined()) range.high = std::max(range.low, plus(range_of(end).high, -1, INT64_MAX));
   return range;
+}
+
+/// Of an i64 value. Its arithmetic wraps, so only a clamp tells anything.
+Range range_of_value(Expr value) {
+  if ((value.op() != Op::Min && value.op() != Op::Max) || !value.arg(1).is_literal()) return {};
+  const Range range = range_of_value(value.arg(0));
+  const int64_t limit = value.arg(1).bits();
+  if (value.op() == Op::Min) return {std::min(range.low, limit), std::min(range.high, limit)};
+  return {std::max(range.low, limit), std::max(range.high, limit)};
 }
 
 Range compute_range(Expr e) {
@@ -85,6 +96,7 @@ Range compute_range(Expr e) {
     case Op::Worker: return {0, INT32_MAX};
     case Op::Cast: {
       const DType from = e.arg(0).dtype();
+      if (from == DType::I64) return range_of_value(e.arg(0));
       if (is_float(from) || size_of(from) == 8) return {};
       return {lowest(from).bits(), highest(from).bits()};
     }
@@ -100,18 +112,6 @@ Range range_of(const Polynomial& p) {
     total = total + range;
   }
   return total;
-}
-
-/// No coefficient of a product exceeds the product of these.
-double weight_of(const Polynomial& p) {
-  double weight = 0;
-  for (const Term& term : p.terms()) weight += std::abs(static_cast<double>(term.coefficient));
-  return weight;
-}
-
-/// Coefficients wrap, and one that has wrapped would prove anything.
-bool may_multiply(const Polynomial& a, const Polynomial& b) {
-  return weight_of(a) * weight_of(b) < 0x1p61;
 }
 
 class Prover {

@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/overflow.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 #include "lower/lower.hpp"
@@ -121,6 +122,17 @@ class MixedBuilder {
     block.emplace_back(runtime_.succeeded());
   }
 
+  /// Those against overflow come last, since a node's own facts say better what is wrong.
+  std::vector<Fact> facts_of(const Graph& graph) const {
+    std::vector<Fact> facts = graph.facts();
+    const Exprs conditions = conditions_against_overflow(graph);
+    if (conditions.empty()) return facts;
+    const int check = context_.add_check(
+        "at these sizes, an index would overflow 64 bits, or a tensor be larger than any memory");
+    for (const Expr condition : conditions) facts.push_back({condition, check});
+    return facts;
+  }
+
   /// Checks, in order, those of the facts whose symbols are now all bound.
   void check_facts(Block& block, std::vector<Fact>& pending) const {
     std::erase_if(pending, [&](const Fact& fact) {
@@ -133,7 +145,7 @@ class MixedBuilder {
 
   void emit(Block& block, const Region& region, const PlaceOutput& place_output) {
     const Graph& graph = region.graph;
-    std::vector<Fact> facts = graph.facts();
+    std::vector<Fact> facts = facts_of(graph);
     const Exprs outputs =
         mapped(graph.outputs, [&](const Output& output) { return pointer_of(output.tensor); });
     check_facts(block, facts);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/support.hpp"
+#include "ir/overflow.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
 
@@ -80,13 +81,14 @@ Tensor KnownValues::folded(Tensor x) {
 }
 
 Expr KnownValues::value_of(Expr e) {
-  if (is_uniform(e) && !e.node().reads) return e;
-  if (const auto found = values_.find(e); found != values_.end()) return found->second;
+  if (is_uniform(e) && !e.node().reads) return with_size_arithmetic(e);
+  auto& values = values_[e.context()->current_scope()];
+  if (const auto found = values.find(e); found != values.end()) return found->second;
   if (depth_ == kMaxDepth || --steps_left_ < 0) return {};
   ++depth_;
   const Expr value = value_of_operation(e);
   --depth_;
-  return values_[e] = value;
+  return values[e] = value;
 }
 
 Expr KnownValues::value_of_operation(Expr e) {
@@ -101,7 +103,7 @@ Expr KnownValues::value_of_operation(Expr e) {
   const auto args = values_of(e.args());
   if (!args) return {};
   const Expr value = with_args(e, *args);
-  return value.node().reads ? Expr() : value;
+  return value.node().reads ? Expr() : with_size_arithmetic(value);
 }
 
 Expr KnownValues::value_of_read(Expr read) {

@@ -39,7 +39,8 @@ class KnownValues {
   std::optional<Exprs> values_of(const Exprs& list);
 
   Inputs inputs_;
-  std::unordered_map<Expr, Expr> values_;
+  /// For each scope, since a value may rest on a fact that is checked only there.
+  std::unordered_map<int, std::unordered_map<Expr, Expr>> values_;
   int depth_ = 0;
   int steps_left_ = 0;
 };

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/overflow.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 
@@ -34,10 +35,12 @@ Exprs reshaped_indices(const Shape& from, const Shape& to, const Exprs& at) {
   return unflatten(flatten(at, to), from);
 }
 
-/// A slice's bound as a position, not yet clamped. No arithmetic is done on a huge literal.
+/// A slice's bound as a position, not yet clamped. No arithmetic is done on a huge one.
 Expr position_of_bound(Expr bound, Expr size) {
   if (bound.is_literal() && bound.bits() >= ir::kLargestSize) return size;
   if (bound.is_literal() && bound.bits() <= -ir::kLargestSize) return -1;
+  if (is_uniform(bound) && holds_unbounded_value(bound))
+    bound = clamp(bound, -ir::kLargestSize, ir::kLargestSize);
   return select(bound < 0, bound + size, bound);
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/overflow.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 #include "ops/ops.hpp"
@@ -46,7 +47,8 @@ bool all_within(const Array& array, Expr extent) {
 Expr see_through(Expr e) {
   Expr form = e;
   for (int round = 0; round < kMaxExpansions && reads_in(form).size() <= kMaxReads; ++round) {
-    if (!form.node().reads || is_constant_read(form)) return form;
+    if (!form.node().reads) return with_size_arithmetic(form);
+    if (is_constant_read(form)) return form;
     form = rewrite(form, [](Expr part) { return can_expand(part) ? expand_read(part) : part; });
   }
   return e;

@@ -33,6 +33,28 @@ TEST_F(Algebra, HugeBoundsDoNotOverflowIntoAProof) {
   EXPECT_FALSE((a * b <= length).is_literal());
 }
 
+TEST_F(Algebra, CoefficientsDoNotWrapIntoAProof) {
+  constexpr int64_t kHalf = int64_t{1} << 62;
+  const Expr product = length * (int64_t{1} << 32) * (int64_t{1} << 32);
+  const Expr sum = length * kHalf + length * kHalf;
+  for (const Expr huge : {product, sum, length + kHalf + kHalf, -(length * INT64_MIN)}) {
+    EXPECT_FALSE(proves(huge <= 0)) << to_string(huge);
+    EXPECT_FALSE(proves(simplify(huge) <= 0)) << to_string(huge);
+  }
+}
+
+TEST_F(Algebra, TheLargestIntegerIsNoInfinityToDivide) {
+  EXPECT_FALSE(proves(Expr(INT64_MAX) / (length + 1) > kLargestSize));
+}
+
+TEST_F(Algebra, ValuesBecomeIndicesOnlyWhereTheyCannotWrap) {
+  const auto value = [](Expr index) { return cast(DType::I64, index); };
+  EXPECT_EQ(value(length) * 768 + value(batch), value(length * 768 + batch));
+  EXPECT_FALSE(proves(value(length) * value(batch) >= 0));
+  context.require((length <= 4096) & (batch <= 4096), "too large");
+  EXPECT_EQ(value(length) * value(batch), value(length * batch));
+}
+
 TEST_F(Algebra, AReshapeAndItsInverseVanish) {
   const Shape shape{batch, length, 12, 32};
   const Exprs axes{context.axis(batch), context.axis(length), context.axis(12), context.axis(32)};

@@ -109,7 +109,7 @@ TEST_F(Ops, ALongChainDoesNotExhaustTheStack) {
 TEST_F(Ops, SmallConstantPowersAreProducts) {
   const Expr x = floats({})({});
   EXPECT_EQ(power(x, 2.0), x * x);
-  EXPECT_EQ(power(x, 0.5), sqrt(x));
+  EXPECT_TRUE(find_all(power(x, 0.5), ir::Op::Pow).empty());
   EXPECT_EQ(power(x, 1.5).op(), Op::Pow);
 }
 

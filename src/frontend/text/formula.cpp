@@ -212,6 +212,11 @@ Operand Formulas::call(const Node& node, int component) {
   if (totals.contains(name)) return {running(node, totals.at(name))};
   if (name == "argmin" || name == "argmax") return {position_of_extreme(node)};
   if (name == "checked") return {explicit_check(node)};
+  if (name == "fits") {
+    require_arguments(node, 1, "index");
+    return {scope_.document.is_trusted ? fitting_index(node[0])
+                                       : value_as(node[0], kIndex, "the index")};
+  }
   if (name == "dim") {
     require_arguments(node, 2, "tensor, axis");
     const Tensor tensor = scope_.tensor_named(node[0]);
@@ -367,6 +372,13 @@ Operand Formulas::read(const Node& node, Expr condition, const std::function<Exp
     indices.push_back(index);
   }
   return {ir::read(tensor, indices, guard, fill(tensor.dtype()))};
+}
+
+Expr Formulas::fitting_index(const Node& node) {
+  static const std::map<std::string_view, Op> ops{{"+", Op::Add}, {"-", Op::Sub}, {"*", Op::Mul}};
+  if (!node.is(Kind::Operator) || node.parts.size() != 2 || !ops.contains(node.text))
+    return value_as(node, kIndex, "the index");
+  return apply(ops.at(node.text), {fitting_index(node[0]), fitting_index(node[1])});
 }
 
 Expr Formulas::explicit_check(const Node& node) {

@@ -70,6 +70,8 @@ class Formulas {
   ir::Tensor tensor_for(const Node& read) const;
   Subscript made_safe(const Node& read, int axis, ir::Expr index);
   ir::Expr explicit_check(const Node& node);
+  /// The index, with its sums and products taken not to overflow.
+  ir::Expr fitting_index(const Node& node);
 
   Indices reduced_indices(const Node& call, size_t further_arguments);
   struct Term {

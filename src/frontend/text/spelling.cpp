@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "frontend/text/ranges.hpp"
+#include "ir/overflow.hpp"
 #include "ir/print.hpp"
 #include "ir/real_text.hpp"
 #include "ir/traverse.hpp"
@@ -173,8 +174,11 @@ class Speller {
       case Op::Rem: return call_of("rem", together(args));
       default: break;
     }
-    if (e.type().is_index() && e.op() == Op::Add) return sum(args);
-    if (e.type().is_index() && e.op() == Op::Mul) return term(e, false);
+    if (e.type().is_index() && (e.op() == Op::Add || e.op() == Op::Mul)) {
+      Node polynomial = e.op() == Op::Add ? sum(args) : term(e, false);
+      // Unmarked, the language would compute it as values.
+      return may_overflow_on_data(e) ? make(Kind::Call, "fits", std::move(polynomial)) : polynomial;
+    }
     const OpInfo& op = info(e.op());
     if (op.symbol.empty() || (e.op() == Op::Div && !e.type().is_float()))
       return call_of(op.name, together(args));
@@ -220,10 +224,15 @@ class Speller {
       return coefficient.is_literal() && coefficient.bits() < 0 && coefficient.bits() != INT64_MIN;
     };
     std::ranges::stable_partition(terms, std::not_fn(is_subtracted));
-    Node total = alone(terms[0]);
+    // One mark serves for the whole sum.
+    const auto unmarked = [&](Expr e) {
+      const Node node = alone(e);
+      return node.is(Kind::Call, "fits") ? node[0] : node;
+    };
+    Node total = unmarked(terms[0]);
     for (const Expr e : std::span(terms).subspan(1)) {
       total = is_subtracted(e) ? operator_of("-", std::move(total), term(e, true))
-                               : operator_of("+", std::move(total), alone(e));
+                               : operator_of("+", std::move(total), unmarked(e));
     }
     return total;
   }

@@ -9,8 +9,10 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/overflow.hpp"
 #include "ir/polynomial.hpp"
 #include "ir/print.hpp"
+#include "ir/traverse.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::text {
@@ -235,13 +237,25 @@ const Function& function_named(std::string_view name, size_t operands) {
   fail<ModelError>("{} takes {}, but found {}; {}", quote(name), wanted, describe(operand), advice);
 }
 
+/// Whether making `result` of `args` took a sum or a product that data could make overflow.
+bool adds_overflow(Expr result, const Exprs& args) {
+  return std::ranges::any_of(subexpressions({result}), [&](Expr part) {
+    return may_overflow_on_data(part) && !contains(subexpressions(args), part);
+  });
+}
+
 Expr evaluate(std::string_view name, const Function& function, Exprs args, const Operand& example) {
   const Type type = args[0].type();
   const int kind = type.is_bool() ? kBools : type.is_float() ? kFloats : kIntegers;
   if ((function.takes & kind) == 0) reject(name, function.takes, example);
-  if (!type.is_index() || (function.takes & kIndices) != 0) return function.formula(args);
+  if (!type.is_index()) return function.formula(args);
+  if ((function.takes & kIndices) != 0) {
+    // The program checks that arithmetic on sizes fits. That on data wraps instead.
+    if (const Expr exact = function.formula(args); !adds_overflow(exact, args)) return exact;
+  }
   for (Expr& arg : args) arg = cast(DType::I64, arg);
-  return cast(kIndex, function.formula(args));
+  const Expr result = function.formula(args);
+  return result.type().is_bool() ? result : cast(kIndex, result);
 }
 
 /// Arithmetic on numbers gives a number.
