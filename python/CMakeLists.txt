@@ -5,7 +5,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
-nanobind_add_module(plait_python NOMINSIZE NB_SUPPRESS_WARNINGS native.cpp deploy.cpp dlpack.cpp graphs.cpp)
+nanobind_add_module(plait_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  native.cpp deploy.cpp dlpack.cpp graphs.cpp pages.cpp watch.cpp)
+set_source_files_properties(watch.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(plait_python PRIVATE plait)
 set_target_properties(plait_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

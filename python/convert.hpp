@@ -50,5 +50,7 @@ auto without_gil(F&& work) {
 void bind_graphs(nanobind::module_& module);
 /// Adds the ways to take a program elsewhere.
 void bind_deploy(nanobind::module_& module);
+/// Adds the means to know whether memory has changed.
+void bind_watch(nanobind::module_& module);
 
 }  // namespace plait::python

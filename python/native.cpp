@@ -474,6 +474,7 @@ void bind(nb::module_& module) {
   bind_graphs(module);
   bind_deploy(module);
   bind_devices(module);
+  bind_watch(module);
   set_nki_runner({run_nki, describe_nki});
   module.def("version", version);
   module.def("targets", [] { return to_list(targets(), describe_target); });
