@@ -3,7 +3,7 @@
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
 .PHONY: clients examples wheel test-wheel
-.PHONY: test-torch test-torch-cuda bench-torch
+.PHONY: torch-packages test-torch test-torch-cuda bench-torch
 .PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
 .NOTPARALLEL:
 
@@ -12,6 +12,8 @@ BUILD := build/default
 VENV := .venv/bin
 CONDA_HIP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plait-dev/hip
 CONDA_POCL := $(dir $(CONDA_HIP))pocl
+# One for each version of Python, since the module is built for that of .venv.
+TORCH_VENV = $(dir $(CONDA_HIP))torch-$(shell $(VENV)/python -c 'import sys; print(sys.implementation.cache_tag)')
 ROCM_PATH ?= $(CONDA_HIP)
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-dev python3-venv \
@@ -77,11 +79,11 @@ wheel: .venv/installed-wheel
 test-wheel: wheel
 	$(VENV)/python tools/check_wheel.py dist/*.whl
 
-test-torch: build .venv/installed-bench
-	$(VENV)/python -m pytest -q tests/pytorch $(ARGS)
+test-torch: build torch-packages
+	$(TORCH_VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)
 
-test-torch-cuda: build .venv/installed-bench
-	$(VENV)/python -m pytest -q tests/pytorch/on_cuda.py $(ARGS)
+test-torch-cuda: build torch-packages
+	$(TORCH_VENV)/bin/python -m pytest -q tests/pytorch/on_cuda.py $(ARGS)
 
 bench-torch: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.inductor $(ARGS)
@@ -155,6 +157,11 @@ test-packages:
 
 lint-packages:
 	@tools/install_packages.sh $(LINT_PACKAGES)
+
+# Not in .venv, where PyTorch would replace NVRTC, and every clone would install gigabytes again.
+torch-packages: .venv/installed
+	test -x $(TORCH_VENV)/bin/pip || $(VENV)/python -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/python -m pip install --quiet -r tests/pytorch/requirements.txt
 
 .venv/installed: requirements.txt | build-packages
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
