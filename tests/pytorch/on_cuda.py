@@ -34,14 +34,31 @@ def test_layouts_sizes_and_numbers():
     check(function, *calls)
 
 
-def test_weights_are_constants_and_their_changes_are_seen(programs):
+def test_frozen_weights_are_constants(programs):
+    model = nn.Linear(8, 8).to(DEVICE)
+    check(model, [random(2, 8)], frozen_weights=True)
+    assert [len(program.inputs) for program in programs] == [1]
+
+
+def test_a_captured_graph_may_read_and_write_weights():
+    model, graph = nn.Linear(8, 8).to(DEVICE), torch.cuda.CUDAGraph()
+    ours, x = compiled(model), random(2, 8)
+    assert_same(ours(x), model(x))
+    with torch.cuda.graph(graph):
+        model.bias.add_(model.weight[0])
+    for _ in range(2):
+        graph.replay()
+        assert_same(ours(x), model(x))
+
+
+def test_weights_are_inputs(programs):
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()).eval().to(DEVICE)
     ours, x = compiled(model), random(2, 3, 16, 16)
     for _ in range(2):
         assert_same(ours(x), model(x))
         assert_same(ours(x), model(x))
         model[0].weight.data[1] += 1
-    assert [len(program.inputs) for program in programs] == [1, 1]
+    assert [len(program.inputs) for program in programs] == [7]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

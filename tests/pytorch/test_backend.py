@@ -191,6 +191,7 @@ def test_an_unknown_operator_is_named_and_the_rest_is_compiled(programs):
         (lambda x: x * (x > 0).sum().item(), "_local_scalar_dense"),
         (lambda x: (x + 1).view(torch.int32) >> 23, "view.dtype"),
         (lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: -y, [x * 2]) + 1, "cond"),
+        (lambda x: torch.bucketize(0.5, x[0].sort()[0]) + 1, "bucketize"),
         (incremented, "plait_tests.increment"),
     ],
 )
@@ -219,6 +220,15 @@ def test_a_failed_compile_leaves_the_graph_to_pytorch(monkeypatch):
     monkeypatch.setattr(plait, "compile", refuse)
     with pytest.warns(FallbackWarning, match=r"aten\.exp.*too large"):
         check(lambda x: x.exp().view(x.shape[0], 2, -1), [torch.randn(3, 4)], dynamic=True)
+
+
+def test_zeros_without_memory():
+    check(lambda x: x + 1, [torch._efficientzerotensor(3)])
+
+
+def test_reading_beyond_a_view_is_left_to_pytorch():
+    with pytest.warns(FallbackWarning, match="beyond the operand"):
+        check(lambda x: x.as_strided((6,), (1,)) + 1, [torch.arange(10.0)[2:6]])
 
 
 def test_gradients_come_from_pytorch():

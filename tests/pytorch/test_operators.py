@@ -48,6 +48,18 @@ def test_activations(dtype):
     check(activations, [torch.randn(4, 10, dtype=dtype) * 3])
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_negative_pad(mode, dynamic):
+    def padded(x, n):
+        pads = [(-3, 3), (3, -3), (-1, -2), (-n, 2), (2, -n), (-2, 3, 2, -4)]
+        if mode in ("reflect", "replicate"):
+            pads += [(-3, 4), (4, -5), (-6, 4), (5, -7)]
+        return [F.pad(x, pad, mode) for pad in pads]
+
+    check(padded, [torch.randn(2, 7, 6), 3], dynamic=dynamic)
+
+
 def test_integers_and_bools():
     def arithmetic(i, u, b):
         j = i[:, None] | 1

@@ -9,17 +9,20 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.nn import functional
 
 from plait.torch._aten import LOWERINGS
+from plait.torch._numbers import fits
 
 aten = torch.ops.aten
 
 # Core operators, and a few others, that PyTorch's table for core ATen leaves whole.
 _FURTHER = """
     _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize diagonal_scatter elu
-    grid_sampler_2d hardtanh leaky_relu linalg_vector_norm narrow_copy permute_copy
+    grid_sampler_2d leaky_relu linalg_vector_norm narrow_copy permute_copy
     upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
 """
-# Decomposed, it would draw other numbers than it does in eager mode.
-_LEFT_WHOLE = (aten.bernoulli,)
+# Decomposed, the first would draw other numbers than in eager mode, and the second fails to trace.
+_LEFT_WHOLE = (aten.bernoulli, aten.bucketize.Scalar)
+# These refuse a number that their tensor's type cannot hold, and their parts would not.
+_STRICT = (aten.addcmul, aten.hardshrink, aten.index_fill, aten.softshrink, aten.threshold)
 
 
 @cache
@@ -33,10 +36,25 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
     return {
-        operator: decomposition
+        operator: _if_numbers_fit(decomposition)
+        if operator.overloadpacket in _STRICT
+        else decomposition
         for operator, decomposition in table.items()
-        if str(operator) not in LOWERINGS and operator.overloadpacket not in _LEFT_WHOLE
+        if str(operator) not in LOWERINGS
+        and {operator, operator.overloadpacket}.isdisjoint(_LEFT_WHOLE)
     }
+
+
+def _if_numbers_fit(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(x: torch.Tensor, *arguments: Any, **named: Any) -> Any:
+        numbers = (
+            n for n in (*arguments, *named.values()) if isinstance(n, int | float | torch.SymInt)
+        )
+        if all(fits(number, x.dtype) for number in numbers):
+            return decomposition(x, *arguments, **named)
+        return NotImplemented
+
+    return decompose
 
 
 def _distances(a: torch.Tensor, b: torch.Tensor, order: float, _: int | None) -> torch.Tensor:

@@ -29,8 +29,8 @@ class _Loan:
 
 def host_array(tensor: torch.Tensor, keeps_alive: bool = True) -> Array:
     """The elements of a tensor on the CPU, for reading."""
-    if tensor.numel() == 0:
-        return np.empty(tensor.shape, _NUMPY_TYPES[tensor.dtype])
+    if tensor.numel() == 0 or tensor._is_zerotensor():
+        return np.zeros(tensor.shape, _NUMPY_TYPES[tensor.dtype])
     return np.asarray(_Loan(tensor, keeps_alive)).view(_NUMPY_TYPES[tensor.dtype])
 
 

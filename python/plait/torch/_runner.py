@@ -21,15 +21,15 @@ from plait.torch._layout import Permuted
 from plait.torch._memory import host_array, to_tensor
 from plait.torch._traced import example_of, symbols_of, tensors_of
 from plait.torch._translate import Feed, Region, Translation
-from plait.torch._weights import contents_of
+from plait.torch._weights import Contents, contents_of
 
 # A weight becomes an input once its changes have ended this many programs, each in few calls.
 _MOST_WASTED = 3
 _FEW_CALLS = 100
 _MOST_PROGRAMS = 128  # Further sets of weights share one program, as its inputs.
 
-# For each weight that is a constant: its position, its Contents' serial, offset and strides.
-_Key = tuple[tuple[int, int, int, tuple[int, ...]], ...]
+# For each weight that is a constant: its position, and its Contents' serial.
+_Key = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Settings:
     """The `options` of `torch.compile`. None stands for what PyTorch itself would do."""
 
     constant_weights: bool = True
+    frozen_weights: bool = False
     target: str | None = None
     threads: int | None = None
     precision: str | None = None
@@ -83,6 +84,10 @@ def _can_be_constant(node: fx.Node) -> bool:
     return isinstance(example_of(node), torch.Tensor) and not any(symbols_of(node))
 
 
+def _key_of(constants: Mapping[int, Contents]) -> _Key:
+    return tuple((position, contents.serial) for position, contents in constants.items())
+
+
 def _block_of(weight: torch.Tensor, node: fx.Node) -> torch.Tensor:
     return Permuted.of(example_of(node)).block_of(weight.detach()).cpu()
 
@@ -94,6 +99,7 @@ class Runner:
         self._region = region
         self._device = example_of(region.outputs[0]).device
         self._options = settings.for_device(self._device)
+        self._is_frozen = settings.frozen_weights
         self._weights = {
             position: (example_of(node).dtype, example_of(node).shape)
             for position, node in enumerate(region.inputs)
@@ -113,7 +119,11 @@ class Runner:
         try:
             inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
             with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
-                blocks = compiled.program.run(inputs).values()
+                outputs = list(compiled.program.run(inputs).items())
+            count = len(compiled.layouts)
+            for reason, applies in outputs[count:]:
+                if to_tensor(applies, self._device):
+                    raise plait.InputError(reason)
         except plait.InputError as error:
             # For an index that is out of range, say, this raises what eager mode would.
             results = self._run_in_pytorch(arguments)
@@ -121,50 +131,54 @@ class Runner:
             return results
         return [
             layout.tensor_of(to_tensor(block, self._device))
-            for layout, block in zip(compiled.layouts, blocks, strict=True)
+            for layout, (_, block) in zip(compiled.layouts, outputs[:count], strict=True)
         ]
 
-    def _key_of(self, arguments: Sequence[Any]) -> _Key:
+    def _constants_of(self, arguments: Sequence[Any]) -> dict[int, Contents]:
         """Dynamo may skip its guards on parameters, so even their shapes are checked."""
-        key = []
-        for position, traced in self._weights.items():
-            weight = arguments[position]
-            if (weight.dtype, weight.shape) == traced and (contents := contents_of(weight)):
-                key.append((position, contents.serial, weight.storage_offset(), weight.stride()))
-        return tuple(key)
+        return {
+            position: contents
+            for position, traced in self._weights.items()
+            if (arguments[position].dtype, arguments[position].shape) == traced
+            and (contents := contents_of(arguments[position], self._is_frozen))
+        }
 
     def _program_for(self, arguments: Sequence[Any]) -> _Compiled | None:
-        if compiled := self._programs.get(self._key_of(arguments)):
+        constants = self._constants_of(arguments)
+        if compiled := self._programs.get(_key_of(constants)):
             return compiled
         with self._compiling:
             ended, self._short_lived = self._short_lived, []
-            changed = set().union(*ended) - set(self._key_of(arguments))
-            self._wasted.update({position for position, *_ in changed})
+            changed = set().union(*ended) - set(_key_of(constants))
+            self._wasted.update({position for position, _ in changed})
             self._weights = {
                 n: traced for n, traced in self._weights.items() if self._wasted[n] < _MOST_WASTED
             }
-            key = self._key_of(arguments)
-            if key not in self._programs and len(self._programs) >= _MOST_PROGRAMS:
-                key = ()
-            return self._programs.get(key) or self._compile(key, arguments)
+            constants = {n: contents for n, contents in constants.items() if n in self._weights}
+            if _key_of(constants) not in self._programs and len(self._programs) >= _MOST_PROGRAMS:
+                constants = {}
+            return self._programs.get(_key_of(constants)) or self._compile(constants, arguments)
 
-    def _compile(self, key: _Key, arguments: Sequence[Any]) -> _Compiled | None:
-        blocks = {n: _block_of(arguments[n], self._region.inputs[n]) for n, *_ in key}
+    def _compile(
+        self, constants: dict[int, Contents], arguments: Sequence[Any]
+    ) -> _Compiled | None:
+        blocks = {n: _block_of(arguments[n], self._region.inputs[n]) for n in constants}
         # Compiling copies what it needs, and the program must not keep a discarded model alive.
-        constants = {n: host_array(block, keeps_alive=False) for n, block in blocks.items()}
+        arrays = {n: host_array(block, keeps_alive=False) for n, block in blocks.items()}
         try:
-            graph, feeds, layouts = Translation(self._region, constants).finish()
+            graph, feeds, layouts = Translation(self._region, arrays).finish()
             compiled = _Compiled(plait.compile(graph, **self._options), feeds, layouts)
         except (plait.ModelError, plait.UnsupportedError, plait.InternalError) as error:
             names = sorted({str(node.target) for node in self._region.nodes if tensors_of(node)})
             warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
             self._is_refused = True
             return None
-        compiled.watches = [self._watch(key, arguments[position]) for position, *_ in key]
+        key = _key_of(constants)
+        compiled.watches = [self._watch(key, contents) for contents in constants.values()]
         self._programs[key] = compiled
         return compiled
 
-    def _watch(self, key: _Key, weight: torch.Tensor) -> Any:
+    def _watch(self, key: _Key, contents: Contents) -> Any:
         """Drops the program as soon as the weight is freed, or is seen to have changed."""
         runner = weakref.ref(self)
 
@@ -172,7 +186,7 @@ class Runner:
             if (alive := runner()) is not None:
                 alive._retire(key)
 
-        return weakref.ref(contents_of(weight), retire)
+        return weakref.ref(contents, retire)
 
     def _retire(self, key: _Key) -> None:
         compiled = self._programs.pop(key, None)

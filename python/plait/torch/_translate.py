@@ -78,6 +78,7 @@ class Translation:
         self._names = {node: f"input{n}" for n, node in enumerate(region.inputs)}
         self._values: dict[fx.Node, Any] = {}
         self._reshaped: dict[pb.Tensor, pb.Tensor] = {}
+        self._refusals: dict[str, pb.Tensor] = {}
         self._feeds: list[Feed] = []
         integers = [node for node in region.inputs if isinstance(example_of(node), torch.SymInt)]
         self._sizes = Sizes(self._builder, {node: self._names[node] for node in integers})
@@ -86,13 +87,16 @@ class Translation:
             self._values[node] = self._item(node) if is_item(node) else self._lower(node)
 
     def finish(self) -> tuple[Graph, list[Feed], list[Permuted]]:
-        """The graph, its inputs, and the layouts of its outputs."""
+        """The graph, its inputs, and the layouts of its results.
+
+        Any further output says whether the call is for PyTorch, and has the reason as its name.
+        """
         for node in self._sizes.carried:
             self._feed(node, carrier_of)
         layouts = [Permuted.of(example_of(node)) for node in self._region.outputs]
         for node, layout in zip(self._region.outputs, layouts, strict=True):
             self._builder.output(f"output_{node.name}", layout.write(self._values[node]))
-        return self._builder.finish(), self._feeds, layouts
+        return self._builder.finish(self._refusals), self._feeds, layouts
 
     def _feed(self, node: fx.Node, convert: Callable[[Any], Any]) -> None:
         self._feeds.append(Feed(self._names[node], self._region.inputs.index(node), convert))
@@ -149,7 +153,9 @@ class Translation:
     def _lower(self, node: fx.Node) -> Any:
         self._builder.set_origin(str(node.target), node.name)
         arguments = arguments_of(node)
-        site = Site(self._builder, self._sizes, self._reshaped, example_of(node), arguments)
+        site = Site(
+            self._builder, self._sizes, self._reshaped, self._refusals, example_of(node), arguments
+        )
         result = LOWERINGS[str(node.target)](site, *fx.map_arg(arguments, self._value))
         return self._conformed(result, node) if isinstance(result, pb.Tensor) else result
 

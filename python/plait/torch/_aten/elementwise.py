@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from plait import build as pb
-from plait.torch._aten.site import Site, cast, is_float, lowers, operand, scaled, type_of
+from plait.torch._aten.site import Site, cast, is_float, is_narrow, lowers, operand, scaled, type_of
+from plait.torch._numbers import limits_of
+from plait.torch._sizes import larger, smaller
 
 _SAME_NAME = """
     abs acos acosh asin asinh atan atanh cos cosh erf exp exp2 expm1 log log10 log1p log2 relu rsqrt
@@ -58,26 +60,43 @@ _test("isnan")
 _test("isinf")
 _plain("neg", "-")
 _plain("bitwise_not logical_not", "~")
-_plain("mul.Tensor mul.Scalar", "*")
-_plain("div.Tensor div.Scalar true_divide.Tensor", "/")
-_plain("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", "%")
-_plain("fmod.Tensor fmod.Scalar", "rem")
-_plain("minimum clamp_max clamp_max.Tensor", "min")
-_plain("maximum clamp_min clamp_min.Tensor", "max")
-_plain("pow.Tensor_Tensor pow.Scalar", "**")
+_plain("minimum clamp_max.Tensor", "min")
+_plain("maximum clamp_min.Tensor", "max")
 for _side, _symbol in {"left": "<<", "right": ">>"}.items():
     _plain(f"bitwise_{_side}_shift.Tensor bitwise_{_side}_shift.Tensor_Scalar", _symbol)
     _plain(f"__{_side[0]}shift__.Tensor __{_side[0]}shift__.Scalar", _symbol)
 
 
 @lowers("add.Tensor add.Scalar")
-def _add(site: Site, a: Any, b: Any, alpha: Any) -> pb.Tensor:
-    return _apply(site, "+", a, scaled(operand(b, site.dtype), alpha, site.dtype))
+def _add(site: Site, a: Any, b: Any, alpha: Any, function: str = "+") -> pb.Tensor:
+    if is_narrow(site.dtype):  # One device rounds a number to the type first, and another does not.
+        a, b = (site.fitting(x) if isinstance(x, int | float) else x for x in (a, b))
+    b = scaled(operand(b, site.dtype), site.fitting(alpha), site.dtype)
+    return _apply(site, function, a, b)
 
 
 @lowers("sub.Tensor sub.Scalar")
 def _subtract(site: Site, a: Any, b: Any, alpha: Any) -> pb.Tensor:
-    return _apply(site, "-", a, scaled(operand(b, site.dtype), alpha, site.dtype))
+    return _add(site, a, b, alpha, "-")
+
+
+def _scaling_type(site: Site, b: Any) -> str:
+    """A single factor or divisor keeps an f32's range and digits beside narrow floats."""
+    is_single = not isinstance(b, pb.Tensor) or all(size == 1 for size in b.shape)
+    return "f32" if is_narrow(site.dtype) and is_single else site.dtype
+
+
+@lowers("mul.Tensor mul.Scalar")
+def _multiply(site: Site, a: Any, b: Any, function: str = "*") -> pb.Tensor:
+    dtype = _scaling_type(site, b)
+    if dtype != site.dtype and isinstance(b, pb.Tensor) and type_of(b) != site.dtype:
+        return pb.elementwise(function, cast(operand(a, site.dtype), dtype), cast(b, dtype))
+    return _apply(site, function, a, b)
+
+
+@lowers("div.Tensor div.Scalar true_divide.Tensor")
+def _true_divide(site: Site, a: Any, b: Any) -> pb.Tensor:
+    return _multiply(site, a, b, "/")
 
 
 @lowers("reciprocal")
@@ -85,21 +104,48 @@ def _reciprocal(site: Site, x: pb.Tensor) -> pb.Tensor:
     return _apply(site, "/", 1, x)
 
 
+def _divisor(site: Site, b: Any) -> Any:
+    """In the result's type. For an integer that is divided by 0, PyTorch raises an error."""
+    b = cast(b, site.dtype)
+    if not is_float(site.dtype):
+        site.refuse_if(cast(site.variable(b), site.dtype) == 0, "an integer is divided by 0")
+    return b
+
+
+@lowers("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")
+def _remainder(site: Site, a: Any, b: Any, function: str = "%") -> pb.Tensor:
+    return _apply(site, function, cast(a, site.dtype), _divisor(site, b))
+
+
+@lowers("fmod.Tensor fmod.Scalar")
+def _truncated_remainder(site: Site, a: Any, b: Any) -> pb.Tensor:
+    return _remainder(site, a, b, "rem")
+
+
 @lowers("div.Tensor_mode div.Scalar_mode floor_divide floor_divide.Scalar")
 def _divide(site: Site, a: Any, b: Any, rounding: str | None = "floor") -> pb.Tensor:
     if not is_float(site.dtype):
-        return _apply(site, "//" if rounding == "floor" else "div", a, b)
-    quotient = _apply(site, "/", a, b)
-    if rounding != "floor":
-        return quotient if rounding is None else pb.trunc(quotient)
-    return site.filled(quotient.shape, a) // site.filled(quotient.shape, b)
+        return _apply(site, "//" if rounding == "floor" else "div", a, _divisor(site, b))
+    quotient = _true_divide(site, a, b)
+    if rounding is None:
+        return quotient
+    dtype = _scaling_type(site, b)
+    a, b = (site.filled(quotient.shape, x, dtype) for x in (cast(a, site.dtype), b))
+    return a // b if rounding == "floor" else pb.trunc(a / b)
+
+
+@lowers("pow.Tensor_Tensor pow.Scalar")
+def _power_by_tensor(site: Site, x: Any, exponent: pb.Tensor) -> pb.Tensor:
+    return _apply(site, "**", cast(x, site.dtype), exponent)
 
 
 @lowers("pow.Tensor_Scalar")
 def _power(site: Site, x: pb.Tensor, exponent: Any) -> pb.Tensor:
     if isinstance(exponent, float) and abs(exponent) == 0.5:
         return _apply(site, "sqrt" if exponent > 0 else "rsqrt", x)
-    return _apply(site, "**", x, exponent)
+    if not is_float(site.dtype):
+        site.refuse_if(site.variable(exponent) < 0, "an integer has a negative exponent")
+    return _apply(site, "**", x, site.fitting(exponent))
 
 
 @lowers("sign sgn")
@@ -143,9 +189,27 @@ def _gelu(_: Site, x: pb.Tensor, approximate: str) -> pb.Tensor:
     return pb.gelu(x, approximate)
 
 
-@lowers("clamp clamp.Tensor")
-def _clamp(site: Site, x: pb.Tensor, low: Any, high: Any) -> pb.Tensor:
+@lowers("clamp.Tensor")
+def _clamp_by_tensors(site: Site, x: pb.Tensor, low: Any, high: Any) -> pb.Tensor:
     return pb.clip(*(cast(item, site.dtype) for item in (x, low, high)))
+
+
+@lowers("clamp clamp_min hardtanh")
+def _clamp(site: Site, x: pb.Tensor, low: Any, high: Any = None) -> pb.Tensor:
+    """A bound that every integer of the type is within does nothing."""
+    if not is_float(site.dtype):
+        least, greatest = limits_of(site.example.dtype)
+        low = low if low is None else larger(low, least)
+        high = high if high is None else smaller(high, greatest)
+        if least == 0 and high is not None:
+            site.refuse_if(site.variable(high) < 0, "an unsigned type has a negative bound")
+    low, high = (bound if bound is None else site.fitting(bound) for bound in (low, high))
+    return _clamp_by_tensors(site, x, low, high)
+
+
+@lowers("clamp_max")
+def _clamp_above(site: Site, x: pb.Tensor, high: Any) -> pb.Tensor:
+    return _clamp(site, x, None, high)
 
 
 @lowers("where.self")
@@ -155,7 +219,7 @@ def _where(site: Site, condition: pb.Tensor, a: pb.Tensor, b: pb.Tensor) -> pb.T
 
 @lowers("masked_fill.Scalar masked_fill.Tensor")
 def _masked_fill(site: Site, x: pb.Tensor, mask: pb.Tensor, value: Any) -> pb.Tensor:
-    return pb.where(mask, site.filled((), value), x)
+    return pb.where(mask, site.filled((), site.fitting(value)), x)
 
 
 # Copies. A result's order in memory matters only as it leaves the program.
@@ -172,7 +236,7 @@ def _convert(site: Site, x: pb.Tensor, *_: Any) -> Any:
     return cast(x, site.dtype)
 
 
-@lowers("copy fill.Scalar fill.Tensor")
+@lowers("copy fill.Tensor")
 def _copy(site: Site, x: pb.Tensor, value: Any, *_: Any) -> pb.Tensor:
     site.require_device_of(1)
     return site.filled(x.shape, value)
@@ -181,14 +245,14 @@ def _copy(site: Site, x: pb.Tensor, value: Any, *_: Any) -> pb.Tensor:
 # New tensors.
 
 
-@lowers("full full_like")
+@lowers("full full_like fill.Scalar")
 def _full(site: Site, _: Any, value: Any, *__: Any) -> pb.Tensor:
-    return site.filled(site.shape, value)
+    return site.filled(site.shape, site.fitting(value))
 
 
 @lowers("scalar_tensor")
 def _scalar(site: Site, value: Any, *_: Any) -> pb.Tensor:
-    return site.filled((), value)
+    return site.filled((), value if is_narrow(site.dtype) else site.fitting(value))
 
 
 @lowers("empty.memory_format empty_like empty_permuted empty_strided new_empty new_empty_strided")

@@ -57,6 +57,7 @@ def _put(site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, values: Any, h
 def _scatter(
     site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, values: Any, how: str | None = None
 ) -> Any:
+    values = site.fitting(values)
     return _put(site, x, axis, indices, values, "replace" if how is None else _UPDATES[how])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from plait import build as pb
 from plait.torch._aten.movement import reshape
 from plait.torch._aten.reductions import axes_of
-from plait.torch._aten.site import Site, broadcast, cast, lowers, scaled, type_of
+from plait.torch._aten.site import Site, broadcast, cast, is_float, lowers, scaled, type_of
 from plait.torch._fallback import require
 
 # Products. ATen merges their leading axes into one, and splits it again afterwards. With symbolic
@@ -26,6 +26,8 @@ def _product(site: Site, a: pb.Tensor, b: pb.Tensor) -> pb.Tensor:
 
 @lowers("addmm")
 def _affine(site: Site, bias: pb.Tensor, a: pb.Tensor, b: pb.Tensor, beta: Any, alpha: Any) -> Any:
+    if not is_float(site.dtype):
+        alpha, beta = site.fitting(alpha), site.fitting(beta)
     y = scaled((_unmerged(site, a, 1) if bias.ndim < 2 else a) @ b, alpha, site.dtype)
     return reshape(site, y if beta == 0 else y + scaled(bias, beta, site.dtype), site.shape)
 

@@ -6,6 +6,7 @@ from plait import build as pb
 from plait.torch._aten.site import Site, along, broadcast, cast, lowers
 from plait.torch._fallback import require
 from plait.torch._layout import Permuted, is_dense, strided
+from plait.torch._sizes import larger, smaller
 from plait.torch._traced import is_view
 
 
@@ -86,7 +87,11 @@ def _as_strided(site: Site, x: pb.Tensor, shape: Any, strides: Any, offset: Any)
     starts_its_storage = source.op == "call_function" and not is_view(source)
     require(offset is None or starts_its_storage, "its operand's place in memory is unknown")
     block = Permuted.of(site.traced(0)).write(x).reshape(-1)
-    return strided(block, shape, strides, 0 if offset is None else offset)
+    first = 0 if offset is None else offset
+    last = first + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    is_beyond = site.variable(last - block.shape[0]) >= 0
+    site.refuse_if(is_beyond, "it reads its operand's storage beyond the operand")
+    return strided(block, shape, strides, first)
 
 
 @lowers("cat")
@@ -126,17 +131,24 @@ def _pairs(x: pb.Tensor, amounts: list[Any]) -> list[tuple[Any, Any]]:
 
 @lowers("constant_pad_nd")
 def _pad(site: Site, x: pb.Tensor, amounts: list[Any], value: Any) -> pb.Tensor:
-    return pb.pad(x, _pairs(x, amounts), "constant", cast(value, site.dtype)) if amounts else x
+    value = cast(site.fitting(value), site.dtype)
+    return pb.pad(x, _pairs(x, amounts), "constant", value) if amounts else x
+
+
+def _pad_from_itself(x: pb.Tensor, amounts: list[Any], mode: str) -> pb.Tensor:
+    """What a negative amount crops can still show at the other end, so cropping comes last."""
+    x = pb.pad(x, _pairs(x, [larger(amount, 0) for amount in amounts]), mode)
+    return pb.pad(x, _pairs(x, [smaller(amount, 0) for amount in amounts]))
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
 def _reflect(_: Site, x: pb.Tensor, amounts: list[Any]) -> pb.Tensor:
-    return pb.pad(x, _pairs(x, amounts), "reflect")
+    return _pad_from_itself(x, amounts, "reflect")
 
 
 @lowers("replication_pad1d replication_pad2d replication_pad3d")
 def _replicate(_: Site, x: pb.Tensor, amounts: list[Any]) -> pb.Tensor:
-    return pb.pad(x, _pairs(x, amounts), "edge")
+    return _pad_from_itself(x, amounts, "edge")
 
 
 @lowers("slice_scatter")

@@ -16,12 +16,14 @@ from torch import fx
 from plait import build as pb
 from plait._tensors import numpy_type
 from plait.torch._fallback import require
+from plait.torch._numbers import accepted_by, fits, limits_of
 from plait.torch._sizes import Sizes
 from plait.torch._traced import TYPES, example_of, leaves
 
 _Lowering = TypeVar("_Lowering", bound=Callable[..., Any])
 
 LOWERINGS: dict[str, Callable[..., Any]] = {}
+_TORCH_TYPES = {name: dtype for dtype, name in TYPES.items()}
 
 
 def lowers(operators: str) -> Callable[[_Lowering], _Lowering]:
@@ -41,6 +43,7 @@ class Site:
     builder: pb.Builder
     sizes: Sizes
     reshaped: dict[pb.Tensor, pb.Tensor]  # What each result of a reshape was before.
+    refusals: dict[str, pb.Tensor]  # By reason, whether the call must be left to PyTorch.
     example: Any  # The result, as it was traced.
     arguments: Sequence[Any]  # As the graph has them.
 
@@ -62,6 +65,35 @@ class Site:
         stays = not isinstance(source, torch.Tensor) or source.device == self.example.device
         require(stays, "it copies from one device to another")
 
+    def refuse_if(self, condition: pb.Tensor | bool, reason: str) -> None:
+        """Leaves the operator to PyTorch; or for a tensor, each call in which any of it is true."""
+        if isinstance(condition, pb.Tensor):
+            self.refusals[reason] = condition.any() | self.refusals.get(reason, False)
+        else:
+            require(not condition, reason)
+
+    def variable(self, number: Any) -> Any:
+        """A size as a tensor, which can be compared. Anything else stays as it is."""
+        return self.builder.full((), number, "i64") if isinstance(number, pb.Size) else number
+
+    def fitting(self, number: Any) -> Any:
+        """The number itself. PyTorch must say what comes of one beyond the result's type."""
+        dtype = leaves(self.example)[0].dtype
+        least, greatest = accepted_by(dtype)
+        reason = f"a number is beyond the range of {dtype}"
+        if isinstance(number, int | float):
+            require(fits(number, dtype), reason)
+            return number
+        x = self.variable(number)
+        lowest, highest = limits_of(_TORCH_TYPES[type_of(x)])
+        if lowest < least or highest > greatest:
+            x = cast(x, "f64")
+            is_inside = (x >= float(least)) & (x <= float(greatest))
+            self.refuse_if(
+                ~is_inside & pb.isfinite(x) if is_float(self.dtype) else ~is_inside, reason
+            )
+        return number
+
     def common_type(self) -> str:
         """The type that the first two arguments are promoted to."""
         stand_ins = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
@@ -76,8 +108,7 @@ class Site:
     def filled(self, shape: Sequence[Any], value: Any, dtype: str | None = None) -> pb.Tensor:
         """A number or a tensor, converted and broadcast."""
         dtype = dtype or self.dtype
-        if isinstance(value, pb.Size):
-            value = self.builder.full((), value, "i64")
+        value = self.variable(value)
         if isinstance(value, pb.Tensor):
             return broadcast(cast(value, dtype), shape)
         return self.builder.full(shape, cast(value, dtype), dtype)
@@ -89,6 +120,10 @@ def type_of(x: pb.Tensor) -> str:
 
 def is_float(dtype: str) -> bool:
     return dtype.startswith(("f", "bf"))
+
+
+def is_narrow(dtype: str) -> bool:
+    return dtype in ("f16", "bf16")
 
 
 def cast(x: Any, dtype: str) -> Any:
@@ -105,8 +140,7 @@ def cast(x: Any, dtype: str) -> Any:
 
 def operand(x: Any, dtype: str) -> Any:
     """Likewise, for arithmetic, in which a number beside narrow floats keeps an f32's digits."""
-    is_narrow = dtype in ("f16", "bf16") and not isinstance(x, pb.Tensor)
-    return cast(x, "f32" if is_narrow else dtype)
+    return cast(x, "f32" if is_narrow(dtype) and not isinstance(x, pb.Tensor) else dtype)
 
 
 def broadcast(x: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
