@@ -3,6 +3,7 @@
 // their type one at a time, with the rest fitted again after each.
 #include "lower/math.hpp"
 
+#include <cmath>
 #include <initializer_list>
 #include <iterator>
 #include <limits>
@@ -124,18 +125,26 @@ Expr unsigned_pow(Expr x, Expr y) {
 
 }  // namespace
 
-// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r. Scaling by 2^(n - 1) makes both ends come free:
-// the highest n overflows only if the result does, and the lowest has the exponent field of 0.
+// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r. Scaling by 2^(n - 1) lets the highest n overflow
+// only if the result does. Small results are made 2^25 too large, and rounded by one last product.
+// Then the lowest n has the exponent field of 0, so that the exponential of a masked score is 0
+// without an underflow, which is slow on Intel's processors.
 Expr expand_exp(Expr x) {
-  constexpr double kRounder = kRounderF32 - 1;
+  constexpr int kBoost = 25;
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that its product with n is exact.
   constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
-  const Expr bounded = clamp(x, -87.3, 89.0);
-  const Expr rounded = fma(bounded, std::numbers::log2e, kRounder);
-  const Expr n = rounded - kRounder;
+  const bool is_never_large = x.op() == ir::Op::Neg && x.arg(0).op() == ir::Op::Abs;
+  const Expr is_small = is_never_large ? ir::boolean(true) : x < 0.0;
+  const Expr bounded = is_never_large ? max(x, -104.9) : clamp(x, -104.9, 89.0);
+  const Expr rounder =
+      select(is_small, ir::literal(DType::F32, kRounderF32 - 1 + kBoost), kRounderF32 - 1);
+  const Expr rounded = fma(bounded, std::numbers::log2e, rounder);
+  const Expr n = rounded - rounder;
   const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, bounded));
-  return polynomial(r, {2, 1.99999893, 0.999982893, 0.333363503, 0.0837970003, 0.0165249407}) *
-         power_of_two(rounded);
+  const Expr scaled =
+      polynomial(r, {2, 1.99999893, 0.999982893, 0.333363503, 0.0837970003, 0.0165249407}) *
+      power_of_two(rounded);
+  return select(is_small, scaled * std::ldexp(1.0, -kBoost), scaled);
 }
 
 Expr expand_log(Expr x) {

@@ -8,8 +8,7 @@
 
 namespace plait::lower {
 
-/// Within 2.5 ulp, but 0 where the result is below 1.7e-38 (x < -86.99). So it never makes a
-/// denormal, which would slow down both it and whatever uses the result.
+/// Within 2.5 ulp, down through the denormals.
 ir::Expr expand_exp(ir::Expr x);
 /// Within 1.5 ulp.
 ir::Expr expand_log(ir::Expr x);

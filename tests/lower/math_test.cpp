@@ -24,8 +24,8 @@ constexpr int kWidest = 16;
 Floats special_values() {
   Floats values;
   for (const float x : {0.0F, Limits::denorm_min(), Limits::min(), 0.5F, 1.0F, 1.5F, 2.0F, 3.0F,
-                        4.0F, 10.0F, 86.98F, 86.99F, 88.7228317F, 88.7228394F, 1e4F, 0x1p23F + 1,
-                        0x1p24F, Limits::max(), kInfinity, Limits::quiet_NaN(),
+                        4.0F, 10.0F, 87.33F, 103.97F, 103.98F, 104.4F, 88.7228317F, 88.7228394F,
+                        1e4F, 0x1p23F + 1, 0x1p24F, Limits::max(), kInfinity, Limits::quiet_NaN(),
                         // These lie very near to multiples of pi / 2.
                         3.14159274F, 1.57079637F, 0x1.f9cbe2p7F, 0x1.47d0fep34F, 0x1.f37c8ap95F}) {
     values.insert(values.end(), {x, -x});
@@ -112,9 +112,7 @@ void expect_within(double ulps, Op op, double (*reference)(double), float limit 
   EXPECT_LE(worst, ulps) << "at " << worst_input;
 }
 
-TEST(Math, Exp) {
-  expect_within(2.5, Op::Exp, [](double x) { return x < -86.98997 ? 0 : std::exp(x); });
-}
+TEST(Math, Exp) { expect_within(2.5, Op::Exp, std::exp); }
 TEST(Math, Log) { expect_within(1.5, Op::Log, std::log); }
 TEST(Math, Tanh) { expect_within(3.5, Op::Tanh, std::tanh, /*limit=*/1); }
 TEST(Math, Erf) { expect_within(3.5, Op::Erf, std::erf, /*limit=*/1); }
@@ -125,7 +123,7 @@ TEST(Math, ExactWhereModelsRelyOnIt) {
   const auto expect = [](Op op, const Floats& inputs, const Floats& expected) {
     for (const Floats& found : Compiled(op, 1)({inputs})) EXPECT_EQ(found, expected);
   };
-  expect(Op::Exp, {0, -87, -100, -1e4, Limits::lowest()}, {1, 0, 0, 0, 0});
+  expect(Op::Exp, {0, -103, -104, -1e4, Limits::lowest()}, {1, Limits::denorm_min(), 0, 0, 0});
   expect(Op::Erf, {4, -4, -1e30, kInfinity}, {1, -1, -1, 1});
   expect(Op::Tanh, {10, -10, -1e30, kInfinity}, {1, -1, -1, 1});
   expect(Op::Cos, {0}, {1});

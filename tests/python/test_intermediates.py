@@ -103,31 +103,31 @@ def test_names_come_as_a_list_of_strings(names):
         plait.compile(chain(), extra_outputs=names)
 
 
-def underflowing():
-    """The compiled exp gives 0 for what the evaluator makes a denormal."""
+def ill_conditioned():
+    """The compiled tanh and the evaluator's differ in the last bit, which here is many turns."""
     return parse("""
-        tiny (float[n] x) => (float[n] y) <float hundred = {100}, float huge = {1e38}> {
+        steep (float[n] x) => (float[n] y) <float huge = {1e9}, float two = {2}> {
             bounded = Tanh(x)
-            lowered = Sub(bounded, hundred)
-            power = Exp(lowered)
-            raised = Mul(power, huge)
-            y = Sqrt(raised)
+            raised = Mul(bounded, huge)
+            wave = Sin(raised)
+            lifted = Add(wave, two)
+            y = Sqrt(lifted)
         }""")
 
 
 def test_check_narrows_a_mismatch_inside_a_kernel():
-    (kernel,) = plait.compile(underflowing()).kernels
-    results = plait.check(underflowing(), {"x": X.ravel()})
+    (kernel,) = plait.compile(ill_conditioned()).kernels
+    results = plait.check(ill_conditioned(), {"x": np.linspace(-2, 2, 200, dtype=np.float32)})
     assert [(result.tensor, result.matches) for result in results] == [
         ("bounded", True),
-        ("lowered", True),
-        ("power", False),
-        ("raised", False),
+        ("raised", True),
+        ("wave", False),
+        ("lifted", False),
         ("y", False),
     ]
     assert {result.kernel for result in results} == {kernel.name}
 
 
 def test_the_command_names_that_tensor(command, save):
-    result = command("check", save(underflowing()), "--dim", "n=5", status=1)
-    assert_mentions(result.stderr, '"power" is the first tensor to differ')
+    result = command("check", save(ill_conditioned()), "--dim", "n=200", status=1)
+    assert_mentions(result.stderr, '"wave" is the first tensor to differ')
