@@ -3,6 +3,7 @@
 #include "ir/widen.hpp"
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/narrow.hpp"
 #include "base/support.hpp"
@@ -33,6 +34,11 @@ Forms<Expr> from_wide(Type type, Expr wide) {
   return {.wide = wide, .stored = stored, .is_exact = false, .is_derived = true};
 }
 
+/// The stored value, in its carrier type.
+Expr rounded(const Forms<Expr>& value) {
+  return value.is_exact ? value.wide : from_stored(value.stored).wide;
+}
+
 /// A tensor with the shape and the label of `like`, and a formula over its axes.
 Tensor redefine(Tensor like, Expr body) {
   const Tensor made = define(like.context(), like.shape(), [&](const Exprs& indices) {
@@ -57,12 +63,57 @@ bool is_same(const Graph& a, const Graph& b) {
          std::ranges::equal(a.outputs, b.outputs, {}, &Output::tensor, &Output::tensor);
 }
 
+/// Whether the least change in an operand may change the result altogether.
+bool is_discontinuous(Expr e) {
+  switch (e.op()) {
+    case Op::Eq: return e.arg(0) != e.arg(1);  // Rounding makes no NaN, and hides none.
+    case Op::Lt:
+    case Op::Le:
+    case Op::Rem:
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round: return true;
+    case Op::Cast: return !e.type().is_float();
+    default: return false;
+  }
+}
+
+/// The narrow floats that anything discontinuous reads, as they are or through moves and choices.
+/// All their readers take them rounded, so that `x - floor(x)` is never negative.
+std::unordered_set<Tensor> read_sharply(const Tensors& tensors) {
+  std::unordered_set<Tensor> found;
+  Exprs pending;
+  for (const Tensor tensor : tensors) {
+    const Operation* operation = operation_of(tensor);
+    if (operation != nullptr && operation->as<Sort>() != nullptr)
+      pending.push_back(operation->operands[0](operation->operands[0].axes()));
+    const auto is_narrow_tensor = [](Tensor operand) { return is_narrow_float(operand.dtype()); };
+    if (tensor.kind() != TensorKind::Compute ||
+        std::ranges::none_of(tensor.operands(), is_narrow_tensor))
+      continue;
+    for (const Expr e : subexpressions({tensor.body()})) {
+      if (is_discontinuous(e)) append(pending, e.args());
+    }
+  }
+  while (!pending.empty()) {
+    const Expr e = pending.back();
+    pending.pop_back();
+    if (!is_narrow_float(e.dtype())) continue;
+    if (e.op() == Op::Select) append(pending, std::span(e.args()).subspan(1));
+    if (e.op() != Op::Read || !found.insert(tensor_of(e)).second) continue;
+    if (tensor_of(e).kind() == TensorKind::Compute) pending.push_back(tensor_of(e).body());
+  }
+  return found;
+}
+
 class Widener {
  public:
   explicit Widener(Revision revise = {}) : revise_(std::move(revise)) {}
 
   Graph run(Graph graph) {
-    for (const Tensor tensor : graph.tensors()) {
+    const Tensors tensors = graph.tensors();
+    rounded_ = read_sharply(tensors);
+    for (const Tensor tensor : tensors) {
       if (tensors_.contains(tensor)) continue;
       if (tensor.kind() == TensorKind::Compute) {
         add_formula(tensor);
@@ -87,7 +138,7 @@ class Widener {
   void add(Tensor tensor, Tensor successor) {
     const DType dtype = tensor.dtype();
     const Tensor stored = converted(tensor, successor, dtype);
-    const bool is_exact = successor == stored || !is_float(dtype);
+    const bool is_exact = successor == stored || !is_float(dtype) || rounded_.contains(tensor);
     tensors_[tensor] = {converted(tensor, is_exact ? stored : successor, carrier_of(dtype)), stored,
                         is_exact};
   }
@@ -99,7 +150,8 @@ class Widener {
       return e == tensor.body() && !has_moved_symbols_ ? tensor : redefine(tensor, e);
     };
     const Tensor wide = with_body(revise_ ? revise_(tensor, body.wide) : body.wide);
-    if (body.is_derived || !is_narrow(tensor.dtype())) return add(tensor, wide);
+    const bool is_to_round = !body.is_exact && rounded_.contains(tensor);
+    if (body.is_derived || is_to_round || !is_narrow(tensor.dtype())) return add(tensor, wide);
     tensors_[tensor] = {wide, with_body(body.stored), body.is_exact};
   }
 
@@ -151,6 +203,10 @@ class Widener {
     if (e.op() == Op::Read) return translate_read(e);
     const Exprs args = wide_forms(e.args());
     if (args == e.args() && !is_narrow(e.dtype())) return {e, e};
+    if (e.op() != Op::Cast && is_discontinuous(e))
+      return from_wide(
+          e.type(),
+          with_args(e, mapped(e.args(), [&](Expr arg) { return rounded(forms_of(arg)); })));
     switch (e.op()) {
       case Op::Operand: {
         const Expr wide = e.context()->intern(
@@ -173,7 +229,7 @@ class Widener {
     if (is_narrow_float(type.element) && from.wide.type().is_index()) {
       return from_wide(type, cast(DType::F32, from.wide));
     }
-    return from_stored(cast(type, from.is_exact ? from.wide : from_stored(from.stored).wide));
+    return from_stored(cast(type, rounded(from)));
   }
 
   Forms<Expr> translate_read(Expr e) const {
@@ -188,6 +244,7 @@ class Widener {
   }
 
   Revision revise_;
+  std::unordered_set<Tensor> rounded_;
   std::unordered_map<Tensor, Forms<Tensor>> tensors_;
   std::unordered_map<Expr, Forms<Expr>> exprs_;
   /// Whether an operation that binds symbols has been made anew. Tensors run in order of creation,
