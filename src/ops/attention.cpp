@@ -29,8 +29,9 @@ Tensor mask_bias(Tensor mask, Tensor scores) {
   return mask;
 }
 
-/// 0 where a query's position lets it see a key, and minus infinity elsewhere.
-Tensor position_bias(const AttentionOptions& options, Tensor scores) {
+/// Whether a query's position lets it see a key; undefined if it always does.
+Tensor visibility(const AttentionOptions& options, Tensor scores) {
+  if (!options.key_counts.defined() && options.look_back < 0 && options.look_ahead < 0) return {};
   const Tensor counts = options.key_counts;
   const Shape shape{counts.defined() ? scores.dim(0) : 1, 1, scores.dim(2), scores.dim(3)};
   if (counts.defined()) {
@@ -52,17 +53,15 @@ Tensor position_bias(const AttentionOptions& options, Tensor scores) {
     if (options.look_ahead >= 0) {
       sees = sees & (key - query <= std::min(options.look_ahead, ir::kLargestSize));
     }
-    return select(sees, ir::literal(scores.dtype(), 0), ir::lowest(scores.dtype()));
+    return sees;
   });
 }
 
-/// What to add to the scores; undefined if nothing.
-Tensor bias_of(const AttentionOptions& options, Tensor scores) {
-  const Tensor given = options.mask.defined() ? mask_bias(options.mask, scores) : Tensor();
-  if (!options.key_counts.defined() && options.look_back < 0 && options.look_ahead < 0)
-    return given;
-  const Tensor implied = position_bias(options, scores);
-  return given.defined() ? map(given, implied, std::plus<>()) : implied;
+/// Minus infinity takes the place of what is hidden, so that not even a NaN shows.
+Tensor where_visible(Tensor visible, Tensor x) {
+  if (!visible.defined()) return x;
+  return map({visible, x},
+             [&](const Exprs& e) { return select(e[0], e[1], ir::lowest(x.dtype())); });
 }
 
 }  // namespace
@@ -101,8 +100,10 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
   if (const double cap = options.softcap; cap != 0) {
     stages.capped = map(stages.scores, [&](Expr x) { return tanh(x / cap) * cap; });
   }
-  const Tensor bias = bias_of(options, stages.scores);
-  stages.masked = bias.defined() ? map(stages.capped, bias, std::plus<>()) : stages.capped;
+  const Tensor bias = options.mask.defined() ? mask_bias(options.mask, stages.scores) : Tensor();
+  const Tensor visible = visibility(options, stages.scores);
+  stages.masked = where_visible(
+      visible, bias.defined() ? map(stages.capped, bias, std::plus<>()) : stages.capped);
   const DType precision = options.widen_softmax ? DType::F64 : q.dtype();
   stages.weights = astype(softmax(astype(stages.masked, precision), {3}), q.dtype());
   stages.result = compute(context, replaced(q.shape(), 3, v.dim(3)), [&](const Exprs& i) {
@@ -113,7 +114,10 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
 
   // A limit on looking ahead never hides the first key; the other masks may hide them all.
   if (options.mask.defined() || options.key_counts.defined() || options.look_back >= 0) {
-    const Tensor best = reduce(bias, Op::Max, {-1});
+    const Tensor given = bias.defined() ? bias : compute(context, {}, [&](const Exprs&) {
+      return ir::literal(q.dtype(), 0);
+    });
+    const Tensor best = reduce(where_visible(visible, given), Op::Max, {-1});
     const auto unless_blind = [](Expr x, Expr top) {
       return select(eq(top, ir::lowest(top.dtype())), same_type(x, 0), x);
     };
