@@ -17,6 +17,18 @@ struct KernelWork {
 PLAIT_API std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& inputs,
                                                   const Options& options = {});
 
+struct KernelProfile {
+  double seconds = 0;
+  /// The terms of the sums that have a guarded shortcut, and those of them whose test failed, so
+  /// that they took the plain form. A saved library counts neither.
+  int64_t guarded_terms = 0;
+  int64_t plain_terms = 0;
+};
+
+/// Runs once, and describes each of the program's `kernels()`.
+PLAIT_API std::vector<KernelProfile> profile_kernels(const Program& program,
+                                                     const NamedValues& inputs);
+
 struct Limits {
   double operations_per_second = 0;  ///< In f32 multiply-adds on registers.
   double bytes_per_second = 0;       ///< Read from main memory.

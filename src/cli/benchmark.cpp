@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "cli/progress.hpp"
 #include "cli/text.hpp"
@@ -38,31 +37,43 @@ std::string origins_text(const std::vector<std::string>& origins) {
   return join(names);
 }
 
-std::vector<double> time_kernels(const Program& program, const NamedValues& inputs, int runs) {
+std::vector<KernelProfile> time_kernels(const Program& program, const NamedValues& inputs,
+                                        int runs) {
   std::vector<std::vector<double>> samples(program.kernels().size());
+  std::vector<KernelProfile> kernels;
   repeat(effort_for(runs), [&] {
-    std::vector<double> times = program.profile(inputs);
-    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(times[i]);
+    kernels = profile_kernels(program, inputs);
+    for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(kernels[i].seconds);
   });
-  std::vector<double> medians;
-  for (std::vector<double>& times : samples) {
-    std::ranges::sort(times);
-    medians.push_back(quantile(times, 0.5));
+  for (size_t i = 0; i < samples.size(); ++i) {
+    std::ranges::sort(samples[i]);
+    kernels[i].seconds = quantile(samples[i], 0.5);
   }
-  return medians;
+  return kernels;
+}
+
+KernelProfile total_of(const std::vector<KernelProfile>& kernels) {
+  KernelProfile total;
+  for (const KernelProfile& kernel : kernels) {
+    total.seconds += kernel.seconds;
+    total.guarded_terms += kernel.guarded_terms;
+    total.plain_terms += kernel.plain_terms;
+  }
+  return total;
 }
 
 void print_profile(const Benchmark& benchmark) {
   const std::vector<KernelInfo> kernels = benchmark.program.kernels();
-  const std::vector<double>& times = benchmark.kernel_times;
   const bool has_limits = !benchmark.work.empty();
-  const double total = std::accumulate(times.begin(), times.end(), 0.0);
+  const KernelProfile total = total_of(benchmark.profile);
   Table rows = {{"kernel", "time", "share"}};
   if (has_limits) rows.back().emplace_back("of its limit");
   rows.back().emplace_back("computes");
   for (size_t i = 0; i < kernels.size(); ++i) {
-    rows.push_back({name_text(kernels[i].name), seconds_text(times[i]),
-                    fmt::format("{:4.1f}%", total > 0 ? 100 * times[i] / total : 0)});
+    const double seconds = benchmark.profile[i].seconds;
+    rows.push_back(
+        {name_text(kernels[i].name), seconds_text(seconds),
+         fmt::format("{:4.1f}%", total.seconds > 0 ? 100 * seconds / total.seconds : 0)});
     if (has_limits) {
       const Bound bound = bound_of(benchmark, i);
       rows.back().push_back(fmt::format("{:3.0f}% {}", 100 * bound.share, bound.limit));
@@ -71,6 +82,10 @@ void print_profile(const Benchmark& benchmark) {
   }
   print_table(rows);
   fmt::print("\n");
+  if (total.guarded_terms > 0) {
+    fmt::print("guarded shortcuts: {:.2f}% of their terms took the plain form\n",
+               100 * double(total.plain_terms) / double(total.guarded_terms));
+  }
   if (!has_limits) return;
   fmt::print("measured limits: {:.0f} GFLOP/s of compute, {:.1f} GB/s from memory\n",
              benchmark.limits.operations_per_second / 1e9, benchmark.limits.bytes_per_second / 1e9);
@@ -95,11 +110,11 @@ std::vector<double> time_runs(const Program& program, const NamedValues& inputs,
 }
 
 void add_profile(Benchmark& benchmark, const Request& request) {
-  benchmark.kernel_times = time_kernels(benchmark.program, benchmark.inputs, request.runs);
+  benchmark.profile = time_kernels(benchmark.program, benchmark.inputs, request.runs);
   if (!request.options.target.starts_with("cpu") || request.names_library()) return;
   benchmark.work = work_of_kernels(request.read_model(), benchmark.inputs, request.options);
   // A program that serves every call may have other kernels than one made for this call.
-  if (benchmark.work.size() != benchmark.kernel_times.size()) benchmark.work.clear();
+  if (benchmark.work.size() != benchmark.profile.size()) benchmark.work.clear();
   if (!benchmark.work.empty()) benchmark.limits = measure_limits(benchmark.program.threads());
 }
 
@@ -107,7 +122,7 @@ Bound bound_of(const Benchmark& benchmark, size_t kernel) {
   const KernelWork& work = benchmark.work[kernel];
   const double computing = work.operations / benchmark.limits.operations_per_second;
   const double moving = work.bytes / benchmark.limits.bytes_per_second;
-  const double seconds = benchmark.kernel_times[kernel];
+  const double seconds = benchmark.profile[kernel].seconds;
   return {computing > moving ? "compute" : "memory",
           seconds > 0 ? std::max(computing, moving) / seconds : 0};
 }
@@ -121,7 +136,7 @@ void print_benchmark(const Benchmark& benchmark) {
   const Program& program = benchmark.program;
   const std::string& target = program.target();
   const std::vector<double>& times = benchmark.run_times;
-  if (!benchmark.kernel_times.empty()) print_profile(benchmark);
+  if (!benchmark.profile.empty()) print_profile(benchmark);
   fmt::print("{}, {} in {}\n", count_text(program.kernels().size(), "kernel"), how_made(program),
              seconds_text(benchmark.compile_time));
   fmt::print("median {}, fastest {}, 90th percentile {} ({} on {})\n",

@@ -11,9 +11,9 @@ struct Benchmark {
   Program program;
   NamedValues inputs;
   double compile_time = 0;
-  std::vector<double> run_times;     ///< Ascending.
-  std::vector<double> kernel_times;  ///< The median for each launch, if they were profiled.
-  std::vector<KernelWork> work;      ///< For each of those, on a CPU.
+  std::vector<double> run_times;       ///< Ascending.
+  std::vector<KernelProfile> profile;  ///< With the median time of each launch, if asked for.
+  std::vector<KernelWork> work;        ///< For each of those, on a CPU.
   Limits limits;
 };
 

@@ -26,9 +26,11 @@ void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
       {"p90_ms", 1e3 * quantile(benchmark.run_times, 0.9)},
   };
   if (request.profile) report["profile"] = Json::array();
-  for (size_t i = 0; i < benchmark.kernel_times.size(); ++i) {
+  for (size_t i = 0; i < benchmark.profile.size(); ++i) {
     report["profile"].push_back({{"name", kernels[i].name},
-                                 {"median_ms", 1e3 * benchmark.kernel_times[i]},
+                                 {"median_ms", 1e3 * benchmark.profile[i].seconds},
+                                 {"guarded_terms", benchmark.profile[i].guarded_terms},
+                                 {"plain_terms", benchmark.profile[i].plain_terms},
                                  {"origins", kernels[i].origins}});
     if (benchmark.work.empty()) continue;
     const Bound bound = bound_of(benchmark, i);

@@ -79,11 +79,17 @@ std::vector<Array> tensors_of(std::vector<Value> values, const std::vector<Tenso
   return arrays;
 }
 
+std::vector<KernelProfile> profile_call(const Program::Impl& program, const driver::Call& call,
+                                        const ProgressCallback& progress) {
+  std::vector<KernelProfile> kernels;
+  program.run(call, progress, &kernels);
+  return kernels;
+}
+
 std::vector<double> time_kernels(const Program::Impl& program, const driver::Call& call,
                                  const ProgressCallback& progress) {
-  std::vector<double> seconds;
-  program.run(call, progress, &seconds);
-  return seconds;
+  return mapped(profile_call(program, call, progress),
+                [](const KernelProfile& kernel) { return kernel.seconds; });
 }
 
 std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& target,
@@ -182,6 +188,10 @@ std::vector<double> Program::profile(const NamedValues& inputs,
 }
 std::vector<double> Program::profile(const NamedArrays& inputs) const {
   return time_kernels(*impl_, impl_->parameters().match(inputs), {});
+}
+
+std::vector<KernelProfile> profile_kernels(const Program& program, const NamedValues& inputs) {
+  return profile_call(program.impl(), program.impl().parameters().match(inputs), {});
 }
 
 Program compile(const Model& model, const Options& options) {

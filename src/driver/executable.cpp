@@ -249,7 +249,8 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
                   .after_launch = hooks.after_launch ? Run::after_launch : nullptr,
                   .user = &run,
                   .cancel = &run.cancel,
-                  .seconds = launch_seconds};
+                  .seconds = launch_seconds,
+                  .tally = hooks.tally};
   const runtime::StopCheck stop([](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
   if (device_) {
     DeviceProgram::Run on_device(*device_, call, keeps_outputs);
@@ -271,22 +272,26 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs, const RunHo
 }
 
 std::vector<Array> Executable::profile(const std::vector<Array>& inputs,
-                                       std::vector<double>& seconds) const {
+                                       std::vector<KernelProfile>& kernels) const {
   if (artifact_.nki)
     fail<UnsupportedError>("{} has no times for its kernels; AWS's profiler gives those",
                            manifest().target);
   using Clock = std::chrono::steady_clock;
   std::vector<double> by_launch(manifest().kernel_of_launch.size());
+  kernels.assign(manifest().kernels.size(), {});
+  std::array<int64_t, 2> tally{};
   Clock::time_point last = Clock::now();
   const auto lap = [&](int launch, const int64_t*) {
     const Clock::time_point now = Clock::now();
     by_launch[launch] += std::chrono::duration<double>(now - std::exchange(last, now)).count();
+    KernelProfile& kernel = kernels[manifest().kernel_of_launch[launch]];
+    kernel.guarded_terms += std::exchange(tally[0], 0);
+    kernel.plain_terms += std::exchange(tally[1], 0);
   };
-  std::vector<Array> outputs =
-      device_ ? run(inputs, {}, by_launch.data()) : run(inputs, {.after_launch = lap});
-  seconds.assign(manifest().kernels.size(), 0);
+  std::vector<Array> outputs = device_ ? run(inputs, {}, by_launch.data())
+                                       : run(inputs, {.after_launch = lap, .tally = tally.data()});
   for (size_t launch = 0; launch < by_launch.size(); ++launch)
-    seconds[manifest().kernel_of_launch[launch]] += by_launch[launch];
+    kernels[manifest().kernel_of_launch[launch]].seconds += by_launch[launch];
   return outputs;
 }
 

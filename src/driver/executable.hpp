@@ -10,6 +10,7 @@
 #include "base/fork.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "driver/artifact.hpp"
+#include "plait/limits.hpp"
 #include "runtime/abi.h"
 
 namespace plait::driver {
@@ -21,6 +22,7 @@ struct RunHooks {
   std::function<void*(int output, std::span<const int64_t> shape)> allocate;
   /// The addresses in `args` are for Executable::read.
   std::function<void(int launch, const int64_t* args)> after_launch;
+  int64_t* tally = nullptr;  ///< As in plait_call.
 };
 
 /// A run has failed one of the program's checks.
@@ -45,8 +47,9 @@ class Executable {
   /// The named arrays in the order of the inputs. Throws if one is missing or not expected.
   std::vector<Array> in_order(const NamedArrays& inputs) const;
   std::vector<Array> run(const std::vector<Array>& inputs, const RunHooks& hooks = {}) const;
-  /// Runs, and gives the time that each of the manifest's kernels took.
-  std::vector<Array> profile(const std::vector<Array>& inputs, std::vector<double>& seconds) const;
+  /// Runs, and describes each of the manifest's kernels.
+  std::vector<Array> profile(const std::vector<Array>& inputs,
+                             std::vector<KernelProfile>& kernels) const;
   /// Fills the array from an address that a launch was given.
   void read(const Array& into, int64_t address) const;
 

@@ -181,14 +181,14 @@ CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector
   return variant;
 }
 
-std::optional<std::vector<Value>> CompiledProgram::attempt(const Shared& variant, const Call& call,
-                                                           std::vector<double>* seconds) const {
+std::optional<std::vector<Value>> CompiledProgram::attempt(
+    const Shared& variant, const Call& call, std::vector<KernelProfile>* profile) const {
   const Binding& binding = variant->binding;
   const Executable& executable = variant->executable;
   general_is_latest_.store(variant == general_, std::memory_order_relaxed);
   const std::vector<Array> inputs = binding.inputs(call, runs_, salt_);
   try {
-    return binding.outputs(seconds != nullptr ? executable.profile(inputs, *seconds)
+    return binding.outputs(profile != nullptr ? executable.profile(inputs, *profile)
                                               : executable.run(inputs));
   } catch (const FailedCheck& failure) {
     if (!binding.is_guard(failure.check)) throw;
@@ -197,9 +197,9 @@ std::optional<std::vector<Value>> CompiledProgram::attempt(const Shared& variant
 }
 
 std::vector<Value> CompiledProgram::run(const Call& call, const ProgressCallback& progress,
-                                        std::vector<double>* seconds) const {
+                                        std::vector<KernelProfile>* profile) const {
   if (general_ && general_->binding.serves(call)) {
-    if (auto outputs = attempt(general_, call, seconds)) return std::move(*outputs);
+    if (auto outputs = attempt(general_, call, profile)) return std::move(*outputs);
   }
   parameters().validate(call);
   for (std::vector<Shared> tried;;) {
@@ -210,7 +210,7 @@ std::vector<Value> CompiledProgram::run(const Call& call, const ProgressCallback
       variant = find(call, tried);
       if (!variant) variant = on_deep_stack([&] { return add(call, tried, progress, is_new); });
     }
-    if (auto outputs = attempt(variant, call, seconds)) return std::move(*outputs);
+    if (auto outputs = attempt(variant, call, profile)) return std::move(*outputs);
     ensure(!is_new, "a variant's guard fails for the call that it was made for");
     tried.push_back(variant);
   }

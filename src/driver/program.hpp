@@ -32,9 +32,9 @@ struct Program::Impl {
   virtual int compilations() const { return 0; }
   virtual int cache_hits() const { return 0; }
   virtual std::vector<KernelInfo> kernels() const = 0;
-  /// With `seconds`, it also gives the time that each kernel took.
+  /// With `profile`, it also describes each kernel's part in the run.
   virtual std::vector<Value> run(const driver::Call& call, const ProgressCallback& progress = {},
-                                 std::vector<double>* seconds = nullptr) const = 0;
+                                 std::vector<KernelProfile>* profile = nullptr) const = 0;
   virtual void write(driver::Writer& writer) const = 0;
 
  private:
@@ -67,7 +67,7 @@ class CompiledProgram final : public Program::Impl {
   int cache_hits() const override { return cache_hits_; }
   std::vector<KernelInfo> kernels() const override;
   std::vector<Value> run(const Call& call, const ProgressCallback& progress,
-                         std::vector<double>* seconds) const override;
+                         std::vector<KernelProfile>* profile) const override;
   void write(Writer& writer) const override;
   void set_salt(uint64_t salt) const { salt_ = salt; }
 
@@ -95,7 +95,7 @@ class CompiledProgram final : public Program::Impl {
   Compiled compile_for(const Call& call, const ProgressCallback& progress) const;
   /// Nothing if a guard fails.
   std::optional<std::vector<Value>> attempt(const Shared& variant, const Call& call,
-                                            std::vector<double>* seconds) const;
+                                            std::vector<KernelProfile>* profile) const;
 
   KeptModel model_;
   Options options_;

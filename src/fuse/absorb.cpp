@@ -1,6 +1,7 @@
 #include "fuse/absorb.hpp"
 
 #include "base/support.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::fuse {
@@ -39,7 +40,7 @@ bool is_cheap_chain(const Kernel& kernel) {
   int cost = 0;
   for (const Stage& stage : kernel.stages) {
     const Tensor tensor = stage.tensor;
-    if (is_reduction(tensor) || tensor.shape() != root.shape() ||
+    if (is_reduction(tensor) || shortcut_of(tensor.body()) || tensor.shape() != root.shape() ||
         stage.is_result != (tensor == root))
       return false;
     for (const Expr read : reads_in(tensor.body())) {

@@ -7,6 +7,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::fuse {
@@ -178,7 +179,7 @@ bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu) {
 
 Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages) {
   const Tensor tensor = stage.tensor;
-  if (stage.is_result || is_reduction(tensor)) return {};
+  if (stage.is_result || is_reduction(tensor) || shortcut_of(tensor.body())) return {};
   const auto is_spent = [&](const Stage& earlier) {
     const Tensor operand = earlier.tensor;
     if (earlier.is_result || earlier.spans != stage.spans || operand.shape() != tensor.shape() ||

@@ -6,6 +6,7 @@
 #include "base/support.hpp"
 #include "fuse/bounds.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::fuse {
@@ -50,8 +51,9 @@ int steps_at_once(const PackedContraction& c) { return c.is_dot() ? c.group : 1;
 double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
-    double cycles = (0.5 + 0.5 * cost_of_one_piece(tensor.body())) / lanes;
-    for (Expr read : reads_in(tensor.body())) {
+    const Expr body = usual_form(tensor.body());
+    double cycles = (0.5 + 0.5 * cost_of_one_piece(body)) / lanes;
+    for (Expr read : reads_in(body)) {
       if (tensor.rank() == 0) break;
       const auto line = linear_in(position_read(read), tensor.axes().back());
       if (line && (line->stride == Expr(0) || line->stride == Expr(1))) continue;
@@ -119,7 +121,7 @@ Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
 std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
   std::vector<Operand> operands;
   for (const Stage& stage : stages) {
-    for (Expr read : reads_in(stage.tensor.body())) {
+    for (Expr read : reads_in(usual_form(stage.tensor.body()))) {
       if (std::ranges::find(stages, tensor_of(read), &Stage::tensor) != stages.end()) continue;
       const Operand operand = operand_of(read, stage, stages.back().tensor.shape());
       const auto same = std::ranges::find_if(operands, [&](const Operand& other) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/support.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::fuse {
@@ -25,10 +26,15 @@ Expr operations_of(Tensor tensor) {
   const Expr points = volume(loop_axes(tensor));
   if (const auto c = match_packed(tensor, 1, INT16_MAX))
     return 2 * points / (c->is_dot() ? c->group : 1);
-  if (!is_reduction(tensor)) return points * arithmetic_in(tensor.body());
+  if (!is_reduction(tensor)) return points * arithmetic_in(usual_form(tensor.body()));
   int per_step = 0;
   for (Expr value : reduction_of(tensor.body()).values) per_step += arithmetic_in(value) + 1;
   return points * per_step;
+}
+
+Tensors usual_operands(Tensor tensor) {
+  if (tensor.kind() != TensorKind::Compute) return tensor.operands();
+  return mapped(reads_in(usual_form(tensor.body())), tensor_of);
 }
 
 /// A formula that looks rows up in a table touches no more of it than it has points.
@@ -52,7 +58,7 @@ Work work_of(const Kernel& kernel) {
     work.operations = work.operations + operations_of(stage.tensor);
     if (stage.is_result)
       work.bytes = work.bytes + bytes_of(stage.tensor, product(stage.tensor.shape()));
-    for (Tensor operand : stage.tensor.operands()) {
+    for (Tensor operand : usual_operands(stage.tensor)) {
       if (contains(seen, operand)) continue;
       seen.push_back(operand);
       work.bytes = work.bytes + bytes_of(operand, elements_read(operand, kernel));

@@ -120,6 +120,13 @@ std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr 
   return c && is_plain_read(c->a) && is_plain_read(c->b) ? c : std::nullopt;
 }
 
+Exprs accumulated(const Reduction& fold, const Exprs& so_far, const Exprs& tuple) {
+  const Expr term = tuple[0];
+  if (fold.simple_op() == Op::Add && term.op() == Op::Mul && term.type().is_float())
+    return {fma(term.arg(0), term.arg(1), so_far[0])};
+  return fold.combine(so_far, tuple);
+}
+
 bool has_fixed_strides(Expr read, const Exprs& depth) {
   const Expr position = position_read(read);
   return !position.node().reads && std::ranges::all_of(depth, [&](Expr axis) {

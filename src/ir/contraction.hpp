@@ -21,6 +21,9 @@ struct Contraction {
 /// The contraction that `body` is over `axes`, if it is one with the given column axis.
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column);
 
+/// A step of a fold. A float sum whose term is a product takes that in a fused multiply-add.
+Exprs accumulated(const Reduction& fold, const Exprs& so_far, const Exprs& tuple);
+
 /// Whether a read's position is a fixed multiple of each depth axis, plus a part without them.
 bool has_fixed_strides(Expr read, const Exprs& depth);
 

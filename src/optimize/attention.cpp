@@ -2,7 +2,13 @@
 // - a factor that does not depend on a sum's index moves out of the sum;
 // - a softmax's element is NaN exactly when its denominator is, which is otherwise at least 1.
 // The third, which merges the sums with the maximum, is in fuse/gpu/attention.cpp.
+//
+// The undivided sum can overflow where the model's does not. On a CPU it is a guarded shortcut: if
+// it is finite, then neither that nor a NaN or an infinity among the values has come into it. A GPU
+// keeps no scores for a plain form, so there the exponentials are scaled down until their total is
+// at most 1.
 #include "base/support.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
@@ -46,7 +52,23 @@ std::optional<Weight> match_weight(Expr e, Expr key) {
   return is_softmax ? std::optional(weight) : std::nullopt;
 }
 
-void divide_last(Draft& draft) {
+/// The weight, in terms of tensors that the fast form needs too.
+Expr formula_of(const Weight& weight) {
+  const Expr quotient = weight.rounding.applied_to(weight.power / weight.total);
+  if (!weight.drops_nan) return quotient;
+  return select(eq(quotient, quotient), quotient, literal(quotient.type(), 0));
+}
+
+/// A power of two that is at most 1 / keys; or 1 for f16, whose sums cannot overflow an f32.
+Expr headroom_for(const Weight& weight, Expr keys) {
+  const Type type = weight.power.type();
+  if (contains(weight.rounding.casts, Type(DType::F16))) return literal(type, 1);
+  constexpr uint32_t kExponent = 0x7f80'0000;
+  const Expr share = 1.0 / cast(DType::F32, max(keys, 1));
+  return cast(type, bitcast(DType::F32, bitcast(DType::U32, share) & kExponent));
+}
+
+void divide_last(Draft& draft, bool is_guarded) {
   Reduction sum = reduction_of(draft.body);
   const Expr term = sum.values[0];
   if (sum.simple_op() != Op::Add || sum.axes.size() != 1 || term.op() != Op::Mul) return;
@@ -56,7 +78,9 @@ void divide_last(Draft& draft) {
     const auto weight = match_weight(term.arg(side), key);
     if (!weight) continue;
     const Label label{.origins = draft.label.origins};
-    Expr power = weight->rounding.applied_to(weight->power);
+    const Expr headroom =
+        is_guarded ? literal(weight->power.type(), 1) : headroom_for(*weight, extent_of(key));
+    Expr power = weight->rounding.applied_to(weight->power * headroom);
     if (power != weight->power) {
       Exprs axes = filtered(draft.axes, [&](Expr axis) { return depends_on(power, axis); });
       axes.push_back(key);
@@ -67,16 +91,24 @@ void divide_last(Draft& draft) {
     const Expr total = cast(term.type(), weight->total);
     const Expr counts =
         (extent_of(key) > 0) & (weight->drops_nan ? eq(total, total) : boolean(true));
-    draft.body = select(counts, unscaled / total, literal(term.type(), 0));
+    draft.body = select(counts, unscaled / cast(term.type(), weight->total * headroom),
+                        literal(term.type(), 0));
+    if (!is_guarded) return;
+    const Expr is_nan_anyway = weight->drops_nan ? boolean(false) : is_nan(total);
+    sum.values = {formula_of(*weight) * term.arg(1 - side)};
+    draft.body = guarded({.test = (abs(unscaled) < highest(term.dtype())) | is_nan_anyway,
+                          .fast = draft.body,
+                          .plain = reduce(sum)});
     return;
   }
 }
 
 }  // namespace
 
-Graph divide_after_sums(const Graph& graph) {
-  return rewrite_graph(graph, [](Tensor, Draft& draft) {
-    if (draft.body.defined() && draft.body.op() == Op::Reduce) divide_last(draft);
+Graph divide_after_sums(const Graph& graph, const target::Target& target) {
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+    if (draft.body.defined() && draft.body.op() == Op::Reduce && !original.is_constant())
+      divide_last(draft, !target.gpu);
     return Tensor();
   });
 }

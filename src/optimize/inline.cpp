@@ -9,6 +9,7 @@
 #include "ir/algebra.hpp"
 #include "ir/contraction.hpp"
 #include "ir/operation.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -71,7 +72,7 @@ bool repeats(const Site& site) {
 /// The operands that are as large as the tensor itself, once for each way that they are read.
 std::vector<Tensor> large_operands(Tensor tensor) {
   const int64_t size = hinted(product(tensor.shape()));
-  return filtered(mapped(reads_in(tensor.body()), tensor_of),
+  return filtered(mapped(reads_in(usual_form(tensor.body())), tensor_of),
                   [&](Tensor operand) { return hinted(product(operand.shape())) >= size; });
 }
 
@@ -96,16 +97,13 @@ std::unordered_set<Tensor> epilogues_among(const std::vector<Tensor>& tensors) {
 
 /// Whether evaluating `tensor` afresh moves no more bytes than reading it back would, and is quick.
 bool is_cheap_to_repeat(Tensor tensor) {
-  // A product might join a multiply-add in one place and be rounded in another, and then a softmax
-  // would subtract a maximum that none of its scores equals.
-  const bool multiplies = std::ranges::any_of(find_all(tensor.body(), Op::Mul),
-                                              [](Expr e) { return e.type().is_float(); });
-  return large_operands(tensor).size() <= 1 && !multiplies && cost_of(tensor.body()) <= kCheap;
+  return large_operands(tensor).size() <= 1 && cost_of(tensor.body()) <= kCheap;
 }
 
 bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilogue, Pads pads) {
   const Expr body = tensor.body();
-  if (body.op() == Op::Reduce || !find_all(body, Op::Checked).empty()) return false;
+  if (body.op() == Op::Reduce || shortcut_of(body) || !find_all(body, Op::Checked).empty())
+    return false;
   if (is_view(body)) return true;
 
   const bool reads_nothing = tensor.operands().empty() && cost_of(body) <= kCheap;

@@ -8,6 +8,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -52,7 +53,7 @@ Exprs preferred_order(const Draft& draft) {
     order.push_back(c->column);
     return order;
   }
-  const Expr read = main_read(draft.body, draft.axes);
+  const Expr read = main_read(usual_form(draft.body), draft.axes);
   return read.defined() ? in_memory_order(draft.axes, read) : draft.axes;
 }
 

@@ -1,5 +1,6 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -20,8 +21,19 @@ Expr hoist_reductions(Context& context, Expr body, const Exprs& host_axes, const
     for (Expr axis : used) add_unique(axes, axis);
     return define_over(context, axes, e, {.origins = label.origins})(axes);
   };
+  if (shortcut_of(body)) return body;
   if (body.op() != Op::Reduce) return rewrite(body, hoist);
   return with_args(body, mapped(body.args(), [&](Expr arg) { return rewrite(arg, hoist); }));
+}
+
+/// Whether `e` reads a product that another node has made.
+bool reads_foreign_product(Expr e, const Label& label) {
+  bool is_foreign = false;
+  while (e.op() == Op::Read && tensor_of(e).kind() == TensorKind::Compute) {
+    is_foreign = tensor_of(e).label().origins != label.origins;
+    e = tensor_of(e).body();
+  }
+  return is_foreign && e.op() == Op::Mul;
 }
 
 }  // namespace
@@ -33,6 +45,20 @@ Graph normalize(const Graph& graph) {
     draft.arrange(
         filtered(draft.axes, [](Expr axis) { return simplify(extent_of(axis)) != Expr(1); }));
     draft.body = hoist_reductions(original.context(), draft.body, draft.axes, draft.label);
+    return Tensor();
+  });
+}
+
+Graph keep_products_apart(const Graph& graph) {
+  return rewrite_graph(graph, [](Tensor, Draft& draft) {
+    if (!draft.body.defined() || draft.body.op() != Op::Reduce || !draft.body.type().is_float())
+      return Tensor();
+    Reduction sum = reduction_of(draft.body);
+    if (sum.simple_op() == Op::Add && reads_foreign_product(sum.values[0], draft.label)) {
+      // Adding +0 changes no sum, and is never simplified away, since it changes -0.
+      sum.values[0] = sum.values[0] + 0.0;
+      draft.body = reduce(sum);
+    }
     return Tensor();
   });
 }

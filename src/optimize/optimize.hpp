@@ -19,16 +19,19 @@ ir::Graph widen_and_round(const ir::Graph& graph, const target::Target& target);
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.
 ir::Graph normalize(const ir::Graph& graph);
-/// Replaces sums over 3 x 3 windows by Winograd's algorithm where that is faster, unless
-/// the policy is exact. On finite data, each result tensor is within 1e-5 relative L2, unless its
-/// sums mostly cancel.
+/// Sees to it that a sum takes another node's products rounded, wherever those end up being
+/// computed.
+ir::Graph keep_products_apart(const ir::Graph& graph);
+/// Gives sums over 3 x 3 windows Winograd's algorithm as a guarded shortcut, where that is faster
+/// and the weights allow it, unless the policy is exact.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
 /// Whether a padded operand takes in the formula of what it pads, or stays a mere guarded read.
 enum class Pads : uint8_t { Filled, Kept };
 /// Substitutes formulas into their readers where that repeats little work.
 ir::Graph inline_maps(const ir::Graph& graph, Pads pads = Pads::Filled);
-/// Where a softmax weights a sum, divides the sum rather than each weight.
-ir::Graph divide_after_sums(const ir::Graph& graph);
+/// Where a softmax weights a sum, divides the sum rather than each weight. On a CPU that is a
+/// guarded shortcut; a GPU's online softmax keeps the undivided sum in range itself.
+ir::Graph divide_after_sums(const ir::Graph& graph, const target::Target& target);
 /// Splits an axis that subscripts divide, so that they become linear, and drops any that a formula
 /// ignores.
 ir::Graph split_axes(const ir::Graph& graph);

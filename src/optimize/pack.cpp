@@ -6,6 +6,7 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/encoding.hpp"
 #include "optimize/layout.hpp"
@@ -136,6 +137,11 @@ class Packer {
   void pack(Draft& draft) {
     label_ = {.origins = draft.label.origins};
     if (draft.axes.empty()) return;
+    if (const auto shortcut = shortcut_of(draft.body)) {
+      draft.body =
+          guarded({shortcut->test, shortcut->fast, plain_form(shortcut->plain, draft.axes.back())});
+      return;
+    }
     const auto c = best_contraction(draft.body, draft.axes);
     if (c && c->column == draft.axes.back()) {
       const Factors factors = factors_of(*c, draft.axes);
@@ -166,6 +172,16 @@ class Packer {
     std::vector<Tensor>& twins = made_[made.body()];
     const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
     return twin != twins.end() ? *twin : twins.emplace_back(made);
+  }
+
+  /// It is too rare to have panels. It only takes its constants in vectors, and keeps no tensor
+  /// alive that the fast form's panels have made needless.
+  Expr plain_form(Expr plain, Expr column) {
+    return rewrite(plain, [&](Expr e) {
+      if (e.op() != Op::Read || !depends_on(e, column)) return e;
+      if (tensor_of(e).is_constant()) return with_axis_last(e, column);
+      return guard_of(e).is_true() && is_worth_repeating(tensor_of(e)) ? expand_read(e) : e;
+    });
   }
 
   Factors factors_of(Contraction c, const Exprs& axes) {

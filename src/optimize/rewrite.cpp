@@ -5,6 +5,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::optimize {
@@ -20,6 +21,8 @@ struct Successor {
 
 /// Gives a reduction the axes that all equal ones have, so that they compare equal.
 Expr with_shared_axes(Expr body) {
+  if (const auto shortcut = shortcut_of(body))
+    return guarded({shortcut->test, shortcut->fast, with_shared_axes(shortcut->plain)});
   if (body.op() != Op::Reduce) return body;
   const Exprs axes = reduction_of(body).axes;
   Exprs shared;

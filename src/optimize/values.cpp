@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::optimize {
@@ -79,7 +80,7 @@ bool is_expandable(Expr value) {
   if (value.op() != Op::Read) return false;
   const Tensor tensor = tensor_of(value);
   return tensor.kind() == TensorKind::Compute && !is_reduction(tensor) &&
-         find_all(tensor.body(), Op::Checked).empty();
+         !shortcut_of(tensor.body()) && find_all(tensor.body(), Op::Checked).empty();
 }
 
 Expr guard_reads(Expr value, Expr guard) {

@@ -2,12 +2,22 @@
 // constant weights becomes a transform of the input, plain contractions, and a transform back.
 // Along each axis, m results take m + 2 multiplications instead of 3m, and there are m + 2 weights
 // instead of 3. Each axis has its own m, so that few results need not wait for many weights.
+//
+// The transforms mix all the pixels of a tile, so this is a guarded shortcut. A result's error goes
+// with the L2 norm of its whole tile, and its bound with the L1 norm of its own window. The test
+// compares the two, and so fails beside a NaN, an infinity or a huge value, and in a window of
+// zeros.
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <utility>
 
 #include "base/support.hpp"
+#include "interpret/interpret.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/even_weights.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -21,6 +31,16 @@ namespace {
 
 constexpr int kTaps = 3;
 
+// The square of a window's L1 norm must be at least the squared L2 norms of its tile and of itself,
+// times these. On random data the largest error of F(4, 3) is 5e-6 of the tile's L2 norm, so the
+// first keeps it to a third of the bound. The second demands about seven terms that count, since
+// the weights of fewer may all happen to be small, and their sum may be exact.
+constexpr double kForTile = 2.25;
+constexpr double kForWindow = 4;
+/// What a pixel that is not all zeros adds to its tile's squared norm, in case its squares
+/// underflow.
+constexpr double kLeastSquare = 0x1p-100;
+
 using Matrix = std::vector<std::vector<double>>;
 
 struct Scheme {
@@ -30,26 +50,36 @@ struct Scheme {
   int points() const { return static_cast<int>(input.size()); }
 };
 
-/// By evaluating at 0, 1, -1 and infinity; and at 2 and -2 as well.
+/// The coefficients of the product of `x - root` over the roots, the constant first.
+std::vector<double> with_roots(const std::vector<double>& roots) {
+  std::vector<double> product{1};
+  for (const double root : roots) {
+    product.insert(product.begin(), 0);
+    for (size_t i = 0; i + 1 < product.size(); ++i) product[i] -= root * product[i + 1];
+  }
+  return product;
+}
+
+/// Toom and Cook's scheme, which evaluates at these points and at infinity.
+Scheme scheme_at(const std::vector<double>& points) {
+  Scheme scheme{.output = Matrix(points.size() + 2 - kTaps)};
+  for (const double point : points) {
+    const auto others = filtered(points, [&](double other) { return other != point; });
+    double divisor = 1;
+    for (const double other : others) divisor *= point - other;
+    scheme.input.push_back(with_roots(others));
+    scheme.weights.push_back({1 / divisor, point / divisor, point * point / divisor});
+    for (int i = 0; i < scheme.results(); ++i) scheme.output[i].push_back(std::pow(point, i));
+  }
+  scheme.input.push_back(with_roots(points));
+  scheme.weights.push_back({0, 0, 1});
+  scheme.output.back().push_back(1);
+  return scheme;
+}
+
+/// F(2, 3) and F(4, 3). The second's points have a quarter of the error of the usual 1 and 2.
 std::array<Scheme, 2> schemes() {
-  return {
-      {{.input = {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
-        .weights = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
-        .output = {{1, 1, 1, 0}, {0, 1, -1, -1}}},
-       {.input = {{4, 0, -5, 0, 1, 0},
-                  {0, -4, -4, 1, 1, 0},
-                  {0, 4, -4, -1, 1, 0},
-                  {0, -2, -1, 2, 1, 0},
-                  {0, 2, -1, -2, 1, 0},
-                  {0, 4, 0, -5, 0, 1}},
-        .weights = {{1. / 4, 0, 0},
-                    {-1. / 6, -1. / 6, -1. / 6},
-                    {-1. / 6, 1. / 6, -1. / 6},
-                    {1. / 24, 1. / 12, 1. / 6},
-                    {1. / 24, -1. / 12, 1. / 6},
-                    {0, 0, 1}},
-        .output = {
-            {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}}}};
+  return {scheme_at({0, 1, -1}), scheme_at({0, 0.625, -0.625, 1.5, -1.5})};
 }
 
 /// A scheme for each axis of the window.
@@ -63,13 +93,13 @@ struct Method {
 Expr times(const Matrix& matrix, Expr row, const std::function<Expr(int)>& element) {
   Expr result;
   for (int i = static_cast<int>(matrix.size()) - 1; i >= 0; --i) {
-    Expr total;
+    std::vector<int> terms;
     for (int j = 0; j < std::ssize(matrix[i]); ++j) {
-      if (matrix[i][j] == 0) continue;
-      const Expr term = element(j) * std::abs(matrix[i][j]);
-      const bool adds = matrix[i][j] > 0;
-      total = !total.defined() ? (adds ? term : -term) : (adds ? total + term : total - term);
+      // A factor of 1 comes first, where it saves a multiplication.
+      if (matrix[i][j] != 0) terms.insert(matrix[i][j] == 1 ? terms.begin() : terms.end(), j);
     }
+    Expr total = element(terms[0]) * matrix[i][terms[0]];
+    for (const int j : std::span(terms).subspan(1)) total = fma(element(j), matrix[i][j], total);
     result = result.defined() ? select(row <= i, total, result) : total;
   }
   return result;
@@ -119,8 +149,23 @@ class Convolution {
     return target::convolution_cycles(cpu, work(method.down.results(), method.along.results()));
   }
 
-  /// The same elements, over the same axes.
-  Expr transformed(const Method& method) {
+  /// The weights as [columns, channels, taps].
+  Array weights() const {
+    Exprs axes{c_.column};
+    append(axes, channels_);
+    append(axes, Exprs{down_.tap, along_.tap});
+    const bool is_in_order = position_read(c_.b) == flatten(axes, mapped(axes, extent_of)) &&
+                             product(tensor_of(c_.b).shape()) == volume(axes);
+    const Array all =
+        interpret::evaluate_constant(tensor_of(is_in_order ? c_.b : stage(axes, c_.b)));
+    return {all.dtype(),
+            {extent_of(c_.column).bits(), volume(channels_).bits(), int64_t{kTaps} * kTaps},
+            all.data(),
+            all.owner()};
+  }
+
+  /// The same elements, over the same axes. `scales` are those of the channels.
+  Expr transformed(const Method& method, const Array& scales) {
     const Scheme& down = method.down;
     const Scheme& along = method.along;
     const int m = down.results();
@@ -133,6 +178,7 @@ class Convolution {
     const Expr p = context_.axis(m);
     const Expr q = context_.axis(n);
 
+    const Expr test = is_safe({tile_y, p, m}, {tile_x, q, n}, scales);
     const Expr half_in =
         stage(rows({tile_y, u, x}, channels_),
               times(down.input, u, [&](int i) { return input_at(tile_y * m + i, x); }));
@@ -145,25 +191,103 @@ class Convolution {
     const Expr weights =
         stage(weight_axes(u, v),
               times(along.weights, v, [&](int j) { return at(half_weights, along_.tap, j); }));
-    const Expr products = stage(rows({tile_y, u, tile_x, v}, {c_.column}),
-                                sum(context_, mapped(channels_, extent_of), [&](const Exprs& k) {
-                                  return substitute(in * weights, channels_, k);
-                                }));
+    const Expr products =
+        stage(rows({tile_y, u, tile_x, v}, {c_.column}), sum_over(channels_, in * weights));
     const Expr half_out = stage(rows({tile_y, u, tile_x, q}, {c_.column}),
                                 times(along.output, q, [&](int j) { return at(products, v, j); }));
-    const Expr out = stage(rows({tile_y, p, tile_x, q}, {c_.column}),
-                           times(down.output, p, [&](int i) { return at(half_out, u, i); }));
+    const Expr out =
+        stage(rows({tile_y, p, tile_x, q}, {c_.column}),
+              guarded({.test = test,
+                       .fast = times(down.output, p, [&](int i) { return at(half_out, u, i); }),
+                       .plain = plain_at(tile_y * m + p, tile_x * n + q)}));
     return substitute(out, {tile_y, p, tile_x, q},
                       {down_.axis / m, down_.axis % m, along_.axis / n, along_.axis % n});
   }
 
  private:
+  /// A result's place along one axis: in which tile, and where in it.
+  struct Place {
+    Expr tile;
+    Expr within;
+    int tile_size;
+
+    Expr first() const { return tile * tile_size; }
+    Expr position() const { return first() + within; }
+    int reach() const { return tile_size + kTaps - 1; }
+    /// An axis over all that the tiles read.
+    Expr pixels() const { return tile.context()->axis(extent_of(tile) * tile_size + kTaps - 1); }
+  };
+
+  /// A sum over the channels of each pixel. It leaves out a padding of zeros, so that it has the
+  /// shape of the input and can be taken where that is made.
+  Expr per_pixel(Expr y, Expr x, const std::function<Expr(Expr)>& term) const {
+    const Expr element = input_at(y, x);
+    const auto summed = [&](const Exprs& pixel, Expr e) {
+      return stage(rows(pixel, {}), sum_over(channels_, term(e)));
+    };
+    if (element.op() != Op::Read || fill_of(element) != literal(DType::F32, 0) ||
+        depends_on_any(guard_of(element), rows({}, channels_)))
+      return summed({y, x}, element);
+    Exprs indices = indices_of(element);
+    Exprs pixel;
+    Exprs place;
+    for (const Expr axis : {y, x}) {
+      const auto index =
+          std::ranges::find_if(indices, [&](Expr e) { return is_uniform(e - axis); });
+      if (index == indices.end()) return summed({y, x}, element);
+      pixel.push_back(context_.axis(tensor_of(element).shape()[index - indices.begin()]));
+      place.push_back(std::exchange(*index, pixel.back()));
+    }
+    const Expr inside = tensor_of(element)(indices);
+    if (depends_on_any(inside, {y, x})) return summed({y, x}, element);
+    return read(tensor_of(summed(pixel, inside)), rows(place, {}), guard_of(element), 0);
+  }
+
+  Expr is_safe(const Place& down, const Place& along, const Array& scales) const {
+    const Expr y = down.pixels();
+    const Expr x = along.pixels();
+    const Expr scale =
+        constant(context_, scales)({flatten(channels_, mapped(channels_, extent_of))});
+    const Expr magnitudes = per_pixel(y, x, [&](Expr e) { return abs(e) * scale; });
+    const Expr squares = per_pixel(y, x, [&](Expr e) { return e * scale * (e * scale); });
+    const Expr of_tile = stage(rows({down.tile, along.tile}, {}),
+                               sum(context_, {down.reach(), along.reach()}, [&](const Exprs& k) {
+                                 return substitute(squares + min(magnitudes, kLeastSquare), {y, x},
+                                                   {down.first() + k[0], along.first() + k[1]});
+                               }));
+    const auto of_window = [&](Expr pixel) {
+      Expr total = literal(DType::F32, -0.0);
+      for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+        total = total + substitute(pixel, {y, x},
+                                   {down.position() + tap / kTaps, along.position() + tap % kTaps});
+      }
+      return total;
+    };
+    // A difference, since that of two infinities fails too.
+    const Expr spare =
+        of_window(magnitudes) - sqrt(of_tile * kForTile + of_window(squares) * kForWindow);
+    const Expr exists =
+        (down.position() < extent_of(down_.axis)) & (along.position() < extent_of(along_.axis));
+    return (spare >= 0.0) | !exists;
+  }
+
+  Expr plain_at(Expr y, Expr x) const {
+    Exprs depth{down_.tap, along_.tap};
+    append(depth, channels_);
+    return sum_over(depth, input_at(y + down_.tap, x + along_.tap) * c_.b);
+  }
+
   /// For tiles of m x n results.
   target::ConvolutionWork work(int64_t m, int64_t n) const {
     const Expr tiles =
         volume(others_) * ceil_div(extent_of(down_.axis), m) * ceil_div(extent_of(along_.axis), n);
     return {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
             hinted(extent_of(c_.column)), m * n > 1};
+  }
+
+  Expr sum_over(const Exprs& axes, Expr term) const {
+    return sum(context_, mapped(axes, extent_of),
+               [&](const Exprs& k) { return substitute(term, axes, k); });
   }
 
   static Expr at(Expr read, Expr axis, Expr index) { return substitute(read, {{axis, index}}); }
@@ -212,8 +336,9 @@ class Convolution {
 
 Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
   if (cpu.policy.exact) return graph;
-  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
-    if (!draft.body.defined() || draft.body.dtype() != DType::F32) return Tensor();
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+    if (!draft.body.defined() || original.is_constant() || draft.body.dtype() != DType::F32)
+      return Tensor();
     const auto c = best_contraction(draft.body, draft.axes);
     if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty()) return Tensor();
     const std::vector<Slide> slides = slides_of(*c);
@@ -225,8 +350,9 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
     const Method& best = *std::ranges::min_element(
         methods, {}, [&](const Method& method) { return convolution.cycles(method, cpu); });
     // It costs accuracy and memory, so it has to be clearly faster.
-    if (convolution.cycles(best, cpu) < 0.9 * convolution.plain_cycles(cpu))
-      draft.body = convolution.transformed(best);
+    if (convolution.cycles(best, cpu) >= 0.9 * convolution.plain_cycles(cpu)) return Tensor();
+    if (const auto scales = channel_scales(convolution.weights()))
+      draft.body = convolution.transformed(best, *scales);
     return Tensor();
   });
 }

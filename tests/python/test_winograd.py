@@ -28,13 +28,23 @@ def normal(*shape):
     return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
 
 
-def sums_over_windows(model, **options):
-    return "k1 < 3" in plait.explain(model, stage="optimized", **options)
+def has_shortcut(model, **options):
+    return "guarded(" in plait.explain(model, stage="optimized", **options)
+
+
+def assert_like_the_plain_sum(y, x, weights, pad=1):
+    with np.errstate(invalid="ignore"):
+        expected = in_double(x, weights, pad)
+        bound = 1e-5 * in_double(np.abs(x), np.abs(weights), pad)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(y[~finite], expected[~finite])
+    assert (np.abs(y[finite] - expected[finite]) <= bound[finite]).all()
 
 
 def assert_within_bound(program, x, weights, pad):
-    expected = in_double(x, weights, pad)
-    assert np.linalg.norm(program(x) - expected) <= 1e-5 * np.linalg.norm(expected)
+    y, expected = program(x), in_double(x, weights, pad)
+    assert np.linalg.norm(y - expected) <= 1e-5 * np.linalg.norm(expected)
+    assert_like_the_plain_sum(y, x, weights, pad)
 
 
 @pytest.mark.parametrize(
@@ -52,14 +62,14 @@ def assert_within_bound(program, x, weights, pad):
 def test_the_error_is_within_its_bound(shape, outputs, pad):
     weights = normal(outputs, shape[1], 3, 3)
     model = convolution(",".join(map(str, shape)), weights, pad)
-    assert not sums_over_windows(model, threads=2)
+    assert has_shortcut(model, threads=2)
     assert_within_bound(plait.compile(model, threads=2), normal(*shape), weights, pad)
 
 
 def test_one_program_serves_every_image_size():
     weights = normal(64, 64, 3, 3)
     model = convolution("n,64,h,w", weights, 1)
-    assert not sums_over_windows(model)
+    assert has_shortcut(model)
     program = plait.compile(model)
     for n, h, w in [(1, 1, 1), (2, 4, 5), (1, 33, 2), (3, 18, 27), (0, 8, 8)]:
         assert_within_bound(program, normal(n, 64, h, w), weights, 1)
@@ -68,7 +78,7 @@ def test_one_program_serves_every_image_size():
 def test_exact_keeps_an_infinity_to_its_own_windows():
     weights = np.abs(normal(64, 64, 3, 3))
     model = convolution("1,64,16,16", weights, 1)
-    assert sums_over_windows(model, exact=True)
+    assert not has_shortcut(model, exact=True)
     x = normal(1, 64, 16, 16)
     x[0, 0, 5, 5] = np.inf
     y = plait.compile(model, exact=True)(x)

@@ -13,7 +13,6 @@
 #include "ir/context.hpp"
 #include "ir/dot.hpp"
 #include "ir/fold.hpp"
-#include "ir/shortcut.hpp"
 
 namespace plait::codegen {
 namespace {
@@ -127,12 +126,9 @@ Value Expressions::evaluate(Expr e) {
       return element_address(builder_, e.dtype(), args[0], args[1]);
     }
     case Op::Shuffle: return shuffle(e);
-    case Op::Call: {
-      Values args = values(e.args());
-      if (e.name() == ir::kAddDots) return add_dots(builder_, e, args);
-      if (e.name() == ir::kTally) args.insert(args.begin(), caller_.worker);
-      return builder_.call(e.name(), builder_.type(type), args);
-    }
+    case Op::Call:
+      if (e.name() == ir::kAddDots) return add_dots(builder_, e, values(e.args()));
+      return builder_.call(e.name(), builder_.type(type), values(e.args()));
     case Op::Operand:
     case Op::Guarded:
     case Op::Read:

@@ -8,6 +8,7 @@
 #include "codegen/llvm/expressions.hpp"
 #include "codegen/llvm/memory.hpp"
 #include "codegen/llvm/operations.hpp"
+#include "ir/shortcut.hpp"
 
 namespace plait::codegen {
 namespace {
@@ -193,9 +194,10 @@ class Body {
   }
 
   void emit(const ir::Evaluate& evaluate) {
+    Values args = expressions_.values(evaluate.call.args());
+    if (evaluate.call.name() == ir::kTally) args.insert(args.begin(), caller_.worker);
     // The calling conventions let a caller ignore any scalar result, so void suits every callee.
-    builder_.call(evaluate.call.name(), builder_.void_type(),
-                  expressions_.values(evaluate.call.args()));
+    builder_.call(evaluate.call.name(), builder_.void_type(), args);
   }
 
   void emit(const ir::Prefetch& prefetch) {

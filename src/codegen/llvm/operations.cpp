@@ -16,12 +16,6 @@ int bits_of(Type type) { return 8 * size_of(type.element); }
 
 Value zero(Builder& builder, Type type) { return LLVMConstNull(builder.type(type)); }
 
-/// Lets a multiplication fuse with an addition, and assumes nothing else.
-Value contractible(Value value) {
-  if (LLVMIsAInstruction(value) != nullptr) LLVMSetFastMathFlags(value, LLVMFastMathAllowContract);
-  return value;
-}
-
 bool is_constant_number(Builder& builder, Value value) {
   if (LLVMIsConstant(value) == 0) return false;
   return LLVMIsNull(builder.compare(LLVMRealUNO, value, value)) != 0;
@@ -61,9 +55,9 @@ Value on_floats(Builder& builder, Op op, Type type, const Values& operands) {
     return builder.intrinsic(name, {builder.type(type)}, operands);
   };
   switch (op) {
-    case Op::Add: return contractible(LLVMBuildFAdd(builder, a, b, ""));
-    case Op::Sub: return contractible(LLVMBuildFSub(builder, a, b, ""));
-    case Op::Mul: return contractible(LLVMBuildFMul(builder, a, b, ""));
+    case Op::Add: return LLVMBuildFAdd(builder, a, b, "");
+    case Op::Sub: return LLVMBuildFSub(builder, a, b, "");
+    case Op::Mul: return LLVMBuildFMul(builder, a, b, "");
     case Op::Div: return LLVMBuildFDiv(builder, a, b, "");
     case Op::Rem: return LLVMBuildFRem(builder, a, b, "");
     case Op::Min:

@@ -34,20 +34,21 @@ constexpr std::chrono::seconds kLeastTime{1};
 
 struct Profile {
   size_t runs = 0;
-  std::vector<double> seconds;  ///< Each kernel's fastest, which other work disturbs least.
+  std::vector<KernelProfile>
+      kernels;  ///< With each one's fastest time, which other work disturbs least.
   std::optional<Limits> limits;
 };
 
 Profile measure(const Executable& program, const std::vector<Array>& inputs) {
   using Clock = std::chrono::steady_clock;
   Profile profile{.runs = 1};
-  program.profile(inputs, profile.seconds);
+  program.profile(inputs, profile.kernels);
   const auto end = Clock::now() + kLeastTime;
   for (; profile.runs < kFewestRuns || Clock::now() < end; ++profile.runs) {
-    std::vector<double> seconds;
-    program.profile(inputs, seconds);
-    for (size_t kernel = 0; kernel < seconds.size(); ++kernel)
-      profile.seconds[kernel] = std::min(profile.seconds[kernel], seconds[kernel]);
+    std::vector<KernelProfile> again;
+    program.profile(inputs, again);
+    for (size_t n = 0; n < again.size(); ++n)
+      profile.kernels[n].seconds = std::min(profile.kernels[n].seconds, again[n].seconds);
   }
   return profile;
 }
@@ -273,7 +274,9 @@ class Describer {
                      {"bytes", value(work.bytes)},
                      {"scratch_bytes", allocated(*steps[n], ir::Allocate::Memory::Worker)},
                      {"shared_bytes", allocated(*steps[n], ir::Allocate::Memory::Shared)},
-                     {"seconds", profile ? Json(profile->seconds[n]) : Json()}});
+                     {"seconds", profile ? Json(profile->kernels[n].seconds) : Json()},
+                     {"guarded_terms", profile ? Json(profile->kernels[n].guarded_terms) : Json()},
+                     {"plain_terms", profile ? Json(profile->kernels[n].plain_terms) : Json()}});
     }
     for (const ir::Launch& launch : launches_) {
       all[manifest_.kernel_of_launch[launch.kernel]]["launches"].push_back(

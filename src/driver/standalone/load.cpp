@@ -178,7 +178,7 @@ class LoadedProgram final : public Program::Impl {
   }
 
   std::vector<Value> run(const Call& call, const ProgressCallback& /*progress*/,
-                         std::vector<double>* seconds) const override {
+                         std::vector<KernelProfile>* profile) const override {
     parameters().validate(call);
     std::vector<std::vector<plait_tensor>> tensors(call.size());
     std::vector<plait_value> inputs;
@@ -195,14 +195,14 @@ class LoadedProgram final : public Program::Impl {
     const double* times = nullptr;
     model_.set_allocator(context.get(), Outputs::allocate, &outputs);
     const int32_t result = model_.run_values(context.get(), inputs.data(), results.data(),
-                                             seconds != nullptr ? &times : nullptr);
+                                             profile != nullptr ? &times : nullptr);
     if (result == PLAIT_NO_MEMORY && outputs.error) std::rethrow_exception(outputs.error);
     if (result != PLAIT_SUCCESS) Interruptible::poll();
     require_success(result);
 
     const plait_kernel_info* kernel = kernels_ = model_.kernels(context.get());
-    if (seconds != nullptr) {
-      for (seconds->clear(); kernel->name != nullptr; ++kernel) seconds->push_back(*times++);
+    if (profile != nullptr) {
+      for (profile->clear(); kernel->name != nullptr; ++kernel) profile->push_back({*times++});
     }
     return mapped(results, [&](const plait_value& value) {
       return Value{static_cast<Value::Form>(value.form),

@@ -66,7 +66,14 @@ Expr as_in_graph(const Fold& rescaled, Component component) {
 
 Attention Attention::at(const Substitution& axes) const {
   const auto placed = [&](Expr e) { return substitute(e, axes); };
-  return {placed(key), placed(power), placed(score), placed(value), parts};
+  return {placed(key), placed(power), placed(score), placed(value), headroom, parts};
+}
+
+Scaled without_scale(Expr e) {
+  for (const int side : {0, 1}) {
+    if (e.op() == Op::Mul && is_uniform(e.arg(side))) return {e.arg(1 - side), e.arg(side)};
+  }
+  return {e, literal(e.type(), 1)};
 }
 
 std::optional<Attention> match_attention(Tensor tensor) {
@@ -75,10 +82,14 @@ std::optional<Attention> match_attention(Tensor tensor) {
   const Expr term = sum.values[0];
   if (!sums_products(sum) || sum.axes.size() != 1) return std::nullopt;
   for (int side : {0, 1}) {
-    Attention found{.key = sum.axes[0], .power = under_casts(term.arg(side)).value};
+    const Expr weight = under_casts(term.arg(side)).value;
+    const bool is_scaling = reads_map(weight) && tensor_of(weight).body().op() == Op::Mul;
+    const Scaled scaled = without_scale(is_scaling ? expand_read(weight) : weight);
+    Attention found{.key = sum.axes[0], .power = scaled.rest, .headroom = scaled.scale};
     const auto power = match_power(found.power, found.key);
     if (!power || found.power.op() != Op::Read || power->score.type() != DType::F32) continue;
     found.parts = chain_of(term.arg(side));
+    add_unique(found.parts, tensor_of(found.power));
     found.parts.push_back(tensor_of(power->top));
     found.value = term.arg(1 - side);
     found.score =
@@ -104,7 +115,7 @@ Fold rescaled_sum(const Attention& attention) {
                      a[kSum] * from_a + b[kSum] * from_b};
       });
   fold.axes = {attention.key};
-  fold.values = {attention.score, literal(DType::F32, 1), attention.value};
+  fold.values = {attention.score, literal(DType::F32, 1), attention.value * attention.headroom};
   return {fold,
           {context.local("top", DType::F32), context.local("total", DType::F32),
            context.local("sum", DType::F32)}};

@@ -7,13 +7,14 @@
 
 namespace plait::fuse {
 
-/// `sum(key, power * value)`, where the power is `exp(score - max score)`, perhaps rounded, and the
-/// scores come from a sum of products.
+/// `sum(key, power * value)`, where the power is `exp(score - max score)`, perhaps scaled and
+/// rounded, and the scores come from a sum of products.
 struct Attention {
   ir::Expr key;
   ir::Expr power;  ///< As the graph has it.
   ir::Expr score;  ///< With that sum of products inside it, as an Op::Reduce.
   ir::Expr value;
+  ir::Expr headroom;  ///< The powers' scale, which depends only on sizes.
   /// The tensors from that sum to the powers, and the maximum.
   ir::Tensors parts;
 
@@ -21,7 +22,14 @@ struct Attention {
 };
 std::optional<Attention> match_attention(ir::Tensor tensor);
 
-/// Folds (score, 1, value) into (maximum, sum of powers, weighted sum).
+/// An f32 as a factor that depends only on sizes, which may be 1, and the rest.
+struct Scaled {
+  ir::Expr rest;
+  ir::Expr scale;
+};
+Scaled without_scale(ir::Expr e);
+
+/// Folds (score, 1, value * headroom) into (maximum, sum of powers, weighted sum).
 Fold rescaled_sum(const Attention& attention);
 /// What the graph's own weighted sum is, from that fold's results.
 ir::Expr weighted_sum(const Fold& rescaled);

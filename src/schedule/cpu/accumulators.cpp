@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/contraction.hpp"
 
 namespace plait::schedule {
 
@@ -22,7 +23,7 @@ Accumulators::Accumulators(Block& block, const Reduction& reduction, int chains,
 void Accumulators::add(Block& block, const Exprs& tuples) const {
   Assign update{.vars = {vars_.begin(), vars_.begin() + std::ssize(tuples)}};
   for (int chain = 0; chain * width() < tuples.size(); ++chain) {
-    append(update.values, reduction_.combine(tuple(chain), slice(tuples, chain)));
+    append(update.values, accumulated(reduction_, tuple(chain), slice(tuples, chain)));
   }
   block.emplace_back(std::move(update));
 }

@@ -9,12 +9,17 @@
 
 namespace plait::schedule {
 
+/// A float sum starts afresh after this many steps, which keeps its rounding error in bounds.
+inline constexpr int64_t kSumBlock = 256;
+
 class Accumulators {
  public:
   Accumulators(ir::Block& block, const ir::Reduction& reduction, int chains, int lanes);
 
   int chains() const { return static_cast<int>(vars_.size() / width()); }
   ir::Expr result(int chain) const { return tuple(chain)[reduction_.result]; }
+  /// The tuples of all the chains, in order.
+  const ir::Exprs& results() const { return vars_; }
 
   /// Folds a tuple into each of the first chains.
   void add(ir::Block& block, const ir::Exprs& tuples) const;

@@ -21,8 +21,6 @@ namespace {
 constexpr int kChains = 4;
 /// A window with at most this many taps is unrolled.
 constexpr int64_t kMostUnrolled = 9;
-/// A float sum starts afresh after this many steps, which keeps its rounding error in bounds.
-constexpr int64_t kSumBlock = 256;
 /// The rows that are read side by side, each a stream for the processor to prefetch.
 constexpr int kBand = 8;
 /// A term this cheap leaves a reduction waiting on its loads.

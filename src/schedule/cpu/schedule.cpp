@@ -8,9 +8,11 @@
 #include "fuse/bounds.hpp"
 #include "fuse/likeness.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
 #include "schedule/cpu/indexed.hpp"
+#include "schedule/cpu/shortcut.hpp"
 #include "schedule/cpu/tile_grid.hpp"
 #include "schedule/cpu/vector.hpp"
 #include "schedule/steps.hpp"
@@ -199,6 +201,8 @@ class RegionBuilder {
     Block block;
     if (assignment.value.op() == Op::Reduce) {
       schedule_reduction(block, assignment, cpu_);
+    } else if (shortcut_of(assignment.value)) {
+      schedule_shortcut(block, assignment, cpu_);
     } else {
       schedule_map(block, assignment, cpu_);
     }
@@ -224,7 +228,7 @@ class RegionBuilder {
   Expr next_tiles_element(const fuse::Stage& stage, const std::vector<Window>& windows) {
     const Tensor tensor = stage.tensor;
     if (is_reduction(tensor) || tensor.rank() < 2 || !stage.spans.back().is_whole() ||
-        cost_of(tensor.body()) < info(Op::Exp).cost) {
+        cost_of(usual_form(tensor.body())) < info(Op::Exp).cost) {
       return {};
     }
     for (Tensor operand : tensor.operands()) {

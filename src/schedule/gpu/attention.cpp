@@ -37,7 +37,12 @@ class Attention {
     const Exprs depth = reduction_of(products_.scores).axes;
     queries_ = {products_.query, products_.rows, depth};
     keys_ = {products_.key, work.inner, depth};
-    values_ = {fold_.values.back(), products_.columns, work.inner};
+    fuse::Scaled values = fuse::without_scale(fold_.values.back());
+    // Powers that are rounded to f16 have no range to spare for a scale.
+    if (fuse::narrow(values.rest).dtype() == DType::F16)
+      values = {fold_.values.back(), literal(DType::F32, 1)};
+    values_ = {values.rest, products_.columns, work.inner};
+    headroom_ = values.scale;
   }
 
   Expr rows() const { return volume(products_.rows); }
@@ -210,7 +215,7 @@ class Attention {
             const Expr exponent = scores.at(first.position(i, j))[0] - shift;
             const Expr power = out_.let("power", are_rounded ? rough_exp(exponent) : exp(exponent));
             state.totals.add(i, {power});
-            scores.set(first.position(i, j), {power});
+            scores.set(first.position(i, j), {power * headroom_});
           });
         },
         "i");
@@ -221,6 +226,7 @@ class Attention {
   const Reduction& fold_;
   fuse::AttentionProducts products_;
   Operand queries_, keys_, values_;
+  Expr headroom_;  ///< Applied to the powers, so that values are copied as they are.
   TilePlace place_;
 };
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/builtin.hpp"
+#include "ir/contraction.hpp"
 
 namespace plait::schedule::gpu {
 
@@ -81,11 +82,8 @@ void Tuples::set(Expr position, const Exprs& tuple) const {
 }
 
 void Tuples::add(Expr position, const Exprs& tuple) const {
-  const Expr term = tuple[0];
-  if (fold_.simple_op() == Op::Add && term.op() == Op::Mul && term.type().is_float()) {
-    set(position, {fma(term.arg(0), term.arg(1), at(position)[0])});
-  } else if (tuple.size() == 1) {
-    set(position, fold_.combine(at(position), tuple));
+  if (tuple.size() == 1) {
+    set(position, accumulated(fold_, at(position), tuple));
   } else {
     set(position,
         fold_.combine(at(position), mapped(tuple, [&](Expr e) { return out_->let("item", e); })));

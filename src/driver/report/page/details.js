@@ -104,6 +104,7 @@ function kernelDetails(number) {
     html("dl", { class: "figures" }, figures([
       ["time", profile && `${secondsText(kernel.seconds)} (${percentText(kernel.seconds / totalSeconds)})`],
       ["rate", kernel.seconds && metricText(kernel.operations / kernel.seconds, "op/s")],
+      ["shortcuts not taken", kernel.guarded_terms && percentText(kernel.plain_terms / kernel.guarded_terms)],
       ["operations", metricText(kernel.operations, "op")],
       ["reads and writes", bytesText(kernel.bytes)],
       ["scratch per thread", kernel.scratch_bytes && bytesText(kernel.scratch_bytes)],

@@ -1,0 +1,19 @@
+// The test on the weights, for a shortcut that mixes the terms of different sums.
+//
+// Such a shortcut's error goes with all that it mixes, while a sum's bound goes with its own terms.
+// A test on the data alone can compare the two only if each weight is roughly its column's scale
+// times its channel's.
+#pragma once
+
+#include <optional>
+
+#include "plait/array.hpp"
+
+namespace plait::optimize {
+
+/// For f32 weights of the shape [columns, channels, taps]: each channel's scale, about 1 on
+/// average. Nothing if some column has many zeros or unlike scales, is huge or not finite, or has
+/// so few digits that its sums might be exact.
+std::optional<Array> channel_scales(const Array& weights);
+
+}  // namespace plait::optimize
