@@ -1,4 +1,4 @@
-"""Index arithmetic that would overflow is an error, or wraps as values do. It never misleads a proof."""
+"""Index arithmetic that would overflow is an error, or wraps as values do. It misleads no proof."""
 
 import numpy as np
 import pytest
