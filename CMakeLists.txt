@@ -44,8 +44,9 @@ target_sources(plait_objects PRIVATE ${PROJECT_BINARY_DIR}/page.cpp)
 
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.
 set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
-# And a compile that the cache serves spends its time here.
-set_source_files_properties(src/driver/store/digest.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# And a compile that the cache serves, or a library with a side file, starts by reading these.
+set_source_files_properties(src/driver/store/digest.cpp src/runtime/standalone/checksum.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)
 file(GLOB driver_sources CONFIGURE_DEPENDS src/driver/*.cpp)
 set_property(SOURCE ${driver_sources} APPEND PROPERTY
   COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")

@@ -5,7 +5,7 @@ file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
 set(runtime_options -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
 add_library(plait_runtime STATIC ${runtime_sources})
 target_include_directories(plait_runtime PRIVATE include src)
-target_include_directories(plait_runtime SYSTEM PRIVATE ${OPENCL_HEADERS})
+target_include_directories(plait_runtime SYSTEM PRIVATE ${OPENCL_HEADERS} ${XXHASH_HEADER})
 target_compile_options(plait_runtime PRIVATE ${runtime_options})
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
@@ -27,7 +27,8 @@ if(PLAIT_CROSS_CXX)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${PLAIT_CROSS_CXX} -std=c++20 -O1 -fPIC
         -fvisibility=hidden ${runtime_options} -I${PROJECT_SOURCE_DIR}/include
-        -I${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${source} -o ${object} VERBATIM)
+        -I${PROJECT_SOURCE_DIR}/src -idirafter ${XXHASH_HEADER}
+        -MD -MF ${object}.d -c ${source} -o ${object} VERBATIM)
     list(APPEND other_objects ${object})
   endforeach()
   find_program(PLAIT_CROSS_AR ${other_machine}-linux-gnu-ar REQUIRED)

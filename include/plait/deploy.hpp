@@ -16,7 +16,8 @@ struct SaveOptions {
 };
 
 /// Writes a library that needs only the C library, and a header with its name. It takes a C
-/// compiler, to link. It returns the files' paths; if it fails, it has changed none.
+/// compiler, to link. It returns the files' paths; if it fails, it has changed none. It replaces
+/// neither the model's files nor a header that plait did not write, and removes no side file.
 PLAIT_API std::vector<std::string> save(const Program& program, const std::string& path,
                                         const SaveOptions& options = {});
 /// A library that any release of plait has saved. Loading runs its code, so it must be trusted.

@@ -52,7 +52,7 @@ enum {
   PLAIT_NO_MEMORY = 3,
   /* The processor lacks instructions, or the GPU is missing or has failed. */
   PLAIT_BAD_DEVICE = 4,
-  /* The file of weights that belongs beside the library is missing or damaged. */
+  /* The file of weights that belongs beside the library is missing, or has other contents. */
   PLAIT_BAD_FILE = 5,
   /* The function given to `set_stop_check` has asked for it. */
   PLAIT_STOPPED = 6
@@ -93,7 +93,8 @@ typedef struct plait_kernel_info {
 typedef struct plait_context plait_context;
 
 /* Returns memory for `tensor` on its device, aligned to 64 bytes, even if it is empty; or null. On
- * a GPU its size is rounded up to 4 bytes. A sequence may ask once for all its elements. */
+ * a GPU its size is rounded up to 4 bytes. A sequence may ask once for all its elements. A run
+ * refuses memory that overlaps an input or another of its outputs. */
 typedef void* (*plait_allocator)(void* user, int32_t output, const plait_tensor* tensor);
 
 typedef struct plait_model {

@@ -139,7 +139,8 @@ class Program:
     ) -> list[Path]:
         """Writes a library that needs only the C library, and its header. Returns their paths.
 
-        Linking takes the system's C compiler. If anything fails, no file has been changed.
+        Linking takes the system's C compiler. If anything fails, no file has been changed. It
+        replaces neither the model's files nor a header that plait did not write.
 
         Args:
             path: It ends in ".so".

@@ -5,9 +5,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Unpack
 
+from plait import _native
 from plait._compiler import ModelSource, _load, _values_for
 from plait._options import Keywords, compiling
 from plait.errors import InputError
@@ -21,6 +21,7 @@ class Report:
     """What `plait explain --json` prints."""
     html: str = field(repr=False)
     """One page, which needs no other file and no network."""
+    _model_files: tuple[bytes, ...] = field(default=(), repr=False, compare=False)
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -28,8 +29,8 @@ class Report:
         return dict(json.loads(self.json))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the page."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        """Writes the page, whole or not at all, and never over one of the model's files."""
+        _native.write_file(os.fsencode(path), self.html.encode(), self._model_files)
 
 
 def report(
@@ -49,6 +50,9 @@ def report(
         raise InputError("profile=True runs the model, so it needs inputs")
     with compiling(target, **options) as checked:
         loaded = _load(model)
+        files = tuple(_native.files_of(loaded))
         if inputs is None:
-            return Report(*loaded.report(checked))
-        return Report(*loaded.report_call(_values_for(loaded, inputs), checked, bool(profile)))
+            return Report(*loaded.report(checked), files)
+        return Report(
+            *loaded.report_call(_values_for(loaded, inputs), checked, bool(profile)), files
+        )

@@ -26,6 +26,8 @@ struct FirstRun {
 FirstRun load_and_run(const Request& request) {
   const Options& given = request.options;
   const Options usual;
+  if (!request.output_file.empty())
+    require_writable(request.output_file, request.inputs_with(files_of_library(request.model)));
   const Stopwatch loading;
   const Program program = load(request.model, given.threads);
   const double load_time = loading.seconds();
@@ -48,6 +50,8 @@ FirstRun load_and_run(const Request& request) {
 FirstRun compile_and_run(const Request& request) {
   if (request.names_library()) return load_and_run(request);
   Model model = request.read_model();
+  if (!request.output_file.empty())
+    require_writable(request.output_file, request.inputs_with(files_of(model)));
   NamedValues inputs = gather_values(model, request);
   ProgressLine line;
   const Options options = line.watching(request.options);

@@ -2,7 +2,6 @@
 #include <csignal>
 #include <filesystem>
 
-#include "cli/file.hpp"
 #include "cli/inputs.hpp"
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
@@ -41,17 +40,18 @@ class Interruptions {
   static inline volatile std::sig_atomic_t caught_ = 0;
 };
 
-void write_sources(const std::vector<SourceFile>& files, const fs::path& folder) {
+void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
     throw Error(
         fmt::format("cannot make the folder {}: {}", quote(folder.native()), error.message()));
   }
+}
+
+void write_sources(const std::vector<SourceFile>& files, const fs::path& folder) {
   for (const auto& [name, text] : files) {
-    AtomicFile file(folder / name);
-    file.write(text);
-    file.commit();
+    write_file(folder / name, {text});
     fmt::print("{}\n", (folder / name).string());
   }
 }
@@ -71,11 +71,25 @@ std::vector<std::string> write_library(const Model& model, const Options& given,
   return save(program, path, saving);
 }
 
+/// Empty if only the generated code is wanted.
+std::string library_path(const Request& request) {
+  if (!request.output_file.empty() || !request.emit_folder.empty()) return request.output_file;
+  return fs::path(request.model).filename().replace_extension(".so");
+}
+
 }  // namespace
 
 void compile_command(const Request& request) {
   const Model model = request.read_model();
   const Options options = pinned_options(model, request);
+  const Paths inputs = request.inputs_with(files_of(model));
+  const std::string path = library_path(request);
+  if (!request.emit_folder.empty()) {
+    make_folder(request.emit_folder);
+    require_emittable(request.emit_folder, options, inputs);
+  }
+  if (!path.empty()) require_savable(path, inputs);
+
   SaveOptions saving = request.saving;
   if (!request.input_files.empty()) saving.calls.push_back(gather_values(model, request));
 
@@ -84,12 +98,8 @@ void compile_command(const Request& request) {
         saving.calls.empty() ? emit(model, ProgressLine().watching(options))
                              : emit(model, saving.calls[0], ProgressLine().watching(options));
     write_sources(files, request.emit_folder);
-    if (request.output_file.empty()) return;
   }
-  const std::string path =
-      request.output_file.empty()
-          ? fs::path(request.model).filename().replace_extension(".so").native()
-          : request.output_file;
+  if (path.empty()) return;
   for (const std::string& written : write_library(model, options, path, std::move(saving)))
     fmt::print("{}\n", written);
 }

@@ -3,10 +3,11 @@
 #include <zlib.h>
 
 #include <cctype>
+#include <deque>
 
-#include "cli/file.hpp"
 #include "cli/npy.hpp"
 #include "cli/text.hpp"
+#include "plait/output.hpp"
 
 namespace plait::cli {
 namespace {
@@ -95,7 +96,9 @@ uint64_t crc_after(uint64_t crc, std::string_view bytes) {
 }  // namespace
 
 void write_npz(const std::string& path, const NamedArrays& arrays) {
-  AtomicFile file(path);
+  std::deque<std::string> headers;
+  std::vector<std::string_view> parts;
+  uint64_t size = 0;
   std::string directory;
   for (const auto& [name, array] : arrays) {
     std::string header = npy_header(array);
@@ -103,17 +106,19 @@ void write_npz(const std::string& path, const NamedArrays& arrays) {
     Member member{.name = key_for(name) + ".npy",
                   .crc = crc_after(crc_after(0, header), elements),
                   .size = header.size() + elements.size(),
-                  .offset = file.size()};
+                  .offset = size};
     if (member.name.size() > UINT16_MAX) {
       throw InputError(fmt::format("cannot write {}: a name has {} bytes, and .npz allows {}",
                                    quote(path), member.name.size(), UINT16_MAX));
     }
-    file.write(local_header(member) + header);
-    file.write(elements);
+    parts.push_back(headers.emplace_back(local_header(member) + header));
+    parts.push_back(elements);
+    size += headers.back().size() + elements.size();
     directory += directory_entry(member);
   }
-  file.write(directory + directory_end(arrays.size(), file.size(), directory.size()));
-  file.commit();
+  directory += directory_end(arrays.size(), size, directory.size());
+  parts.push_back(directory);
+  write_file(path, parts);
 }
 
 }  // namespace plait::cli

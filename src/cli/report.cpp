@@ -1,7 +1,6 @@
 // `plait explain --html` and `--json`.
 #include "plait/report.hpp"
 
-#include "cli/file.hpp"
 #include "cli/inputs.hpp"
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
@@ -22,18 +21,13 @@ void stage_json_command(const Request& request) {
 
 void report_command(const Request& request) {
   const Model model = request.read_model();
+  if (request.html_file) require_writable(*request.html_file, request.inputs_with(files_of(model)));
   const Options options = pinned_options(model, request);
-  // Opened first, so that a bad path is reported without waiting for a compile.
-  std::optional<AtomicFile> page;
-  if (request.html_file) page.emplace(*request.html_file);
   const Report result = request.input_files.empty() && !request.profile
                             ? report(model, ProgressLine().watching(options))
                             : report(model, gather_values(model, request),
                                      ProgressLine().watching(options), request.profile);
-  if (page) {
-    page->write(result.html);
-    page->commit();
-  }
+  if (request.html_file) write_file(*request.html_file, {result.html});
   if (request.json) fmt::print("{}\n", result.json);
 }
 

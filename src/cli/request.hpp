@@ -7,6 +7,7 @@
 #include <string>
 
 #include "plait/deploy.hpp"
+#include "plait/output.hpp"
 #include "plait/trust.hpp"
 
 namespace plait::cli {
@@ -30,6 +31,11 @@ struct Request {
 
   Model read_model() const { return is_trusted ? trusted(Model::load(model)) : Model::load(model); }
   bool names_library() const { return model.ends_with(".so"); }
+  /// All that the command reads, given the files of its model or library.
+  Paths inputs_with(Paths files) const {
+    for (const auto& [name, path] : input_files) files.push_back(path);
+    return files;
+  }
 };
 
 // Each prints its result, and throws on any failure.

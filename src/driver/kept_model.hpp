@@ -26,7 +26,9 @@ class KeptModel {
   /// `content_of` the source.
   Digest content() const;
   /// Of the files that it was loaded from.
-  const std::vector<std::string>& paths() const { return files().paths; }
+  std::vector<std::string> paths() const {
+    return files_ ? files_->paths : std::vector<std::string>();
+  }
 
  private:
   KeptModel() = default;

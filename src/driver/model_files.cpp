@@ -45,7 +45,7 @@ class Reading {
     const OpenFile file(path_);
     stamps_.emplace(place_, file.stamp());
     if (frontend::Source::is_kernel(path_))
-      return {{path_}, frontend::Source::of_kernel(file.read(0, file.size()), path_)};
+      return {paths_, frontend::Source::of_kernel(file.read(0, file.size()), path_)};
 
     const auto outline = std::make_shared<const std::string>(onnx::outline_of(file));
     const RangesByLocation ranges =
@@ -86,7 +86,7 @@ class Reading {
   onnx::ExternalFile map_external(const std::string& location, const onnx::Ranges& wanted) {
     const OpenFile file(onnx::locate(place_, location));
     stamps_.emplace(place_.parent_path() / location, file.stamp());
-    paths_.push_back(fs::path(path_).parent_path() / location);
+    paths_.push_back(place_.parent_path() / location);
     const std::string head = file.read(0, kHeadBytes);
     if (const std::string_view mishap = failed_download_in(head); !mishap.empty())
       fail<ModelError>("its data should be in {}, but {}", quote(location), mishap);
@@ -105,7 +105,7 @@ class Reading {
 
   std::string path_;
   fs::path place_;
-  std::vector<std::string> paths_{path_};
+  std::vector<std::string> paths_{place_};
   std::map<std::string, FileStamp> stamps_;
   /// One for each file so far, if the model is large.
   std::vector<Digest> digests_;

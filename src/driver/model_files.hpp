@@ -12,7 +12,7 @@ namespace plait::driver {
 inline constexpr size_t kMostCopiedBytes = size_t{64} << 20;
 
 struct ModelFiles {
-  /// The model's, then those of its external data.
+  /// The model's, then those of its external data. They are absolute.
   std::vector<std::string> paths;
   frontend::Source source;
   /// An ONNX model without its weights.

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
+#include "codegen/nki/module.hpp"
 #include "driver/trainium.hpp"
 #include "lower/legalize.hpp"
 
@@ -43,19 +44,25 @@ DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Mod
   return kernels;
 }
 
+std::vector<std::string> emitted_names(const target::Target& target) {
+  if (target.trainium) return {"model.py", codegen::nki::kWeightsFile};
+  if (target.gpu) return {fmt::format("model.{}", extension_of(target.gpu->dialect)), "host.ll"};
+  return {"model.ll"};
+}
+
 std::vector<SourceFile> source_files(const Forms& forms, const target::Target& target) {
-  if (target.trainium) return {{"model.py", generate_nki(forms, target).nki->text}};
+  const std::vector<std::string> names = emitted_names(target);
+  if (target.trainium) return {{names[0], generate_nki(forms, target).nki->text}};
   ir::Module module;
   if (!target.gpu) {
     module = forms.lowered.module;
     lower::legalize(module, target.cpu);
-    return {{"model.ll", codegen::emit_llvm_ir(module, target.cpu)}};
+    return {{names[0], codegen::emit_llvm_ir(module, target.cpu)}};
   }
   const codegen::Sources sources = device_kernels(forms, *target.gpu, module).sources;
   std::string text = sources.prelude;
   for (const codegen::KernelSource& kernel : sources.kernels) text += '\n' + kernel.text;
-  return {{fmt::format("model.{}", extension_of(target.gpu->dialect)), std::move(text)},
-          {"host.ll", codegen::emit_llvm_ir(module, target.cpu)}};
+  return {{names[0], std::move(text)}, {names[1], codegen::emit_llvm_ir(module, target.cpu)}};
 }
 
 }  // namespace plait::driver

@@ -65,10 +65,17 @@ def test_two_models_in_one_c_program(run, tmp_path):
     assert run("./a.out") == "done\n"
 
 
+def test_outputs_from_an_allocator_must_be_apart(run, tmp_path):
+    pair = parse("pair (float[n] x) => (float[n] y, float[n] z) { y = Neg(x)  z = Add(x, x) }")
+    plait.compile(pair).save(tmp_path / "pair.so")
+    run("cc", "-Wall", "-Werror", "-I.", HERE / "c_allocator.c", "./pair.so")
+    assert run("./a.out") == "done\n"
+
+
 @from_x86
 def test_a_library_for_aarch64_runs_there(run, tmp_path):
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
-    plait.compile(encoder(), "cpu:aarch64").save(tmp_path / "encoder.so")
+    plait.compile(encoder(), "cpu:aarch64").save(tmp_path / "encoder.so", side_file=True)
     run("aarch64-linux-gnu-gcc", "-I.", EXAMPLES / "c/embed.c", "./encoder.so")
     assert_embeds(run(*emulator, "-cpu", "cortex-a53", "./a.out", *ARGUMENTS))
 

@@ -200,6 +200,35 @@ def test_damage_anywhere_in_an_entry_is_repaired(cache):
         assert entry.read_bytes() == whole
 
 
+def modes(*paths):
+    return [path.stat().st_mode & 0o7777 for path in paths]
+
+
+@pytest.mark.parametrize("is_default", [False, True])
+def test_the_folder_and_its_entries_become_private(cache, monkeypatch, is_default):
+    if is_default:
+        monkeypatch.delenv("PLAIT_CACHE_DIR")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        cache /= "plait"
+        (cache / "bench").mkdir(parents=True)
+    cache.mkdir(exist_ok=True)
+    cache.chmod(0o755)
+    (cache / "older.plait-cache").touch()
+    (cache / "older.plait-cache").chmod(0o644)
+    cached(shift())
+    assert modes(cache, *entries(cache)) == [0o700, 0o600, 0o600]
+
+
+@pytest.mark.parametrize(("mode", "others"), [(0o755, ["notes"]), (0o1777, [])])
+def test_a_folder_with_other_uses_keeps_its_mode(cache, mode, others):
+    cache.mkdir()
+    cache.chmod(mode)
+    for name in others:
+        (cache / name).touch()
+    cached(shift())
+    assert modes(cache, *entries(cache)) == [mode, 0o600]
+
+
 def test_an_entry_that_others_could_write_is_not_trusted(cache):
     cached(shift())
     assert cache.stat().st_mode & 0o077 == 0

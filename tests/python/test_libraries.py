@@ -170,7 +170,6 @@ def test_a_path_that_is_saved_again_loads_as_the_new_model_beside_the_old(loaded
 
 def test_threads_children_and_pickles_run_it(loaded, tmp_path):
     library, x = loaded(shift(width=1 << 16)), np.ones((8, 1 << 16), np.float32)
-    assert str(tmp_path / "model.so") in Path("/proc/self/maps").read_text()
 
     def check(factor=1):
         assert_same(library(x * factor), x * factor + 1)
@@ -185,8 +184,7 @@ def test_threads_children_and_pickles_run_it(loaded, tmp_path):
 
 def test_weights_in_a_side_file(tmp_path):
     x = np.zeros((1, 1 << 18), np.float32)
-    for offset in (1, 2):
-        written = plait.compile(shift(offset, x.size)).save(tmp_path / "m.so", side_file=True)
+    written = plait.compile(shift(2, x.size)).save(tmp_path / "m.so", side_file=True)
     library, _, side = written
     assert sorted(tmp_path.iterdir()) == sorted(written)
     assert library.stat().st_size < 500_000
@@ -201,6 +199,72 @@ def test_weights_in_a_side_file(tmp_path):
     side.unlink()
     with pytest.raises(plait.ModelError, match=f"cannot open .*{side.name}"):
         plait.load(library)
+
+
+def test_a_side_file_with_other_contents_is_refused(tmp_path):
+    x = np.zeros((1, 5 << 20), np.float32)
+    library, _, side = plait.compile(shift(np.arange(x.size), x.size)).save(
+        tmp_path / "m.so", side_file=True
+    )
+    whole, block = side.read_bytes(), 2 << 20
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+        for at in (0, 9_000_001, len(whole) - 1)
+    ]
+    swapped = whole[block : 2 * block] + whole[:block] + whole[2 * block :]
+    for threads, other in enumerate([*flipped, swapped]):
+        side.write_bytes(other)
+        with pytest.raises(plait.ModelError, match=f"{side.name} holds other weights"):
+            plait.load(library, threads=threads)
+    side.write_bytes(whole)
+    for threads in (1, 2):
+        assert_same(
+            plait.load(library, threads=threads)(x), x + np.arange(x.size, dtype=np.float32)
+        )
+
+
+def test_saving_again_harms_no_library_copy_or_pickle(tmp_path):
+    path, _, side = plait.compile(shift(1)).save(tmp_path / "m.so", side_file=True)
+    live, copy = plait.load(path), shutil.copy(path, tmp_path / "copy.so")
+    stored, weights = pickle.dumps(live), side.read_bytes()
+    for offset, side_file in [(1, True), (2, True), (3, False)]:
+        plait.compile(shift(offset)).save(path, side_file=side_file)
+        assert_same(plait.load(path)(X), X + offset)
+        assert side.read_bytes() == weights
+        for old in (live, plait.load(copy), pickle.loads(stored)):
+            assert_same(old(X), X + 1)
+
+
+def test_a_library_that_is_copied_over_goes_on_serving(tmp_path):
+    first, second = (plait.compile(shift(n)).save(tmp_path / f"{n}.so")[0] for n in (1, 2))
+
+    def check():
+        live = plait.load(first)
+        shutil.copy(second, first)
+        for program, offset in [
+            (live, 1),
+            (pickle.loads(pickle.dumps(live)), 1),
+            (plait.load(first), 2),
+        ]:
+            assert_same(program(X), X + offset)
+
+    assert_holds_in_a_child(check)
+
+
+def test_a_side_file_that_is_written_over_while_loaded_gives_no_wrong_answer(tmp_path):
+    path, _, side = plait.compile(shift()).save(tmp_path / "m.so", side_file=True)
+    live, weights = plait.load(path), side.read_bytes()
+    for other, reason in [(bytes(len(weights)), "holds other weights"), (b"", "has 0 bytes")]:
+        changed = side.stat().st_ctime_ns
+        while side.stat().st_ctime_ns == changed:
+            side.write_bytes(other)
+        with pytest.raises(plait.ModelError, match=reason):
+            live(X)
+        side.write_bytes(weights)
+        assert_same(live(X), X + 1)
+    side.touch()
+    side.unlink()
+    assert_same(live(X), X + 1)
 
 
 def test_what_is_not_a_whole_library_for_this_machine_is_refused(tmp_path):
@@ -318,7 +382,9 @@ def test_a_library_for_a_gpu(target):
     with TemporaryDirectory() as folder:
         path, _ = plait.compile(lookup(), target).save(Path(folder) / "m.so")
         library = plait.load(path)
-    assert library.target == target
+        copies = Path("/proc/self/maps").read_text().count("memfd:plait")
+        assert plait.load(path).target == library.target == target
+        assert Path("/proc/self/maps").read_text().count("memfd:plait") <= copies
     with pytest.raises(plait.InputError, match="7"):
         library(np.array([7]))
     for ids in ([1, 0, 1], []):

@@ -161,7 +161,7 @@ Linker::~Linker() {
 
 void Linker::add_file(const std::string& name, const std::vector<Piece>& pieces) const {
   fs::create_directories((folder_ / name).parent_path());
-  NewFile file(folder_ / name);
+  NewFile file(folder_ / name, NewFile::Private());
   for (const Piece& piece : pieces) file.write(piece.offset, bytes_of(piece.bytes));
   file.commit();
 }

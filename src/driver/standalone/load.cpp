@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
@@ -24,6 +26,9 @@ namespace fs = std::filesystem;
 using Kind = Location::Kind;
 
 constexpr size_t kMostIdleContexts = 16;
+/// Writing over a library that is loaded ends the process, so `load` runs a copy. Above this size
+/// it matters more that processes share the weights.
+constexpr int64_t kMostBytesToCopy = int64_t{256} << 20;
 
 /// Where a library came from.
 struct Origin {
@@ -32,18 +37,18 @@ struct Origin {
   int threads = 0;
 };
 
-class OpenFile {
- public:
-  OpenFile(int descriptor, const std::string& path) : descriptor_(descriptor) {
-    if (descriptor >= 0) return;
-    const std::string reason = std::generic_category().message(errno);
-    fail<ModelError>("cannot read {}: {}", quote(path), reason);
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor_); }
+[[noreturn]] void cannot_read(const std::string& path) {
+  const std::string reason = std::generic_category().message(errno);
+  fail<ModelError>("cannot read {}: {}", quote(path), reason);
+}
 
-  int descriptor() const { return descriptor_; }
+class LibraryFile {
+ public:
+  LibraryFile(int descriptor, const std::string& path) : descriptor_(descriptor) {
+    if (descriptor < 0) cannot_read(path);
+  }
+
+  int descriptor() const { return descriptor_.number(); }
 
   /// A path to it that has not been used before. The system's loader knows libraries by their
   /// paths, and would take a new file for the one that it has replaced.
@@ -51,15 +56,15 @@ class OpenFile {
     static std::atomic<uint64_t> count = 0;
     std::string path = fs::canonical("/proc/self/fd").native() + "/";
     for (uint64_t bits = ++count; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : "/";
-    return path + std::to_string(descriptor_);
+    return path + std::to_string(descriptor());
   }
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 struct Library {
-  Library(const OpenFile& file, const std::string& path) {
+  Library(const LibraryFile& file, const std::string& path) {
     const std::string through = file.fresh_path();
     const MappedFile mapped = map_file(through);
     bytes = array_of(mapped.bytes, mapped.owner);
@@ -76,6 +81,36 @@ struct Library {
   std::shared_ptr<void> handle;
   const plait_model* model;
 };
+
+/// A library for a GPU is never unloaded, so of its copies only the first is loaded.
+Library library_in_copy(const LibraryFile& copy, const std::string& path) {
+  static std::mutex mutex;
+  static auto& lasting = *new std::map<Digest, Library>;
+  const MappedFile mapped = map_file(copy.fresh_path());
+  const Digest digest = digest_of(mapped.bytes);
+  {
+    const DelayForks delay;
+    const std::lock_guard lock(mutex);
+    if (const auto found = lasting.find(digest); found != lasting.end()) return found->second;
+  }
+  Library library(copy, path);
+  const DelayForks delay;
+  const std::lock_guard lock(mutex);
+  if (library.model->device_type != PLAIT_CPU) lasting.emplace(digest, library);
+  return library;
+}
+
+Library library_at(const std::string& path) {
+  map_file(path);  // For its errors, which name the path.
+  const LibraryFile file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
+  if (fs::file_size(file.fresh_path()) > kMostBytesToCopy) return {file, path};
+  const LibraryFile copy(memfd_create("plait", MFD_CLOEXEC), path);
+  while (const ssize_t count =
+             sendfile(copy.descriptor(), file.descriptor(), nullptr, kMostBytesToCopy)) {
+    if (count < 0 && errno != EINTR) cannot_read(path);
+  }
+  return library_in_copy(copy, path);
+}
 
 frontend::Signature signature_of(const plait_model& model) {
   const auto info_of = [](const plait_port& port) {
@@ -275,9 +310,8 @@ class LoadedProgram final : public Program::Impl {
 }  // namespace
 
 std::shared_ptr<const Program::Impl> load_library(const std::string& path, int threads) {
-  map_file(path);  // For its errors, which name the path.
-  const OpenFile file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
-  return std::make_shared<LoadedProgram>(Library(file, path),
+  Library library = library_at(path);
+  return std::make_shared<LoadedProgram>(std::move(library),
                                          Origin{path, fs::canonical(path).parent_path(), threads});
 }
 
@@ -285,13 +319,13 @@ std::shared_ptr<const Program::Impl> read_library(Reader& reader) {
   Array library;
   Origin origin;
   reader(library, origin.path, origin.folder, origin.threads);
-  const OpenFile file(memfd_create("plait", MFD_CLOEXEC), origin.path);
+  const LibraryFile file(memfd_create("plait", MFD_CLOEXEC), origin.path);
   for (std::string_view rest = bytes_of(library); !rest.empty();) {
     const ssize_t count = ::write(file.descriptor(), rest.data(), rest.size());
     if (count <= 0) fail<DeviceError>("out of memory for a copy of {}", quote(origin.path));
     rest.remove_prefix(count);
   }
-  return std::make_shared<LoadedProgram>(Library(file, origin.path), origin);
+  return std::make_shared<LoadedProgram>(library_in_copy(file, origin.path), origin);
 }
 
 }  // namespace plait::driver

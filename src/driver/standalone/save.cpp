@@ -9,8 +9,9 @@
 #include "driver/standalone/elf.hpp"
 #include "driver/standalone/embedded.hpp"
 #include "driver/standalone/linker.hpp"
+#include "driver/standalone/side_files.hpp"
 #include "driver/standalone/tables.hpp"
-#include "driver/store/new_file.hpp"
+#include "driver/store/replaceable.hpp"
 
 namespace plait::driver {
 namespace {
@@ -21,8 +22,6 @@ namespace fs = std::filesystem;
 constexpr int64_t kMostWeightsInside = int64_t{1} << 30;
 constexpr int64_t kWeightAlignment = 4096;
 constexpr size_t kBytesBetweenReports = size_t{32} << 20;
-constexpr std::string_view kSideExtension = ".weights";
-constexpr size_t kSideDigits = 16;
 
 bool is_word_letter(unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); }
 
@@ -54,7 +53,7 @@ void require_standalone(const Artifact& artifact) {
 }
 
 /// Variants with equal weights share them. It returns the digest of them all.
-Digest place_weights(Contents& contents, std::vector<Piece>& pieces) {
+Digest place_weights(Contents& contents) {
   std::map<Digest, int64_t> offsets;
   for (const Compiled& variant : contents.variants) {
     const Array& weights = variant.artifact.weights;
@@ -62,14 +61,13 @@ Digest place_weights(Contents& contents, std::vector<Piece>& pieces) {
                                                  round_up(contents.weight_bytes, kWeightAlignment));
     contents.weight_offsets.push_back(entry->second);
     if (!is_new || weights.bytes() == 0) continue;
-    pieces.push_back({entry->second, weights});
-    contents.weight_bytes = pieces.back().end();
+    contents.weights.push_back({entry->second, weights});
+    contents.weight_bytes = contents.weights.back().end();
   }
   return Writer()(offsets).digest();
 }
 
-Array link(const Contents& contents, const std::vector<Piece>& weights,
-           const ProgressCallback& progress) {
+Array link(const Contents& contents, const ProgressCallback& progress) {
   const std::string& machine = contents.variants[0].artifact.processor.machine;
   const Linker linker(machine);
   progress({"linking"});
@@ -80,7 +78,7 @@ Array link(const Contents& contents, const std::vector<Piece>& weights,
   linker.add_file("model.c", source_of(contents));
   linker.add_file(
       "exports", fmt::format("{{ global: plait_entry; plait_get_{}; local: *; }};", contents.name));
-  if (contents.side_file.empty()) linker.add_file(kWeightsFile, weights);
+  if (contents.side_file.empty()) linker.add_file(kWeightsFile, contents.weights);
 
   std::vector<std::string> arguments{"-shared", "-fPIC", "-std=gnu11", "-I.", "model.c"};
   for (size_t n = 0; n < contents.variants.size(); ++n) {
@@ -110,62 +108,56 @@ void write(NewFile& file, const std::vector<Piece>& pieces, const ProgressCallba
   file.sync();
 }
 
-/// A side file is named for its contents, so that writing a new one cannot harm the old library.
-/// Those of the libraries that had this path before are of no use once the new one has it.
-void remove_old_side_files(const fs::path& library, const std::string& current) {
-  const std::string start = library.filename().native() + ".";
-  std::error_code ignored;
-  for (const fs::directory_entry& entry :
-       fs::directory_iterator(fs::absolute(library).parent_path(), ignored)) {
-    const std::string name = entry.path().filename();
-    if (name != current && name.starts_with(start) && name.ends_with(kSideExtension) &&
-        name.size() == start.size() + kSideDigits + kSideExtension.size() &&
-        name.find_first_not_of("0123456789abcdef", start.size()) == start.size() + kSideDigits) {
-      fs::remove(entry.path(), ignored);
-    }
-  }
+fs::path library_path(const std::string& path) {
+  if (fs::path(path).extension() != ".so")
+    fail<InputError>("a library's path must end in .so, but is {}", quote(path));
+  return path;
+}
+
+fs::path replaceable(fs::path path, const Paths& inputs) {
+  require_replaceable(path, inputs);
+  return path;
 }
 
 }  // namespace
 
+LibraryFiles::LibraryFiles(const std::string& path, const Paths& inputs)
+    : library(replaceable(library_path(path), inputs), 0777),
+      header(replaceable(fs::path(path).replace_extension(".h"), inputs)) {}
+
 std::vector<std::string> save_library(const CompiledProgram& program, const std::string& path,
                                       const SaveOptions& options) {
   const ProgressCallback progress = options.progress ? options.progress : [](const Progress&) {};
-  const fs::path library_path = path;
-  if (library_path.extension() != ".so" || path.find('\0') != std::string::npos)
-    fail<InputError>("a library's path must end in .so, but is {}", quote(path));
-  const fs::path header_path = fs::path(path).replace_extension(".h");
-  NewFile library(library_path, 0777);
-  NewFile header(header_path);
+  const Paths inputs = program.model().paths();
+  auto [library, header] = LibraryFiles(path, inputs);
 
   const auto calls = mapped(
-      options.calls, [&](const NamedValues& inputs) { return program.parameters().match(inputs); });
-  Contents contents{name_for(library_path, options.name), program.target(), program.signature(),
+      options.calls, [&](const NamedValues& call) { return program.parameters().match(call); });
+  Contents contents{name_for(path, options.name), program.target(), program.signature(),
                     program.variants_for(calls, progress)};
   require_standalone(contents.variants[0].artifact);
-  std::vector<Piece> weights;
-  const Digest digest = place_weights(contents, weights);
+  const Digest digest = place_weights(contents);
+  std::optional<NewFile> side;
   if (contents.weight_bytes > (options.side_file ? 0 : kMostWeightsInside)) {
-    contents.side_file = fmt::format("{}.{}{}", library_path.filename().native(),
-                                     hex(digest).substr(0, kSideDigits), kSideExtension);
+    contents.side_file = side_file_name(path, digest);
+    side.emplace(replaceable(fs::path(path).replace_filename(contents.side_file), inputs), 0666,
+                 holder_of_weights(path));
   }
 
-  const Array linked = link(contents, weights, progress);
+  const Array linked = link(contents, progress);
   const std::string seal = seal_of(linked);
   write(library, {{0, linked}, {std::ssize(bytes_of(linked)), array_of(seal)}}, progress);
   write(header, {{0, array_of(header_of(contents))}}, progress);
-  std::vector<std::string> written{path, header_path};
-  std::optional<NewFile> side;
-  if (!contents.side_file.empty()) {
-    written.push_back(fs::path(path).replace_filename(contents.side_file));
-    write(side.emplace(written.back()), weights, progress);
+  std::vector<std::string> written{path, header.path()};
+  if (side) {
+    write(*side, contents.weights, progress);
+    written.push_back(side->path());
   }
 
   progress({"writing"});
   if (side) side->commit();
   header.commit();
   library.commit();
-  remove_old_side_files(library_path, contents.side_file);
   return written;
 }
 

@@ -12,6 +12,7 @@
 #include "driver/store/digest.hpp"
 #include "lower/lower.hpp"
 #include "plait/plait.h"
+#include "runtime/standalone/image.h"
 
 namespace plait::driver {
 namespace {
@@ -281,6 +282,15 @@ std::string gpu(const std::optional<DeviceKernels>& device) {
                 needs.group_threads, needs.shared_bytes, int(needs.f64), int(needs.wide_atomics));
 }
 
+std::string side_file(const Contents& contents) {
+  const Items parts = mapped(contents.weights, [](const Piece& piece) {
+    const std::string_view bytes = bytes_of(piece.bytes);
+    const uint64_t checksum = plait_own_checksum(bytes.data(), std::ssize(bytes), 0);
+    return record(piece.offset, bytes.size(), fmt::format("{}u", checksum));
+  });
+  return record(literal(contents.side_file), list("plait_part", parts), "plait_own_checksum");
+}
+
 std::string image(const Contents& contents) {
   const Parameters parameters(contents.signature);
   Items extensions;
@@ -294,7 +304,7 @@ std::string image(const Contents& contents) {
   return record("&model", texts(extensions), types(),
                 texts(mapped(parameters.all(), [](const auto& info) { return quote(info.name); })),
                 texts(mapped(parameters.all(), type_text)), list("plait_variant", variants),
-                is_inside ? "plait_weights" : "0", is_inside ? "0" : literal(contents.side_file),
+                is_inside ? "plait_weights" : "0", is_inside ? "{0}" : side_file(contents),
                 contents.weight_bytes, gpu(contents.variants[0].artifact.device));
 }
 

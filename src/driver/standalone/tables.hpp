@@ -1,6 +1,7 @@
 // A program as C: the tables of runtime/standalone/image.h, and the header for its users.
 #pragma once
 
+#include "driver/store/archive.hpp"
 #include "driver/variant.hpp"
 
 namespace plait::driver {
@@ -10,6 +11,7 @@ struct Contents {
   std::string target;
   frontend::Signature signature;
   std::vector<Compiled> variants;
+  std::vector<Piece> weights;
   std::vector<int64_t> weight_offsets;  ///< By variant.
   int64_t weight_bytes = 0;
   std::string side_file;  ///< Empty if the weights are inside.

@@ -56,6 +56,7 @@ struct Listed {
   std::string name;
   int64_t bytes;
   std::pair<int64_t, int64_t> time;
+  bool is_exposed;
 };
 
 /// Newest first.
@@ -68,8 +69,10 @@ std::vector<Listed> list(const fs::path& path, std::string_view prefix, std::str
     struct stat status{};
     if (name.starts_with(prefix) && name.ends_with(suffix) &&
         fstatat(dirfd(folder.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-      files.push_back(
-          {entry->d_name, status.st_size, {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}});
+      files.push_back({entry->d_name,
+                       status.st_size,
+                       {status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                       S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH)) != 0});
     }
   }
   std::ranges::sort(files, std::greater(), &Listed::time);
@@ -83,7 +86,7 @@ std::optional<CacheFolder> CacheFolder::from_environment() {
   std::error_code error;
   fs::path path = fs::absolute(folder_setting(), error);
   if (error || path.empty() || most_bytes == 0) return std::nullopt;
-  return CacheFolder(std::move(path), most_bytes);
+  return CacheFolder(std::move(path), most_bytes, setting("PLAIT_CACHE_DIR").empty());
 }
 
 fs::path CacheFolder::path_of(const std::string& name) const {
@@ -116,13 +119,14 @@ void CacheFolder::remove(const std::string& name) const { unlink(path_of(name).c
 
 void CacheFolder::write(const std::string& name, const std::vector<Piece>& pieces) const {
   std::error_code error;
-  if (fs::create_directories(path_, error)) fs::permissions(path_, fs::perms::owner_all, error);
+  fs::create_directories(path_, error);
+  make_private();
   const int64_t bytes = pieces.back().end();
   // A cache should not be what fills a disk.
   if (bytes > most_bytes_ || fs::space(path_, error).available / 2 < static_cast<uint64_t>(bytes))
     return;
   try {
-    NewFile file(path_of(name), 0644);
+    NewFile file(path_of(name), NewFile::Private());
     for (const Piece& piece : pieces) file.write(piece.offset, bytes_of(piece.bytes));
     file.commit();
   } catch (const InputError&) {
@@ -136,6 +140,28 @@ std::vector<std::string> CacheFolder::names_starting(std::string_view prefix) co
   return mapped(list(path_, prefix, kExtension), [](const Listed& file) {
     return file.name.substr(0, file.name.size() - kExtension.size());
   });
+}
+
+void CacheFolder::make_private() const {
+  bool has_other_files = false;
+  for (const Listed& file : list(path_, "", "")) {
+    if (file.name.ends_with(kExtension)) {
+      // Taking away only the right to read keeps an entry that others could write from being
+      // trusted.
+      std::error_code ignored;
+      constexpr fs::perms kReading = fs::perms::group_read | fs::perms::others_read;
+      if (file.is_exposed)
+        fs::permissions(path_ / file.name, kReading, fs::perm_options::remove, ignored);
+    } else if (file.name != "." && file.name != ".." && !file.name.ends_with(NewFile::kPartial)) {
+      has_other_files = true;
+    }
+  }
+  // PLAIT_CACHE_DIR may name a folder that has other uses, and other users.
+  struct stat status{};
+  if ((is_default_ || !has_other_files) && stat(path_.c_str(), &status) == 0 &&
+      S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & S_ISVTX) == 0) {
+    chmod(path_.c_str(), status.st_mode & S_IRWXU);
+  }
 }
 
 void CacheFolder::evict() const {

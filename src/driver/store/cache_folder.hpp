@@ -2,7 +2,7 @@
 //
 // It needs no lock. A file appears whole by renaming, is never changed, and lives on in the
 // mappings of those who use it once it is removed. Whatever goes wrong with the folder is only a
-// miss.
+// miss. The files hold weights, so they are for their owner alone.
 #pragma once
 
 #include <filesystem>
@@ -26,14 +26,16 @@ class CacheFolder {
   std::vector<std::string> names_starting(std::string_view prefix) const;
 
  private:
-  CacheFolder(std::filesystem::path path, int64_t most_bytes)
-      : path_(std::move(path)), most_bytes_(most_bytes) {}
+  CacheFolder(std::filesystem::path path, int64_t most_bytes, bool is_default)
+      : path_(std::move(path)), most_bytes_(most_bytes), is_default_(is_default) {}
 
   std::filesystem::path path_of(const std::string& name) const;
+  void make_private() const;
   void evict() const;
 
   std::filesystem::path path_;
   int64_t most_bytes_;
+  bool is_default_;
 };
 
 }  // namespace plait::driver

@@ -56,7 +56,7 @@ int32_t plait_own_create_context(int32_t threads, const char* folder, plait_cont
                   threads, kMostThreads);
   }
   Resources* resources = nullptr;
-  if (const int32_t result = Resources::acquire(folder, resources)) return result;
+  if (const int32_t result = Resources::acquire(folder, threads, resources)) return result;
   auto* made = create<plait_context>(*resources);
   if (made != nullptr && made->open(threads)) {
     *context = made;

@@ -113,6 +113,19 @@ typedef struct plait_gpu {
   uint8_t has_wide_atomics;
 } plait_gpu;
 
+typedef struct plait_part {
+  int64_t offset;
+  int64_t bytes;
+  uint64_t checksum;
+} plait_part;
+
+typedef struct plait_side_file {
+  const char* name; /* Null if the weights are inside. */
+  PLAIT_LIST(plait_part) parts;
+  /* Likewise, and such a library is thus linked without xxHash. */
+  uint64_t (*checksum)(const char* bytes, int64_t size, int32_t threads);
+} plait_side_file;
+
 typedef struct plait_image {
   const plait_model* model;
   PLAIT_LIST(plait_text) extensions;
@@ -121,7 +134,7 @@ typedef struct plait_image {
   PLAIT_LIST(plait_text) input_types;
   PLAIT_LIST(plait_variant) variants;
   const char* weights; /* Null if they are in `side_file`. */
-  const char* side_file;
+  plait_side_file side_file;
   int64_t weights_bytes;
   plait_gpu gpu;
 } plait_image;
@@ -140,6 +153,9 @@ void plait_own_set_stop_check(plait_context* context, int32_t (*wants_stop)(void
 void plait_own_set_allocator(plait_context* context, plait_allocator allocator, void* user);
 const plait_kernel_info* plait_own_kernels(const plait_context* context);
 void* plait_own_open_device(void);
+
+/* The same for any number of threads. 0 means all that are available. */
+uint64_t plait_own_checksum(const char* bytes, int64_t size, int32_t threads);
 
 #ifdef __cplusplus
 }

@@ -1,14 +1,9 @@
 #include "runtime/standalone/resources.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cinttypes>
 #include <climits>
-#include <cstdio>
 
 #include "runtime/pool.hpp"
 #include "runtime/processor.hpp"
@@ -27,7 +22,7 @@ void unlock() { pthread_mutex_unlock(&mutex.handle); }
 [[gnu::constructor]] void on_loading() {
   pthread_atfork([] { pthread_mutex_lock(&mutex.handle); }, unlock, unlock);
   Dl_info self;
-  if (kImage.side_file != nullptr && dladdr(&current, &self) != 0 &&
+  if (kImage.side_file.name != nullptr && dladdr(&current, &self) != 0 &&
       realpath(self.dli_fname, own_folder) != nullptr) {
     *std::strrchr(own_folder, '/') = '\0';
   }
@@ -46,11 +41,11 @@ bool has_extensions() {
 
 }  // namespace
 
-int32_t Resources::acquire(const char* folder, Resources*& resources) {
+int32_t Resources::acquire(const char* folder, int32_t threads, Resources*& resources) {
   const Lock lock(mutex);
   if (current == nullptr) {
     auto* opened = create<Resources>();
-    const int32_t result = opened != nullptr ? opened->open(folder) : PLAIT_NO_MEMORY;
+    const int32_t result = opened != nullptr ? opened->open(folder, threads) : PLAIT_NO_MEMORY;
     if (result != PLAIT_SUCCESS) {
       destroy(opened);
       return result;
@@ -69,11 +64,13 @@ void Resources::release() {
   destroy(this);
 }
 
-int32_t Resources::open(const char* folder) {
+int32_t Resources::open(const char* folder, int32_t threads) {
   if (!has_extensions()) return PLAIT_BAD_DEVICE;
   weights_ = kImage.weights;
-  if (kImage.side_file != nullptr && !map_side_file(folder != nullptr ? folder : own_folder))
-    return PLAIT_BAD_FILE;
+  if (kImage.side_file.name != nullptr) {
+    if (!side_file_.open(folder != nullptr ? folder : own_folder, threads)) return PLAIT_BAD_FILE;
+    weights_ = side_file_.bytes();
+  }
   if (kImage.gpu.open == nullptr) return PLAIT_SUCCESS;
 
   process_ = getpid();
@@ -86,25 +83,6 @@ int32_t Resources::open(const char* folder) {
     if (!upload(kImage.variants.items[n], *uploaded_[n])) return PLAIT_BAD_DEVICE;
   }
   return PLAIT_SUCCESS;
-}
-
-bool Resources::map_side_file(const char* folder) {
-  char path[2 * PATH_MAX];
-  std::snprintf(path, sizeof(path), "%s/%s", folder, kImage.side_file);
-  const int file = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return fault("cannot open %s, which holds the library's weights: %m", path);
-  struct stat status{};
-  void* pages = MAP_FAILED;
-  if (fstat(file, &status) != 0 || status.st_size != kImage.weights_bytes) {
-    fault("%s has %" PRId64 " bytes, but the library's weights take %" PRId64, path,
-          static_cast<int64_t>(status.st_size), kImage.weights_bytes);
-  } else {
-    pages = mmap(nullptr, kImage.weights_bytes, PROT_READ, MAP_PRIVATE, file, 0);
-    if (pages == MAP_FAILED) fault("cannot map %s: %m", path);
-  }
-  close(file);
-  if (pages != MAP_FAILED) weights_ = static_cast<const char*>(pages);
-  return pages != MAP_FAILED;
 }
 
 bool Resources::upload(const plait_variant& variant, Uploaded& uploaded) {
@@ -138,8 +116,10 @@ Resources::~Resources() {
     destroy(uploaded);
   }
   for (plait_pool* pool : pools_) plait_pool_destroy(pool);
-  if (kImage.side_file != nullptr && weights_ != nullptr)
-    munmap(const_cast<char*>(weights_), kImage.weights_bytes);
+}
+
+bool Resources::has_its_weights() {
+  return kImage.side_file.name == nullptr || device_ != nullptr || side_file_.is_intact();
 }
 
 bool Resources::is_inherited() const { return device_ != nullptr && process_ != getpid(); }

@@ -14,7 +14,7 @@ namespace plait::runtime {
 namespace {
 
 constexpr int32_t kInt64 = 7;
-constexpr uintptr_t kOutputAlignment = 64;
+constexpr intptr_t kOutputAlignment = 64;
 constexpr uintptr_t kDeviceAlignment = 16;
 
 bool any_on_gpu(const plait_value* inputs) {
@@ -23,6 +23,21 @@ bool any_on_gpu(const plait_value* inputs) {
            std::any_of(value.tensors, value.tensors + value.count, is_on_gpu);
   });
 }
+
+/// The memory that a tensor takes.
+struct Extent {
+  intptr_t begin;
+  intptr_t end;
+  bool on_gpu;
+
+  static Extent of(const plait_tensor& tensor) {
+    const auto begin = reinterpret_cast<intptr_t>(data_of(tensor));
+    return {begin, begin + bytes_of(tensor), is_on_gpu(tensor)};
+  }
+  bool overlaps(const Extent& other) const {
+    return on_gpu == other.on_gpu && std::max(begin, other.begin) < std::min(end, other.end);
+  }
+};
 
 /// A run of one variant.
 class Attempt {
@@ -47,15 +62,20 @@ class Attempt {
     return items;
   }
 
+  bool is_callers(const plait_graph_output& output) const {
+    return context_.allocator != nullptr && output.is_shapes == 0;
+  }
+
   void fill_in(plait_argument* arguments);
   const void* address_of(const plait_tensor& tensor);
   void run_on_gpu(plait_argument* arguments);
   void* new_output(int64_t output, std::span<const int64_t> shape);
   void* memory_for(const plait_graph_output& output, const plait_tensor& tensor, int64_t bytes);
+  bool accepts(int64_t output);
   int32_t failure() const;
   bool gather(plait_value* outputs);
   bool unpack(plait_value& value);
-  bool overlaps_an_input(const void* memory, int64_t bytes, bool on_gpu) const;
+  bool overlaps_an_input(const Extent& extent) const;
 
   plait_context& context_;
   int number_;
@@ -67,6 +87,7 @@ class Attempt {
   plait_call call_{};
   int64_t random_state_[2] = {};     ///< The count of runs, and a salt that stays 0.
   plait_tensor* tensors_ = nullptr;  ///< The graph's outputs.
+  Extent* given_ = nullptr;          ///< For each of those, what the caller's allocator has given.
   double* launch_seconds_ = nullptr;
   double last_time_ = 0;
   /// What a failure to give an output means, once its fault has been recorded.
@@ -99,35 +120,45 @@ void Attempt::fill_in(plait_argument* arguments) {
   }
 }
 
-/// Kernels are compiled on the promise that this never holds of an output.
-bool Attempt::overlaps_an_input(const void* memory, int64_t bytes, bool on_gpu) const {
-  const auto first = reinterpret_cast<intptr_t>(memory);
+bool Attempt::overlaps_an_input(const Extent& extent) const {
   return std::ranges::any_of(items_of(variant_.sources), [&](const plait_place& place) {
-    if (place.parameter < 0) return false;
-    const plait_tensor& input = inputs_[place.parameter].tensors[place.element];
-    const auto begin = reinterpret_cast<intptr_t>(data_of(input));
-    return is_on_gpu(input) == on_gpu &&
-           std::max(first, begin) < std::min(first + bytes, begin + bytes_of(input));
+    return place.parameter >= 0 &&
+           extent.overlaps(Extent::of(inputs_[place.parameter].tensors[place.element]));
   });
+}
+
+/// Kernels are compiled on the promise that an output is aligned, and apart from all else.
+bool Attempt::accepts(int64_t output) {
+  const Extent extent = Extent::of(tensors_[output]);
+  const int32_t result = variant_.outputs.items[output].result;
+  const std::span given(given_, variant_.outputs.count);
+  const auto other =
+      std::ranges::find_if(given, [&](const Extent& one) { return one.overlaps(extent); });
+  if (extent.begin % kOutputAlignment != 0) {
+    fault("the allocator's memory for output %d is not aligned to 64 bytes", result);
+  } else if (overlaps_an_input(extent)) {
+    fault("the allocator's memory for output %d overlaps an input; it must be apart from them all",
+          result);
+  } else if (other != given.end()) {
+    fault("the allocator's memory for output %d overlaps that for output %d; each needs its own",
+          result, variant_.outputs.items[other - given.begin()].result);
+  } else {
+    given[output] = extent;
+    return true;
+  }
+  refusal_ = PLAIT_BAD_INPUT;
+  return false;
 }
 
 void* Attempt::memory_for(const plait_graph_output& output, const plait_tensor& tensor,
                           int64_t bytes) {
-  const bool is_callers = context_.allocator != nullptr && output.is_shapes == 0;
-  void* memory = bytes < 0           ? nullptr
-                 : is_callers        ? context_.allocator(context_.user, output.result, &tensor)
-                 : is_on_gpu(tensor) ? shelf_.device->reserve(bytes)
-                                     : reserve(*shelf_.host, bytes);
+  void* memory = bytes < 0            ? nullptr
+                 : is_callers(output) ? context_.allocator(context_.user, output.result, &tensor)
+                 : is_on_gpu(tensor)  ? shelf_.device->reserve(bytes)
+                                      : reserve(*shelf_.host, bytes);
   if (memory == nullptr) {
     refusal_ = PLAIT_NO_MEMORY;
     fault("out of memory for output %d", output.result);
-  } else if (is_callers && reinterpret_cast<uintptr_t>(memory) % kOutputAlignment != 0) {
-    refusal_ = PLAIT_BAD_INPUT;
-    fault("the allocator's memory for output %d is not aligned to 64 bytes", output.result);
-  } else if (is_callers && overlaps_an_input(memory, bytes, is_on_gpu(tensor))) {
-    refusal_ = PLAIT_BAD_INPUT;
-    fault("the allocator's memory for output %d overlaps an input; it must be apart from them all",
-          output.result);
   }
   return refusal_ == PLAIT_SUCCESS ? memory : nullptr;
 }
@@ -147,7 +178,8 @@ void* Attempt::new_output(int64_t output, std::span<const int64_t> shape) {
     tensor.device = {kImage.model->device_type, kImage.model->device_id};
   const int64_t bytes = bytes_of(tensor);
   tensor.data = memory_for(about, tensor, bytes);
-  if (tensor.data == nullptr || call_.lane == nullptr || is_on_gpu(tensor)) return tensor.data;
+  if (tensor.data == nullptr || (is_callers(about) && !accepts(output))) return nullptr;
+  if (call_.lane == nullptr || is_on_gpu(tensor)) return tensor.data;
   void* on_gpu = call_.lane->reserve(call_, bytes);
   if (on_gpu != nullptr) call_.lane->download(call_, tensor.data, on_gpu, bytes);
   return on_gpu;
@@ -225,8 +257,10 @@ int32_t Attempt::run(plait_value* outputs, const double** seconds) {
   const int launches = variant_.kernel_of_launch.count;
   auto* const arguments = take<plait_argument>(variant_.sources.count);
   tensors_ = take<plait_tensor>(variant_.outputs.count);
+  given_ = take<Extent>(variant_.outputs.count);
   if (seconds != nullptr) launch_seconds_ = take<double>(launches + variant_.kernels.count);
-  if (arguments == nullptr || tensors_ == nullptr || (seconds && launch_seconds_ == nullptr))
+  if (arguments == nullptr || tensors_ == nullptr || given_ == nullptr ||
+      (seconds && launch_seconds_ == nullptr))
     return failure();
 
   call_.inputs = arguments;
@@ -271,6 +305,7 @@ int32_t run(plait_context& context, const plait_value* inputs, plait_value* outp
     return PLAIT_BAD_DEVICE;
   }
   if (!validate(inputs)) return PLAIT_BAD_INPUT;
+  if (!context.resources.has_its_weights()) return PLAIT_BAD_FILE;
   const StopCheck stop(context.wants_stop, context.stop_user);
   const plait_context::Shelf& shelf = context.shelves[context.next_shelf];
   plait_arena_reset(shelf.host);
@@ -287,6 +322,7 @@ int32_t run(plait_context& context, const plait_value* inputs, plait_value* outp
       continue;
     }
     const int32_t result = Attempt(context, number, inputs).run(outputs, seconds);
+    if (!context.resources.has_its_weights()) return PLAIT_BAD_FILE;
     if (result == PLAIT_SUCCESS) {
       context.last_variant = number;
       context.next_shelf = 1 - context.next_shelf;

@@ -1,0 +1,81 @@
+// The public interface of plait/output.hpp.
+#include "plait/output.hpp"
+
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "codegen/nki/module.hpp"
+#include "driver/pipeline.hpp"
+#include "driver/sources.hpp"
+#include "driver/standalone/save.hpp"
+#include "driver/standalone/side_files.hpp"
+#include "driver/store/new_file.hpp"
+#include "driver/store/replaceable.hpp"
+
+namespace plait {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored);
+}
+
+fs::path behind_links(const std::string& path) {
+  std::error_code error;
+  const fs::path real = fs::is_symlink(path, error) ? fs::canonical(path, error) : fs::path(path);
+  return error ? fs::path(path) : real;
+}
+
+void write_stream(const std::string& path, const std::vector<std::string_view>& parts) {
+  std::ofstream stream(path, std::ios::binary);
+  for (const std::string_view part : parts) stream << part;
+  if (!stream.flush()) driver::cannot_write(path);
+}
+
+}  // namespace
+
+Paths files_of_library(const std::string& path) {
+  Paths files = driver::side_files_beside(behind_links(path));
+  files.push_back(path);
+  return files;
+}
+
+void write_file(const std::string& path, const std::vector<std::string_view>& parts,
+                const Paths& inputs) {
+  driver::require_replaceable(path, inputs);
+  if (is_stream(path)) return write_stream(path, parts);
+  driver::NewFile file(behind_links(path));
+  int64_t offset = 0;
+  for (const std::string_view part : parts) {
+    file.write(offset, part);
+    offset += std::ssize(part);
+  }
+  file.sync();
+  file.commit();
+}
+
+void require_writable(const std::string& path, const Paths& inputs) {
+  driver::require_replaceable(path, inputs);
+  if (is_stream(path)) return;
+  const driver::NewFile trial(behind_links(path));
+}
+
+void require_savable(const std::string& path, const Paths& inputs) {
+  const driver::LibraryFiles trial(path, inputs);
+}
+
+void require_emittable(const std::string& folder, const Options& options, const Paths& inputs) {
+  const Paths names = driver::emitted_names(driver::target_for(options));
+  for (const std::string& name : names) require_writable(fs::path(folder) / name, inputs);
+  // Bare weights bear no mark, but plait's own have their module beside them.
+  const fs::path weights = fs::path(folder) / codegen::nki::kWeightsFile;
+  if (contains(names, weights.filename().native()) && fs::exists(weights) &&
+      !fs::exists(fs::path(folder) / names.front())) {
+    driver::refuse_as_foreign(weights);
+  }
+}
+
+}  // namespace plait
