@@ -60,6 +60,16 @@ def test_a_negative_pad(mode, dynamic):
     check(padded, [torch.randn(2, 7, 6), 3], dynamic=dynamic)
 
 
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_a_key_that_is_causal_hides_does_not_show(bad):
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)[:, :, :5]
+
+    q, k, v = torch.randn(3, 1, 2, 6, 8)
+    k[:, :, 5] = bad
+    assert check(attend, [q, k, v]).isfinite().all()
+
+
 def test_integers_and_bools():
     def arithmetic(i, u, b):
         j = i[:, None] | 1
