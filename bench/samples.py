@@ -1,5 +1,6 @@
-"""Real input, made on the spot: English text, that text as speech, and as pictures."""
+"""Real input: English text, that text as speech and as pictures, and photographs."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from tokenizers import Tokenizer
 
-from bench.models import ON_THE_HUB, cached, hub_file, model_path
+from bench.models import ON_THE_HUB, cached, hub_file, model_path, package_file
 from bench.workloads import Feeds
 
 Floats = NDArray[np.float32]
@@ -37,6 +38,17 @@ PROMPT = "The most important thing to know about baking bread at home is"
 # "The river rose over night, and by morning the lower bridge was closed."
 PHONEMES = "ðə ɹˈɪvɚ ɹˈoʊz ˌoʊvɚnˈaɪt, ænd baɪ mˈɔːɹnɪŋ ðə lˈoʊɚ bɹˈɪdʒ wʌz klˈoʊzd."  # noqa: RUF001
 SPEECH_RATE = 16000
+# From scikit-image's sample data, which credits each.
+PHOTOGRAPHS = [
+    "astronaut.png",
+    "camera.png",
+    "chelsea.png",
+    "coffee.png",
+    "hubble_deep_field.jpg",
+    "motorcycle_left.png",
+    "retina.jpg",
+    "rocket.jpg",
+]
 
 
 def tokenizer(repository: str) -> Any:
@@ -119,3 +131,11 @@ def picture(number: int) -> Feeds:
     """For an image classifier. Each number gives other words, colours and a size of type."""
     words = SENTENCES[number].split()
     return {"image": page(words, 224, 224, font_size=24 + 8 * (number % 7), seed=number)}
+
+
+def photograph(name: str) -> Floats:
+    """As [1, 3, 224, 224], normalised as for ImageNet."""
+    data = package_file("scikit-image==0.26.0", f"skimage/data/{name}")
+    pixels = np.asarray(Image.open(io.BytesIO(data)).convert("RGB").resize((224, 224))) / 255
+    normalised = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None], np.float32)
