@@ -123,29 +123,38 @@ Expr unsigned_pow(Expr x, Expr y) {
   return cast(DType::F32, fraction * power_of_two(rounded));
 }
 
-}  // namespace
+constexpr double kExpRounder = kRounderF32 - 1;
 
-// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r. Scaling by 2^(n - 1) lets the highest n overflow
-// only if the result does. Small results are made 2^25 too large, and rounded by one last product.
-// Then the lowest n has the exponent field of 0, so that the exponential of a masked score is 0
-// without an underflow, which is slow on Intel's processors.
-Expr expand_exp(Expr x) {
-  constexpr int kBoost = 25;
+/// e^x = 2^(n - 1) * 2 e^r, where x = n ln 2 + r; times 2 for each 1 that `rounder` has beyond
+/// kExpRounder. Scaling by 2^(n - 1) lets the highest n overflow only if the result does.
+Expr scaled_exp(Expr x, Expr rounder) {
   constexpr double kLn2High = 0x1.62e4p-1;  // Short enough that its product with n is exact.
   constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
-  const bool is_never_large = x.op() == ir::Op::Neg && x.arg(0).op() == ir::Op::Abs;
-  const Expr is_small = is_never_large ? ir::boolean(true) : x < 0.0;
-  const Expr bounded = is_never_large ? max(x, -104.9) : clamp(x, -104.9, 89.0);
-  const Expr rounder =
-      select(is_small, ir::literal(DType::F32, kRounderF32 - 1 + kBoost), kRounderF32 - 1);
-  const Expr rounded = fma(bounded, std::numbers::log2e, rounder);
+  const Expr rounded = fma(x, std::numbers::log2e, rounder);
   const Expr n = rounded - rounder;
-  const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, bounded));
-  const Expr scaled =
-      polynomial(r, {2, 1.99999893, 0.999982893, 0.333363503, 0.0837970003, 0.0165249407}) *
-      power_of_two(rounded);
-  return select(is_small, scaled * std::ldexp(1.0, -kBoost), scaled);
+  const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  return polynomial(r, {2, 1.99999893, 0.999982893, 0.333363503, 0.0837970003, 0.0165249407}) *
+         power_of_two(rounded);
 }
+
+}  // namespace
+
+// Small results are made 2^25 too large, and rounded by one last product. Then the lowest n has the
+// exponent field of 0, so that the exponential of a masked score is 0 without an underflow, which
+// is slow on Intel's processors.
+Expr expand_exp(Expr x) {
+  constexpr int kBoost = 25;
+  constexpr double kLowest = -104.9;
+  const auto unboosted = [&](Expr scaled) { return scaled * std::ldexp(1.0, -kBoost); };
+  const Expr boosted = ir::literal(DType::F32, kExpRounder + kBoost);
+  if (x.op() == ir::Op::Neg && x.arg(0).op() == ir::Op::Abs)
+    return unboosted(scaled_exp(max(x, kLowest), boosted));
+  const Expr is_small = x < 0.0;
+  const Expr scaled = scaled_exp(clamp(x, kLowest, 89.0), select(is_small, boosted, kExpRounder));
+  return select(is_small, unboosted(scaled), scaled);
+}
+
+Expr expand_exp_plus_one(Expr x) { return scaled_exp(clamp(x, -87.3, 89.0), kExpRounder) + 1.0; }
 
 Expr expand_log(Expr x) {
   const auto [mantissa, exponent] = factor(x);

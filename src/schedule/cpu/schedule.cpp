@@ -9,6 +9,7 @@
 #include "fuse/likeness.hpp"
 #include "ir/algebra.hpp"
 #include "ir/shortcut.hpp"
+#include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
 #include "schedule/cpu/indexed.hpp"
@@ -53,6 +54,15 @@ Expr should_stream(Tensor result, bool is_output, const target::Cpu& cpu) {
   const Expr streams = (product(result.shape()) * bytes > std::min(cpu.l3_bytes, kMostCached) / 2) &
                        eq(result.shape().back() * bytes % target::kCacheLine, 0);
   return streams.is_literal() || is_output ? streams : boolean(false);
+}
+
+/// A softmax's exponent is never positive. Saying so makes its exponential shorter.
+Expr formula_of(Tensor tensor) {
+  const Expr body = tensor.body();
+  const auto is_power = [&](Expr key) { return match_power(body, key).has_value(); };
+  return body.op() == Op::Exp && std::ranges::any_of(tensor.axes(), is_power)
+             ? exp(-abs(body.arg(0)))
+             : body;
 }
 
 /// A kernel to schedule, and what all its variants share.
@@ -176,11 +186,11 @@ class RegionBuilder {
     };
 
     const auto c = fuse::as_contraction(tensor, cpu_);
-    if (!c && stage.is_result) return formula(tensor.body(), in_memory(tensor));
+    if (!c && stage.is_result) return formula(formula_of(tensor), in_memory(tensor));
     if (!c) {
       const Tensor spent = overwritten_by(stage, kernel_.stages);
-      if (!spent.defined()) return formula(tensor.body(), temporary(tensor, windows, 1));
-      return formula(tensor.body(), temporaries_[tensor] = Buffer(temporaries_.at(spent)));
+      if (!spent.defined()) return formula(formula_of(tensor), temporary(tensor, windows, 1));
+      return formula(formula_of(tensor), temporaries_[tensor] = Buffer(temporaries_.at(spent)));
     }
 
     const Buffer sums = temporary(tensor, windows, c->panel_width());
