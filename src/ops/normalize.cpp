@@ -27,10 +27,12 @@ Tensor softmax(Tensor x, const Ints& axes) {
 
 Tensor log_softmax(Tensor x, const Ints& axes) {
   require_type(x, Elements::Float);
-  const Tensor shifted = map(x, reduce(x, Op::Max, axes), std::minus<>());
+  const Tensor top = reduce(x, Op::Max, axes);
+  const Tensor shifted = map(x, top, std::minus<>());
   // The largest terms are exactly 1. Counting them apart keeps the small ones from rounding away.
-  const Tensor ones = map(shifted, [](Expr a) { return same_type(a, eq(a, 0)); });
-  const Tensor others = map(shifted, [](Expr a) { return select(eq(a, 0), a, exp(a)); });
+  const Tensor ones = map(x, top, [](Expr a, Expr b) { return same_type(a, eq(a, b)); });
+  const Tensor others =
+      map(x, top, [](Expr a, Expr b) { return select(eq(a, b), a - b, exp(a - b)); });
   const Tensor count = sum(ones, axes);
   const Tensor log_total =
       map(count, sum(others, axes), [](Expr a, Expr b) { return log1p((a - 1.0) + b); });

@@ -143,7 +143,8 @@ Expr power(Expr base, Expr exponent) {
 Expr log1p(Expr x) {
   // The quotient undoes the rounding of the sum.
   const Expr sum = 1.0 + x;
-  return select(eq(sum, 1), x, select(x > 1, log(sum), log(sum) * (x / (sum - 1.0))));
+  const Expr kept = sum - 1.0;
+  return select(eq(kept, 0), x, select(x > 1, log(sum), log(sum) * (x / kept)));
 }
 
 Expr expm1(Expr x) {

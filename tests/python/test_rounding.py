@@ -79,6 +79,30 @@ def narrow_floats_that_round_alike_are_ties(target):
 
 
 @case
+def a_nodes_own_tests_do_not_round_its_steps(target):
+    x = (normal(300, 5) * 4).astype(np.float16)
+    for operator, feed in [
+        ("Softplus", x - 9),
+        ("LogSoftmax", x),
+        ("LpNormalization", x * 0 + 5e4),
+    ]:
+        narrow, wide = (
+            run(target, build(f"{kind}[300,5] x", f"y = {operator}(x)"), feed.astype(dtype))
+            for kind, dtype in [("float16", np.float16), ("float", np.float32)]
+        )
+        np.testing.assert_array_equal(narrow, wide.astype(np.float16))
+
+
+@case
+def a_sigmoid_is_its_formula(target):
+    x = np.linspace(-110, 110, 999, dtype=np.float32)
+    body = "n = Neg(x)  e = Exp(n)  d = Add(e, one)  y = Sigmoid(x)"
+    e, d, y = run(target, build("float[n] x", body, "e, d, y", one=1.0), x)
+    np.testing.assert_array_equal(d, e + 1)
+    np.testing.assert_allclose(y, 1 / d, 1e-6, 1e-44)
+
+
+@case
 def a_key_that_is_hidden_does_not_show(target):
     inputs = ", ".join(f"float[1,2,20,16] {name}" for name in "qkv")
     program = plait.compile(build(inputs, "y = Attention<is_causal=1>(q, k, v)", opset=23), target)

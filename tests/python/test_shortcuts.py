@@ -143,8 +143,9 @@ def test_the_profile_counts_the_plain_form(save, command, tmp_path):
 def attention(queries, keys, weights="w = Identity(p)"):
     return onnx.parser.parse_model(
         f"""<ir_version: 10, opset_import: ["": 18]>
-        main (float[3,{queries},16] q, float[3,16,{keys}] k, float[3,{keys},40] v) => (float[?,?,?] y)
-            <float zero = {{0}}> {{ s = MatMul(q, k)  p = Softmax(s)  {weights}  y = MatMul(w, v) }}"""
+        main (float[3,{queries},16] q, float[3,16,{keys}] k, float[3,{keys},40] v)
+            => (float[?,?,?] y) <float zero = {{0}}>
+            {{ s = MatMul(q, k)  p = Softmax(s)  {weights}  y = MatMul(w, v) }}"""
     )
 
 
