@@ -158,6 +158,12 @@ CASES = {
         [(3, 129, 130)],
         outputs="y, j",
     ),
+    "part of a reshape": case(
+        "float[2, 5, 12] x",
+        "r = Reshape(x, shape) \n y, z = Split(r, parts)",
+        shape=[12, 5, 2],
+        parts=[7, 5],
+    ),
     "concatenation": case(
         "float[a, n] x, float[b, n] z",
         "c = Concat <axis = 0> (x, z) \n y = Pad(c, pads)",

@@ -103,8 +103,7 @@ def test_roots_and_logarithms_of_any_argument():
 
 
 def test_a_sum_of_many_steps_does_not_drift():
-    x = np.full((1, 2, 4001), 0.1, np.float32)
-    y = on_chip("float[1, 2, 4001] x", "y = AveragePool <kernel_shape = [4000]> (x)", x)
+    y = on_chip("float[n] x", "y = ReduceMean(x)", np.full(4_000_000, 0.1, np.float32))
     np.testing.assert_allclose(y, 0.1, rtol=1e-5)
 
 

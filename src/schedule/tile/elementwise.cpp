@@ -160,7 +160,8 @@ void Evaluator::combine(const Tile& into, Expr a, Expr b, Op operation) {
                writer_.typical(into.width));
 }
 
-/// `f(data * scale + bias)`, and perhaps the sum of each row of that.
+/// `f(data + bias)` or `f(data * scale)`, and perhaps the sum of each row of that. Given both, the
+/// engine might not round the product.
 Tile Evaluator::activation(Expr e, const Frame& frame) {
   Expr data = e.arg(0);
   Arguments options;
@@ -171,8 +172,7 @@ Tile Evaluator::activation(Expr e, const Frame& frame) {
     options.emplace_back("bias", needs_tile ? tile_of(bias, frame.layout).first(frame.rows)
                                             : small_operand(bias, frame));
     data = sum->data;
-  }
-  if (const auto scaled = as_inner(data, e, frame); scaled && data.op() == Op::Mul) {
+  } else if (const auto scaled = as_inner(data, e, frame); scaled && data.op() == Op::Mul) {
     options.emplace_back("scale", small_operand(scaled->other, frame));
     data = scaled->data;
   }

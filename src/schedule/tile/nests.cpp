@@ -98,6 +98,14 @@ Exprs indices_in(const Nest& nest) {
   return indices;
 }
 
+/// Subscripts that divide may add up to a linear position only within their axes' own ranges.
+bool keeps_positions(const Nest& nest, const Substitution& substitution) {
+  return std::ranges::all_of(reads_in(nest.value), [&](Expr read) {
+    const Exprs at = mapped(indices_of(read), [&](Expr i) { return substitute(i, substitution); });
+    return flatten(at, tensor_of(read).shape()) == substitute(position_read(read), substitution);
+  });
+}
+
 bool join_two_axes(Nest& nest) {
   const std::vector<Exprs> binders = binders_of(nest);
   const Exprs indices = indices_in(nest);
@@ -116,10 +124,12 @@ bool join_two_axes(Nest& nest) {
       const auto [outer, inner] = std::pair(axes[n - 1], axes[n]);
       if (!act_as_one(outer, inner)) continue;
       const Expr joined = inner.context()->axis(extent_of(outer) * extent_of(inner));
+      const Substitution joining{{outer, 0}, {inner, joined}};
+      if (!keeps_positions(nest, joining)) continue;
       Exprs own = nest.axes;
       std::erase(own, outer);
       std::ranges::replace(own, inner, joined);
-      nest = replaced(nest, own, {{outer, 0}, {inner, joined}});
+      nest = replaced(nest, own, joining);
       return true;
     }
   }
