@@ -9,7 +9,7 @@ infinity must match exactly; other floats within RTOL and ATOL.
 import numpy as np
 import onnx
 
-RTOL = ATOL = 1e-3
+RTOL, ATOL = 1e-5, 1e-6
 I64_MIN, I64_MAX = -(2**63), 2**63 - 1
 CASES = {}
 

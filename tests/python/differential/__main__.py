@@ -20,10 +20,15 @@ def keep(finding, folder):
         np.save(folder / f"{name}.npy", array)
 
 
-def summary(tally):
-    operators = [key for key in tally if key.startswith("operator ")]
-    lines = [f"{count:>12,} {key}" for key, count in sorted(tally.items()) if key not in operators]
-    return "\n".join([*lines, f"{len(operators):>12} operators"])
+def summary(campaign):
+    totals = sorted(item for item in campaign.tally.items() if isinstance(item[0], str))
+    lines = [f"{count:>12,} {key}" for key, count in totals]
+    lines.append(f"{len(campaign.operators()):>12} operators")
+    for name, share in campaign.hardly_tested().items():
+        lines.append(
+            f"{share:>12.0%} of the results of {name} were undetermined, which is too many"
+        )
+    return "\n".join(lines)
 
 
 def main():
@@ -52,9 +57,9 @@ def main():
                     keep(finding, options.keep / str(seed))
             if count % 1000 == 0:
                 print(f"{count} graphs, {len(failed)} findings", file=sys.stderr, flush=True)
-    print(summary(campaign.tally))
+    print(summary(campaign))
     print(f"{len(failed)} findings", *failed)
-    return 1 if failed else 0
+    return 1 if failed or campaign.hardly_tested() else 0
 
 
 if __name__ == "__main__":

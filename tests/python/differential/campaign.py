@@ -20,6 +20,9 @@ from differential.shrink import shrink
 from differential.trial import generate, try_case
 
 MOST_SECONDS = 600
+# Of the elements that one operator gives as outputs, each output counting the same. In a short
+# campaign, the three calls of one graph may be undetermined as well.
+MOST_UNDETERMINED, ONE_GRAPH = 0.05, 3
 
 
 def _serve(connection, at_work, settings):
@@ -117,6 +120,21 @@ class Campaign:
     def __exit__(self, *_):
         for worker in self.workers:
             worker.stop()
+
+    def operators(self):
+        return [key[1] for key in self.tally if key[0] == "steps"]
+
+    def hardly_tested(self):
+        """The operators whose results were excused too often, and the share that was."""
+        counts = {
+            name: (self.tally["undetermined", name], self.tally["results", name])
+            for name in self.operators()
+        }
+        return {
+            name: excused / results
+            for name, (excused, results) in counts.items()
+            if excused > MOST_UNDETERMINED * results + ONE_GRAPH
+        }
 
     def try_seed(self, seed):
         """A Finding, or None if all is well."""

@@ -15,6 +15,7 @@ SMALL_FLOATS = [
 SMALL_INTEGERS = [np.dtype("int4"), np.dtype("uint4")]
 FLOATS = [F16, BF16, F32, F64]
 INTEGERS = [I8, I16, I32, I64, U8, U16, U32, U64]
+MICROSOFT = "com.microsoft"
 
 
 class FaultError(Exception):
@@ -63,7 +64,9 @@ def needed_for(outputs, nodes):
 def model_of(opset, nodes, inputs, outputs, constants=None):
     weights = [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()]
     graph = helper.make_graph(nodes, "main", inputs, outputs, weights)
-    return helper.make_model(graph, ir_version=11, opset_imports=[helper.make_opsetid("", opset)])
+    versions = {"": opset} | {node.domain: 1 for node in nodes if node.domain}
+    imports = [helper.make_opsetid(*each) for each in versions.items()]
+    return helper.make_model(graph, ir_version=11, opset_imports=imports)
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,12 @@ class Case:
     outputs: list
     types: dict  # The element type of every name.
     calls: list  # The inputs' arrays, for each run of the one program.
-    exact: bool = True
+    exact: bool = False
     threads: int = 1
+    precision: str = "f32"
+
+    def options(self):
+        return {"exact": self.exact, "threads": self.threads, "precision": self.precision}
 
     def model(self):
         inputs = [
@@ -89,7 +96,7 @@ class Case:
     def __str__(self):
         model = self.model()
         model.graph.ClearField("initializer")
-        lines = [onnx.printer.to_text(model), f"exact={self.exact}, threads={self.threads}"]
+        lines = [onnx.printer.to_text(model), str(self.options())]
         for name, array in (self.constants | self.calls[0]).items():
             role = "constant" if name in self.constants else "input"
             lines.append(f"{role} {name}: {describe(array)}")

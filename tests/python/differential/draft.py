@@ -27,6 +27,7 @@ from differential.case import (
     I32,
     I64,
     INTEGERS,
+    MICROSOFT,
     Case,
     FaultError,
     code_of,
@@ -34,13 +35,17 @@ from differential.case import (
     is_float,
     reads_of,
 )  # fmt: skip
-from differential.oracle import INVALID, Evaluation, evaluate_node
+from differential.oracle import RECURRENT, Evaluation
+from differential.single import INVALID, evaluate_node
+from differential.sums import ATTENTIONS, RESAMPLES
 
 CALLS = range(3)
 OPSETS = [9, 11, 12, 13, 16, 17, 18, 19, 20, 21, 21, 22, 23, 23, 24, 24, 25, 29, 29]
 SMALL = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8]
 LARGE = [9, 11, 12, 13, 16, 17, 24, 31, 32, 33, 48, 64, 67, 97, 128, 257, 521, 1031, 4099]
 COMMON_TYPES = [F32] * 16 + [F16, F16, BF16, F64, F64, I64, I64, I32, BOOL, *INTEGERS]
+# `precision` rounds products deep inside these, where the oracle cannot follow it.
+HIDDEN_PRODUCTS = RECURRENT | RESAMPLES.keys() | {"Det"}
 
 
 class UnsuitedError(Exception):
@@ -132,7 +137,10 @@ class Draft:
         self.share_named = self.one([0, 0.3, 0.6])
         self.room = self.one([300, 300, 3000, 3000, 40000])  # The elements of a new input.
         self.favourite = self.one(COMMON_TYPES)
-        self.nodes, self.pool = [], []
+        self.exact = self.chance(0.1)
+        self.precision = self.one(["f16", "bf16", "bf16", "tf32"]) if self.chance(0.1) else "f32"
+        self.keeps_nans = False
+        self.nodes, self.pool, self.wanted = [], [], []
         self.inputs, self.constants, self.known, self.types, self.size_names = {}, {}, {}, {}, {}
 
     # Chance
@@ -332,6 +340,17 @@ class Draft:
             )
         )
         need(not any(isinstance(each, Value) or each == [] for each in named.values()))
+        return self._append(operator, operands, outputs, shown, named)
+
+    def add_microsoft(self, operator, *operands, outputs=1, **attributes):
+        """Adds one of ONNX Runtime's own operators, for which the `onnx` package has no schema."""
+        return self._append(operator, operands, outputs, True, attributes | {"domain": MICROSOFT})
+
+    def _append(self, operator, operands, outputs, shown, named):
+        if self.precision != "f32":
+            need(operator not in HIDDEN_PRODUCTS)
+            if operator in ATTENTIONS:  # A weight may be rounded to 0, and meet an infinity.
+                need(all(x.all(lambda a: abs(a) < 1e4) for x in operands if x))
         names = [f"t{len(self.types) + n}" for n in range(outputs)]
         node = helper.make_node(operator, [x.name if x else "" for x in operands], names, **named)
         results = [self._evaluate(node, operands, call) for call in CALLS]
@@ -368,7 +387,7 @@ class Draft:
                 need(len({x.ndim for x in arrays}) == 1 and arrays[0].ndim <= 6)
                 need(max(x.size for x in arrays) <= 4 * self.room + 20000)
                 need(self.may_be_empty or all(x.size for x in arrays))
-                if is_float(arrays[0].dtype) and not self.chance(0.05):
+                if is_float(arrays[0].dtype) and not (self.keeps_nans or self.chance(0.05)):
                     # Little can be learnt from what follows a tensor of NaNs.
                     need(all(2 * np.isnan(x).sum() <= max(x.size, 2) for x in arrays))
             values.append(self.remember(list(arrays), name))
@@ -415,22 +434,18 @@ class Draft:
         read = set().union(*map(reads_of, self.nodes))
         made = [self.known[name] for node in self.nodes for name in node.output]
         tensors = [x.name for x in made if not isinstance(x.arrays[0], list)]
-        outputs = [name for name in tensors if name not in read or self.chance(0.08)] or tensors[
-            -1:
-        ]
+        hidden = read.difference(self.wanted)
+        outputs = [name for name in tensors if name not in hidden or self.chance(0.08)]
         inputs = {name: sizes for name, sizes in self.inputs.items() if name in read}
-        # The rewrites that approximate promise nothing where values are not finite.
-        is_tame = not self.is_wild and all(
-            self.known[name].all(np.isfinite) for name in tensors if self.types[name] in FLOATS
-        )
         return Case(
             self.opset,
             self.nodes,
             inputs,
             {name: array for name, array in self.constants.items() if name in read},
-            outputs,
+            outputs or tensors[-1:],
             self.types,
             [{name: self.known[name].arrays[call] for name in inputs} for call in CALLS],
-            exact=not is_tame or self.chance(0.2),
+            exact=self.exact,
             threads=self.one([1, 2, 3]),
+            precision=self.precision,
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.case import BOOL, F32, FLOATS, I8, I32, I64, U8, code_of
+from differential.case import BOOL, F16, F32, FLOATS, I8, I32, I64, U8, code_of
 from differential.draft import at, is_fixed, least, most, need, product, size_from
 from differential.recipes import WITH_AXES, factors, recipe, words
 
@@ -313,7 +313,6 @@ def attention(d):
         tables = [d.like(q.dtype, [9, depth // 2]) for _ in range(2)]
         d.add(name, q, *tables, d.indices([batch, length], 9, I64, False), interleaved=d.flag())
         return
-    need(not d.is_wild)  # The standard does not say whether a masked NaN counts.
     shared = d.one([n for n in range(1, heads + 1) if heads % n == 0])
     keys, past, width = d.one([length, d.size(40)]), d.size(16), d.one([depth, d.number(17)])
     need(least(keys) > 0 and width > 0)
@@ -327,6 +326,39 @@ def attention(d):
     if d.chance():
         options["attn_mask"] = d.like(d.one([BOOL, q.dtype]), [length, keys])
     d.add(name, q, k, v, **options)
+
+
+def grouped_attention_of(d, q, k, v, depth):
+    """A prompt or a later step, whose cache may have room to spare."""
+    batch, length = q.shape[:2]
+    heads, shared = q.shape[2] // depth, k.shape[2] // depth
+    # After the first prompt, ONNX Runtime takes several tokens only for one sample.
+    past = d.one([0, d.size(40)]) if batch == 1 or length == 1 else 0
+    total = size_from(lambda call: at(past, call) + at(length, call))
+    room = d.one([past, size_from(lambda call: at(total, call) + 3)])
+    caches = [
+        d.fresh(q.dtype, [batch, shared, room, depth], None, 0) if room else None for _ in "kv"
+    ]
+    lasts = d.given([batch], lambda sizes, call: np.full(sizes, at(total, call) - 1, I32), 0)
+    longest = d.input(lambda call: np.array(at(total, call), I32))
+    options = d.maybe(scale=0.3) | d.one([{}, {}, {"softcap": 2.0}, {"local_window_size": 3}])
+    tables = []
+    if depth % 16 == 0 and d.chance():
+        angles = d.numbers.uniform(0, 7, [most(total), depth // 2])
+        tables = [d.constant(turn(angles), q.dtype) for turn in (np.cos, np.sin)]
+        options |= {"do_rotary": 1, "rotary_interleaved": d.flag()}
+    operands = [q, k, v, *caches, lasts, longest, *tables]
+    options |= {"num_heads": heads, "kv_num_heads": shared}
+    return d.add_microsoft("GroupQueryAttention", *operands, outputs=3, **options)[0]
+
+
+@recipe(1)
+def grouped_attention(d):
+    dtype, depth, shared = d.one([F32, F32, F32, F16]), d.one([8, 16]), d.between(1, 2)
+    tokens = [d.one([1, 1, d.size(3)]), d.one([1, d.size(17)])]
+    need(least(product(*tokens)) > 0)
+    counts = [shared * d.between(1, 3), shared, shared]
+    grouped_attention_of(d, *(d.like(dtype, [*tokens, n * depth], 0) for n in counts), depth)
 
 
 @recipe(1)
@@ -420,6 +452,26 @@ def quantized_layer(d, x):
     parameters = encoding(d, dtype, [shape[axis]] if per_axis else [], x.dtype)
     w = d.add("DequantizeLinear", codes(d, dtype, shape), *parameters, **per_axis, shown=False)
     d.add(name, x, w, **options)
+
+
+def quantized_product_of(d, x):
+    depth, columns = fixed(x.shape[-1]), d.one([1, 3, 16, 19, 48, 67])
+    bits, block = d.one([4, 4, 4, 8, 2]), d.one([16, 32, 32, 64, 128])
+    blocks = -(-depth // block)
+    packed = codes(d, U8, [columns, blocks, block * bits // 8])
+    # With a power of two for each scale, whole numbers give exact sums.
+    scaling = d.one([lambda s: s / 30, lambda s: s / 30, lambda s: 2 ** np.round(s.clip(-1, 2))])
+    scales = d.fresh(x.dtype, [columns, blocks], scaling, 0.9)
+    zeros = codes(d, U8, [columns, -(-blocks * bits // 8)]) if d.chance() else None
+    bias = weights(d, x.dtype, [columns]) if d.chance(0.3) else None
+    options = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    return d.add_microsoft("MatMulNBits", x, packed, scales, zeros, None, bias, **options)
+
+
+@recipe(2)
+def quantized_product(d):
+    x = d.pick("MatMul", range(2, 4), lambda x: least(product(*x.shape)) > 0, [F32, F16])
+    quantized_product_of(d, x)
 
 
 @recipe(2)

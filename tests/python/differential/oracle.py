@@ -3,49 +3,49 @@
 The reference evaluator takes one node at a time, at fixed sizes, so nothing that plait works out
 about a whole graph has a part in the answer. Branches and loops are followed here.
 
-There is no tolerance. A result is right if rounding could have led to it: the graph is evaluated
-again and again with each of the liberties below taken at random, and an element may be twice as
-far from the answer as those take it. So an element that no rounding reaches must match exactly,
-and a near tie in ArgMax, a cancellation or an overflow excuses only what depends on it.
+A result is right if the liberties below could have led to it. The graph is evaluated again with
+each of them taken at random, and an element may be `MARGIN` times as far from the answer as any of
+`DISTURBANCES` such passes takes it. So an element that no liberty reaches must match exactly, and a
+near tie in ArgMax, a cancellation or an overflow excuses only what depends on it.
 
-- An operator that rounds may be off by a few units in the last place, in its inputs and results.
-- A 16-bit float may stay unrounded between nodes, though not through a cast to another type.
-- A result next to underflow may be 0, and a computed 0 may have either sign.
-- A result that rounding can move by as much as itself may have cancelled to exactly 0.
-- A product that overflows may have been fused with an addition.
-- An operator of many terms may overflow on its way, if it is given huge ones.
+- Arithmetic, comparisons, casts and movement have none. So no multiply and add are fused across
+  nodes, and nothing is flushed to 0.
+- A math function may be off by a few units in the last place, among the subnormals too. One that is
+  made of several steps may take its input as that far off as well.
+- A sum has the slack that `sums` gives it. A formula with sums inside has the same share of its
+  inputs and its results.
+- A 16-bit float may stay unrounded between nodes, but not into one that is discontinuous.
+- A computed 0 may have either sign, and a result that a liberty can move by as much as itself may
+  have cancelled to exactly 0.
+- With `precision`, the operands of a product may be rounded to that type.
 """
 
 import functools
 
 import ml_dtypes
 import numpy as np
-import onnx
-from onnx import helper
 
-import plait
-from differential.case import (
-    BF16,
-    F16,
-    F32,
-    F64,
-    FLOATS,
-    attributes_of,
-    code_of,
-    is_float,
-    model_of,
-    needed_for,
+from differential.case import BF16, F16, F32, F64, FLOATS, attributes_of, is_float, needed_for
+from differential.single import INVALID, evaluate_node
+from differential.sums import (
+    ATTENTIONS,
+    PRODUCTS,
+    is_real,
+    is_sum,
+    largest_finite,
+    share_for,
+    slack_of,
 )
 
-INVALID = (plait.ModelError, plait.InputError, ValueError)
 MARGIN = 2
-# Small disturbances too, since they are the ones that make near ties into ties.
-LAST_PLACES = [16, 16, 16, 4, 1]
-MOST_DISTURBANCES = 400
-WINOGRAD_BOUND = 1e-5
-NEAR_UNDERFLOW = 1024
+DISTURBANCES = 256
+# How far a pass moves a math function, in units of the type's epsilon, and a sum, as a share of its
+# slack. Small moves too, since they are the ones that make near ties into ties.
+STRENGTHS = [(4, 1 / MARGIN)] * 3 + [(2, 1 / 16), (1, 1 / 96)]
 # From here on, an angle's own error may put it at any distance from a pole of the tangent.
 POLES_UNSURE = 1e4
+# tf32 has the digits of f16 and the range of f32, so f16 stands for it.
+NARROWED = {"f32": None, "tf32": F16, "f16": F16, "bf16": BF16}
 
 # These choose between zeros, whose order no standard gives.
 CHOOSES = {"Min", "Max", "Clip", "Relu", "ReduceMin", "ReduceMax", "MaxPool", "GlobalMaxPool"}
@@ -59,55 +59,25 @@ EXACT = CHOOSES.union(
     Where""".split()  # noqa: SIM905
 )
 ONE_ROUNDING = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "LeakyRelu", "PRelu"}
-ONE_TERM = ONE_ROUNDING.union(
-    """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish
-    Log Log1p Mish Pow Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh QuantizeLinear
-    DequantizeLinear""".split()  # noqa: SIM905
+ONE_ROUNDING |= {"QuantizeLinear", "DequantizeLinear"}
+ONE_STEP = {"Cos", "Erf", "Exp", "Log", "Pow", "Sin", "Tan", "Tanh"}
+ONE_TERM = ONE_STEP.union(
+    """Acos Acosh Asin Asinh Atan Atanh Celu Cosh DynamicQuantizeLinear Elu Expm1 GeGLU Gelu
+    HardSigmoid HardSwish Log1p Mish QLinearConv QLinearMatMul Selu Shrink Sigmoid Sinh Softplus
+    Softsign SwiGLU Swish""".split()  # noqa: SIM905
 )
-# Their other inputs are positions or exponents, which are taken exactly.
-FIRST_INPUT_ONLY = {"Pow", "Resize", "RoiAlign"}
-# Rounded weights or many steps make their error a share of the largest element, not of each.
-NORMWISE = {"DFT", "STFT", "Resize", "GridSample", "RoiAlign", "RNN", "GRU", "LSTM"}
-# So does a rounded mean, for an outlier, which no change to the inputs would move.
-NORMWISE |= {f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer")}
+DISCONTINUOUS = set(
+    """ArgMax ArgMin Ceil Equal Floor Greater GreaterOrEqual Hardmax IsInf Less LessOrEqual Mod
+    NonZero Round Sign TopK Unique""".split()  # noqa: SIM905
+)
+# Many steps make their error a share of the largest element, not of each.
+RECURRENT = {"RNN", "GRU", "LSTM"}
 # The standard's own formula has 1 + erf(x), which cancels.
 CANCELS = {"Gelu", "GeGLU"}
 # Rounding the sum moves the result by a fixed amount, however near to 0 that is.
 LOGARITHMS_OF_SUMS = {"LogCumSumExp", "ReduceLogSumExp"}
 # The element types are part of what these mean.
 TYPED = {"Cast", "CastLike", "BitCast", "QuantizeLinear", "DequantizeLinear"}
-
-
-def alone(node, arguments, opset, shaped=True):
-    """A model of just this node, and its inputs."""
-    feeds = {f"i{n}": array for n, array in enumerate(arguments) if array is not None}
-    single = onnx.NodeProto(
-        op_type=node.op_type,
-        input=["" if array is None else f"i{n}" for n, array in enumerate(arguments)],
-        output=[f"o{n}" for n in range(len(node.output))],
-        attribute=node.attribute,
-    )
-    kinds = tuple((name, *_kind_of(array, shaped)) for name, array in feeds.items())
-    return _serialised(single.SerializeToString(), kinds, opset), feeds
-
-
-def _kind_of(value, shaped):
-    if isinstance(value, list):
-        return value[0].dtype, None, True
-    return value.dtype, value.shape if shaped else None, False
-
-
-@functools.lru_cache(1024)
-def _serialised(node, kinds, opset):
-    node = onnx.NodeProto.FromString(node)
-    declare = [helper.make_tensor_value_info, helper.make_tensor_sequence_value_info]
-    inputs = [declare[many](name, code_of(dtype), shape) for name, dtype, shape, many in kinds]
-    outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
-    return model_of(opset, [node], inputs, outputs).SerializeToString()
-
-
-def evaluate_node(node, arguments, opset):
-    return list(plait.evaluate(*alone(node, arguments, opset)).values())
 
 
 def each_array(function, value, *others):
@@ -138,8 +108,15 @@ def _cancelled(disturbed, plain):
     return np.asarray(np.where(is_noise, 0, disturbed), disturbed.dtype)
 
 
-def largest_finite(array):
-    return np.abs(array[np.isfinite(array)]).max(initial=0)
+def _shaken_inputs(node, count):
+    """The positions of the inputs whose own error stands for that of the node's inner steps."""
+    name = node.op_type
+    if name in ONE_STEP or name in ("Softmax", "LogSoftmax", "Resize", "RoiAlign") or is_sum(node):
+        return []
+    if name in ATTENTIONS:
+        query, keys, _ = ATTENTIONS[name]
+        return [n for n in (query, *keys) if n < count]
+    return range(count)
 
 
 class Evaluation:
@@ -215,20 +192,27 @@ class Evaluation:
 class Disturbed(Evaluation):
     """A pass that takes the liberties which an implementation has."""
 
-    def __init__(self, opset, types, number, exact=True, finest=F64):
+    def __init__(self, opset, types, number, precision="f32", finest=F64):
         super().__init__(opset, types)
         self.random = np.random.default_rng(number)
-        self.places = LAST_PLACES[number % len(LAST_PLACES)]
+        self.places, self.strength = STRENGTHS[number % len(STRENGTHS)]
+        # Every move is as large as it may be, so that the first pass settles most elements.
+        self.is_extreme = number % 13 % 2 == 0
         self.share_rounded = [0, 0.5, 0.5, 1][number % 4]
         self.share_taken = [0.5, 0.5, 1][number % 3]
         # Equal terms all round the same way, so their errors do not cancel.
         self.bias = [0, 0, 0, 0, 0, 1, -1][number % 7]
         self.cancels = number % 11 == 10
-        self.exact, self.finest = exact, finest
+        self.narrow, self.finest = NARROWED[precision], finest
+
+    def read(self, name, values, node):
+        if node.op_type in DISCONTINUOUS:
+            return Evaluation.rounded(self, values[name], self.types[name])
+        return super().read(name, values, node)
 
     def rounded(self, array, dtype):
         if dtype not in (F16, BF16) or self.random.random() >= self.share_rounded:
-            return array
+            return _carried(array)
         near = super().rounded(array, dtype)
         if self.share_rounded == 1 or self.random.random() < 0.5:
             return near
@@ -248,73 +232,86 @@ class Disturbed(Evaluation):
         )
         if name == "Unique" and arguments[0].dtype in (F32, F64) and self.bias:
             arguments = [_coarsened(arguments[0], self.random.integers(2, 8))]
-        if is_exact:
+        if is_exact or name in ONE_ROUNDING or not any(map(is_real, arguments)):
             results = evaluate_node(node, arguments, self.opset)
             return [self._either_zero(x) for x in results] if name in CHOOSES else results
-        given = list(arguments)
-        if name not in ONE_ROUNDING:
-            for n in range(1 if name in FIRST_INPUT_ONLY else len(given)):
-                given[n] = self._shaken(given[n] if name in ONE_TERM else self._spoilt(given[n]))
-        if name == "GridSample":  # It adds 1 to each coordinate.
-            given[1] = np.asarray(given[1] + self._noise(given[1]), given[1].dtype)
-        results = [self._result(node, arguments, x) for x in evaluate_node(node, given, self.opset)]
+        results = list(evaluate_node(node, self._given(node, arguments), self.opset))
+        for n, x in enumerate(results):
+            # Attention's other results are its cache, which holds the keys as they were moved.
+            if is_real(x) and not (n > 0 and name in ATTENTIONS):
+                results[n] = self._either_zero(self._result(node, arguments, x, n == 0))
         if self.cancels:
             return list(map(_cancelled, results, evaluate_node(node, arguments, self.opset)))
         return results
 
-    def _result(self, node, arguments, x):
-        if x.dtype not in (F32, F64):
-            return x
-        name, limits = node.op_type, np.finfo(x.dtype)
-        x = self._shaken(x)
-        if name in NORMWISE:
-            x = x + self._noise(x) * max(largest_finite(x), largest_finite(arguments[0]))
-        elif name in CANCELS:
-            x = x + self._noise(x) * arguments[0] * (arguments[-1] if name == "GeGLU" else 1)
-        elif name == "Conv" and not self.exact and arguments[1].shape[2:] == (3, 3):
-            x = x + self._uniform(x) * (WINOGRAD_BOUND * largest_finite(x))
-        elif name in LOGARITHMS_OF_SUMS:
-            x = x + self._noise(x)
-        elif name == "LogSoftmax":  # Powers next to underflow may be 0 here too.
-            x = x + self._uniform(x) * (NEAR_UNDERFLOW * float(limits.tiny))
-        elif name == "SwiGLU":  # And so may its sigmoid.
-            factors = np.nan_to_num(arguments[0].astype(F64) * arguments[-1], posinf=0, neginf=0)
-            x = x + self._uniform(x) * factors * float(limits.tiny)
-        elif name == "Tan":
-            x = np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
-        elif name == "Mul":
-            overflowed = np.isinf(x) & np.isfinite(arguments[0]) & np.isfinite(arguments[1])
-            x = np.where(overflowed & self._some(x), np.copysign(limits.max, x), x)
-        if name not in ONE_ROUNDING:
-            x = np.where((abs(x) < NEAR_UNDERFLOW * limits.tiny) & self._some(x), 0, x)
-            x = self._either_zero(x)
-        return np.asarray(x, limits.dtype)
+    def _given(self, node, arguments):
+        name, given = node.op_type, list(arguments)
+        for n in _shaken_inputs(node, len(given)):
+            if is_real(x := given[n]):
+                rate, least = self._rate(name, x.dtype), float(np.finfo(x.dtype).tiny)
+                if self.narrow and name in ATTENTIONS:
+                    limits = ml_dtypes.finfo(self.narrow)
+                    rate, least = float(limits.eps), float(limits.tiny)
+                top = np.finfo(x.dtype).max
+                given[n] = np.where(np.isfinite(x), self._shaken(x, rate, least).clip(-top, top), x)
+        if name == "GridSample":  # It adds 1 to each coordinate.
+            given[1] = self._moved(given[1], self._rate(name, given[1].dtype))
+        if self.narrow and name in PRODUCTS and self.share_taken < 1:
+            count = {"Einsum": len(given), "MatMulNBits": 1}.get(name, 2)
+            given[:count] = [
+                x.astype(self.narrow).astype(F32) if x.dtype == F32 else x for x in given[:count]
+            ]
+        return given
 
-    def _uniform(self, x):
-        draws = self.random.uniform(-1, 1, x.shape)
-        return self.bias * abs(draws) if self.bias else draws
+    def _result(self, node, arguments, x, is_first):
+        name, rate = node.op_type, self._rate(node.op_type, x.dtype)
+        if is_first and name not in ONE_TERM:
+            share = max(share_for(x.dtype), share_for(self.finest))
+            slack = slack_of(node, arguments, self.opset, share, self._factor_type(node))
+            if slack is not None:
+                x = self._moved(x, np.where(np.isinf(slack), 0, slack * self.strength))
+                if np.isinf(slack).any():
+                    anything = self.random.choice([np.nan, np.inf, -np.inf, 0, 1, -1], x.shape)
+                    x = np.where(np.isinf(slack) & self._some(x), anything.astype(x.dtype), x)
+            if is_sum(node) or name == "Softmax" or name in ATTENTIONS:
+                return x
+        x = self._shaken(x, rate, float(np.finfo(x.dtype).tiny))
+        if name in RECURRENT:
+            return self._moved(x, rate * max(largest_finite(x), largest_finite(arguments[0])))
+        if name in CANCELS:
+            factor = arguments[-1].astype(F64) if name == "GeGLU" else 1
+            return self._moved(x, rate * np.nan_to_num(abs(arguments[0] * factor), posinf=0))
+        if name in LOGARITHMS_OF_SUMS:
+            return self._moved(x, rate)
+        if name == "Tan":
+            return np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
+        return x
+
+    def _factor_type(self, node):
+        """What the factors of a node's products may be rounded to, if anything."""
+        decodes_to_f16 = node.op_type == "MatMulNBits" and self.types.get(node.input[0]) == F16
+        return F16 if decodes_to_f16 and self.narrow != BF16 else self.narrow
+
+    def _rate(self, name, dtype):
+        """The relative error of each of an operator's inputs and results."""
+        coarser = F32 if F32 in (dtype, self.finest) else F64
+        if name in ONE_TERM:
+            return self.places * float(np.finfo(coarser).eps)
+        return self.strength * share_for(coarser) / 2
 
     def _some(self, x):
         return self.random.random(x.shape) < self.share_taken
 
-    def _noise(self, x):
-        return self._uniform(x) * (
-            self.places * float(max(np.finfo(each).eps for each in (x.dtype, self.finest)))
-        )
+    def _moved(self, x, reach):
+        draws = self.random.uniform(-1, 1, x.shape)
+        draws = np.sign(draws) if self.is_extreme else draws
+        moves = reach * (self.bias * abs(draws) if self.bias else draws)
+        return np.asarray(np.where(np.isfinite(x) & (moves != 0), x + moves, x), x.dtype)
 
-    def _shaken(self, x):
-        if x is None or x.dtype not in (F32, F64):
-            return x
-        return np.asarray(np.where(np.isfinite(x) & (x != 0), x + x * self._noise(x), x), x.dtype)
-
-    def _spoilt(self, x):
-        """With NaN, 0 or 1 for terms so large that their products may overflow."""
-        if x is None or x.dtype not in (F32, F64):
-            return x
-        is_huge = np.isfinite(x) & (abs(x) > np.finfo(x.dtype).max ** 0.4)
-        return np.asarray(
-            np.where(is_huge & self._some(x), self.random.choice([np.nan, 0, 1]), x), x.dtype
-        )
+    def _shaken(self, x, rate, least):
+        """Moved by a share of itself, or of `least` if that is more. It keeps its sign."""
+        moved = self._moved(x, rate * np.maximum(abs(x), least, dtype=F64) * (x != 0))
+        return np.where(np.signbit(moved) == np.signbit(x), moved, x * 0)
 
     def _either_zero(self, x):
         if x.dtype not in (F32, F64):
@@ -346,7 +343,7 @@ class Answer:
         self.is_open = [False] * len(results)
         self._disturbances = 0
 
-    def misfits(self, candidates, patience=MOST_DISTURBANCES):
+    def misfits(self, candidates, patience=DISTURBANCES):
         """For each result, the places where none of the candidates for it is right.
 
         Disturbances are spent only while something is left to excuse.
@@ -363,7 +360,7 @@ class Answer:
             self._disturb(doubted)
 
     def may_fail(self):
-        while not any(self.is_open) and self._disturbances < MOST_DISTURBANCES:
+        while not any(self.is_open) and self._disturbances < DISTURBANCES:
             self._disturb(range(len(self.results)))
         return any(self.is_open)
 
@@ -378,10 +375,7 @@ class Answer:
             return np.array(np.inf)
         if array.dtype not in FLOATS:
             return spread
-        # Among the subnormals, no relative disturbance moves a value.
-        limits = ml_dtypes.finfo(array.dtype)
-        is_subnormal = abs(array) < limits.tiny
-        return MARGIN * spread + np.where(is_subnormal, float(limits.smallest_subnormal), 0)
+        return MARGIN * spread
 
     def _disturb(self, positions):
         try:
@@ -401,7 +395,7 @@ def answer_for(case, feeds, watch=None):
 
     def redo(number, positions):
         names = [case.outputs[n] for n in positions]
-        disturbed = Disturbed(case.opset, case.types, number, case.exact)
+        disturbed = Disturbed(case.opset, case.types, number, case.precision)
         return disturbed.results(needed_for(names, case.nodes)[0], values, names)
 
     evaluation = Evaluation(case.opset, case.types, watch)

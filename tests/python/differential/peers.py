@@ -17,16 +17,9 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from differential.case import F16, F32, F64, FaultError, attributes_of, describe, is_float
-from differential.oracle import (
-    CHOOSES,
-    EXACT,
-    MOST_DISTURBANCES,
-    NEAR_UNDERFLOW,
-    TYPED,
-    Answer,
-    Disturbed,
-    alone,
-)
+from differential.oracle import CHOOSES, DISTURBANCES, EXACT, TYPED, Answer, Disturbed
+from differential.single import alone
+from differential.sums import ATTENTIONS, largest_finite, spelled_out
 
 # It has few kernels for later opsets, which add types and operators but change no meaning.
 NEWEST_FOR_ONNXRUNTIME = 25
@@ -47,8 +40,10 @@ def is_unspecified(node, arguments, results):
         return not all(np.isfinite(array).all() for array in floats)
     if name == "LogSoftmax":  # Its function body gives NaN, and both peers give the limit.
         return np.isposinf(x).any()
-    if name == "ConvTranspose":
-        return not np.isfinite(arguments[1]).all()
+    if name in ATTENTIONS:  # Whether a key or a value that a mask hides still counts.
+        query, keys, values = ATTENTIONS[name]
+        operands = [a for n, a in enumerate(arguments) if n in (query, *keys, *values)]
+        return not all(np.isfinite(array).all() for array in operands if array is not None)
     if name in ("Div", "Mod") and not floats:
         divisor = arguments[1]
         return (divisor == 0).any() or (
@@ -88,6 +83,8 @@ def by_onnxruntime(node, arguments, opset):
         raise NotImplementedError("it divides in f32, and not in the scale's type")
     if name == "MaxPool" and np.isneginf(x).any():
         raise NotImplementedError("it starts from the least finite number")
+    if name == "GroupQueryAttention" and largest_finite(arguments[2]) > 1e35:
+        raise NotImplementedError("it adds the values up before it divides, and so overflows")
     model, feeds = alone(node, arguments, min(opset, NEWEST_FOR_ONNXRUNTIME), shaped=False)
     return _session(model).run(None, feeds)
 
@@ -125,11 +122,14 @@ def _refuse_what_onnx_gets_wrong(node, arguments, opset):
         raise NotImplementedError("it works partly in f32")
 
 
-def by_onnx(node, arguments, opset):
-    """In f64 where that means the same, since its formulas are not chosen for accuracy."""
+def by_onnx(node, arguments, opset, wide=F64):
+    """In f64 where that means the same, since its formulas are not chosen for accuracy.
+
+    In f32, it shows where the plain formula overflows or underflows.
+    """
 
     def widened(array):
-        return array.astype(F64) if getattr(array, "dtype", None) == F32 else array
+        return array.astype(wide) if getattr(array, "dtype", None) == F32 else array
 
     _refuse_what_onnx_gets_wrong(node, arguments, opset)
     name, x, attributes = node.op_type, arguments[0], attributes_of(node)
@@ -137,7 +137,11 @@ def by_onnx(node, arguments, opset):
         # It has only the newer meaning, which is the older one on a matrix.
         axis = attributes.get("axis", 1)
         matrix = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
-        return [by_onnx(helper.make_node(name, ["x"], ["y"]), [matrix], 13)[0].reshape(x.shape)]
+        newer = helper.make_node(name, ["x"], ["y"])
+        return [by_onnx(newer, [matrix], 13, wide)[0].reshape(x.shape)]
+    if name == "MatMulNBits":
+        weights, bias = spelled_out(node, arguments)
+        return [widened(x) @ weights + bias]
     if name == "BatchNormalization":
         opset = max(opset, 15)  # Its older one always trains.
     if name == "GroupNormalization" and opset >= 21:  # Its variance cancels in f32.
@@ -150,16 +154,9 @@ def by_onnx(node, arguments, opset):
         return ReferenceEvaluator(model).run(None, feeds)
 
 
-def _flushed(x):
-    """With the zero that a result next to underflow may be."""
-    if x.dtype not in (F32, F64):
-        return x
-    return np.asarray(np.where(abs(x) < NEAR_UNDERFLOW * np.finfo(x.dtype).tiny, 0, x), x.dtype)
-
-
 def _in_type(peer, x, dtype):
     """The `onnx` package has worked in f64, and ONNX Runtime gives 8-bit floats as bytes."""
-    if peer == "onnx":
+    if peer != "onnxruntime":
         return x.astype(dtype)
     return x.view(dtype) if x.dtype == np.uint8 and dtype.name.startswith("float8") else x
 
@@ -173,7 +170,7 @@ class Peers:
         """`announce` is told who is at work, so that a crash can be laid at the right door."""
         self.tally, self.announce = tally, announce
         self.all = {"onnxruntime": by_onnxruntime} if has_onnxruntime else {}
-        self.all["onnx"] = by_onnx
+        self.all |= {"onnx": by_onnx, "onnx in f32": functools.partial(by_onnx, wide=F32)}
 
     def _ask(self, peer, node, arguments, opset):
         self.announce(peer)
@@ -186,7 +183,7 @@ class Peers:
 
     def all_accept(self, node, arguments, opset):
         """Whether a node that plait refuses is evidently valid."""
-        return len(self.all) == 2 and all(
+        return "onnxruntime" in self.all and all(
             self._ask(peer, node, arguments, opset) is not None for peer in self.all
         )
 
@@ -198,8 +195,8 @@ class Peers:
             return
 
         # The standard's function bodies have f32 constants and statistics, even for f64.
-        schema = onnx.defs.get_schema(name, opset)
-        has_body = schema.has_function or schema.has_context_dependent_function
+        schema = None if node.domain else onnx.defs.get_schema(name, opset)
+        has_body = schema and (schema.has_function or schema.has_context_dependent_function)
         finest = F32 if has_body or name == "LRN" else F64  # LRN's alpha / size is an f32 too.
 
         def redo(number, positions):
@@ -215,16 +212,13 @@ class Peers:
             said[peer] = [
                 _in_type(peer, x, mine.dtype) for x, mine in zip(theirs, results, strict=True)
             ]
-            doubts = answer.misfits(
-                said.values(), 5 if peer == "onnxruntime" else MOST_DISTURBANCES
-            )
+            doubts = answer.misfits(said.values(), 5 if peer == "onnxruntime" else DISTURBANCES)
             if not any(doubt.any() for doubt in doubts):
                 break
         if not said:
             self.tally["steps that no peer could take"] += 1
             return
-        flushed = [list(map(_flushed, arrays)) for arrays in said.values()]
-        doubts = answer.misfits([*said.values(), *flushed])
+        doubts = answer.misfits(said.values())
         if not any(doubt.any() for doubt in doubts):
             self.tally[f"steps confirmed by {list(said)[-1]}"] += 1
             if len(said) > 1:

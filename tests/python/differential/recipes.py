@@ -120,8 +120,6 @@ def power(d):
         d.add("Pow", x, d.indices(d.broadcast_shape(x.shape), 5, d.one([I32, I64]), False))
     elif d.chance():
         exponent = d.one([0, 1, 2, 2, 3, 7, 9, -1, -2, 0.5, -0.5, 1.5])
-        # There a square root differs from a power, as docs/operators.md says.
-        need(abs(exponent) != 0.5 or x.all(lambda a: ~np.signbit(a) | np.isfinite(a) & (a != 0)))
         d.add("Pow", x, d.constant(exponent, x.dtype))
     else:
         dtype = d.one([x.dtype, x.dtype, F32, I64])

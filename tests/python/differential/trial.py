@@ -6,19 +6,45 @@ import mmap
 import numpy as np
 
 import plait
-from differential import layers  # noqa: F401 (for its recipes)
 from differential.case import FaultError, describe
 from differential.draft import Draft
-from differential.oracle import INVALID, answer_for
+from differential.oracle import answer_for
 from differential.recipes import RECIPES
+from differential.shortcuts import GUARDED, SCENES
+from differential.single import INVALID
 
 MOST_NODES = 30
+SEEDS_TO_A_SCENE = 5
 LIBC = ctypes.CDLL(None)
 LIBC.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
+def scene_of(seed):
+    """The name of the seed's scene, or None if it has a graph of any nodes."""
+    turn, rest = divmod(seed, SEEDS_TO_A_SCENE)
+    return None if rest else list(SCENES)[turn % len(SCENES)]
+
+
 def generate(seed, peers):
     draft = Draft(seed, peers)
+    if scene := scene_of(seed):
+        stage(draft, scene)
+    else:
+        improvise(draft)
+    return draft.finish()
+
+
+def stage(draft, scene):
+    draft.opset, draft.room = max(draft.opset, 13), 40000
+    draft.is_wild, draft.may_be_empty, draft.keeps_nans = False, False, True
+    draft.exact, draft.precision = False, draft.one(["f32"] * 5 + ["f16", "bf16"])
+    if scene in GUARDED:
+        draft.precision = "f32"
+    while not draft.nodes:
+        draft.attempt(SCENES[scene])
+
+
+def improvise(draft):
     wanted = draft.one([1, 2, 3, 4, 6, 8, 8, 12, 12, 16, 20, 26, MOST_NODES])
     # Leaving out many recipes lets the others meet each other more often.
     left_out = (
@@ -30,7 +56,6 @@ def generate(seed, peers):
             break
         draft.attempt(draft.one(recipes))
     del draft.nodes[MOST_NODES:]
-    return draft.finish()
 
 
 def between_guards(array, at_start):
@@ -63,17 +88,16 @@ def try_case(case, target, tally, peers=None):
     """Raises a FaultError if plait is wrong, and returns False if the case is not valid."""
 
     def watch(node, arguments, results):
-        tally[f"operator {node.op_type}"] += 1
+        tally["steps", node.op_type] += 1
         peers.confirm(node, arguments, results, case.opset)
 
+    makers = {name: node.op_type for node in case.nodes for name in node.output}
     try:
         answers = [answer_for(case, feeds, peers and watch) for feeds in case.calls]
     except INVALID:
         return False
     try:
-        program = plait.compile(
-            case.model(), target, threads=case.threads, exact=case.exact, cache=False
-        )
+        program = plait.compile(case.model(), target, cache=False, **case.options())
         for call, (feeds, answer) in enumerate(zip(case.calls, answers, strict=True)):
             guarded = {name: between_guards(x, at_start=call == 1) for name, x in feeds.items()}
             results = program.run(guarded)
@@ -83,6 +107,8 @@ def try_case(case, target, tally, peers=None):
                 excused = np.isinf(answer.spreads[position]) | answer.is_open[position]
                 tally["elements compared"] += excused.size
                 tally["elements found to be undetermined"] += int(excused.sum())
+                tally["results", makers[name]] += 1
+                tally["undetermined", makers[name]] += excused.sum() / max(excused.size, 1)
     except plait.InputError as error:
         if not any(answer.may_fail() for answer in answers):
             raise FaultError("InputError", str(error)) from None
