@@ -112,16 +112,12 @@ Expr offset_into(DType byte, Expr read, const Exprs& depth) {
   return known->offset + (range_of_type(byte).low - known->range.low);
 }
 
-Expr sum_over(const Exprs& depth, Expr value) {
-  return sum(*depth[0].context(), mapped(depth, extent_of),
-             [&](const Exprs& k) { return substitute(value, depth, k); });
-}
-
 /// The sum of `a * b`, on bytes if the processor multiplies those and the operands can be made so.
 Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const target::Cpu& cpu) {
+  Context& context = *a.context();
   // A tensor with the axes in their old order, so that the operands keep their roles.
   const auto products = [&] {
-    return define_over(*a.context(), draft.axes, sum_over(depth, a * b),
+    return define_over(context, draft.axes, sum_over(context, depth, a * b),
                        {.origins = draft.label.origins})(draft.axes);
   };
   const bool is_mixed = cpu.dot == target::Dot::MixedBytes;
@@ -140,8 +136,8 @@ Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const t
   const Expr q = at_read(b_offset, b);
   a = moved(a, a_byte, a_offset);
   b = moved(b, DType::I8, b_offset);
-  return products() - p * sum_over(depth, b) -
-         q * (sum_over(depth, a) - p * cast(DType::I32, volume(depth)));
+  return products() - p * sum_over(context, depth, b) -
+         q * (sum_over(context, depth, a) - p * cast(DType::I32, volume(depth)));
 }
 
 /// Nothing, if the operands are not both scaled codes or the sum might overflow.

@@ -159,6 +159,11 @@ Tensor define_over(Context& context, const Exprs& axes, Expr body, const Label& 
   return tensor;
 }
 
+Expr sum_over(Context& context, const Exprs& axes, Expr term) {
+  return sum(context, mapped(axes, extent_of),
+             [&](const Exprs& k) { return substitute(term, axes, k); });
+}
+
 Graph rewrite_graph(const Graph& graph, const Rule& rule, const Pass& pass) {
   return Rewriter(graph, rule, pass).run();
 }

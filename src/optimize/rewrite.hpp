@@ -33,6 +33,9 @@ struct Draft {
 ir::Tensor define_over(ir::Context& context, const ir::Exprs& axes, ir::Expr body,
                        const ir::Label& label);
 
+/// The sum of `term` over these axes, which stay free for other uses.
+ir::Expr sum_over(ir::Context& context, const ir::Exprs& axes, ir::Expr term);
+
 /// Changes the draft of a tensor's successor; or returns the successor, with the same axes.
 using Rule = std::function<ir::Tensor(ir::Tensor original, Draft& draft)>;
 

@@ -9,7 +9,6 @@
 // zeros.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <utility>
 
 #include "base/support.hpp"
@@ -21,6 +20,7 @@
 #include "optimize/layout.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
+#include "optimize/toom_cook.hpp"
 #include "target/tiles.hpp"
 
 namespace plait::optimize {
@@ -29,7 +29,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int kTaps = 3;
+constexpr int kTaps = Scheme::kTaps;
 
 // The square of a window's L1 norm must be at least the squared L2 norms of its tile and of itself,
 // times these. On random data the largest error of F(4, 3) is 5e-6 of the tile's L2 norm, so the
@@ -41,42 +41,6 @@ constexpr double kForWindow = 4;
 /// underflow.
 constexpr double kLeastSquare = 0x1p-100;
 
-using Matrix = std::vector<std::vector<double>>;
-
-struct Scheme {
-  Matrix input, weights, output;
-
-  int results() const { return static_cast<int>(output.size()); }
-  int points() const { return static_cast<int>(input.size()); }
-};
-
-/// The coefficients of the product of `x - root` over the roots, the constant first.
-std::vector<double> with_roots(const std::vector<double>& roots) {
-  std::vector<double> product{1};
-  for (const double root : roots) {
-    product.insert(product.begin(), 0);
-    for (size_t i = 0; i + 1 < product.size(); ++i) product[i] -= root * product[i + 1];
-  }
-  return product;
-}
-
-/// Toom and Cook's scheme, which evaluates at these points and at infinity.
-Scheme scheme_at(const std::vector<double>& points) {
-  Scheme scheme{.output = Matrix(points.size() + 2 - kTaps)};
-  for (const double point : points) {
-    const auto others = filtered(points, [&](double other) { return other != point; });
-    double divisor = 1;
-    for (const double other : others) divisor *= point - other;
-    scheme.input.push_back(with_roots(others));
-    scheme.weights.push_back({1 / divisor, point / divisor, point * point / divisor});
-    for (int i = 0; i < scheme.results(); ++i) scheme.output[i].push_back(std::pow(point, i));
-  }
-  scheme.input.push_back(with_roots(points));
-  scheme.weights.push_back({0, 0, 1});
-  scheme.output.back().push_back(1);
-  return scheme;
-}
-
 /// F(2, 3) and F(4, 3). The second's points have a quarter of the error of the usual 1 and 2.
 std::array<Scheme, 2> schemes() {
   return {scheme_at({0, 1, -1}), scheme_at({0, 0.625, -0.625, 1.5, -1.5})};
@@ -87,23 +51,6 @@ struct Method {
   const Scheme& down;
   const Scheme& along;
 };
-
-/// Row `row` of the matrix, times the vector that `element` gives. It is piecewise in the row, so
-/// each row gets a loop of its own, without the zeros.
-Expr times(const Matrix& matrix, Expr row, const std::function<Expr(int)>& element) {
-  Expr result;
-  for (int i = static_cast<int>(matrix.size()) - 1; i >= 0; --i) {
-    std::vector<int> terms;
-    for (int j = 0; j < std::ssize(matrix[i]); ++j) {
-      // A factor of 1 comes first, where it saves a multiplication.
-      if (matrix[i][j] != 0) terms.insert(matrix[i][j] == 1 ? terms.begin() : terms.end(), j);
-    }
-    Expr total = element(terms[0]) * matrix[i][terms[0]];
-    for (const int j : std::span(terms).subspan(1)) total = fma(element(j), matrix[i][j], total);
-    result = result.defined() ? select(row <= i, total, result) : total;
-  }
-  return result;
-}
 
 /// An axis of the results, and the axis of the sum that slides along it.
 struct Slide {
@@ -191,8 +138,8 @@ class Convolution {
     const Expr weights =
         stage(weight_axes(u, v),
               times(along.weights, v, [&](int j) { return at(half_weights, along_.tap, j); }));
-    const Expr products =
-        stage(rows({tile_y, u, tile_x, v}, {c_.column}), sum_over(channels_, in * weights));
+    const Expr products = stage(rows({tile_y, u, tile_x, v}, {c_.column}),
+                                sum_over(context_, channels_, in * weights));
     const Expr half_out = stage(rows({tile_y, u, tile_x, q}, {c_.column}),
                                 times(along.output, q, [&](int j) { return at(products, v, j); }));
     const Expr out =
@@ -223,7 +170,7 @@ class Convolution {
   Expr per_pixel(Expr y, Expr x, const std::function<Expr(Expr)>& term) const {
     const Expr element = input_at(y, x);
     const auto summed = [&](const Exprs& pixel, Expr e) {
-      return stage(rows(pixel, {}), sum_over(channels_, term(e)));
+      return stage(rows(pixel, {}), sum_over(context_, channels_, term(e)));
     };
     if (element.op() != Op::Read || fill_of(element) != literal(DType::F32, 0) ||
         depends_on_any(guard_of(element), rows({}, channels_)))
@@ -274,7 +221,7 @@ class Convolution {
   Expr plain_at(Expr y, Expr x) const {
     Exprs depth{down_.tap, along_.tap};
     append(depth, channels_);
-    return sum_over(depth, input_at(y + down_.tap, x + along_.tap) * c_.b);
+    return sum_over(context_, depth, input_at(y + down_.tap, x + along_.tap) * c_.b);
   }
 
   /// For tiles of m x n results.
@@ -283,11 +230,6 @@ class Convolution {
         volume(others_) * ceil_div(extent_of(down_.axis), m) * ceil_div(extent_of(along_.axis), n);
     return {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
             hinted(extent_of(c_.column)), m * n > 1};
-  }
-
-  Expr sum_over(const Exprs& axes, Expr term) const {
-    return sum(context_, mapped(axes, extent_of),
-               [&](const Exprs& k) { return substitute(term, axes, k); });
   }
 
   static Expr at(Expr read, Expr axis, Expr index) { return substitute(read, {{axis, index}}); }

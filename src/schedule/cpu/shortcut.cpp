@@ -3,8 +3,6 @@
 // be short to compile: none is cut into pieces, and rows that are left over are just done twice.
 #include "schedule/cpu/shortcut.hpp"
 
-#include <numeric>
-
 #include "base/support.hpp"
 #include "ir/graph.hpp"
 #include "ir/shortcut.hpp"
@@ -40,26 +38,16 @@ Expr fails_in(Block& block, const Loops& patch, Expr test, const target::Cpu& cp
   if (loops.empty()) return !test;
   const Loop last = loops.back();
   loops.pop_back();
-  Context& context = *last.axis.context();
-  int lanes = lanes_for({test}, cpu);
-  const Expr failed = context.local("failed", Type(DType::I32).with_lanes(lanes));
-  block.emplace_back(Let{failed, literal(DType::I32, 0), true});
+  Reduction any = make_fold(*last.axis.context(), {literal(DType::I32, 0)},
+                            [](const Exprs& a, const Exprs& b) { return Exprs{a[0] | b[0]}; });
+  any.axes = {last.axis};
+  const Accumulators failed(block, any, 1, lanes_for({test}, cpu));
   whole_nest(block, loops, {test}, [&](Block& line, const Exprs& at) {
     vector_loop(line, last, 1, at, DType::I32, cpu, [&](Block& step, const std::vector<Vector>& v) {
-      const Expr fails = v[0].active & !vectorized(at, last.axis, v[0])[0];
-      step.emplace_back(Assign{{failed}, {select(fails, literal(DType::I32, 1), failed)}});
+      failed.add(step, {cast(DType::I32, v[0].active & !vectorized(at, last.axis, v[0])[0])});
     });
   });
-  Expr any = failed;
-  for (lanes /= 2; lanes >= 1; lanes /= 2) {
-    const auto half = [&](int first) {
-      std::vector<int> positions(lanes);
-      std::iota(positions.begin(), positions.end(), first);
-      return ir::shuffle(any, any, positions);
-    };
-    any = let(block, "failed", half(0) | half(lanes));
-  }
-  return ne(any, 0);
+  return ne(failed.total(block)[0], 0);
 }
 
 /// Sums `terms` side by side, over their axes, and returns the totals.
