@@ -164,6 +164,14 @@ CASES = {
         shape=[12, 5, 2],
         parts=[7, 5],
     ),
+    "size from a quotient": case(
+        MATRIX,
+        """rows = Shape <end = 1> (x) \n start = Div(rows, by) \n s = Slice(x, start, end)
+           y = Softmax(s)""",
+        [(5, 3), (300, 2)],
+        by=[-2],
+        end=[1000],
+    ),
     "concatenation": case(
         "float[a, n] x, float[b, n] z",
         "c = Concat <axis = 0> (x, z) \n y = Pad(c, pads)",

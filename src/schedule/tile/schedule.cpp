@@ -50,6 +50,22 @@ std::string place_of(Tensor tensor) {
   return origins.empty() ? name_of(tensor) : tensor.context().origins()[origins.back()].text();
 }
 
+/// A kernel computes only on indices, so the host gives it the sizes that take other arithmetic.
+Block launch_of(Block body) {
+  Block host;
+  Substitution given;
+  transform_exprs(body, [&](Expr e) {
+    for (Expr size : find_all(e, Op::Cast)) {
+      if (!size.type().is_index() || !is_uniform(size) || given.contains(size)) continue;
+      given[size] = size.context()->local("size", kIndex);
+      host.emplace_back(Let{given[size], size});
+    }
+    return substitute(e, given);
+  });
+  host.emplace_back(Device{std::move(body)});
+  return host;
+}
+
 class NestScheduler {
  public:
   NestScheduler(const Nest& nest, Tensor result, const Hbm& hbm, const target::Trainium& machine)
@@ -127,7 +143,7 @@ class TileScheduler {
       }
       const Expr fits = sbuf_footprint(body) <= machine_.sbuf_bytes;
       if (fits.is_false()) continue;
-      const Block region{Device{with_prologue(std::move(body), formula, result, hbm)}};
+      const Block region = launch_of(with_prologue(std::move(body), formula, result, hbm));
       if (fits.is_true()) {
         choice = region;
       } else if (fits == last_fit) {

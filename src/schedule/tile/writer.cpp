@@ -63,6 +63,7 @@ double Writer::typical(Expr size) const {
       for (Expr arg : size.args())
         total = size.op() == Op::Mul ? total * typical(arg) : total + typical(arg);
       return total;
+    case Op::Cast: return kLeastTypicalSize;  // Of arithmetic that is not on indices.
     case Op::Min: return std::min(of(0), of(1));
     case Op::FloorDiv: return std::max(std::floor(of(0) / std::max(of(1), 1.0)), 1.0);
     case Op::FloorMod: return std::min(of(0), of(1) / 2);
