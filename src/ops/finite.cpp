@@ -79,7 +79,7 @@ bool is_certainly_finite(Tensor x) {
   Bounds bounds;
   double last = kUnbounded;
   for (const Tensor tensor : ir::reachable_from({x})) last = bounds.add(tensor);
-  return last < kUnbounded;
+  return last <= largest_finite(DType::F16);
 }
 
 }  // namespace plait::ops

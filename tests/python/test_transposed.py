@@ -100,6 +100,12 @@ def test_a_weight_that_overflows_reaches_only_its_own_cells(kind, scale):
     assert_results(program, {"x": x}, [[[scale, 3 * scale, np.inf, np.inf, np.inf]]])
 
 
+def test_a_weight_that_precision_makes_infinite():
+    program = plait.compile(with_weights(WEIGHTS["stored"], 1000.0), precision="f16")
+    y = program(np.ones((1, 1, 3), np.float32))
+    assert y[0, 0, :2].tolist() == [1000, 3000]
+
+
 def test_an_infinite_weight_given_at_run_time():
     program = plait.compile(build("float[1, 1, 3] x, float[1, 1, 3] w", "y = ConvTranspose(x, w)"))
     feeds = {"x": np.ones((1, 1, 3), np.float32), "w": np.float32([[[1, 2, np.inf]]])}
