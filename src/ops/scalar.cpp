@@ -207,6 +207,15 @@ Expr hard_sigmoid(Expr x, double slope, double offset) {
 
 Expr softplus(Expr x) { return max(x, 0.0) + log1p(exp(-abs(x))); }
 
+// tanh(softplus x) = e (e + 2) / (e (e + 2) + 2), where e = e^x, which is 1 in any type from 20 on.
+// Half of e goes with each factor, so that neither underflows before their product does.
+Expr mish(Expr x) {
+  const Expr root = exp(x * 0.5);
+  const Expr e = root * root;
+  const Expr rest = root * (e + 2.0) / (e * (e + 2.0) + 2.0);
+  return select(x < 20.0, x * root * rest, x);
+}
+
 Expr gelu(Expr x) { return 0.5 * x * (1.0 + erf(x * (1 / std::numbers::sqrt2))); }
 
 Expr gelu_tanh(Expr x) {

@@ -46,6 +46,7 @@ Expr atanh(Expr x);
 Expr sigmoid(Expr x);
 Expr hard_sigmoid(Expr x, double slope, double offset);
 Expr softplus(Expr x);
+Expr mish(Expr x);
 Expr gelu(Expr x);
 Expr gelu_tanh(Expr x);
 

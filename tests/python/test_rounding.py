@@ -103,6 +103,15 @@ def a_sigmoid_is_its_formula(target):
 
 
 @case
+def mish_goes_through_the_denormals(target):
+    x = np.float32([*np.linspace(-110, 30, 999), 3e38, np.inf])
+    expected = x * np.tanh(np.logaddexp(0, x.astype(np.float64)))
+    np.testing.assert_allclose(
+        run(target, build("float[n] x", "y = Mish(x)"), x), expected, 1e-6, 3e-45
+    )
+
+
+@case
 def a_key_that_is_hidden_does_not_show(target):
     inputs = ", ".join(f"float[1,2,20,16] {name}" for name in "qkv")
     program = plait.compile(build(inputs, "y = Attention<is_causal=1>(q, k, v)", opset=23), target)

@@ -76,7 +76,6 @@ Results logarithm(Node& node) {
 Expr reciprocal(Expr x) { return 1.0 / x; }
 Expr relu(Expr x) { return max(x, 0); }
 Expr softsign(Expr x) { return x / (1.0 + abs(x)); }
-Expr mish(Expr x) { return x * tanh(ops::softplus(x)); }
 Expr hard_swish(Expr x) { return x * ops::hard_sigmoid(x, 1.0 / 6, 0.5); }
 Expr leaky_relu(Expr x, double alpha) { return select(x < 0, x * alpha, x); }
 Expr thresholded_relu(Expr x, double alpha) { return select(x > alpha, x, same_type(x, 0)); }
@@ -277,7 +276,7 @@ Operators elementwise_operators() {
       {"HardSwish", unary<Float, hard_swish>},
       {"Softplus", unary<Float, ops::softplus>},
       {"Softsign", unary<Float, softsign>},
-      {"Mish", unary<Float, mish>},
+      {"Mish", unary<Float, ops::mish>},
       {"Shrink", shrink},
       {"Gelu", gelu},
       {"GeGLU", [](Node& node) { return gated(node, gelu(node)); }},
