@@ -254,6 +254,13 @@ class Disturbed(Evaluation):
                     rate, least = float(limits.eps), float(limits.tiny)
                 top = np.finfo(x.dtype).max
                 given[n] = np.where(np.isfinite(x), self._shaken(x, rate, least).clip(-top, top), x)
+        if name == "GroupQueryAttention" and attributes_of(node).get("do_rotary"):
+            # What is rounded to a narrow type is the rotated heads, as if the tables were off.
+            own = self.types.get(node.input[0])
+            if narrow := self.narrow or (own if own in (F16, BF16) else None):
+                given[7:9] = [
+                    self._shaken(x, float(ml_dtypes.finfo(narrow).eps), 0) for x in given[7:9]
+                ]
         if name == "GridSample":  # It adds 1 to each coordinate.
             given[1] = self._moved(given[1], self._rate(name, given[1].dtype))
         if self.narrow and name in PRODUCTS and self.share_taken < 1:
@@ -271,8 +278,7 @@ class Disturbed(Evaluation):
             if slack is not None:
                 x = self._moved(x, np.where(np.isinf(slack), 0, slack * self.strength))
                 if np.isinf(slack).any():
-                    anything = self.random.choice([np.nan, np.inf, -np.inf, 0, 1, -1], x.shape)
-                    x = np.where(np.isinf(slack) & self._some(x), anything.astype(x.dtype), x)
+                    x = self._undetermined(x, np.isinf(slack), [np.nan, np.inf, -np.inf, 0, 1, -1])
             if is_sum(node) or name == "Softmax" or name in ATTENTIONS:
                 return x
         x = self._shaken(x, rate, float(np.finfo(x.dtype).tiny))
@@ -284,8 +290,20 @@ class Disturbed(Evaluation):
         if name in LOGARITHMS_OF_SUMS:
             return self._moved(x, rate)
         if name == "Tan":
-            return np.where((abs(arguments[0]) > POLES_UNSURE) & self._some(x), np.nan, x)
+            return self._undetermined(x, abs(arguments[0]) > POLES_UNSURE, [np.nan])
         return x
+
+    def _undetermined(self, x, places, values):
+        """With any of the values in those places.
+
+        Were each always drawn by itself, some NaN would reach all that follows in every pass. So
+        some passes leave the places alone, and some give them all one value.
+        """
+        way = self.random.integers(4)
+        if way == 0:
+            return x
+        drawn = self.random.choice(values, () if way == 1 else x.shape).astype(x.dtype)
+        return np.where(places & ((way == 1) | self._some(x)), drawn, x)
 
     def _factor_type(self, node):
         """What the factors of a node's products may be rounded to, if anything."""
