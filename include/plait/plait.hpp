@@ -39,7 +39,7 @@ struct Options {
   std::string target = "cpu";
   int threads = 0;                      ///< 0: as many as affinity and the cgroup quota allow.
   std::map<std::string, int64_t> dims;  ///< Named sizes to pin.
-  bool exact = false;                   ///< Forbids the rewrites that approximate.
+  bool exact = false;                   ///< Leaves out the guarded shortcuts.
   uint64_t seed = 0;                    ///< For random operators that have none of their own.
   bool deterministic = true;            ///< If not, threads may update floats in any order.
   ProgressCallback progress;            ///< Not kept after the function that takes it returns.
@@ -74,7 +74,7 @@ using NamedArrays = std::map<std::string, Array, std::less<>>;
 ///
 /// One compilation serves every batch and sequence length. A call that changes the graph's
 /// structure (other axes, ranks or sequence lengths, a default overridden) compiles a variant, of
-/// which the most recently used few are kept. The model's files must not change meanwhile.
+/// which the most recently used few are kept. All are of the model as it was loaded.
 class PLAIT_API Program {
  public:
   const std::vector<TensorInfo>& inputs() const;

@@ -103,7 +103,7 @@ def compile(
         target: The name of one of `targets()`.
         threads: How many to run on. By default, all that affinity and the cgroup quota allow.
         dims: Named sizes to pin.
-        exact: Forbids the rewrites that approximate.
+        exact: Leaves out the guarded shortcuts, such as Winograd's algorithm.
         seed: For random operators that have none of their own.
         deterministic: If false, threads may update floats in any order.
         precision: What an f32 model's contractions round their operands to: "f32", "f16", "bf16",

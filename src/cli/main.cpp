@@ -91,7 +91,7 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
   add_option(command, "--extra-output", "NAME", "A tensor of the model to add to its outputs",
              [&](const std::string& name) { request.options.extra_outputs.push_back(name); })
       ->take_all();
-  command->add_flag("--exact", request.options.exact, "Forbid the rewrites that approximate");
+  command->add_flag("--exact", request.options.exact, "Leave out the guarded shortcuts");
   add_option(
       command, "--seed", "N", "For random operators without one of their own (default: 0)",
       [&](const std::string& text) { request.options.seed = parse_integer<uint64_t>(text, 0); });

@@ -11,7 +11,7 @@ enum class Precision : uint8_t { Full, Tf32, F16, BF16 };
 struct Policy {
   /// Whether schedules must give the same bits on every run, which rules out atomic float sums.
   bool deterministic = true;
-  /// Whether rewrites that approximate are forbidden.
+  /// Whether to leave out guarded shortcuts, and integer sums of dequantized codes.
   bool exact = false;
   Precision precision = Precision::Full;
 };
