@@ -17,6 +17,7 @@
 #include "plait/files.hpp"
 #include "plait/interop.hpp"
 #include "plait/nki.hpp"
+#include "plait/passes.hpp"
 #include "plait/plait.hpp"
 #include "plait/report.hpp"
 
@@ -314,6 +315,12 @@ void bind_program(nb::module_& module) {
 }
 
 void bind_model(nb::module_& module) {
+  module.def("passes", [](std::string_view target) {
+    nb::list names;
+    for (const std::string& name : passes({.target = std::string(target)}))
+      names.append(to_str(name));
+    return names;
+  });
   nb::enum_<Stage>(module, "Stage")
       .value("graph", Stage::Graph)
       .value("optimized", Stage::Optimized)
@@ -364,6 +371,15 @@ void bind_model(nb::module_& module) {
              Options options = to_options(given);
              return to_str(without_gil([&] { return explain(self, values, stage, options); }));
            })
+      .def(
+          "explain_after",
+          [](const Model& self, std::string_view pass, nb::handle given, nb::handle inputs) {
+            std::optional<NamedValues> values;
+            if (!inputs.is_none()) values = borrow_values(nb::cast<nb::dict>(inputs));
+            Options options = to_options(given);
+            return to_str(without_gil([&] { return explain_after(self, pass, options, values); }));
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
       .def("report",
            [](const Model& self, nb::handle given) {
              Options options = to_options(given);

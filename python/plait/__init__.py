@@ -17,6 +17,7 @@ from plait._compiler import (
     compile,
     explain,
     operators,
+    passes,
     targets,
 )
 from plait._device import DeviceArray, to_device
@@ -71,6 +72,7 @@ __all__ = [
     "lower",
     "operators",
     "parse",
+    "passes",
     "report",
     "targets",
     "to_device",

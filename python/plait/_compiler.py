@@ -133,6 +133,7 @@ def explain(
     model: ModelSource,
     stage: str = "fused",
     *,
+    after: str | None = None,
     inputs: Mapping[str, object] | None = None,
     target: str = "cpu",
     **options: Unpack[Keywords],
@@ -140,16 +141,25 @@ def explain(
     """The model as text after a stage of compiling. The options are those of `compile`.
 
     The stages are graph, optimized, fused, scheduled, lowered, source and assembly. With `inputs`,
-    the text is that of the variant that serves them.
+    the text is that of the variant that serves them. With `after`, it is the graph after that one
+    of `passes(target)`, whatever the stage.
     """
     stages = _native.Stage.__members__
     if stage not in stages:
         raise InputError(f"there is no stage {quote(stage)}; expected one of {', '.join(stages)}")
     with compiling(target, **options) as checked:
         loaded = _load(model)
-        if inputs is None:
+        values = None if inputs is None else _values_for(loaded, inputs)
+        if after is not None:
+            return loaded.explain_after(after, checked, values)
+        if values is None:
             return loaded.explain(stages[stage], checked)
-        return loaded.explain_call(_values_for(loaded, inputs), stages[stage], checked)
+        return loaded.explain_call(values, stages[stage], checked)
+
+
+def passes(target: str = "cpu") -> list[str]:
+    """The names of the target's passes from graph to graph, in order."""
+    return _native.passes(target)
 
 
 def check(

@@ -10,6 +10,7 @@
 #include "cli/request.hpp"
 #include "cli/text.hpp"
 #include "cli/values.hpp"
+#include "plait/passes.hpp"
 
 namespace plait::cli {
 namespace {
@@ -127,10 +128,15 @@ void check_command(const Request& request) {
 void explain_command(const Request& request) {
   Model model = request.read_model();
   const Options options = pinned_options(model, request);
-  const std::string text = request.input_files.empty()
-                               ? explain(model, request.stage, ProgressLine().watching(options))
-                               : explain(model, gather_values(model, request), request.stage,
-                                         ProgressLine().watching(options));
+  const auto inputs =
+      request.input_files.empty() ? std::nullopt : std::optional(gather_values(model, request));
+  const std::string text = [&] {
+    ProgressLine line;
+    const Options watched = line.watching(options);
+    if (request.last_pass) return explain_after(model, *request.last_pass, watched, inputs);
+    return inputs ? explain(model, *inputs, request.stage, watched)
+                  : explain(model, request.stage, watched);
+  }();
   // A graph's constants come last, and may be megabytes of base 64.
   const bool is_abridged = request.stage == Stage::Graph && isatty(STDOUT_FILENO) != 0;
   const std::string_view shown(

@@ -144,6 +144,9 @@ void add_commands(CLI::App& app, Request& request) {
   explain->add_flag("--json", request.json, "Print that page's data; or with --stage, that stage");
   explain->add_flag("--profile", request.profile, "For the page or its data, time each kernel")
       ->excludes(stage);
+  add_option(explain, "--after", "PASS", "Print the graph after one pass of the stage optimized",
+             [&](const std::string& name) { request.last_pass = name; })
+      ->excludes(stage, "--html", "--json", "--profile");
   explain->callback([&request, stage] {
     if (request.json && stage->count() > 0) return stage_json_command(request);
     if (request.html_file || request.json) return report_command(request);

@@ -24,6 +24,7 @@ struct Request {
   SaveOptions saving;
   std::optional<std::string> html_file;
   Stage stage = Stage::Fused;
+  std::optional<std::string> last_pass;
   int runs = 0;  ///< 0: as many as fit in the time for measuring.
   bool profile = false;
   bool json = false;

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
+#include "driver/machines.hpp"
 #include "driver/program.hpp"
 #include "driver/report/report.hpp"
 #include "driver/sources.hpp"
@@ -13,6 +14,7 @@
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
 #include "plait/files.hpp"
+#include "plait/passes.hpp"
 #include "plait/plait.hpp"
 
 namespace plait {
@@ -95,7 +97,7 @@ std::vector<double> time_kernels(const Program::Impl& program, const driver::Cal
 std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& target,
                     const Options& options) {
   if (stage == Stage::Graph) return text::format(text::transcribe(graph));
-  if (stage == Stage::Optimized) return ir::to_string(optimize::optimize(graph, target));
+  if (stage == Stage::Optimized) return ir::to_string(driver::optimized(graph, target));
   driver::Forms forms = driver::forms_of(graph, target, options.progress);
   if (stage == Stage::Fused)
     return fuse::to_string(forms.plan) +
@@ -211,6 +213,28 @@ std::string explain(const Model& model, const NamedValues& inputs, Stage stage,
   return on_deep_stack(given, [&](const Options& options) {
     const target::Target target = driver::target_for(options);
     return text_at(stage, specialise(model, inputs, options).graph, target, options);
+  });
+}
+
+std::vector<std::string> passes(const Options& options) {
+  return mapped(driver::machine_of(driver::target_for(options)).passes,
+                [](const optimize::Pass& pass) { return std::string(pass.name); });
+}
+
+std::string explain_after(const Model& model, std::string_view pass, const Options& given,
+                          const std::optional<NamedValues>& inputs) {
+  const std::vector<std::string> names = passes(given);
+  const int last = position_of(names, pass);
+  if (last < 0) {
+    fail<InputError>("{} has no pass {}; expected one of {}", given.target, quote(pass),
+                     join(names, ", ", std::identity()));
+  }
+  return on_deep_stack(given, [&](const Options& options) {
+    const target::Target target = driver::target_for(options);
+    const ir::Graph graph =
+        inputs ? specialise(model, *inputs, options).graph : general_graph(model, options);
+    return ir::to_string(
+        optimize::optimize(graph, target, driver::machine_of(target).passes.first(last + 1)));
   });
 }
 

@@ -1,24 +1,12 @@
 #include "driver/pipeline.hpp"
 
-#include <cstdlib>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "codegen/llvm/codegen.hpp"
 #include "driver/device.hpp"
-#include "driver/sources.hpp"
-#include "driver/trainium.hpp"
-#include "fuse/gpu/fuse.hpp"
-#include "fuse/tiles.hpp"
+#include "driver/machines.hpp"
 #include "ir/verify.hpp"
-#include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
-#include "lower/legalize.hpp"
 #include "runtime/abi.h"
-#include "runtime/guard_pages.hpp"
-#include "schedule/cpu/schedule.hpp"
-#include "schedule/gpu/schedule.hpp"
-#include "schedule/tile/schedule.hpp"
 
 namespace plait::driver {
 namespace {
@@ -65,33 +53,24 @@ target::Target target_for(const Options& options) {
 }
 
 lower::Placement placement_for(const target::Target& target) {
-  if (!target.gpu) return lower::Placement::Host;
-  const char* setting = std::getenv("PLAIT_SEPARATE_BUFFERS");
-  const bool is_set = setting != nullptr && *setting != '\0' && *setting != '0';
-  return is_set ? lower::Placement::Apart : lower::Placement::Device;
+  return machine_of(target).placement();
+}
+
+ir::Graph optimized(const ir::Graph& graph, const target::Target& target) {
+  return optimize::optimize(graph, target, machine_of(target).passes);
 }
 
 Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
+  const Machine& machine = machine_of(target);
   Forms forms;
   ir::verify(graph);
   announce(report, {"fusing"});
-  forms.plan = target.gpu        ? fuse::fuse_for_gpu(graph, *target.gpu)
-               : target.trainium ? fuse::fuse_for_tiles(graph)
-                                 : fuse::fuse(graph, target.cpu);
+  forms.plan = machine.fuse(graph, target);
   fuse::verify(forms.plan);
   announce(report, {"scheduling"});
-  forms.schedule = target.gpu        ? schedule::schedule_for_gpu(forms.plan, *target.gpu)
-                   : target.trainium ? schedule::schedule_for_tiles(forms.plan, *target.trainium)
-                                     : schedule::schedule_for_cpu(forms.plan, target.cpu);
-  forms.lowered = lower::make_mixed(forms.schedule, placement_for(target));
-  ir::Function& mixed = forms.lowered.module.functions.front();
-  if (target.trainium) {
-    lower::leave_memory_to_arrays(mixed.body);
-  } else if (!target.gpu && runtime::wants_guard_pages()) {
-    lower::plan_memory(mixed, lower::Placement::Apart);
-  } else {
-    lower::plan_memory(mixed, forms.lowered.placement);
-  }
+  forms.schedule = machine.schedule(forms.plan, target);
+  forms.lowered = lower::make_mixed(forms.schedule, machine.placement());
+  machine.plan_memory(forms.lowered.module.functions.front(), forms.lowered.placement);
   lower::split_host_and_device(forms.lowered.module);
   ir::verify(forms.lowered.module);
   lower::verify_atomics(forms.lowered.module);
@@ -99,34 +78,19 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
 }
 
 Forms forms_of(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
-  return translate(optimize::separate_weights(optimize::optimize(graph, target)).main, target,
-                   report);
+  return translate(optimize::separate_weights(optimized(graph, target)).main, target, report);
 }
 
 Artifact generate(const Forms& forms, const target::Target& target,
                   const std::function<void(int, int)>& progress) {
-  if (target.trainium) return generate_nki(forms, target);
-  Artifact artifact;
-  ir::Module module;
-  if (target.gpu) {
-    artifact.device = device_kernels(forms, *target.gpu, module);
-    artifact.manifest = describe(forms, target, artifact.device->sources);
-  } else {
-    module = forms.lowered.module;
-    lower::legalize(module, target.cpu);
-    artifact.manifest = describe(forms, target);
-  }
-  const target::Cpu cpu = target.gpu ? baseline_of(target.cpu) : target.cpu;
-  artifact.processor = processor_of(cpu);
-  artifact.objects = codegen::emit_objects(module, cpu, plait_available_threads(), progress);
-  return artifact;
+  return machine_of(target).generate(forms, target, progress);
 }
 
 Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
                           const Reporter& report) {
   ir::verify(graph);
   announce(report, {"optimizing"});
-  const optimize::Separated graphs = optimize::separate_weights(optimize::optimize(graph, target));
+  const optimize::Separated graphs = optimize::separate_weights(optimized(graph, target));
   Compilation result{.forms = translate(graphs.main, target, report)};
   result.artifact = generate(result.forms, target, [&](int done, int total) {
     announce(report, {"generating code", done, total});

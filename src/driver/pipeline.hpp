@@ -31,6 +31,9 @@ target::Target target_for(const Options& options);
 /// Where tensors go, which the environment can change for the sake of tools that check memory.
 lower::Placement placement_for(const target::Target& target);
 
+/// After all of the machine's passes.
+ir::Graph optimized(const ir::Graph& graph, const target::Target& target);
+
 /// A graph without constants, in each of its later forms.
 struct Forms {
   fuse::Plan plan;

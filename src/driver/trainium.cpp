@@ -6,8 +6,8 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/nki/module.hpp"
-#include "ir/on_chip.hpp"
 #include "ir/print.hpp"
+#include "ir/trainium/on_chip.hpp"
 
 namespace plait {
 namespace {

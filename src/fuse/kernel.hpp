@@ -9,7 +9,7 @@
 
 #include "ir/contraction.hpp"
 #include "ir/operation.hpp"
-#include "target/tiles.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::fuse {
 
@@ -82,9 +82,6 @@ inline std::optional<ir::PackedContraction> as_contraction(ir::Tensor tensor,
                                                            const target::Cpu& cpu) {
   return ir::match_packed(tensor, cpu.lanes(tensor.dtype()), target::kMostTileVectors);
 }
-
-/// Divides a graph without constants into kernels, and chooses their tiles.
-Plan fuse(const ir::Graph& graph, const target::Cpu& cpu);
 
 /// The kernels other than those of control, at any depth, in order.
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);

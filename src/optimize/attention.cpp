@@ -105,10 +105,11 @@ void divide_last(Draft& draft, bool is_guarded) {
 
 }  // namespace
 
-Graph divide_after_sums(const Graph& graph, const target::Target& target) {
+Graph divide_after_sums(const Graph& graph, const target::Policy& policy, Overflow overflow) {
+  if (policy.exact) return graph;
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (draft.body.defined() && draft.body.op() == Op::Reduce && !original.is_constant())
-      divide_last(draft, !target.gpu);
+      divide_last(draft, overflow == Overflow::Tested);
     return Tensor();
   });
 }

@@ -1,6 +1,6 @@
-// On a GPU a reduction's operand is loaded once for a whole tile, so a test or a cast on the way
-// costs next to nothing, and less than a kernel that writes a copy. Any formula can widen what it
-// reads.
+// On a GPU or Trainium a reduction's operand is loaded once for a whole tile, so a test or a cast
+// on the way costs next to nothing, and less than a kernel that writes a copy. Any formula can
+// widen what it reads.
 #include <algorithm>
 #include <unordered_map>
 
@@ -71,38 +71,6 @@ class OperandReader {
   std::unordered_map<Tensor, Tensor> narrow_forms_;
 };
 
-/// The same read, of a copy in which the reduced axes are followed by the reader's last ones, if
-/// neighbouring threads would then read neighbouring elements of every operand. With `depth_last`,
-/// a product's reduced axes come last instead.
-Expr rearranged(Expr constant, const Draft& reader, bool depth_last) {
-  const Exprs others = filtered(reads_in(reader.body), [](Expr read) {
-    return !tensor_of(read).is_constant() && tensor_of(read).rank() > 0;
-  });
-  const auto is_shared = [&](Expr axis) {
-    return std::ranges::any_of(others, [&](Expr read) { return depends_on(read, axis); });
-  };
-  const Expr last = reader.axes.back();
-  const bool suits = std::ranges::all_of(others, [&](Expr read) {
-    return !depends_on(read, last) || depends_on(indices_of(read).back(), last);
-  });
-  if (!suits || !depends_on(constant, last) || !guard_of(constant).is_true()) return constant;
-
-  const auto comes_last = [&](Expr axis) {
-    return (!depth_last || is_shared(last)) && (axis == last || !is_shared(axis));
-  };
-  Exprs order = filtered(reader.axes, std::not_fn(comes_last));
-  append(order, reduction_of(reader.body).axes);
-  append(order, filtered(reader.axes, comes_last));
-  std::erase_if(order, [&](Expr axis) { return !depends_on(constant, axis); });
-
-  const Tensor copy =
-      define_over(*last.context(), order, constant, {.origins = reader.label.origins});
-  const bool is_smaller = copy.is_constant() && product(copy.shape()).bits() <=
-                                                    product(tensor_of(constant).shape()).bits();
-  const bool moves = position_read(constant) != flatten(order, copy.shape());
-  return is_smaller && moves ? copy(order) : constant;
-}
-
 }  // namespace
 
 Graph read_through_operands(const Graph& graph) {
@@ -117,21 +85,6 @@ Graph read_through_operands(const Graph& graph) {
       if (e.op() != Op::Read) return e;
       const bool is_narrow = reads_widened(e) && !tensor_of(e).is_constant();
       return multiplies || is_narrow || (is_fold && is_pad(tensor_of(e))) ? reader.through(e) : e;
-    });
-    return Tensor();
-  });
-}
-
-Graph arrange_constants(const Graph& graph, const target::Gpu& gpu) {
-  // Only 16-bit elements can be transposed on their way to a matrix instruction.
-  const bool takes_wide = gpu.matrix_for(DType::F32) != nullptr;
-  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
-    if (!draft.body.defined() || draft.body.op() != Op::Reduce || draft.axes.empty())
-      return Tensor();
-    draft.body = rewrite(draft.body, [&](Expr e) {
-      return e.op() == Op::Read && tensor_of(e).is_constant()
-                 ? rearranged(e, draft, takes_wide && e.dtype() == DType::F32)
-                 : e;
     });
     return Tensor();
   });

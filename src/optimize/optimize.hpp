@@ -1,6 +1,8 @@
 // Graph to graph. Every pass keeps the inputs, and the outputs' values.
 #pragma once
 
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.hpp"
@@ -8,13 +10,29 @@
 
 namespace plait::optimize {
 
-/// The passes below that suit the target, in order; and then likewise in the bodies of branches and
-/// loops.
-ir::Graph optimize(const ir::Graph& graph, const target::Target& target);
+/// A step in a machine's list.
+struct Pass {
+  std::string_view name;
+  ir::Graph (*run)(const ir::Graph& graph, const target::Target& target);
+};
+using Passes = std::span<const Pass>;
+
+/// Runs the passes in order; and then likewise in the bodies of branches and loops.
+ir::Graph optimize(ir::Graph graph, const target::Target& target, Passes passes);
+
+/// A pass that needs nothing of the target.
+template <ir::Graph (*rewrite)(const ir::Graph&)>
+ir::Graph anywhere(const ir::Graph& graph, const target::Target& /*target*/) {
+  return rewrite(graph);
+}
+
+// The passes that machines share.
 
 /// As ir::widen; but the operands of sums of products are rounded to the policy's precision, or to
 /// their own 16-bit type if the target has matrix instructions for that.
 ir::Graph widen_and_round(const ir::Graph& graph, const target::Target& target);
+/// Likewise, and makes each tensor its own meaning, by which `check` compares what becomes of it.
+ir::Graph widen_and_label(const ir::Graph& graph, const target::Target& target);
 
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.
@@ -22,27 +40,23 @@ ir::Graph normalize(const ir::Graph& graph);
 /// Sees to it that a sum takes another node's products rounded, wherever those end up being
 /// computed.
 ir::Graph keep_products_apart(const ir::Graph& graph);
-/// Gives sums over 3 x 3 windows Winograd's algorithm as a guarded shortcut, where that is faster
-/// and the weights allow it, unless the policy is exact.
-ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
 /// Whether a padded operand takes in the formula of what it pads, or stays a mere guarded read.
 enum class Pads : uint8_t { Filled, Kept };
 /// Substitutes formulas into their readers where that repeats little work.
 ir::Graph inline_maps(const ir::Graph& graph, Pads pads = Pads::Filled);
-/// Where a softmax weights a sum, divides the sum rather than each weight. On a CPU that is a
-/// guarded shortcut; a GPU's online softmax keeps the undivided sum in range itself.
-ir::Graph divide_after_sums(const ir::Graph& graph, const target::Target& target);
+/// What keeps a deferred normalisation from overflowing: a guarded shortcut's test, or a scale.
+enum class Overflow : uint8_t { Tested, Scaled };
+/// Where a softmax weights a sum, divides the sum rather than each weight, unless the policy is
+/// exact.
+ir::Graph divide_after_sums(const ir::Graph& graph, const target::Policy& policy,
+                            Overflow overflow);
 /// Splits an axis that subscripts divide, so that they become linear, and drops any that a formula
 /// ignores.
 ir::Graph split_axes(const ir::Graph& graph);
 /// Orders each tensor's axes so that the last one is contiguous in what it reads.
 ir::Graph choose_layouts(const ir::Graph& graph);
-/// Rearranges the operands of contractions into panels, and other constants to suit their readers.
-ir::Graph pack_operands(const ir::Graph& graph, const target::Cpu& cpu);
-/// For a GPU: reductions read through pads, and products through widening casts and scalings too.
+/// Reductions read through pads, and products through widening casts and scalings too.
 ir::Graph read_through_operands(const ir::Graph& graph);
-/// For a GPU: rearranges the constants of reductions, so that neighbouring threads read neighbours.
-ir::Graph arrange_constants(const ir::Graph& graph, const target::Gpu& gpu);
 /// Evaluates the constant tensors that are too small to be worth a kernel.
 ir::Graph fold_small_constants(const ir::Graph& graph);
 

@@ -107,4 +107,10 @@ Graph widen_and_round(const Graph& graph, const target::Target& target) {
   });
 }
 
+Graph widen_and_label(const Graph& graph, const target::Target& target) {
+  Graph wide = widen_and_round(graph, target);
+  for (const Tensor tensor : wide.tensors()) tensor.label().meaning = tensor(tensor.axes());
+  return wide;
+}
+
 }  // namespace plait::optimize

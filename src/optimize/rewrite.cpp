@@ -45,11 +45,11 @@ Tensor under_reshapes(Tensor tensor) {
   return tensor;
 }
 
-using Pass = std::function<Graph(const Graph&)>;
+using BodyPass = std::function<Graph(const Graph&)>;
 
 class Rewriter {
  public:
-  Rewriter(const Graph& graph, const Rule& rule, const Pass& pass)
+  Rewriter(const Graph& graph, const Rule& rule, const BodyPass& pass)
       : graph_(graph), rule_(rule), pass_(pass) {}
 
   Graph run() {
@@ -113,7 +113,7 @@ class Rewriter {
 
   const Graph& graph_;
   const Rule& rule_;
-  const Pass& pass_;
+  const BodyPass& pass_;
   std::unordered_map<Tensor, Successor> successors_;
   std::unordered_map<Expr, std::vector<Tensor>> by_body_;
 };
@@ -164,7 +164,7 @@ Expr sum_over(Context& context, const Exprs& axes, Expr term) {
              [&](const Exprs& k) { return substitute(term, axes, k); });
 }
 
-Graph rewrite_graph(const Graph& graph, const Rule& rule, const Pass& pass) {
+Graph rewrite_graph(const Graph& graph, const Rule& rule, const BodyPass& pass) {
   return Rewriter(graph, rule, pass).run();
 }
 

@@ -42,8 +42,8 @@ class Stepper {
     return std::ranges::find(kernel.stages, tensor, &fuse::Stage::tensor) != kernel.stages.end();
   }
 
-  /// For an operand that an operation computes itself (see fuse/absorb.hpp), which a scheduler gets
-  /// in place of a pointer: its element at its own axis, in terms of loads.
+  /// For an operand that an operation computes itself (see fuse/cpu/absorb.hpp), which a scheduler
+  /// gets in place of a pointer: its element at its own axis, in terms of loads.
   Expr formula_of(const fuse::Kernel& kernel, Tensor operand) {
     return rewrite(operand.body(), [&](Expr e) {
       if (e.op() != Op::Read) return e;

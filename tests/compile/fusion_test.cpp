@@ -26,7 +26,7 @@ class Fusion : public ::testing::Test, public GraphBuilder {
   const std::vector<Sizes> some_rows{{{"rows", 0}}, {{"rows", 1}}, {{"rows", 7}}, {{"rows", 130}}};
 
   driver::Forms forms_of(const Graph& graph) const {
-    return driver::translate(optimize::separate_weights(optimize::optimize(graph, cpu)).main, cpu);
+    return driver::translate(optimize::separate_weights(driver::optimized(graph, cpu)).main, cpu);
   }
 
   void expect_one_kernel(Tensor output, const std::vector<Sizes>& sizes = {{}}) {

@@ -16,7 +16,7 @@ class MemoryBound : public ::testing::Test, public GraphBuilder {
   const Expr rows = symbol("rows");
 
   driver::Forms forms_of(const Graph& graph) const {
-    return driver::translate(optimize::separate_weights(optimize::optimize(graph, cpu)).main, cpu);
+    return driver::translate(optimize::separate_weights(driver::optimized(graph, cpu)).main, cpu);
   }
 
   bool streams(const Graph& graph) const {

@@ -36,7 +36,7 @@ class Quantized : public ::testing::TestWithParam<const char*>, public GraphBuil
   }
 
   driver::Forms forms_of(const Graph& graph, const target::Cpu& target) const {
-    return driver::translate(optimize::separate_weights(optimize::optimize(graph, target)).main,
+    return driver::translate(optimize::separate_weights(driver::optimized(graph, target)).main,
                              target);
   }
 
@@ -159,7 +159,7 @@ TEST(DotProducts, UseTheProcessorsInstructions) {
                                           {"cpu:aarch64+dot", "sdot"}}) {
     const target::Cpu cpu = target::find_cpu(name);
     Module module =
-        driver::translate(optimize::separate_weights(optimize::optimize(graph, cpu)).main, cpu)
+        driver::translate(optimize::separate_weights(driver::optimized(graph, cpu)).main, cpu)
             .lowered.module;
     lower::legalize(module, cpu);
     EXPECT_NE(codegen::emit_assembly(module, cpu).find(instruction), std::string::npos) << name;

@@ -77,7 +77,7 @@ TEST(RoundTrip, RandomGraphsFunctionsComeBack) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     const target::Target target = driver::target_for({.target = targets[seed % 4], .threads = 3});
     const ir::Graph graph =
-        optimize::separate_weights(optimize::optimize(random_graph(seed), target)).main;
+        optimize::separate_weights(driver::optimized(random_graph(seed), target)).main;
     const driver::Forms forms = driver::translate(graph, target);
     for (const ir::Module& module :
          {lower::make_mixed(forms.schedule, forms.lowered.placement).module,

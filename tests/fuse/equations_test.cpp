@@ -5,9 +5,9 @@
 
 #include "base/support.hpp"
 #include "compile/harness.hpp"
-#include "fuse/bounds.hpp"
+#include "fuse/cpu/bounds.hpp"
 #include "fuse/gpu/nest.hpp"
-#include "fuse/tiles.hpp"
+#include "fuse/trainium/fuse.hpp"
 #include "ops/ops.hpp"
 #include "optimize/optimize.hpp"
 #include "plait/error.hpp"
@@ -112,7 +112,7 @@ TEST_F(Equations, ATensorReadInTwoPlacesIsWholeOrStaysApart) {
       define(context(), x.shape(), [&](const Exprs& i) { return first(i) + first({i[1], i[0]}); });
   Stages stages = stages_of({first, symmetric});
   EXPECT_FALSE(fuse::nest_of(stages));
-  EXPECT_EQ(fuse::fuse_for_tiles(finish({symmetric})).kernels.size(), 2);
+  EXPECT_EQ(fuse::fuse_for_trainium(finish({symmetric})).kernels.size(), 2);
   fuse::infer_spans(stages, target::find_cpu("cpu:x86-64-v3"));
   EXPECT_EQ(stages[0].spans, std::vector<fuse::Span>(2));
 }

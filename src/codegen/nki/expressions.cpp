@@ -273,7 +273,7 @@ std::string Speller::array_operation(Expr e, int context) {
   }
 }
 
-/// The builtins of ir/tile.hpp.
+/// The builtins of ir/trainium/tile.hpp.
 std::string Speller::call(Expr e) {
   const std::string& name = e.name();
   const std::vector<std::string> a = mapped(e.args(), [&](Expr arg) { return text(arg, 0); });

@@ -7,7 +7,7 @@
 #include "base/support.hpp"
 #include "codegen/nki/expressions.hpp"
 #include "codegen/nki/helpers.hpp"
-#include "ir/tile.hpp"
+#include "ir/trainium/tile.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::codegen::nki {

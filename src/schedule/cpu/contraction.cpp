@@ -13,7 +13,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
-#include "target/tiles.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::schedule {
 

@@ -5,7 +5,7 @@
 #include "ir/algebra.hpp"
 #include "ir/dot.hpp"
 #include "schedule/nest.hpp"
-#include "target/tiles.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::schedule {
 

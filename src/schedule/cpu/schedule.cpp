@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "base/support.hpp"
-#include "fuse/bounds.hpp"
-#include "fuse/likeness.hpp"
+#include "fuse/cpu/bounds.hpp"
+#include "fuse/cpu/likeness.hpp"
 #include "ir/algebra.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/softmax.hpp"

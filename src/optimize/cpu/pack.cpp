@@ -1,0 +1,359 @@
+// Packing is more tensors: a constant one is computed once, when the model is compiled, and any
+// other is a producer like the rest, which fusion places in a tile loop.
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/narrow.hpp"
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
+#include "ir/traverse.hpp"
+#include "optimize/cpu/encoding.hpp"
+#include "optimize/cpu/passes.hpp"
+#include "optimize/layout.hpp"
+#include "optimize/rewrite.hpp"
+#include "optimize/values.hpp"
+#include "target/cpu/tiles.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+/// Whether packing should evaluate an operand's formula, such as a scaling, rather than read it.
+bool is_worth_repeating(Tensor tensor) {
+  constexpr int kMostOperations = 3;
+  if (tensor.kind() != TensorKind::Compute || is_reduction(tensor) || tensor.is_constant())
+    return false;
+  const Exprs reads = reads_in(tensor.body());
+  const bool is_plain =
+      reads.size() == 1 && guard_of(reads[0]).is_true() && !is_reduction(tensor_of(reads[0]));
+  return is_plain && cost_of(tensor.body()) <= kMostOperations &&
+         find_all(tensor.body(), Op::Checked).empty();
+}
+
+/// Whether a reduction reads a constant beside an operand that is contiguous along its last axis.
+bool meets_vectors(Expr read, const Draft& reader) {
+  return tensor_of(read).is_constant() &&
+         std::ranges::any_of(reads_in(reader.body), [&](Expr other) {
+           const Exprs subscripts = indices_of(other);
+           return !tensor_of(other).is_constant() && !subscripts.empty() &&
+                  subscripts.back() == reader.axes.back();
+         });
+}
+
+/// Whether a reduction pairs each of many rows with each of many columns, and this is the columns'
+/// operand.
+bool is_shared_by_rows(Expr read, const Draft& reader) {
+  constexpr int64_t kFewest = 8;
+  if (reader.axes.size() < 2) return false;
+  const Expr column = reader.axes.back();
+  const Expr row = reader.axes[reader.axes.size() - 2];
+  const auto has_both = [&](Expr e) { return depends_on(e, row) && depends_on(e, column); };
+  return hinted(extent_of(row)) >= kFewest && hinted(extent_of(column)) >= kFewest &&
+         depends_on_any(read, reduction_of(reader.body).axes) &&
+         std::ranges::none_of(reads_in(reader.body), has_both);
+}
+
+/// The last `count` axes of a sum, taken as one and cut into groups.
+class Grouping {
+ public:
+  Grouping(const Exprs& depth, size_t count, int size)
+      : old_(depth.end() - static_cast<ptrdiff_t>(count), depth.end()),
+        outer_(depth.begin(), depth.end() - static_cast<ptrdiff_t>(count)),
+        member_(depth[0].context()->axis(size)) {
+    const Expr groups = ceil_div(volume(old_), size);
+    if (groups == Expr(1)) return;
+    outer_.push_back(depth[0].context()->axis(groups));
+    first_ = outer_.back() * size;
+  }
+
+  /// The sum's axes are now these, and then `member`.
+  const Exprs& outer() const { return outer_; }
+  Expr member() const { return member_; }
+  Exprs depth() const {
+    Exprs all = outer_;
+    all.push_back(member_);
+    return all;
+  }
+
+  /// A formula over the old axes, at one member of each group.
+  Expr at(Expr formula, Expr member) const {
+    const Expr step = first_ + member;
+    return substitute(formula, old_,
+                      old_.size() == 1 ? Exprs{step} : unflatten(step, mapped(old_, extent_of)));
+  }
+
+  /// A group's values side by side, `bits` each. Members beyond the end of the sum are 0.
+  Expr word(Expr value, int bits) const {
+    const auto size = static_cast<int>(extent_of(member_).bits());
+    Expr word;
+    for (int member = 0; member < size; ++member) {
+      const Expr exists = first_ + member < volume(old_);
+      const Expr code = select(exists, cast(DType::U32, guard_reads(at(value, member), exists)), 0);
+      const Expr field = (code & ((1 << bits) - 1)) << member * bits;
+      word = member == 0 ? field : word | field;
+    }
+    return cast(size * bits == bit_width(DType::U16) ? DType::U16 : DType::U32, word);
+  }
+
+ private:
+  Exprs old_;
+  Exprs outer_;
+  Expr member_;
+  Expr first_ = 0;
+};
+
+/// The type that a dot product takes `a` in, and the one that `b` is stored in.
+struct DotTypes {
+  DType a;
+  DType b;
+};
+
+std::optional<DotTypes> dot_types(const Contraction& c, target::Dot dot) {
+  if (c.a.dtype() != DType::I32 || dot == target::Dot::None) return std::nullopt;
+  const Range a = value_range(c.a);
+  const Range b = value_range(c.b);
+  const DType byte = dot == target::Dot::MixedBytes ? DType::U8 : DType::I8;
+  if (dot != target::Dot::Pairs && fits(a, byte) && fits(b, DType::I8)) return {{byte, DType::I8}};
+  if (dot == target::Dot::SignedBytes || !fits(a, DType::I16) || !fits(b, DType::I16))
+    return std::nullopt;
+  const bool stays_in_bytes = tensor_of(c.b).is_constant() && fits(b, DType::I8);
+  return {{DType::I16, stays_in_bytes ? DType::I8 : DType::I16}};
+}
+
+/// `sum(depth..., a * weight)`, in the form of `match_packed`.
+struct Factors {
+  Expr a;
+  Expr weight;
+  Exprs depth;
+};
+
+class Packer {
+ public:
+  Packer(Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
+
+  void pack(Draft& draft) {
+    label_ = {.origins = draft.label.origins};
+    if (draft.axes.empty()) return;
+    if (const auto shortcut = shortcut_of(draft.body)) {
+      draft.body =
+          guarded({shortcut->test, shortcut->fast, plain_form(shortcut->plain, draft.axes.back())});
+      return;
+    }
+    const auto c = best_contraction(draft.body, draft.axes);
+    if (c && c->column == draft.axes.back()) {
+      const Factors factors = factors_of(*c, draft.axes);
+      Reduction sum = reduction_of(draft.body);
+      sum.axes = factors.depth;
+      sum.values = {factors.a * factors.weight};
+      draft.body = reduce(sum);
+      return;
+    }
+    draft.body = rewrite(draft.body, [&](Expr e) {
+      if (e.op() != Op::Read || !narrowed_.contains(tensor_of(e)) || !guard_of(e).is_true())
+        return e;
+      return cast(e.type(), narrowed_.at(tensor_of(e))(indices_of(e)));
+    });
+    if (draft.body.op() != Op::Reduce) return;
+    draft.body = rewrite(draft.body, [&](Expr e) {
+      if (e.op() != Op::Read) return e;
+      const bool moves = meets_vectors(e, draft) || is_shared_by_rows(e, draft);
+      return moves ? with_axis_last(e, draft.axes.back()) : e;
+    });
+  }
+
+ private:
+  /// Equal packings, as of weights that two nodes share, are made once.
+  Tensor packed(const Exprs& axes, Expr body) { return packed(axes, body, label_); }
+  Tensor packed(const Exprs& axes, Expr body, const Label& label) {
+    const Tensor made = define_over(context_, axes, body, label);
+    std::vector<Tensor>& twins = made_[made.body()];
+    const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
+    return twin != twins.end() ? *twin : twins.emplace_back(made);
+  }
+
+  /// It is too rare to have panels. It only takes its constants in vectors, and keeps no tensor
+  /// alive that the fast form's panels have made needless.
+  Expr plain_form(Expr plain, Expr column) {
+    return rewrite(plain, [&](Expr e) {
+      if (e.op() != Op::Read || !depends_on(e, column)) return e;
+      if (tensor_of(e).is_constant()) return with_axis_last(e, column);
+      return guard_of(e).is_true() && is_worth_repeating(tensor_of(e)) ? expand_read(e) : e;
+    });
+  }
+
+  Factors factors_of(Contraction c, const Exprs& axes) {
+    if (!has_fixed_strides(c.a, c.depth)) c.a = in_rows(c, axes);
+    if (const auto types = dot_types(c, cpu_.dot)) return for_dot_products(c, axes, *types);
+    if (tensor_of(c.b).is_constant() && volume(c.depth).is_literal()) {
+      if (const auto encoding = find_encoding(c.b, c.depth.back())) {
+        if (const auto factors = encoded(c, *encoding)) return *factors;
+      }
+      if (const auto factors = interleaved(c)) return *factors;
+    }
+    return {c.a, in_panels(c, c.depth, source_of(c)), c.depth};
+  }
+
+  static Expr source_of(const Contraction& c) {
+    return is_worth_repeating(tensor_of(c.b)) ? expand_read(c.b) : c.b;
+  }
+
+  /// A read of a copy of `a`, in which each sum's elements are consecutive.
+  Expr in_rows(const Contraction& c, const Exprs& axes) {
+    Exprs used = filtered(axes, [&](Expr axis) { return depends_on(c.a, axis); });
+    append(used, c.depth);
+    return packed(used, c.a)(used);
+  }
+
+  /// A read of `value`, laid out over those depth axes. The last panel is filled out with values
+  /// that no result depends on.
+  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value) {
+    const DType dtype = c.b.dtype();
+    const int64_t columns = extent_of(c.column).integer().value_or(0);
+    return in_panels(c, depth, value,
+                     cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns), {});
+  }
+
+  /// Likewise at a given width, and with some axes inside each column.
+  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value, int width,
+                 const Exprs& inside) {
+    const Expr columns = extent_of(c.column);
+    const Expr panel = context_.axis(ceil_div(columns, width));
+    const Expr lane = context_.axis(width);
+    const Expr source = source_of(c);
+    const auto arranged = [&](Expr outer, Expr inner) {
+      Exprs indices = filtered(c.batch, [&](Expr axis) { return depends_on(source, axis); });
+      indices.push_back(outer);
+      append(indices, depth);
+      indices.push_back(inner);
+      append(indices, inside);
+      return indices;
+    };
+    const Expr column = panel * width + lane;
+    const Expr element = guard_reads(substitute(value, {{c.column, column}}), column < columns);
+    return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
+  }
+
+  /// In one panel whose columns have several lanes each, if that fills the vectors better.
+  std::optional<Factors> interleaved(const Contraction& c) {
+    const Expr last = c.depth.back();
+    const auto columns = extent_of(c.column).integer();
+    const auto line = linear_in(position_read(c.a), last);
+    if (c.b.dtype() != DType::F32 || !columns || !line || line->stride != Expr(1))
+      return std::nullopt;
+    const auto chosen =
+        target::choose_interleaving(cpu_, *columns, volume(c.depth).bits(), extent_of(last).bits());
+    if (!chosen) return std::nullopt;
+    const Grouping groups(c.depth, 1, chosen->lanes);
+    const Expr weight = in_panels(c, groups.outer(), groups.at(source_of(c), groups.member()),
+                                  chosen->width, {groups.member()});
+    return Factors{groups.at(c.a, groups.member()), weight, groups.depth()};
+  }
+
+  Factors for_dot_products(const Contraction& c, const Exprs& axes, DotTypes types) {
+    const int size = size_of(DType::I32) / size_of(types.a);
+    const Expr last = c.depth.back();
+    const Exprs indices = indices_of(c.a);
+    const auto moves = [&](Expr index) { return depends_on(index, last); };
+    const bool is_contiguous = !indices.empty() && !moves(indices.back() - last) &&
+                               std::none_of(indices.begin(), indices.end() - 1, moves);
+    const Expr a = is_contiguous ? c.a : in_rows(c, axes);
+
+    const Grouping groups(c.depth, 1, size);
+    const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
+    const Tensor narrow = narrowed(tensor_of(a), types.a, excess);
+    if (excess == Expr(0)) narrowed_[tensor_of(a)] = narrow;
+    const Exprs grouped =
+        mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
+    const int bits = bit_width(types.b);
+    const Expr words = in_panels(c, groups.outer(), groups.word(source_of(c), bits));
+    return {cast(DType::I32, narrow(grouped)), field_of(words, groups.member(), bits, true),
+            groups.depth()};
+  }
+
+  /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
+  Tensor narrowed(Tensor tensor, DType dtype, Expr excess) {
+    Exprs axes = tensor.axes();
+    if (excess != Expr(0)) axes.back() = context_.axis(tensor.shape().back() + excess);
+    const Expr element = read(tensor, axes, axes.back() < tensor.shape().back(), 0);
+    return packed(axes, cast(dtype, is_expandable(element) ? expand_read(element) : element),
+                  {.origins = tensor.label().origins});
+  }
+
+  /// Nothing if the parameters change too often, or not in step with `a`.
+  std::optional<Factors> encoded(const Contraction& c, const Encoding& encoding) {
+    constexpr int64_t kShortestBlock = 8;
+    const auto varies = [&](Expr axis) {
+      return std::ranges::any_of(encoding.parameters,
+                                 [&](const Part& part) { return depends_on(part.value, axis); });
+    };
+    const auto start = std::find_if(c.depth.rbegin(), c.depth.rend(), varies).base();
+    const Exprs blocks(c.depth.begin(), start);
+    const Exprs block(start, c.depth.end());
+    const size_t contiguous = std::min(contiguous_axes(c.a, c.depth), block.size());
+    const int64_t length = volume(block).bits();
+    if (!blocks.empty() && (contiguous < block.size() || length < kShortestBlock ||
+                            length > PackedContraction::kLongestBlock)) {
+      return std::nullopt;
+    }
+
+    Factors factors = with_codes(c, encoding, contiguous);
+    Substitution stored{{encoding.codes.var, cast(encoding.codes.var.type(), factors.weight)}};
+    for (const Part& part : encoding.parameters)
+      stored[part.var] = in_panels(c, blocks, part.value);
+    factors.weight = substitute(encoding.formula, stored);
+    return factors;
+  }
+
+  /// With the codes as the weight. Those of 4 bits fill words, if the last `most_axes` allow that.
+  Factors with_codes(const Contraction& c, const Encoding& encoding, size_t most_axes) {
+    const int bits = bit_width(encoding.dtype);
+    const int size = bit_width(DType::U32) / bits;
+    for (size_t count = 1; bits < 8 && count <= most_axes; ++count) {
+      if (volume({c.depth.end() - static_cast<ptrdiff_t>(count), c.depth.end()}).bits() % size != 0)
+        continue;
+      const Grouping groups(c.depth, count, size);
+      const Expr a = groups.at(c.a, groups.member());
+      if (!has_fixed_strides(a, groups.depth())) break;
+      const Expr words = in_panels(c, groups.outer(), groups.word(encoding.codes.value, bits));
+      return {a, field_of(words, groups.member(), bits, is_signed(encoding.dtype)), groups.depth()};
+    }
+    const DType dtype = bits < 8 ? DType::I8 : encoding.dtype;
+    return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value)), c.depth};
+  }
+
+  /// The same read, of a copy in which `axis` is the last dimension.
+  Expr with_axis_last(Expr original, Expr axis) {
+    const Tensor tensor = tensor_of(original);
+    const Exprs indices = indices_of(original);
+    const int dim = position_of(indices, axis);
+    if (dim < 0 || dim == tensor.rank() - 1) return original;
+    const auto moved = [&](Exprs items) {
+      std::rotate(items.begin() + dim, items.begin() + dim + 1, items.end());
+      return items;
+    };
+    return read(packed(moved(tensor.axes()), tensor(tensor.axes())), moved(indices),
+                guard_of(original), fill_of(original));
+  }
+
+  Context& context_;
+  const target::Cpu& cpu_;
+  Label label_;
+  std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
+  /// Later readers take these too, so that the wide tensor need not be computed as well.
+  std::unordered_map<Tensor, Tensor> narrowed_;
+};
+
+}  // namespace
+
+Graph pack_operands(const Graph& graph, const target::Cpu& cpu) {
+  Packer packer(*graph.context, cpu);
+  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
+    if (draft.body.defined()) packer.pack(draft);
+    return Tensor();
+  });
+}
+
+}  // namespace plait::optimize

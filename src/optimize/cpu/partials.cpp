@@ -1,0 +1,97 @@
+// The partial results are one more tensor, so fusion may compute them where their operand is made.
+#include <algorithm>
+
+#include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
+#include "optimize/cpu/passes.hpp"
+#include "optimize/layout.hpp"
+#include "optimize/rewrite.hpp"
+#include "optimize/values.hpp"
+
+namespace plait::optimize {
+
+using namespace ir;
+
+namespace {
+
+/// Less work than this is not worth a second kernel.
+constexpr int64_t kFewestElements = 32 << 10;
+/// The columns that one task needs, to read memory in runs.
+constexpr int64_t kColumnsPerTask = 256;
+constexpr int kTasksPerThread = 4;
+
+/// The terms in one part.
+struct PartSize {
+  int64_t fewest;
+  int64_t most;
+};
+constexpr PartSize kAlongRows{256, 4096};
+constexpr PartSize kDownColumns{32, 256};
+
+Expr largest_read(Expr body) {
+  const Exprs reads = reads_in(body);
+  if (reads.empty()) return {};
+  return std::ranges::max(reads, {},
+                          [](Expr read) { return hinted(product(tensor_of(read).shape())); });
+}
+
+/// Makes `outer`, the axes that number the parts, out of the first of the reduction's.
+void take_outer_axes(Reduction& reduction, Exprs& outer, PartSize size) {
+  Exprs& axes = reduction.axes;
+  while (axes.size() > 1 && hinted(volume({axes.begin() + 1, axes.end()})) >= size.fewest) {
+    outer.push_back(axes.front());
+    axes.erase(axes.begin());
+  }
+  const Expr axis = axes.front();
+  const int64_t inside = hinted(volume({axes.begin() + 1, axes.end()}));
+  const int64_t length = size.most / std::max<int64_t>(inside, 1);
+  if (hinted(extent_of(axis)) <= 2 * length) return;
+
+  Context& context = *axis.context();
+  outer.push_back(context.axis(ceil_div(extent_of(axis), length)));
+  axes.front() = context.axis(length);
+  const Expr step = outer.back() * length + axes.front();
+  const Expr exists = step < extent_of(axis);
+  const Expr value = guard_reads(substitute(reduction.values[0], {{axis, step}}), exists);
+  reduction.values[0] = select(exists, value, reduction.identity[0]);
+}
+
+void split(Draft& draft, const target::Cpu& cpu) {
+  Reduction reduction = reduction_of(draft.body);
+  const Expr read = largest_read(draft.body);
+  if (!reduction.simple_op() || !read.defined() || tensor_of(read).rank() == 0) return;
+  const bool is_down_columns = depends_on_any(indices_of(read).back(), draft.axes) &&
+                               !depends_on_any(indices_of(read).back(), reduction.axes);
+  const PartSize size = is_down_columns ? kDownColumns : kAlongRows;
+  const int64_t results = hinted(volume(draft.axes));
+  const int64_t terms = hinted(volume(reduction.axes));
+  const int64_t tasks = is_down_columns ? results / kColumnsPerTask : results;
+  if (tasks >= kTasksPerThread * cpu.threads || terms <= 2 * size.most ||
+      results * terms < kFewestElements || best_contraction(draft.body, draft.axes)) {
+    return;
+  }
+
+  Exprs outer;
+  take_outer_axes(reduction, outer, size);
+  if (outer.empty()) return;
+  Exprs axes = draft.axes;
+  axes.insert(axes.end() - (is_down_columns ? 1 : 0), outer.begin(), outer.end());
+  const Tensor parts =
+      define_over(*read.context(), axes, reduce(reduction), {.origins = draft.label.origins});
+  reduction.axes = outer;
+  reduction.values = {parts(axes)};
+  draft.body = reduce(reduction);
+}
+
+}  // namespace
+
+Graph split_reductions(const Graph& graph, const target::Cpu& cpu) {
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+    if (draft.body.defined() && draft.body.op() == Op::Reduce && !original.is_constant())
+      split(draft, cpu);
+    return Tensor();
+  });
+}
+
+}  // namespace plait::optimize

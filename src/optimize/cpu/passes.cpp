@@ -1,0 +1,34 @@
+#include "optimize/cpu/passes.hpp"
+
+namespace plait::optimize {
+
+using ir::Graph;
+
+Passes cpu_passes() {
+  using target::Target;
+  static constexpr Pass kPasses[] = {
+      {"widen", widen_and_label},
+      {"normalize", anywhere<normalize>},
+      {"products-apart", anywhere<keep_products_apart>},
+      {"integers",
+       [](const Graph& graph, const Target& target) { return use_integers(graph, target.cpu); }},
+      {"winograd",
+       [](const Graph& graph, const Target& target) { return use_winograd(graph, target.cpu); }},
+      {"inline", [](const Graph& graph,
+                    const Target&) { return normalize(inline_maps(graph, Pads::Filled)); }},
+      {"attention",
+       [](const Graph& graph, const Target& target) {
+         return divide_after_sums(graph, target.policy(), Overflow::Tested);
+       }},
+      {"split-axes", anywhere<split_axes>},
+      {"layouts", anywhere<choose_layouts>},
+      {"partials", [](const Graph& graph,
+                      const Target& target) { return split_reductions(graph, target.cpu); }},
+      {"pack",
+       [](const Graph& graph, const Target& target) { return pack_operands(graph, target.cpu); }},
+      {"fold", anywhere<fold_small_constants>},
+  };
+  return kPasses;
+}
+
+}  // namespace plait::optimize
