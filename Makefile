@@ -25,7 +25,7 @@ TEST_PACKAGES := chromium ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-open
 	qemu-user pkgconf libdlpack-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
-CPP_FILES = $(shell find include src tests python -name '*.[ch]pp' -o -name '*.h')
+CPP_FILES = $(shell find include src tests python -name '*.[ch]pp' -o -name '*.h' ! -path '*/stored/*')
 
 build: configure
 	cmake --build $(BUILD)
