@@ -1,9 +1,10 @@
 #include "driver/program.hpp"
 
+#include <malloc.h>
+
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/release.hpp"
 #include "plait/device.hpp"
 
 namespace plait::driver {
@@ -111,7 +112,10 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
   program->cache_ = std::move(cache);
   program->compilations_ = program->general_ ? 1 : 0;
   program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
-  if (!is_hit) release_after_compiling(weight_bytes);
+  // Compiling touches more memory than running needs. Returning it takes milliseconds, which a
+  // small program, of which a process may compile thousands, is not worth.
+  constexpr size_t kFewestWeightBytes = 1 << 20;
+  if (!is_hit && weight_bytes >= kFewestWeightBytes) malloc_trim(0);
   return program;
 }
 

@@ -283,10 +283,8 @@ class LoadedProgram final : public Program::Impl {
     }
     plait_context* context = nullptr;
     require_success(model_.create_context(threads_, origin_.folder.c_str(), &context));
-    if (model_.version >= 2) {
-      model_.set_stop_check(
-          context, [](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
-    }
+    model_.set_stop_check(
+        context, [](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
     return {context, model_.destroy_context};
   }
 
