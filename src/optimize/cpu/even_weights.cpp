@@ -96,7 +96,7 @@ std::optional<Array> channel_scales(const Array& weights) {
     read_magnitudes(number);
     if (!is_even(column, scales)) return std::nullopt;
   }
-  const Array result(DType::F32, {channels});
+  Array result(DType::F32, {channels});
   std::ranges::transform(scales, result.elements<float>().begin(),
                          [](double scale) { return float(std::max(scale, kLeastScale)); });
   return result;
