@@ -78,9 +78,13 @@ struct Digits {
 
 std::optional<Digits> split_digits(const Polynomial& p, const Polynomial& divisor) {
   if (divisor.terms().size() != 1) return std::nullopt;
+  // A product of sums has thousands of terms, and they share a few factors with the divisor.
+  std::vector<Polynomial> tried{number(1)};
   for (const Term& term : p.terms()) {
     const Polynomial factor(common_factor(term, divisor.terms()[0]));
-    if (term.atoms.empty() || factor == number(1) || !proves_not_negative(factor)) continue;
+    if (term.atoms.empty() || contains(tried, factor)) continue;
+    tried.push_back(factor);
+    if (!proves_not_negative(factor)) continue;
     const Division parts = take_multiples(p.expr(), factor.expr());
     if (!lies_below(parts.remainder, factor)) continue;
     return Digits{factor.expr(), parts.quotient.expr(), parts.remainder.expr(),

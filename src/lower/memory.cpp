@@ -98,13 +98,13 @@ void require_countable(Block& block, const Exprs& sizes) {
         product = product * cast(DType::F64, factor);
       }
     }
-    add_unique(products, product);
+    if (!scales.contains(product)) products.push_back(product);
     scales[product] = std::max(scales[product], scale);
   }
   if (products.empty()) return;
-  Expr fits = boolean(true);
-  for (Expr product : products)
-    fits = fits & (abs(product) < static_cast<double>(kTooLarge) / scales[product]);
+  Expr largest = 0.0;
+  for (Expr product : products) largest = max(largest, abs(product) * scales[product]);
+  const Expr fits = largest < static_cast<double>(kTooLarge);
   block.emplace_back(
       Check{fits, fits.context()->add_check(
                       "at these sizes, an intermediate tensor would be larger than any memory")});

@@ -201,3 +201,15 @@ def test_dropout_reads_its_mode_and_ratio():
     with pytest.raises(plait.InputError, match='Dropout "y": the ratio'):
         program(x, np.array(1, np.float32), np.array(True))
     assert program.compilations == 1
+
+
+def test_a_product_of_many_sums_of_sizes_compiles():
+    """Each of five sizes is a sum, so the count of elements has thousands of terms."""
+    body = """p = Pad<mode="reflect">(x, pads)  t = Transpose<perm=[2,0,1,3,4]>(p)
+        y = Conv<pads=[0,1,1,0,1,0], strides=[2,2,2]>(t, w)"""
+    program = plait.compile(
+        build("float[2,3,1,4,5] x, int64[10] pads", body, w=np.ones((8, 2, 1, 2, 2), "f4"))
+    )
+    y = program(np.ones((2, 3, 1, 4, 5), "f4"), np.array([0, 1, 0, 1, 1, 0, 0, 0, 2, 1]))
+    assert y.shape == (1, 8, 2, 4, 4)
+    assert (y[:, :, :, 1:-1, 1:] == 8).all()
