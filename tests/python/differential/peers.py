@@ -40,9 +40,12 @@ def is_unspecified(node, arguments, results):
         return not all(np.isfinite(array).all() for array in floats)
     if name == "LogSoftmax":  # Its function body gives NaN, and both peers give the limit.
         return np.isposinf(x).any()
-    if name in ATTENTIONS:  # Whether a key or a value that a mask hides still counts.
+    if name in ATTENTIONS:  # Whether a key, a value or a bias that is hidden still counts.
         query, keys, values = ATTENTIONS[name]
         operands = [a for n, a in enumerate(arguments) if n in (query, *keys, *values)]
+        mask = arguments[3] if name == "Attention" and len(arguments) > 3 else None
+        if mask is not None and attributes_of(node).get("is_causal") and not (mask < np.inf).all():
+            return True
         return not all(np.isfinite(array).all() for array in operands if array is not None)
     if name in ("Div", "Mod") and not floats:
         divisor = arguments[1]
