@@ -94,6 +94,14 @@ def a_nodes_own_tests_do_not_round_its_steps(target):
 
 
 @case
+def a_sharp_reader_rounds_only_the_result_of_a_node(target):
+    x = normal(300, 3).astype(np.float16)
+    alone = run(target, build("float16[300,3] x", "y = LpNormalization(x)"), x)
+    read = build("float16[300,3] x", "y = LpNormalization(x)  z = Floor(y)", "y, z")
+    np.testing.assert_array_equal(run(target, read, x)[0], alone)
+
+
+@case
 def a_sigmoid_is_its_formula(target):
     x = np.linspace(-110, 110, 999, dtype=np.float32)
     body = "n = Neg(x)  e = Exp(n)  d = Add(e, one)  y = Sigmoid(x)"

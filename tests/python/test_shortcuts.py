@@ -127,6 +127,14 @@ def test_scales_of_whole_columns_and_channels_do_no_harm():
         assert_like_the_plain_sum(program(feed), feed, weights)
 
 
+def test_a_window_at_the_border_may_hold_only_weak_taps():
+    weights = WEIGHTS * np.float32([0.09, 0.09, 1])
+    model = convolution("8,64,22,19", weights, 2)
+    assert has_shortcut(model)
+    x = normal(8, CHANNELS, 22, 19) * (normal(8, CHANNELS, 418).reshape(8, -1, 22, 19) > 0.7)
+    assert_like_the_plain_sum(plait.compile(model)(x), x, weights, 2)
+
+
 def test_the_profile_counts_the_plain_form(save, command, tmp_path):
     model = convolution("1,64,28,28", WEIGHTS, 1)
     x = np.maximum(normal(1, CHANNELS, 28, 28), 0)

@@ -145,7 +145,7 @@ Results lp_norm(Node& node) {
   if (p != 1 && p != 2) fail<ModelError>("`p` is {}, and must be 1 or 2", p);
   const Tensor norm = (p == 1 ? sum_of_magnitudes : length)(x, {node.integer("axis", -1)});
   // To compare a narrow norm itself would round it, and it may be beyond its type.
-  return ops::map(x, norm, [](Expr a, Expr b) { return select(eq(min(b, 1.0), 0), b, a / b); });
+  return ops::map(x, norm, [](Expr a, Expr b) { return select(eq(min(b, 1.0), 0), 0.0, a / b); });
 }
 
 }  // namespace

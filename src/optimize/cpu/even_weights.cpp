@@ -27,6 +27,11 @@ constexpr double kWeakestTap = 1. / 8;
 constexpr double kNegligible = 1. / 128;
 constexpr double kMostNegligibleShare = 1. / 8;
 
+/// A tap counts in full if its mean magnitude is at least this much of the column's root mean
+/// square. For normal weights it is 0.8, and the margin of the test on the data covers the
+/// difference.
+constexpr double kFullTap = 1. / 3;
+
 using Column = std::vector<float>;
 
 double mean_of(const Column& values) {
@@ -39,8 +44,10 @@ bool is_coarse(const Column& column) {
   return std::ranges::all_of(column, [&](float weight) { return std::fmod(weight, unit) == 0; });
 }
 
-/// Whether the magnitudes are alike, once each is divided by its channel's scale.
-bool is_even(const Column& column, const std::vector<double>& scales) {
+/// Each tap's mean magnitude over the root mean square, once each weight is divided by its
+/// channel's scale. Nothing if those magnitudes are not alike.
+std::optional<std::vector<double>> strengths_of_taps(const Column& column,
+                                                     const std::vector<double>& scales) {
   const size_t taps = column.size() / scales.size();
   Column scaled;
   scaled.reserve(column.size());
@@ -59,14 +66,18 @@ bool is_even(const Column& column, const std::vector<double>& scales) {
   const double mean = std::accumulate(by_tap.begin(), by_tap.end(), 0.0) / count;
   const auto negligible =
       std::ranges::count_if(scaled, [&](float weight) { return weight < kNegligible * mean; });
-  return std::sqrt(squares / count) <= kMostRootMeanSquare * mean &&
-         std::ranges::min(by_tap) >= kWeakestTap * mean * count / double(taps) &&
-         double(negligible) <= kMostNegligibleShare * count;
+  const double root_mean_square = std::sqrt(squares / count);
+  const double per_tap = count / double(taps);
+  const bool is_even = root_mean_square <= kMostRootMeanSquare * mean &&
+                       std::ranges::min(by_tap) >= kWeakestTap * mean * per_tap &&
+                       double(negligible) <= kMostNegligibleShare * count;
+  for (double& total : by_tap) total /= per_tap * root_mean_square;
+  return is_even ? std::optional(by_tap) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Array> channel_scales(const Array& weights) {
+std::optional<Scales> scales_of(const Array& weights) {
   const int64_t channels = weights.shape()[1];
   const int64_t taps = weights.shape()[2];
   Column column(channels * taps);
@@ -92,12 +103,15 @@ std::optional<Array> channel_scales(const Array& weights) {
   if (live.empty()) return std::nullopt;
   for (double& scale : scales) scale /= double(taps * std::ssize(live));
 
+  Scales result{Array(DType::F32, {channels}), std::vector<double>(taps, 1)};
   for (const int64_t number : live) {
     read_magnitudes(number);
-    if (!is_even(column, scales)) return std::nullopt;
+    const auto strengths = strengths_of_taps(column, scales);
+    if (!strengths) return std::nullopt;
+    for (int64_t tap = 0; tap < taps; ++tap)
+      result.taps[tap] = std::min(result.taps[tap], (*strengths)[tap] / kFullTap);
   }
-  Array result(DType::F32, {channels});
-  std::ranges::transform(scales, result.elements<float>().begin(),
+  std::ranges::transform(scales, result.channels.elements<float>().begin(),
                          [](double scale) { return float(std::max(scale, kLeastScale)); });
   return result;
 }

@@ -6,14 +6,21 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "plait/array.hpp"
 
 namespace plait::optimize {
 
-/// For f32 weights of the shape [columns, channels, taps]: each channel's scale, about 1 on
-/// average. Nothing if some column has many zeros or unlike scales, is huge or not finite, or has
-/// so few digits that its sums might be exact.
-std::optional<Array> channel_scales(const Array& weights);
+struct Scales {
+  /// An f32 for each channel, about 1 on average.
+  Array channels;
+  /// What data counts for at each tap: 1, or less if some column's weights are weak there.
+  std::vector<double> taps;
+};
+
+/// For f32 weights of the shape [columns, channels, taps]. Nothing if some column has many zeros or
+/// unlike scales, is huge or not finite, or has so few digits that its sums might be exact.
+std::optional<Scales> scales_of(const Array& weights);
 
 }  // namespace plait::optimize

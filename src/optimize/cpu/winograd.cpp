@@ -111,8 +111,8 @@ class Convolution {
             all.owner()};
   }
 
-  /// The same elements, over the same axes. `scales` are those of the channels.
-  Expr transformed(const Method& method, const Array& scales) {
+  /// The same elements, over the same axes.
+  Expr transformed(const Method& method, const Scales& scales) {
     const Scheme& down = method.down;
     const Scheme& along = method.along;
     const int m = down.results();
@@ -190,11 +190,11 @@ class Convolution {
     return read(tensor_of(summed(pixel, inside)), rows(place, {}), guard_of(element), 0);
   }
 
-  Expr is_safe(const Place& down, const Place& along, const Array& scales) const {
+  Expr is_safe(const Place& down, const Place& along, const Scales& scales) const {
     const Expr y = down.pixels();
     const Expr x = along.pixels();
     const Expr scale =
-        constant(context_, scales)({flatten(channels_, mapped(channels_, extent_of))});
+        constant(context_, scales.channels)({flatten(channels_, mapped(channels_, extent_of))});
     const Expr magnitudes = per_pixel(y, x, [&](Expr e) { return abs(e) * scale; });
     const Expr squares = per_pixel(y, x, [&](Expr e) { return e * scale * (e * scale); });
     const Expr of_tile = stage(rows({down.tile, along.tile}, {}),
@@ -202,17 +202,19 @@ class Convolution {
                                  return substitute(squares + min(magnitudes, kLeastSquare), {y, x},
                                                    {down.first() + k[0], along.first() + k[1]});
                                }));
-    const auto of_window = [&](Expr pixel) {
-      Expr total = literal(DType::F32, -0.0);
+    const auto of_window = [&](Expr pixel, const std::vector<double>& shares) {
+      Expr total = literal(DType::F32, 0);
       for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-        total = total + substitute(pixel, {y, x},
-                                   {down.position() + tap / kTaps, along.position() + tap % kTaps});
+        const Exprs place{down.position() + tap / kTaps, along.position() + tap % kTaps};
+        total = fma(substitute(pixel, {y, x}, place), shares[tap], total);
       }
       return total;
     };
+    const Expr own_squares =
+        of_window(squares, mapped(scales.taps, [](double s) { return s * s; }));
     // A difference, since that of two infinities fails too.
     const Expr spare =
-        of_window(magnitudes) - sqrt(of_tile * kForTile + of_window(squares) * kForWindow);
+        of_window(magnitudes, scales.taps) - sqrt(of_tile * kForTile + own_squares * kForWindow);
     const Expr exists =
         (down.position() < extent_of(down_.axis)) & (along.position() < extent_of(along_.axis));
     return (spare >= 0.0) | !exists;
@@ -293,7 +295,7 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
         methods, {}, [&](const Method& method) { return convolution.cycles(method, cpu); });
     // It costs accuracy and memory, so it has to be clearly faster.
     if (convolution.cycles(best, cpu) >= 0.9 * convolution.plain_cycles(cpu)) return Tensor();
-    if (const auto scales = channel_scales(convolution.weights()))
+    if (const auto scales = scales_of(convolution.weights()))
       draft.body = convolution.transformed(best, *scales);
     return Tensor();
   });

@@ -34,6 +34,7 @@ from differential.sums import (
     is_sum,
     largest_finite,
     share_for,
+    sizes_of,
     slack_of,
 )
 
@@ -106,6 +107,12 @@ def _cancelled(disturbed, plain):
         return disturbed
     is_noise = np.isfinite(disturbed - plain) & (abs(disturbed - plain) >= abs(plain))
     return np.asarray(np.where(is_noise, 0, disturbed), disturbed.dtype)
+
+
+def _any_values(dtype):
+    """One of each kind that an overflowing sum may give."""
+    top = float(np.finfo(dtype).max)
+    return [np.nan, np.inf, -np.inf, 0, 1, -1, top, -top]
 
 
 def _shaken_inputs(node, count):
@@ -278,10 +285,14 @@ class Disturbed(Evaluation):
             if slack is not None:
                 x = self._moved(x, np.where(np.isinf(slack), 0, slack * self.strength))
                 if np.isinf(slack).any():
-                    x = self._undetermined(x, np.isinf(slack), [np.nan, np.inf, -np.inf, 0, 1, -1])
+                    x = self._undetermined(x, np.isinf(slack), _any_values(x.dtype))
             if is_sum(node) or name == "Softmax" or name in ATTENTIONS:
                 return x
         x = self._shaken(x, rate, float(np.finfo(x.dtype).tiny))
+        if name == "BatchNormalization" and not is_first:
+            # The running statistics of a channel whose elements can overflow in some order.
+            totals = sizes_of(arguments[0]).swapaxes(0, 1).reshape(x.size, -1).sum(1)
+            return self._undetermined(x, totals > np.finfo(x.dtype).max, _any_values(x.dtype))
         if name in RECURRENT:
             return self._moved(x, rate * max(largest_finite(x), largest_finite(arguments[0])))
         if name in CANCELS:
