@@ -33,13 +33,6 @@ Expr expand(Expr e) {
   }
 }
 
-/// A sigmoid's denominator. It has to be found before its exponential is expanded.
-Expr expand_denominator(Expr e) {
-  const bool matches =
-      e.op() == Op::Add && e.arg(0).op() == Op::Exp && e.arg(1) == ir::literal(DType::F32, 1);
-  return matches ? expand_exp_plus_one(e.arg(0).arg(0)) : e;
-}
-
 /// Where there are no asynchronous copies, each is done at once and there is nothing to wait for.
 void make_copies_synchronous(ir::Block& block) {
   std::erase_if(block, [](const ir::Stmt& stmt) {
@@ -93,14 +86,11 @@ void legalize(ir::Module& module, const target::Cpu& cpu) {
   // Every processor that has fused multiply-adds also converts between f16 and f32.
   const std::vector<DType> native(cpu.has_fma ? 1 : 0, DType::F16);
   for (ir::Function& function : module.functions) {
-    const bool is_kernel = function.kind != ir::Function::Kind::Host;
     const auto rule = [&](Expr e) {
       if (e.op() == Op::Cast) return expand_cast(e, native);
-      return is_kernel ? expand(e) : e;
+      return function.kind == ir::Function::Kind::Host ? e : expand(e);
     };
-    ir::transform_exprs(function.body, [&](Expr e) {
-      return ir::rewrite(is_kernel ? ir::rewrite(e, expand_denominator) : e, rule);
-    });
+    ir::transform_exprs(function.body, [&](Expr e) { return ir::rewrite(e, rule); });
   }
 }
 

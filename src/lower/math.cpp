@@ -154,8 +154,6 @@ Expr expand_exp(Expr x) {
   return select(is_small, unboosted(scaled), scaled);
 }
 
-Expr expand_exp_plus_one(Expr x) { return scaled_exp(clamp(x, -87.3, 89.0), kExpRounder) + 1.0; }
-
 Expr expand_log(Expr x) {
   const auto [mantissa, exponent] = factor(x);
   const Expr f = mantissa - 1.0;

@@ -10,8 +10,6 @@ namespace plait::lower {
 
 /// Within 2.5 ulp, down through the denormals. It is shorter for an argument of the form `-abs(y)`.
 ir::Expr expand_exp(ir::Expr x);
-/// The same bits as `expand_exp(x) + 1`, with no work spent on denormals.
-ir::Expr expand_exp_plus_one(ir::Expr x);
 /// Within 1.5 ulp.
 ir::Expr expand_log(ir::Expr x);
 /// Within 3.5 ulp, and never beyond 1.

@@ -199,7 +199,11 @@ Expr acosh(Expr x) {
 
 Expr atanh(Expr x) { return with_sign_of(x, 0.5 * log1p(2.0 * abs(x) / (1.0 - abs(x)))); }
 
-Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(-x)); }
+Expr sigmoid(Expr x) {
+  // exp(-x) itself overflows while the result is still a denormal.
+  const Expr e = exp(-abs(x));
+  return select(x < 0.0, e, 1.0) / (1.0 + e);
+}
 
 Expr hard_sigmoid(Expr x, double slope, double offset) {
   return clamp(x * slope + offset, 0.0, 1.0);

@@ -102,12 +102,10 @@ def a_sharp_reader_rounds_only_the_result_of_a_node(target):
 
 
 @case
-def a_sigmoid_is_its_formula(target):
-    x = np.linspace(-110, 110, 999, dtype=np.float32)
-    body = "n = Neg(x)  e = Exp(n)  d = Add(e, one)  y = Sigmoid(x)"
-    e, d, y = run(target, build("float[n] x", body, "e, d, y", one=1.0), x)
-    np.testing.assert_array_equal(d, e + 1)
-    np.testing.assert_allclose(y, 1 / d, 1e-6, 1e-44)
+def sigmoid_goes_through_the_denormals(target):
+    x = np.float32([*np.linspace(-110, 110, 999), -np.inf, np.inf, np.nan])
+    y = run(target, build("float[n] x", "y = Sigmoid(x)"), x)
+    np.testing.assert_allclose(y, 1 / (1 + np.exp(-x.astype(np.float64))), 5e-7, 3e-45)
 
 
 @case

@@ -156,7 +156,17 @@ Expr corrected_quotient(Expr a, Expr b) {
   return quotient * outwards * outwards;
 }
 
+/// Whether `a / b` is the sigmoid of `x`, as ops::sigmoid writes that.
+bool is_sigmoid(Expr a, Expr b, Expr x) {
+  const Expr e = activation("exp", negated(magnitude(x)));
+  return a == select(x < 0.0, e, 1.0) && b == e + 1.0;
+}
+
 Expr quotient(Expr a, Expr b) {
+  if (a.op() == Op::Select && a.arg(0).op() == Op::Lt) {
+    const Expr x = a.arg(0).arg(0);
+    if (x.type() == DType::F32 && is_sigmoid(a, b, x)) return activation("sigmoid", x);
+  }
   if (a == real(1)) return reciprocal(b);
   int exponent = 0;
   const bool has_exact_reciprocal = b.is_literal() &&
