@@ -289,10 +289,12 @@ class Disturbed(Evaluation):
             if is_sum(node) or name == "Softmax" or name in ATTENTIONS:
                 return x
         x = self._shaken(x, rate, float(np.finfo(x.dtype).tiny))
-        if name == "BatchNormalization" and not is_first:
-            # The running statistics of a channel whose elements can overflow in some order.
-            totals = sizes_of(arguments[0]).swapaxes(0, 1).reshape(x.size, -1).sum(1)
-            return self._undetermined(x, totals > np.finfo(x.dtype).max, _any_values(x.dtype))
+        if name in ("BatchNormalization", "LayerNormalization") and not is_first:
+            # The statistics of a channel or a row whose elements can overflow in some order.
+            sizes = sizes_of(arguments[0]).swapaxes(0, int(name == "BatchNormalization"))
+            totals = sizes.reshape(*x.shape, sizes.size // max(x.size, 1)).sum(-1)
+            can_overflow = totals > np.finfo(arguments[0].dtype).max
+            return self._undetermined(x, can_overflow, _any_values(x.dtype))
         if name in RECURRENT:
             return self._moved(x, rate * max(largest_finite(x), largest_finite(arguments[0])))
         if name in CANCELS:
