@@ -9,6 +9,9 @@
 
 namespace plait::python {
 
+inline std::string_view view_of(const nanobind::bytes& bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
 nanobind::str to_str(std::string_view text);
 std::string encode(nanobind::handle text);
 /// The array keeps the object alive.

@@ -9,8 +9,6 @@ namespace nb = nanobind;
 namespace plait::python {
 namespace {
 
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 nb::list list_of(const Paths& paths) {
   nb::list list;
   for (const std::string& path : paths) list.append(nb::bytes(path.data(), path.size()));

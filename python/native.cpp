@@ -39,10 +39,9 @@ nb::str to_str(std::string_view text) {
   return owned<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kLossless));
 }
 
-std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 std::string encode(nb::handle text) {
-  return to_string(owned<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", kLossless)));
+  const auto bytes = owned<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", kLossless));
+  return std::string(view_of(bytes));
 }
 
 template <class Range, class F>
@@ -333,11 +332,12 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load",
                   [](const nb::bytes& path) {
-                    const std::string from = to_string(path);
+                    const std::string from(view_of(path));
                     return without_gil([&] { return Model::load(from); });
                   })
-      .def_static("from_bytes",
-                  [](const nb::bytes& bytes) { return Model::from_bytes(to_string(bytes)); })
+      .def_static(
+          "from_bytes",
+          [](const nb::bytes& bytes) { return Model::from_bytes(std::string(view_of(bytes))); })
       .def("outline",
            [](const Model& self) {
              const std::string_view outline = outline_of(self);

@@ -44,9 +44,6 @@ const frontend::Source& KeptModel::outline() const {
   return kept.outline ? *kept.outline : kept.source;
 }
 
-Digest KeptModel::content() const {
-  const ModelFiles& kept = files();
-  return kept.content ? *kept.content : content_of(kept.source);
-}
+Digest KeptModel::content() const { return content_of(files()); }
 
 }  // namespace plait::driver

@@ -113,6 +113,10 @@ class Reading {
 
 }  // namespace
 
+Digest content_of(const ModelFiles& files) {
+  return files.content ? *files.content : content_of(files.source);
+}
+
 ModelFiles read_model_files(const std::string& path) {
   std::optional<Digest> last;
   for (int attempt = 0; attempt < kMostReadings; ++attempt) {
@@ -121,7 +125,7 @@ ModelFiles read_model_files(const std::string& path) {
       ModelFiles files = reading.read();
       if (reading.was_undisturbed()) return files;
       // What reads the same twice has only been touched, or replaced by its like.
-      const Digest content = files.content ? *files.content : content_of(files.source);
+      const Digest content = content_of(files);
       if (std::exchange(last, content) == content) return files;
     } catch (const ModelError&) {
       if (reading.was_undisturbed() || attempt + 1 == kMostReadings) throw;

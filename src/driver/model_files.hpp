@@ -22,6 +22,9 @@ struct ModelFiles {
   std::optional<Digest> content;
 };
 
+/// That of its source, as it was when it was read.
+Digest content_of(const ModelFiles& files);
+
 /// By the file's extension: `.plait`, `.json`, or else ONNX.
 ModelFiles read_model_files(const std::string& path);
 

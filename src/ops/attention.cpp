@@ -114,9 +114,7 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
 
   // A limit on looking ahead never hides the first key; the other masks may hide them all.
   if (options.mask.defined() || options.key_counts.defined() || options.look_back >= 0) {
-    const Tensor given = bias.defined() ? bias : compute(context, {}, [&](const Exprs&) {
-      return ir::literal(q.dtype(), 0);
-    });
+    const Tensor given = bias.defined() ? bias : full(context, {}, ir::literal(q.dtype(), 0));
     const Tensor best = reduce(where_visible(visible, given), Op::Max, {-1});
     const auto unless_blind = [](Expr x, Expr top) {
       return select(eq(top, ir::lowest(top.dtype())), same_type(x, 0), x);

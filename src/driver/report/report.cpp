@@ -34,8 +34,8 @@ constexpr std::chrono::seconds kLeastTime{1};
 
 struct Profile {
   size_t runs = 0;
-  std::vector<KernelProfile>
-      kernels;  ///< With each one's fastest time, which other work disturbs least.
+  /// With each one's fastest time, which other work disturbs least.
+  std::vector<KernelProfile> kernels;
   std::optional<Limits> limits;
 };
 

@@ -70,37 +70,43 @@ Exprs sums_of(Block& block, const Reduction& sum, const Exprs& terms, int lanes)
   return totals.results();
 }
 
+/// Sums and stores `kRows` rows of a patch, from row `first`, in these vectors of its columns.
+void sum_rows(Block& block, const Assignment& patch, Expr first,
+              const std::vector<Vector>& vectors) {
+  const Reduction sum = reduction_of(patch.value);
+  const Loop& rows = patch.loops.front();
+  std::vector<Store> stores;
+  Exprs terms;
+  for (int i = 0; i < kRows; ++i) {
+    const Exprs row =
+        substituted({patch.index, sum.values[0]}, rows.axis, min(first + i, rows.end - 1));
+    for (const Vector& vector : vectors) {
+      const Exprs at = vectorized(row, patch.loops.back().axis, vector);
+      stores.push_back({patch.pointer, at[0], {}, vector.active});
+      terms.push_back(at[1]);
+    }
+  }
+  const Exprs totals = sums_of(block, sum, terms, vectors[0].width);
+  for (size_t i = 0; i < stores.size(); ++i) {
+    stores[i].value = totals[i];
+    block.emplace_back(stores[i]);
+  }
+}
+
 void compute_plainly(Block& block, const Assignment& patch, const target::Cpu& cpu) {
   if (patch.value.op() != Op::Reduce) return schedule_map(block, patch, cpu);
   if (patch.loops.size() < kPatchAxes) return schedule_reduction(block, patch, cpu);
-  const Reduction sum = reduction_of(patch.value);
   const Loop& rows = patch.loops.front();
-  const Loop& columns = patch.loops.back();
-  const Exprs exprs{patch.index, sum.values[0]};
+  const auto down_the_rows = [&](Block& strip, const std::vector<Vector>& vectors) {
+    repeat(strip, *rows.axis.context(), ceil_div(rows.length(), kRows),
+           [&](Block& body, Expr group) {
+             sum_rows(body, patch, rows.begin + group * kRows, vectors);
+           });
+  };
   // Half of the registers hold sums.
   const int unroll = cpu.registers / 2 / kRows;
-  vector_loop(block, columns, unroll, exprs, patch.pointer.dtype(), cpu,
-              [&](Block& strip, const std::vector<Vector>& vectors) {
-                repeat(strip, *rows.axis.context(), ceil_div(rows.length(), kRows),
-                       [&](Block& body, Expr group) {
-                         std::vector<Store> stores;
-                         Exprs terms;
-                         for (int i = 0; i < kRows; ++i) {
-                           const Expr row = min(rows.begin + group * kRows + i, rows.end - 1);
-                           for (const Vector& vector : vectors) {
-                             const Exprs at = vectorized(substituted(exprs, rows.axis, row),
-                                                         columns.axis, vector);
-                             stores.push_back({patch.pointer, at[0], {}, vector.active});
-                             terms.push_back(at[1]);
-                           }
-                         }
-                         const Exprs totals = sums_of(body, sum, terms, vectors[0].width);
-                         for (size_t i = 0; i < stores.size(); ++i) {
-                           stores[i].value = totals[i];
-                           body.emplace_back(stores[i]);
-                         }
-                       });
-              });
+  vector_loop(block, patch.loops.back(), unroll, {patch.index, reduction_of(patch.value).values[0]},
+              patch.pointer.dtype(), cpu, down_the_rows);
 }
 
 }  // namespace
