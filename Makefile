@@ -94,12 +94,12 @@ trainium: build .venv/installed-bench
 vendors: export ROCM_PATH := $(ROCM_PATH)
 vendors: build test-packages .venv/installed-bench $(ROCM_PATH)/lib/libhiprtc.so
 	$(BUILD)/tests/plait_tests --gtest_also_run_disabled_tests --gtest_filter='*WithEachCompiler*'
-	PLAIT_REAL_MODELS=1 $(VENV)/python -m pytest -q tests/python/test_vendor_compilers.py
+	PLAIT_REAL_MODELS=1 $(VENV)/python -m pytest -q tests/python/gpu/test_vendor_compilers.py
 
 $(CONDA_HIP)/lib/libhiprtc.so:
 	micromamba create --quiet --yes --prefix $(CONDA_HIP) -c conda-forge hip-runtime-amd=6.3
 
-DEVICE_SUITE = PYTHONPATH=$(BUILD)/python:. $(VENV)/python tests/python/device_suite.py
+DEVICE_SUITE = PYTHONPATH=$(BUILD)/python:tests/python $(VENV)/python -m gpu.suite
 
 test-opencl: build test-packages .venv/installed-bench
 	$(DEVICE_SUITE) pocl $(ARGS)
@@ -134,7 +134,7 @@ test-asan test-ubsan test-tsan: test-%: .venv/installed test-packages
 	$(SANITIZED) PLAIT_LARGE_TESTS=1 build/$*/tests/plait_tests --gtest_brief=1 $(ARGS)
 
 test-large: build
-	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/test_scale.py tests/python/test_stress.py
+	PLAIT_LARGE_TESTS=1 $(VENV)/python -m pytest -q tests/python/compiler/test_scale.py tests/python/api/test_stress.py
 	PLAIT_MATH_STEP=127 $(BUILD)/tests/plait_tests --gtest_filter='Math.*'
 
 bench-cuda: build

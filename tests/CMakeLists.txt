@@ -8,7 +8,7 @@ target_include_directories(plait_harness PUBLIC .)
 target_compile_options(plait_harness PUBLIC -O0)
 target_link_libraries(plait_harness PUBLIC plait_objects GTest::gmock GTest::gtest_main)
 
-# python/test_on_device.py runs these once for each kind of device.
+# python/gpu/test_on_device.py runs these once for each kind of device.
 file(GLOB device_test_sources CONFIGURE_DEPENDS gpu/on_device/*.cpp)
 add_executable(plait_device_tests ${device_test_sources})
 target_link_libraries(plait_device_tests PRIVATE plait_harness plait_objects)

@@ -17,7 +17,7 @@ RANDOM_GRAPHS = 24
 
 def main() -> int:
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests/python"))
-    source = import_module("nki_cases")
+    source = import_module("trainium.cases")
     cases = source.CASES | {f"random {n}": source.random_case(n) for n in range(RANDOM_GRAPHS)}
 
     parser = argparse.ArgumentParser(description=__doc__)

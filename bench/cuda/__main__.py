@@ -32,8 +32,8 @@ def run_tests(seconds: float, only: str) -> bool:
     folder = ROOT / "tests/python"
     files = [
         str(file)
-        for file in sorted(folder.glob("test_*.py"))
-        if "from platforms " in file.read_text()
+        for file in sorted(folder.rglob("test_*.py"))
+        if "from support.platforms " in file.read_text()
     ]
     command = [
         sys.executable,

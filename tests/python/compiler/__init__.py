@@ -1,0 +1,1 @@
+"""What the compiler's passes keep to, whatever the operator."""

@@ -1,0 +1,1 @@
+"""What is stored and opened again: the cache, libraries and released formats."""

@@ -1,0 +1,1 @@
+"""Programs on CUDA, HIP and OpenCL devices, real and emulated."""

@@ -1,0 +1,147 @@
+"""Every kernel of an encoder and of a residual network compiles with the vendors' own compilers."""
+
+import os
+
+import numpy as np
+import pytest
+
+from bench.models import model_path
+from support.graphs import build, normal
+from vendor_compilers import CompileError, compile_kernels, local_memory
+
+TARGETS = ["cuda:sm_80", "cuda:sm_90", "hip:gfx90a", "hip:gfx942", "opencl:dg2", "opencl:pvc"]
+
+
+def encoder():
+    """One layer of MiniLM, at its own width."""
+    return build(
+        "int64[batch, length] ids, float[batch, 1, 1, length] mask",
+        """
+        words = Gather(table, ids)
+        x = LayerNormalization(words, gain, bias)
+        q = MatMul(x, wq)  q4 = Reshape(q, split)  qt = Transpose<perm=[0, 2, 1, 3]>(q4)
+        k = MatMul(x, wk)  k4 = Reshape(k, split)  kt = Transpose<perm=[0, 2, 3, 1]>(k4)
+        v = MatMul(x, wv)  v4 = Reshape(v, split)  vt = Transpose<perm=[0, 2, 1, 3]>(v4)
+        scores = MatMul(qt, kt)  scaled = Mul(scores, scale)  masked = Add(scaled, mask)
+        shares = Softmax(masked)  mixed = MatMul(shares, vt)
+        heads = Transpose<perm=[0, 2, 1, 3]>(mixed)  joined = Reshape(heads, join)
+        attended = MatMul(joined, wo)  sum = Add(attended, x)
+        h = LayerNormalization(sum, gain, bias)
+        up = MatMul(h, wu)  bent = Gelu(up)  down = MatMul(bent, wd)  total = Add(down, h)
+        y = LayerNormalization(total, gain, bias)
+        """,
+        **{name: normal(384, 384, seed=n) for n, name in enumerate(["wq", "wk", "wv", "wo"])},
+        table=normal(100, 384),
+        wu=normal(384, 1536),
+        wd=normal(1536, 384),
+        gain=normal(384),
+        bias=normal(384, seed=1),
+        scale=float(np.sqrt(1 / 32)),
+        split=[0, 0, 12, 32],
+        join=[0, 0, 384],
+    )
+
+
+def residual_network():
+    """The stem of ResNet-18, a block that halves the picture, and the classifier."""
+    return build(
+        "float[batch, 3, 224, 224] x",
+        """
+        stem = Conv<strides=[2, 2], pads=[3, 3, 3, 3]>(x, w0, b0)  bent = Relu(stem)
+        pooled = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(bent)
+        first = Conv<strides=[2, 2], pads=[1, 1, 1, 1]>(pooled, w1, b1)  middle = Relu(first)
+        second = Conv<pads=[1, 1, 1, 1]>(middle, w2, b1)
+        shortcut = Conv<strides=[2, 2]>(pooled, w3, b1)
+        sum = Add(second, shortcut)  block = Relu(sum)
+        mean = GlobalAveragePool(block)  flat = Flatten(mean)
+        y = Gemm<transB=1>(flat, w4, b4)
+        """,
+        w0=normal(64, 3, 7, 7),
+        b0=normal(64),
+        w1=normal(128, 64, 3, 3),
+        b1=normal(128),
+        w2=normal(128, 128, 3, 3),
+        w3=normal(128, 64, 1, 1),
+        w4=normal(1000, 128),
+        b4=normal(1000),
+    )
+
+
+@pytest.fixture
+def compile_model(command, tmp_path):
+    def run(path, target, precision, *flags, options=()):
+        command(
+            "compile", path, "--target", target, "--precision", precision, *flags, "--emit", "to"
+        )
+        text = next((tmp_path / "to").glob("model.*")).read_text()
+        log = compile_kernels(target, text, *options)
+        if target.startswith("cuda"):
+            kernels = local_memory(log)
+            assert len(kernels) == text.count("__global__") > 0
+            assert {kernel: size for kernel, size in kernels.items() if size > 0} == {}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    [
+        ("cuda:sm_80", "f32"),
+        ("cuda:sm_90", "f32"),
+        ("cuda:sm_80", "f16"),
+        ("cuda:sm_90", "f16"),
+        ("hip:gfx90a", "f32"),
+        ("hip:gfx90a", "f16"),
+        ("opencl:dg2", "f32"),
+        ("opencl:pvc", "f16"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("model", "sizes"), [(encoder, ["batch=2", "length=100"]), (residual_network, ["batch=1"])]
+)
+def test_pinned_sizes(model, sizes, target, precision, save, compile_model):
+    compile_model(save(model()), target, precision, *(f"--dim={size}" for size in sizes))
+
+
+def test_any_sizes(save, compile_model):
+    """There is then a kernel for each range of sizes, and so several times as many."""
+    compile_model(save(encoder()), "cuda:sm_80", "f16")
+
+
+if "PLAIT_REAL_MODELS" in os.environ:
+
+    @pytest.mark.parametrize("precision", ["f32", "f16"])
+    @pytest.mark.parametrize("target", TARGETS)
+    @pytest.mark.parametrize("name", ["minilm", "resnet18"])
+    def test_real_models(name, target, precision, compile_model):
+        compile_model(model_path(name), target, precision)
+
+    @pytest.mark.parametrize("target", ["cuda:sm_90", "hip:gfx942", "opencl:dg2"])
+    def test_wide_indices(target, save, compile_model):
+        compile_model(save(encoder()), target, "f16", options=["-DPLAIT_WIDE"])
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "hip:gfx90a", "opencl:dg2"])
+def test_a_mistake_is_refused(target):
+    with pytest.raises(CompileError, match="undeclared_name"):
+        compile_kernels(target, "void f() { undeclared_name = 1; }")
+
+
+def test_an_array_outside_registers_is_noticed():
+    text = """extern "C" __global__ void k(int* at) {
+        int own[64];
+        for (int i = 0; i < 64; ++i) own[at[i]] = i;
+        *at = own[at[64]];
+    }"""
+    assert local_memory(compile_kernels("cuda:sm_80", text)) == {"k": 256}
+
+
+def test_hoppers_products_are_not_serialised(save, command, tmp_path):
+    """ptxas makes each wgmma wait for the last if it cannot prove the sums untouched meanwhile."""
+    flags = ["--target=cuda:sm_90", "--precision=f16", "--dim=batch=32", "--dim=length=128"]
+    command("compile", save(encoder()), *flags, "--emit", "to")
+    text = (tmp_path / "to/model.cu").read_text()
+    assert "wgmma.mma_async.sync.aligned.m64n256k16" in text
+    log = compile_kernels("cuda:sm_90a", text)
+    assert "wgmma" not in log
+    assert not any(local_memory(log).values())

@@ -1,0 +1,1 @@
+"""The kernel language, the builder, and graphs as text and JSON."""

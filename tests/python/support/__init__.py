@@ -1,0 +1,1 @@
+"""Models, inputs and checks that tests of several subjects share."""

@@ -1,0 +1,53 @@
+"""The suites' cases, as functions that a platform's process runs. See platforms.py."""
+
+import numpy as np
+
+import plait
+from support.known_faults import ATOL, CASES, RTOL
+
+
+def run_node_case(target, model, inputs):
+    """The outputs for each list of inputs."""
+    prepared = plait.backend.prepare(model, target=target)
+    return [tuple(prepared.run(values)) for values in inputs]
+
+
+def check_node_case(worker, case):
+    # Importing it makes every case, which a platform's process should not wait for.
+    from operators.test_conformance import assert_similar, values
+
+    results = worker.call(run_node_case, case.model, [values(x) for x, _ in case.data_sets])
+    for found, (_, expected) in zip(results, case.data_sets, strict=True):
+        assert_similar(case, found, values(expected))
+
+
+def check_known_fault(target, name):
+    model, runs, results = CASES[name]()
+    program = plait.compile(model, target)
+    for feeds, expected in zip(runs, results, strict=True):
+        for found, wanted in zip(program.run(feeds).values(), expected, strict=True):
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(found, wanted, RTOL, ATOL, strict=True)
+            else:
+                np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def check_workload(target, name):
+    """A real model against ONNX Runtime, at each of its inputs but the very large. The errors."""
+    from bench.measure import compare
+    from bench.models import model_path
+    from bench.peers import open_session
+    from bench.workloads import WORKLOADS
+
+    workload = WORKLOADS[name]
+    path = model_path(workload.model)
+    peer, program = open_session(path, threads=1), plait.compile(path, target)
+    errors = []
+    for inputs in [workload.inputs, *workload.also_checked.values()]:
+        feeds = inputs(np.random.default_rng(0))
+        if any(ids.size > 512 for ids in feeds.values() if ids.dtype.kind == "i"):
+            continue
+        error, fault = compare(program.run(feeds), peer(feeds))
+        assert fault is None, fault
+        errors.append(error)
+    return f"relative error {max(errors):.1e}"

@@ -1,0 +1,1 @@
+"""Programs for Trainium, and the simulator that runs them."""
