@@ -1,10 +1,11 @@
-// The public ways into and out of the kernel language, JSON and lowered functions.
+// The public ways into and out of the kernel language, the builder, JSON and lowered functions.
 #include "plait/serialize.hpp"
 
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/pipeline.hpp"
+#include "frontend/builder/state.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/json.hpp"
 #include "ir/print.hpp"
@@ -94,6 +95,10 @@ Model parse(std::string_view text, std::string_view kernel) {
 
 Model from_json(std::string_view json) {
   return on_deep_stack([&] { return model_of(text::from_json(json)); });
+}
+
+Model build::Builder::finish() const {
+  return driver::model_of(driver::KeptModel(source_of(*state_)));
 }
 
 Model trusted(const Model& model) {

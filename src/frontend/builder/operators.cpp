@@ -1,6 +1,6 @@
 // The builder's operators: each unwraps its handles, and calls one or two of src/ops.
 #include "base/error.hpp"
-#include "driver/builder/state.hpp"
+#include "frontend/builder/state.hpp"
 #include "ir/traverse.hpp"
 #include "ops/indexed.hpp"
 #include "ops/movement.hpp"

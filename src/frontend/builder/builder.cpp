@@ -1,8 +1,7 @@
-// A builder makes a graph as any front end does. `finish` transcribes that, so that each compile
-// gets a graph of its own, with its own pinned sizes.
+// A builder makes a graph as any front end does. `source_of` transcribes that, so that each
+// compile gets a graph of its own, with its own pinned sizes.
 #include "base/deep_stack.hpp"
-#include "driver/builder/state.hpp"
-#include "driver/pipeline.hpp"
+#include "frontend/builder/state.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
@@ -174,10 +173,10 @@ void Builder::output(const std::string& name, const Tensor& tensor) {
   outputs.push_back({name, value, value.shape()});
 }
 
-Model Builder::finish() const {
-  ir::Graph graph = state_->graph;
+frontend::Source source_of(const State& state) {
+  ir::Graph graph = state.graph;
   if (graph.outputs.empty()) fail<ModelError>("the model has no outputs, and needs at least one");
-  for (const auto& entry : state_->sizes) {
+  for (const auto& entry : state.sizes) {
     const auto has_it = [&](ir::Tensor input) { return contains(input.shape(), entry.second); };
     if (std::ranges::none_of(graph.inputs, has_it))
       fail<ModelError>("the size {} must be the whole size of an axis of some input",
@@ -185,8 +184,7 @@ Model Builder::finish() const {
   }
   graph.binders = mapped(graph.context->binders(0),
                          [](const ir::TensorNode* node) { return ir::Tensor(node); });
-  return driver::model_of(
-      driver::KeptModel(on_deep_stack([&] { return frontend::Source(text::transcribe(graph)); })));
+  return on_deep_stack([&] { return frontend::Source(text::transcribe(graph)); });
 }
 
 Tensor named(const Tensor& x, const std::string& name) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/support.hpp"
+#include "frontend/source.hpp"
 #include "frontend/text/values.hpp"
 #include "ir/graph.hpp"
 #include "plait/builder.hpp"
@@ -34,5 +35,8 @@ struct State : std::enable_shared_from_this<State> {
   Tensor wrap(ir::Tensor tensor);
   Size wrap(ir::Expr size);
 };
+
+/// All that has been built. `Builder::finish` makes a model of it.
+frontend::Source source_of(const State& state);
 
 }  // namespace plait::build
