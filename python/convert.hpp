@@ -20,7 +20,7 @@ NamedValues borrow_values(const nanobind::dict& objects);
 nanobind::object to_numpy(const Array& array);
 /// The function must outlive the result.
 ProgressCallback to_callback(nanobind::handle function);
-/// From a plait._options.Options, which must outlive the result.
+/// From what plait._options.compiling gives, which must outlive the result.
 Options to_options(nanobind::handle from);
 
 /// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which

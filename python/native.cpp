@@ -221,22 +221,6 @@ ProgressCallback to_callback(nb::handle function) {
   };
 }
 
-Options to_options(nb::handle from) {
-  Options options{.target = encode(from.attr("target")),
-                  .threads = nb::cast<int>(from.attr("threads")),
-                  .exact = nb::cast<bool>(from.attr("exact")),
-                  .seed = nb::cast<uint64_t>(from.attr("seed")),
-                  .deterministic = nb::cast<bool>(from.attr("deterministic")),
-                  .progress = to_callback(from.attr("progress")),
-                  .precision = encode(from.attr("precision"))};
-  if (!from.attr("cache").is_none()) options.cache = nb::cast<bool>(from.attr("cache"));
-  for (auto [name, size] : nb::cast<nb::dict>(from.attr("dims"))) {
-    options.dims[encode(name)] = nb::cast<int64_t>(size);
-  }
-  for (nb::handle name : from.attr("extra_outputs")) options.extra_outputs.push_back(encode(name));
-  return options;
-}
-
 namespace {
 
 template <class E>

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, Unpack, runtime_checkable
 
 from plait import _native
 from plait._graph import Graph
-from plait._options import Keywords, ProgressCallback, compiling
+from plait._options import Keywords, compiling, spelling_out_keywords
 from plait._program import Program
 from plait._tensors import describe, quote
 from plait._values import Value, dense_values
@@ -79,20 +79,8 @@ def _values_for(model: _native.Model, inputs: Mapping[str, object]) -> Mapping[s
     return dense_values(inputs, describe(model.inputs() + model.defaults()))
 
 
-def compile(
-    model: ModelSource,
-    target: str = "cpu",
-    *,
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    extra_outputs: Iterable[str] = (),
-    cache: bool | None = None,
-    progress: ProgressCallback | None = None,
-) -> Program:
+@spelling_out_keywords
+def compile(model: ModelSource, target: str = "cpu", **options: Unpack[Keywords]) -> Program:
     """Compiles a model once, for every value of its named sizes.
 
     If the graph's structure depends on the inputs, compiling waits for the first call.
@@ -114,19 +102,8 @@ def compile(
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),
             in place of the line on the terminal. An exception from it abandons the compile.
     """
-    with compiling(
-        target,
-        threads=threads,
-        dims=dims,
-        exact=exact,
-        seed=seed,
-        deterministic=deterministic,
-        precision=precision,
-        extra_outputs=extra_outputs,
-        cache=cache,
-        progress=progress,
-    ) as options:
-        return Program(_load(model).compile(options), progress)
+    with compiling(target, **options) as checked:
+        return Program(_load(model).compile(checked), options.get("progress"))
 
 
 def explain(

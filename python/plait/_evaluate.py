@@ -23,5 +23,5 @@ def evaluate(
     values = _values_for(loaded, inputs)
     with compiling(exact=True, seed=seed, extra_outputs=extra_outputs) as options:
         names = [tensor[0] for tensor in loaded.outputs()]
-        names += [name for name in dict.fromkeys(options.extra_outputs) if name not in names]
+        names += [name for name in dict.fromkeys(options["extra_outputs"]) if name not in names]
         return dict(zip(names, loaded.evaluate(values, options), strict=True))

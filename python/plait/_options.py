@@ -1,10 +1,10 @@
 """The options of a compile, checked and in the form that the native module reads."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias, TypedDict
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack, get_args
 
 from plait._progress import ProgressLine
 from plait._shutdown import delaying_exit, stop_if_exiting
@@ -12,34 +12,9 @@ from plait._tensors import quote
 from plait.errors import InputError
 
 ProgressCallback: TypeAlias = Callable[[str, int, int], object]
+Options: TypeAlias = dict[str, Any]  # The target and every keyword, checked.
 
-
-class Keywords(TypedDict, total=False):
-    """The options that `compile` describes, for the functions that take them too."""
-
-    threads: int | None
-    dims: Mapping[str, int] | None
-    exact: bool
-    seed: int
-    deterministic: bool
-    precision: str
-    extra_outputs: Iterable[str]
-    cache: bool | None
-    progress: ProgressCallback | None
-
-
-@dataclass(frozen=True)
-class Options:
-    target: str
-    threads: int
-    dims: dict[str, int]
-    exact: bool
-    seed: int
-    deterministic: bool
-    progress: ProgressCallback
-    precision: str
-    extra_outputs: list[str]
-    cache: bool | None
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _count(value: object, what: str, bits: int) -> int:
@@ -48,8 +23,12 @@ def _count(value: object, what: str, bits: int) -> int:
     return int(value)
 
 
-def thread_count(threads: int | None) -> int:
-    return 0 if threads is None else _count(threads, "threads", bits=31)
+def thread_count(threads: object, what: str = "threads") -> int:
+    return 0 if threads is None else _count(threads, what, bits=31)
+
+
+def _seed(value: object, what: str) -> int:
+    return _count(value, what, bits=64)
 
 
 def _text(value: object, what: str) -> str:
@@ -58,47 +37,78 @@ def _text(value: object, what: str) -> str:
     return value
 
 
-@contextmanager
-def compiling(
-    target: str = "cpu",
-    *,
-    threads: int | None = None,
-    dims: Mapping[str, int] | None = None,
-    exact: bool = False,
-    seed: int = 0,
-    deterministic: bool = True,
-    precision: str = "f32",
-    extra_outputs: Iterable[str] = (),
-    cache: bool | None = None,
-    progress: ProgressCallback | None = None,
-) -> Iterator[Options]:
-    """The options for one compile, which is watched until the block ends."""
-    if not isinstance(dims, Mapping | None):
-        raise InputError(f"dims must be a dict of sizes by name, but is {dims!r}")
-    sizes = {
+def _sizes(value: object, what: str) -> dict[str, int]:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{what} must be a dict of sizes by name, but is {value!r}")
+    return {
         _text(name, "a size's name"): _count(size, f"size {quote(name)}", bits=63)
-        for name, size in (dims or {}).items()
+        for name, size in (value or {}).items()
     }
-    target = _text(target, "target")
-    threads = thread_count(threads)
-    seed = _count(seed, "seed", bits=64)
-    precision = _text(precision, "precision")
-    if isinstance(extra_outputs, str) or not isinstance(extra_outputs, Iterable):
-        raise InputError(f"extra_outputs must be a list of names, but is {extra_outputs!r}")
-    names = [_text(name, "an extra output's name") for name in extra_outputs]
-    with watching(progress) as advance:
-        yield Options(
-            target,
-            threads,
-            sizes,
-            bool(exact),
-            seed,
-            bool(deterministic),
-            advance,
-            precision,
-            names,
-            None if cache is None else bool(cache),
+
+
+def _names(value: object, what: str) -> list[str]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise InputError(f"{what} must be a list of names, but is {value!r}")
+    return [_text(name, f"each of {what}") for name in value]
+
+
+def _flag(value: object, _: str) -> bool:
+    return bool(value)
+
+
+def _flag_or_none(value: object, _: str) -> bool | None:
+    return None if value is None else bool(value)
+
+
+class _Option(NamedTuple):
+    default: object
+    checked: Callable[[object, str], object] = lambda value, _: value
+
+
+class Keywords(TypedDict, total=False):
+    """The options that `compile` describes. The C++ `Options` has a member of each name."""
+
+    threads: Annotated[int | None, _Option(None, thread_count)]
+    dims: Annotated[Mapping[str, int] | None, _Option(None, _sizes)]
+    exact: Annotated[bool, _Option(False, _flag)]
+    seed: Annotated[int, _Option(0, _seed)]
+    deterministic: Annotated[bool, _Option(True, _flag)]
+    precision: Annotated[str, _Option("f32", _text)]
+    extra_outputs: Annotated[Iterable[str], _Option((), _names)]
+    cache: Annotated[bool | None, _Option(None, _flag_or_none)]
+    progress: Annotated[ProgressCallback | None, _Option(None)]
+
+
+# By name: the type and the _Option.
+KEYWORDS = {name: get_args(hint) for name, hint in Keywords.__annotations__.items()}
+
+
+def spelling_out_keywords(function: _Function) -> _Function:
+    """Has `help` and `inspect` show each of the keywords in place of `**options`."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=hint
         )
+        for name, (hint, option) in KEYWORDS.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
+    return function
+
+
+@contextmanager
+def compiling(target: str = "cpu", **given: Unpack[Keywords]) -> Iterator[Options]:
+    """The options for one compile, which is watched until the block ends."""
+    if unknown := given.keys() - KEYWORDS.keys():
+        raise TypeError(
+            f"unexpected keyword argument {min(unknown)!r}; the options are {', '.join(KEYWORDS)}"
+        )
+    options: Options = {"target": _text(target, "target")}
+    for name, (_, option) in KEYWORDS.items():
+        options[name] = option.checked(given.get(name, option.default), name)
+    with watching(options["progress"]) as advance:
+        yield options | {"progress": advance}
 
 
 @contextmanager

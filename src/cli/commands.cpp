@@ -10,6 +10,7 @@
 #include "cli/request.hpp"
 #include "cli/text.hpp"
 #include "cli/values.hpp"
+#include "plait/option_list.hpp"
 #include "plait/passes.hpp"
 
 namespace plait::cli {
@@ -24,17 +25,24 @@ struct FirstRun {
   bool made_variant = false;
 };
 
+/// Whether the options call for other code than a library has.
+bool need_a_compile(const Options& given, const Program& library) {
+  Options met{.threads = given.threads};
+  if (given.target == library.target()) met.target = given.target;
+  bool is_needed = false;
+  for_each_option([&](const auto& field) {
+    is_needed |= field.affects != Affects::Process && given.*field.member != met.*field.member;
+  });
+  return is_needed;
+}
+
 FirstRun load_and_run(const Request& request) {
-  const Options& given = request.options;
-  const Options usual;
   if (!request.output_file.empty())
     require_writable(request.output_file, request.inputs_with(files_of_library(request.model)));
   const Stopwatch loading;
-  const Program program = load(request.model, given.threads);
+  const Program program = load(request.model, request.options.threads);
   const double load_time = loading.seconds();
-  if ((given.target != usual.target && given.target != program.target()) || given.exact ||
-      given.precision != usual.precision || given.seed != usual.seed || !given.deterministic ||
-      !given.extra_outputs.empty()) {
+  if (need_a_compile(request.options, program)) {
     throw InputError(fmt::format(
         "{} is already compiled, for {}; of the options for compiling, only --threads applies",
         quote(request.model), program.target()));

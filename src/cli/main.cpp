@@ -1,12 +1,9 @@
 // The `plait` command: reads the command line into a Request, and turns failures into an exit
 // status.
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
-#include <charconv>
 #include <cstdio>
 #include <new>
 
+#include "cli/flags.hpp"
 #include "cli/request.hpp"
 #include "cli/text.hpp"
 
@@ -22,20 +19,6 @@ const std::vector<std::pair<std::string, Stage>> kStages = {
     {"assembly", Stage::Assembly},
 };
 
-[[noreturn]] void reject(std::string_view expected, std::string_view found) {
-  throw CLI::ValidationError(fmt::format("expected {}, found {}", expected, quote(found)));
-}
-
-template <class Integer>
-Integer parse_integer(std::string_view text, Integer least) {
-  Integer value = 0;
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < least) {
-    reject(fmt::format("a whole number of at least {}", least), text);
-  }
-  return value;
-}
-
 std::string stage_names() {
   std::vector<std::string> names;
   names.reserve(kStages.size());
@@ -50,26 +33,6 @@ Stage parse_stage(const std::string& text) {
   reject("one of " + stage_names(), text);
 }
 
-/// An option whose value is handed to `take`. CLI11 puts the option's name before any rejection.
-CLI::Option* add_option(CLI::App* command, const std::string& name, const std::string& form,
-                        const std::string& help, const std::function<void(std::string)>& take) {
-  return command->add_option(name, CLI::callback_t(), help)->type_name(form)->each(take);
-}
-
-/// An option that is given once for each entry of a map, as NAME=VALUE.
-template <class Value, class Parse>
-void add_entries(CLI::App* command, const std::string& name, const std::string& form,
-                 const std::string& help, std::map<std::string, Value>& entries, Parse parse) {
-  add_option(command, name, form, help, [&entries, form, parse](const std::string& text) {
-    size_t equals = text.find('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) reject(form, text);
-    std::string key = text.substr(0, equals);
-    if (!entries.emplace(key, parse(text.substr(equals + 1))).second) {
-      throw CLI::ValidationError(quote(key) + " is given twice");
-    }
-  })->take_all();
-}
-
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
                             const std::string& dim_help, Request& request) {
   CLI::App* command = app.add_subcommand(name, help);
@@ -78,30 +41,10 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
                    "An .onnx, .plait or .json file; to run or bench, also a compiled .so")
       ->type_name("")
       ->required();
-  command->add_option("--target", request.options.target, "One of `plait targets` (default: cpu)")
-      ->type_name("NAME");
-  add_option(command, "--threads", "N", "Threads to run on (default, or 0: all that are allowed)",
-             [&](const std::string& text) { request.options.threads = parse_integer(text, 0); });
-  add_entries(command, "--dim", "NAME=SIZE", dim_help, request.dims,
-              [](const std::string& text) { return parse_integer<int64_t>(text, 0); });
-  command
-      ->add_option("--precision", request.options.precision,
-                   "What an f32 model's contractions round to: f32 (default), tf32, f16 or bf16")
-      ->type_name("TYPE");
-  add_option(command, "--extra-output", "NAME", "A tensor of the model to add to its outputs",
-             [&](const std::string& name) { request.options.extra_outputs.push_back(name); })
-      ->take_all();
-  command->add_flag("--exact", request.options.exact, "Leave out the guarded shortcuts");
-  add_option(
-      command, "--seed", "N", "For random operators without one of their own (default: 0)",
-      [&](const std::string& text) { request.options.seed = parse_integer<uint64_t>(text, 0); });
-  command->add_flag("--deterministic,!--no-deterministic", request.options.deterministic,
-                    "Whether every run must give the same bits (default: it must)");
+  add_compile_options(command, request.options);
+  add_entries(command, "--dim", "NAME=SIZE", dim_help, request.dims, parse_size);
   command->add_flag("--trusted", request.is_trusted,
                     "Believe what a .plait or .json file marks as unchecked");
-  command->add_flag_function(
-      "--cache,!--no-cache", [&](int64_t votes) { request.options.cache = votes > 0; },
-      "Whether to use the compile cache (default: it is used)");
   return command;
 }
 

@@ -15,7 +15,8 @@ from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
 from plait.torch._decompositions import decompositions
 from plait.torch._fallback import warn
 from plait.torch._partition import partition
-from plait.torch._runner import Runner, Settings
+from plait.torch._runner import Runner
+from plait.torch._settings import Settings
 
 
 def backend(

@@ -9,7 +9,7 @@ import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from contextlib import nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ import plait
 from plait.torch._fallback import warn
 from plait.torch._layout import Permuted
 from plait.torch._memory import host_array, to_tensor
+from plait.torch._settings import Settings
 from plait.torch._traced import example_of, symbols_of, tensors_of
 from plait.torch._translate import Feed, Region, Translation
 from plait.torch._weights import Contents, contents_of
@@ -30,45 +31,6 @@ _MOST_PROGRAMS = 128  # Further sets of weights share one program, as its inputs
 
 # For each weight that is a constant: its position, and its Contents' serial.
 _Key = tuple[tuple[int, int], ...]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The `options` of `torch.compile`. None stands for what PyTorch itself would do."""
-
-    constant_weights: bool = True
-    frozen_weights: bool = False
-    target: str | None = None
-    threads: int | None = None
-    precision: str | None = None
-    exact: bool = False
-    deterministic: bool = True
-    cache: bool = False
-
-    @staticmethod
-    def of(options: Mapping[str, Any]) -> "Settings":
-        names = [option.name for option in fields(Settings)]
-        if unknown := [name for name in options if name not in names]:
-            raise plait.InputError(
-                f"there is no option {unknown[0]!r}; plait's options are {', '.join(names)}"
-            )
-        return Settings(**options)
-
-    def for_device(self, device: torch.device) -> dict[str, Any]:
-        """The arguments of `plait.compile`."""
-        target, precision = "cpu", "f32"
-        if device.type == "cuda":
-            target = f"{'hip' if torch.version.hip else 'cuda'}@{device.index}"
-            if torch.backends.cuda.matmul.fp32_precision == "tf32" and not torch.version.hip:
-                precision = "tf32"
-        return {
-            "target": self.target or target,
-            "threads": self.threads or torch.get_num_threads(),
-            "precision": self.precision or precision,
-            "exact": self.exact,
-            "deterministic": self.deterministic,
-            "cache": self.cache,
-        }
 
 
 @dataclass

@@ -12,7 +12,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::array<char, 8> kMagic{'\x89', 'p', 'l', 'a', 'i', 't', '\r', '\n'};
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersion = 2;
 constexpr int64_t kAlignment = 64;
 /// A blob of many huge pages starts on one, so that the system can map it with them.
 constexpr int64_t kHugePage = int64_t{2} << 20;
@@ -80,7 +80,8 @@ Reader::Reader(Array bytes) : bytes_(std::move(bytes)) {
   require_whole(all.size() >= sizeof(Header));
   Header header{};
   std::memcpy(&header, all.data(), sizeof(header));
-  if (header.version != kVersion) {
+  version_ = header.version;
+  if (version_ == 0 || version_ > kVersion) {
     fail<ModelError>("the stored program has version {}, and this plait reads up to {}; upgrade it",
                      header.version, kVersion);
   }

@@ -105,6 +105,8 @@ class Reader {
  public:
   explicit Reader(Array bytes);
 
+  uint64_t version() const { return version_; }
+
   template <class... Values>
   void operator()(Values&... values) {
     (get(values), ...);
@@ -158,6 +160,7 @@ class Reader {
   }
 
   Array bytes_;
+  uint64_t version_ = 0;
   std::string_view records_;  ///< Those that are left.
 };
 

@@ -6,6 +6,7 @@
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
 #include "frontend/text/syntax.hpp"
+#include "plait/option_list.hpp"
 #include "runtime/guard_pages.hpp"
 
 namespace plait::driver {
@@ -25,12 +26,13 @@ bool has_weights_in_memory(const frontend::Source& source) {
 }
 
 std::string key_of(const Digest& content, const Options& options, const target::Target& target) {
-  // A new option must be named here. Those that are not used are in the target, or change no code.
-  [[maybe_unused]] const auto& [name, threads, dims, exact, seed, deterministic, progress,
-                                precision, extra_outputs, cache] = options;
-  return hex(Writer()(build_identity(), host_description(), content, target, placement_for(target),
-                      runtime::wants_guard_pages(), dims, seed, extra_outputs)
-                 .digest());
+  Writer key;
+  key(build_identity(), host_description(), content, target, placement_for(target),
+      runtime::wants_guard_pages());
+  for_each_option([&](const auto& field) {
+    if (field.affects == Affects::Code) key(options.*field.member);
+  });
+  return hex(key.digest());
 }
 
 }  // namespace

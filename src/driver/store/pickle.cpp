@@ -1,7 +1,7 @@
 // A program as bytes, which every later release of plait can read.
 //
 // Machine code suits only the build that made it, and only some processors. So the options and the
-// model come first, in a form that never changes, and a reader that cannot use what follows them
+// model come first, in a form that stays readable, and a reader that cannot use what follows them
 // compiles the model again.
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -9,6 +9,7 @@
 #include "driver/program.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
+#include "driver/store/options.hpp"
 #include "frontend/onnx/external_data.hpp"
 #include "frontend/onnx/tensor_data.hpp"
 #include "frontend/text/text.hpp"
@@ -22,18 +23,6 @@ enum class ModelForm : uint8_t {
   Json = 2,
   Onnx = 3,
 };
-enum class CacheUse : uint8_t { Never = 0, ByDefault = 1, Always = 2 };
-
-template <class Archive, class Given>
-void transfer_options(Archive& archive, Given& options) {
-  CacheUse cache = CacheUse::ByDefault;
-  if (options.cache) cache = *options.cache ? CacheUse::Always : CacheUse::Never;
-  archive(options.target, options.threads, options.dims, options.exact, options.seed,
-          options.deterministic, options.precision, options.extra_outputs, cache);
-  if constexpr (!std::is_const_v<Given>) {
-    if (cache != CacheUse::ByDefault) options.cache = cache == CacheUse::Always;
-  }
-}
 
 /// By location: the fault, the size and the parts.
 using StoredFiles = std::map<std::string, std::tuple<std::string, size_t, std::map<size_t, Array>>>;
@@ -115,7 +104,7 @@ bool is_for_another_machine(const Compiled& variant, const Options& options) {
 
 void CompiledProgram::write(Writer& writer) const {
   writer(Kind::Compiled);
-  transfer_options(writer, options_);
+  write_options(writer, options_);
   write_model(writer, model_);
   writer(runs_.load(), build_identity());
 
@@ -125,8 +114,7 @@ void CompiledProgram::write(Writer& writer) const {
 
 std::shared_ptr<const Program::Impl> CompiledProgram::read(Reader& reader,
                                                            const ProgressCallback& progress) {
-  Options options;
-  transfer_options(reader, options);
+  Options options = read_options(reader);
   KeptModel model = read_model(reader, options);
   const auto [runs, build] = reader.read<std::pair<int64_t, std::string>>();
 
