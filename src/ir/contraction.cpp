@@ -10,24 +10,16 @@
 namespace plait::ir {
 namespace {
 
-bool is_plain_read(Expr e) { return e.op() == Op::Read && guard_of(e).is_true(); }
-
 /// As `match_contraction`, with factors of any form.
 std::optional<Contraction> match_products(Expr body, const Exprs& axes, Expr column) {
   const bool has_tiles =
       body.type() == DType::F32 || body.type() == DType::F64 || body.type() == DType::I32;
-  if (body.op() != Op::Reduce || !has_tiles) return std::nullopt;
-  const Reduction sum = reduction_of(body);
-  const Expr term = sum.values[0];
-  if (term.op() != Op::Mul || sum.simple_op() != Op::Add) return std::nullopt;
-
-  Contraction c{.a = term.arg(0), .b = term.arg(1), .column = column, .depth = sum.axes};
-  if (depends_on(c.a, column)) std::swap(c.a, c.b);
-  if (depends_on(c.a, column) || !depends_on(c.b, column)) return std::nullopt;
-  for (Expr axis : axes) {
-    if (axis != column) (depends_on(c.b, axis) ? c.batch : c.rows).push_back(axis);
-  }
-  return c;
+  auto product = as_product(body, axes, column);
+  if (!product || !has_tiles || !contains(product->columns, column)) return std::nullopt;
+  product->columns = {column};
+  product->batch =
+      filtered(axes, [&](Expr axis) { return axis != column && !contains(product->rows, axis); });
+  return Contraction{*product, column};
 }
 
 Expr stride_of(Expr read, Expr axis) {
@@ -118,13 +110,6 @@ bool has_dot_form(const PackedContraction& c) {
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column) {
   const auto c = match_products(body, axes, column);
   return c && is_plain_read(c->a) && is_plain_read(c->b) ? c : std::nullopt;
-}
-
-Exprs accumulated(const Reduction& fold, const Exprs& so_far, const Exprs& tuple) {
-  const Expr term = tuple[0];
-  if (fold.simple_op() == Op::Add && term.op() == Op::Mul && term.type().is_float())
-    return {fma(term.arg(0), term.arg(1), so_far[0])};
-  return fold.combine(so_far, tuple);
 }
 
 bool has_fixed_strides(Expr read, const Exprs& depth) {

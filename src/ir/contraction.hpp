@@ -1,28 +1,20 @@
-// Sums of products: matmul, convolution and their relatives, recognised by their algebra.
+// Products as a CPU's register tiles take them.
 #pragma once
 
 #include <optional>
 
-#include "ir/graph.hpp"
+#include "ir/product.hpp"
 
 namespace plait::ir {
 
-/// `sum(depth..., a[...] * b[...])` on f32, f64 or i32, with plain reads, seen from one of its
-/// axes.
-struct Contraction {
-  Expr a;
-  Expr b;
-  Expr column;  ///< An axis that only `b` depends on.
-  Exprs rows;   ///< The axes that `b` does not depend on.
-  Exprs batch;  ///< The other axes.
-  Exprs depth;  ///< The axes summed over.
+/// A product of plain reads, with one axis for its columns. Any other that only `b` depends on
+/// counts as batch.
+struct Contraction : Product {
+  Expr column;
 };
 
 /// The contraction that `body` is over `axes`, if it is one with the given column axis.
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column);
-
-/// A step of a fold. A float sum whose term is a product takes that in a fused multiply-add.
-Exprs accumulated(const Reduction& fold, const Exprs& so_far, const Exprs& tuple);
 
 /// Whether a read's position is a fixed multiple of each depth axis, plus a part without them.
 bool has_fixed_strides(Expr read, const Exprs& depth);

@@ -124,6 +124,8 @@ Expr read(Tensor tensor, const Exprs& indices, Expr guard, Expr fill) {
   return keeps_checks.is_true() ? element : select(keeps_checks, element, fill);
 }
 
+bool is_view(Expr formula) { return is_plain_read(formula) && reads_in(formula).size() == 1; }
+
 Exprs reads_in(Expr e) { return find_all(e, Op::Read); }
 
 Expr redirect_reads(Expr e, const std::function<Tensor(Tensor)>& successor) {
@@ -152,8 +154,8 @@ Expr expand_read(Expr read) {
   from.push_back(pending);
   to.push_back(guard);
   const Expr value = substitute(guarded, from, to);
-  const bool is_view = tensor.body().op() == Op::Read && guard_of(tensor.body()).is_true();
-  if (is_view && value.op() == Op::Read && tensor_of(value) == tensor_of(tensor.body())) {
+  if (is_plain_read(tensor.body()) && value.op() == Op::Read &&
+      tensor_of(value) == tensor_of(tensor.body())) {
     return ir::read(tensor_of(value), indices_of(value), guard, fill_of(read));
   }
   return select(guard, value, fill_of(read));

@@ -16,6 +16,7 @@ namespace plait::ir {
 
 using Shape = Exprs;
 
+struct Method;
 struct Operation;
 
 /// For a Result, see operation.hpp.
@@ -56,6 +57,8 @@ class Tensor {
   /// Whether its shape and elements are known without running the program.
   bool is_constant() const;
   Label& label() const;
+  /// How its sum of products is to be computed, once a pass has decided that: see contraction.hpp.
+  std::shared_ptr<const Method>& method() const;
 
   /// The element at `indices`, which must be in range.
   Expr operator()(const Exprs& indices) const;
@@ -75,6 +78,7 @@ struct TensorNode {
   std::vector<Tensor> operands;
   bool is_constant = false;
   mutable Label label;
+  mutable std::shared_ptr<const Method> method;
   int id = 0;
   Context* context = nullptr;
 };
@@ -90,6 +94,7 @@ inline const Array& Tensor::data() const { return node_->data; }
 inline const std::vector<Tensor>& Tensor::operands() const { return node_->operands; }
 inline bool Tensor::is_constant() const { return node_->is_constant; }
 inline Label& Tensor::label() const { return node_->label; }
+inline std::shared_ptr<const Method>& Tensor::method() const { return node_->method; }
 
 /// Each size of a model's input is a literal or a symbol.
 Tensor input(Context& context, std::string name, DType dtype, Shape shape);
@@ -111,6 +116,13 @@ inline Tensor tensor_of(Expr read) { return Tensor(read.node().tensor); }
 inline Expr guard_of(Expr read) { return read.arg(0); }
 inline Expr fill_of(Expr read) { return read.arg(1); }
 inline Exprs indices_of(Expr read) { return {read.args().begin() + 2, read.args().end()}; }
+inline bool is_plain_read(Expr e) { return e.op() == Op::Read && guard_of(e).is_true(); }
+/// Whether the tensor's whole formula is one read, as that of a view, a pad or a look-up is.
+inline bool moves_elements(Tensor tensor) {
+  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
+}
+/// Whether a formula is one plain read, at subscripts that do not come from data.
+bool is_view(Expr formula);
 /// The distinct reads in `e`, including those inside subscripts and reductions.
 Exprs reads_in(Expr e);
 /// `e`, with each read going to the tensor that `successor` gives, which has the same shape.
@@ -122,6 +134,10 @@ Expr expand_read(Expr read);
 Expr flatten(const Exprs& indices, const Shape& shape);
 /// The row-major position that a Read refers to.
 inline Expr position_read(Expr read) { return flatten(indices_of(read), tensor_of(read).shape()); }
+/// A Read as a Load, of the element at `position` from `pointer`.
+inline Expr as_load(Expr read, Expr pointer, Expr position) {
+  return load(pointer, position, guard_of(read), fill_of(read));
+}
 /// The inverse of `flatten`.
 Exprs unflatten(Expr position, const Shape& shape);
 

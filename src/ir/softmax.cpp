@@ -6,7 +6,7 @@ namespace plait::ir {
 namespace {
 
 bool reads_formula(Expr e) {
-  return e.op() == Op::Read && guard_of(e).is_true() && tensor_of(e).kind() == TensorKind::Compute;
+  return is_plain_read(e) && tensor_of(e).kind() == TensorKind::Compute;
 }
 
 }  // namespace

@@ -54,8 +54,8 @@ void verify_tensor(Tensor tensor, const Graph& graph, const Exprs& symbols) {
     if (is_function_only(e.op()) || e.type().is_vector()) {
       broken(name_of(tensor), "uses an operation of functions", to_string(e));
     }
-    if (e.op() == Op::Read && guard_of(e).is_true() && is_certainly_out_of_range(e) &&
-        !is_empty(tensor) && !is_empty(tensor_of(e))) {
+    if (is_plain_read(e) && is_certainly_out_of_range(e) && !is_empty(tensor) &&
+        !is_empty(tensor_of(e))) {
       broken(name_of(tensor), "reads out of range", to_string(e));
     }
   }

@@ -23,7 +23,7 @@ constexpr int kMaxExpansions = 12;
 constexpr size_t kMaxReads = 8;
 
 bool is_constant_read(Expr e) {
-  return e.op() == Op::Read && guard_of(e).is_true() && tensor_of(e).kind() == TensorKind::Constant;
+  return is_plain_read(e) && tensor_of(e).kind() == TensorKind::Constant;
 }
 
 bool can_expand(Expr e) {

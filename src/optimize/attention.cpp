@@ -8,6 +8,7 @@
 // keeps no scores for a plain form, so there the exponentials are scaled down until their total is
 // at most 1.
 #include "base/support.hpp"
+#include "ir/product.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
@@ -69,13 +70,14 @@ Expr headroom_for(const Weight& weight, Expr keys) {
 }
 
 void divide_last(Draft& draft, bool is_guarded) {
+  const auto product = as_product(draft.body);
+  if (!product || product->depth.size() != 1) return;
   Reduction sum = reduction_of(draft.body);
   const Expr term = sum.values[0];
-  if (sum.simple_op() != Op::Add || sum.axes.size() != 1 || term.op() != Op::Mul) return;
-  const Expr key = sum.axes[0];
+  const Expr key = product->depth[0];
   Context& context = *key.context();
-  for (int side : {0, 1}) {
-    const auto weight = match_weight(term.arg(side), key);
+  for (const auto& [factor, value] : product->either_way()) {
+    const auto weight = match_weight(factor, key);
     if (!weight) continue;
     const Label label{.origins = draft.label.origins};
     const Expr headroom =
@@ -86,7 +88,7 @@ void divide_last(Draft& draft, bool is_guarded) {
       axes.push_back(key);
       power = define_over(context, axes, power, label)(axes);
     }
-    sum.values = {power * term.arg(1 - side)};
+    sum.values = {power * value};
     const Expr unscaled = define_over(context, draft.axes, reduce(sum), label)(draft.axes);
     const Expr total = cast(term.type(), weight->total);
     const Expr counts =
@@ -95,7 +97,7 @@ void divide_last(Draft& draft, bool is_guarded) {
                         literal(term.type(), 0));
     if (!is_guarded) return;
     const Expr is_nan_anyway = weight->drops_nan ? boolean(false) : is_nan(total);
-    sum.values = {formula_of(*weight) * term.arg(1 - side)};
+    sum.values = {formula_of(*weight) * value};
     draft.body = guarded({.test = (abs(unscaled) < highest(term.dtype())) | is_nan_anyway,
                           .fast = draft.body,
                           .plain = reduce(sum)});
@@ -108,7 +110,7 @@ void divide_last(Draft& draft, bool is_guarded) {
 Graph divide_after_sums(const Graph& graph, const target::Policy& policy, Overflow overflow) {
   if (policy.exact) return graph;
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
-    if (draft.body.defined() && draft.body.op() == Op::Reduce && !original.is_constant())
+    if (draft.body.defined() && !original.is_constant())
       divide_last(draft, overflow == Overflow::Tested);
     return Tensor();
   });

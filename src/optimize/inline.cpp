@@ -37,10 +37,7 @@ struct Site {
   Expr read;
 };
 
-bool is_view(Expr body) {
-  return body.is_literal() ||
-         (body.op() == Op::Read && guard_of(body).is_true() && reads_in(body).size() == 1);
-}
+bool is_free(Expr body) { return body.is_literal() || is_view(body); }
 
 bool is_contraction(Tensor tensor, Expr body) {
   return std::ranges::any_of(tensor.axes(), [&](Expr axis) {
@@ -104,7 +101,7 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
   const Expr body = tensor.body();
   if (body.op() == Op::Reduce || shortcut_of(body) || !find_all(body, Op::Checked).empty())
     return false;
-  if (is_view(body)) return true;
+  if (is_free(body)) return true;
 
   const bool reads_nothing = tensor.operands().empty() && cost_of(body) <= kCheap;
   const size_t size = subexpressions({body}).size();
@@ -155,7 +152,7 @@ class Inliner {
       }
     }
     if (sites.empty() && !is_exposed) return;
-    const bool inlines = (!is_exposed || is_view(tensor.body())) &&
+    const bool inlines = (!is_exposed || is_free(tensor.body())) &&
                          should_inline(tensor, sites, epilogues_.contains(tensor), pads_);
     if (inlines) {
       for (Host* host : readers_[tensor]) inline_into(*host, tensor);

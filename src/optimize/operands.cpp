@@ -6,9 +6,11 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/product.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
+#include "optimize/values.hpp"
 
 namespace plait::optimize {
 
@@ -21,20 +23,11 @@ bool widens(Expr e) {
          size_of(e.arg(0).dtype()) < size_of(e.dtype());
 }
 
-bool is_pad(Tensor tensor) {
-  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
-}
-
-/// A pad, a scaling or the like, of something whose own kernel could not do that as well.
-bool is_light(Tensor tensor) {
-  constexpr int kMostOperations = 3;
-  const Expr body = tensor.body();
-  const Exprs reads = reads_in(body);
-  if (tensor.is_constant() || reads.size() != 1 || !find_all(body, Op::Checked).empty())
-    return false;
-  if (body == reads[0]) return true;
-  return !is_reduction(tensor_of(reads[0])) && cost_of(body) <= kMostOperations &&
-         size_of(reads[0].dtype()) <= size_of(body.dtype());
+/// A pad, or a scaling or the like that makes its elements no narrower.
+bool is_read_through(Tensor tensor) {
+  if (is_view(tensor.body())) return true;
+  const Expr source = light_source(tensor);
+  return source.defined() && size_of(source.dtype()) <= size_of(tensor.dtype());
 }
 
 /// Whether `e` reads a tensor that holds nothing but a widened value.
@@ -51,9 +44,7 @@ class OperandReader {
     if (tensor.kind() != TensorKind::Compute || is_reduction(tensor)) return e;
     if (reads_widened(e))
       return cast(e.type(), through(read(narrow_form(tensor), indices_of(e), guard_of(e), 0)));
-    const bool is_view = tensor.body().op() == Op::Read && guard_of(tensor.body()).is_true() &&
-                         reads_in(tensor.body()).size() == 1;
-    if (!is_view && !is_light(tensor)) return e;
+    if (!is_read_through(tensor)) return e;
     const Expr expanded = expand_read(e);
     return expanded.op() == Op::Read ? through(expanded) : expanded;
   }
@@ -78,13 +69,15 @@ Graph read_through_operands(const Graph& graph) {
   return rewrite_graph(graph, [&](Tensor, Draft& draft) {
     if (!draft.body.defined()) return Tensor();
     const bool is_fold = draft.body.op() == Op::Reduce;
-    const Expr term = is_fold ? reduction_of(draft.body).values[0] : draft.body;
-    const bool multiplies = is_fold && term.op() == Op::Mul && term.arg(0).op() == Op::Read &&
-                            term.arg(1).op() == Op::Read && term.arg(0) != term.arg(1);
+    const auto product = as_product(draft.body);
+    const bool multiplies = product && product->a.op() == Op::Read && product->b.op() == Op::Read &&
+                            product->a != product->b;
     draft.body = rewrite(draft.body, [&](Expr e) {
       if (e.op() != Op::Read) return e;
       const bool is_narrow = reads_widened(e) && !tensor_of(e).is_constant();
-      return multiplies || is_narrow || (is_fold && is_pad(tensor_of(e))) ? reader.through(e) : e;
+      return multiplies || is_narrow || (is_fold && moves_elements(tensor_of(e)))
+                 ? reader.through(e)
+                 : e;
     });
     return Tensor();
   });

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/narrow.hpp"
+#include "ir/product.hpp"
 #include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -15,16 +16,9 @@ using namespace ir;
 
 namespace {
 
-bool is_sum_of_products(Expr body) {
-  if (body.op() != Op::Reduce) return false;
-  const Reduction sum = reduction_of(body);
-  const Expr term = sum.values[0];
-  return sum.simple_op() == Op::Add && term.op() == Op::Mul && term.arg(0).op() == Op::Read &&
-         term.arg(1).op() == Op::Read;
-}
-
-bool moves(Tensor tensor) {
-  return tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read;
+bool multiplies_reads(Expr body) {
+  const auto product = as_product(body);
+  return product && product->a.op() == Op::Read && product->b.op() == Op::Read;
 }
 
 Expr round_trip(Expr value, DType narrow) { return cast(DType::F32, cast(narrow, value)); }
@@ -44,8 +38,8 @@ class Rounder {
     const std::pair key(tensor.id(), narrow);
     if (is_rounded(tensor, narrow)) made_[key] = tensor;
     if (!made_.contains(key)) {
-      const Expr body = moves(tensor) ? rounded(tensor.body(), narrow)
-                                      : round_trip(tensor(tensor.axes()), narrow);
+      const Expr body = moves_elements(tensor) ? rounded(tensor.body(), narrow)
+                                               : round_trip(tensor(tensor.axes()), narrow);
       made_[key] =
           define_over(tensor.context(), tensor.axes(), body, {.origins = tensor.label().origins});
     }
@@ -82,11 +76,12 @@ std::unordered_set<Tensor> shared_operands(const Graph& graph) {
   std::unordered_set<Tensor> multiplied;
   std::unordered_set<Tensor> others;
   for (Tensor tensor : graph.tensors()) {
-    if (tensor.kind() != TensorKind::Compute || moves(tensor) || !is_narrow(tensor.dtype()))
+    if (tensor.kind() != TensorKind::Compute || moves_elements(tensor) ||
+        !is_narrow(tensor.dtype()))
       continue;
     for (Tensor operand : tensor.operands()) {
-      while (moves(operand)) operand = tensor_of(operand.body());
-      (is_sum_of_products(tensor.body()) ? multiplied : others).insert(operand);
+      while (moves_elements(operand)) operand = tensor_of(operand.body());
+      (multiplies_reads(tensor.body()) ? multiplied : others).insert(operand);
     }
   }
   std::erase_if(multiplied, [&](Tensor tensor) { return !others.contains(tensor); });
@@ -101,7 +96,7 @@ Graph widen_and_round(const Graph& graph, const target::Target& target) {
   return widen(graph, [&](Tensor original, Expr wide) {
     const std::optional<DType> narrow = operand_type(original.dtype(), target);
     if (!narrow) return wide;
-    if (is_sum_of_products(wide)) wide = rounder.round(wide, *narrow);
+    if (multiplies_reads(wide)) wide = rounder.round(wide, *narrow);
     return original.dtype() == narrow && shared.contains(original) ? round_trip(wide, *narrow)
                                                                    : wide;
   });

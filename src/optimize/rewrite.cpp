@@ -35,7 +35,7 @@ Expr with_shared_axes(Expr body) {
 
 /// The tensor of which `tensor` is just a reshape, or else `tensor`.
 Tensor under_reshapes(Tensor tensor) {
-  while (tensor.kind() == TensorKind::Compute && tensor.body().op() == Op::Read) {
+  while (moves_elements(tensor)) {
     const Expr view = tensor.body();
     const bool same_order =
         guard_of(view).is_true() && position_read(view) == flatten(tensor.axes(), tensor.shape());
@@ -92,12 +92,13 @@ class Rewriter {
   Successor rebuild(Tensor tensor) {
     const bool is_formula = tensor.kind() == TensorKind::Compute;
     Draft draft{tensor.axes(), is_formula ? translate(tensor.body()) : Expr(), tensor.label(),
-                tensor.axes()};
+                tensor.axes(), tensor.method()};
     if (const Tensor chosen = rule_(tensor, draft); chosen.defined())
       return {chosen, tensor.axes()};
     if (!is_formula) return {tensor, tensor.axes()};
 
     const Tensor made = define_over(*graph_.context, draft.axes, draft.body, draft.label);
+    made.method() = draft.method;
     std::vector<Tensor>& twins = by_body_[made.body()];
     const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
     return {twin != twins.end() ? *twin : twins.emplace_back(made), draft.placement};
@@ -157,6 +158,19 @@ Tensor define_over(Context& context, const Exprs& axes, Expr body, const Label& 
   if (label.meaning.defined())
     tensor.label().meaning = substitute(label.meaning, axes, tensor.axes());
   return tensor;
+}
+
+std::optional<Expr> store_in_order(Expr value, const Exprs& order, const Label& label) {
+  const Expr source = reads_in(value).front();
+  const Shape shape = mapped(order, extent_of);
+  const bool is_fixed =
+      volume(order).is_literal() &&
+      std::ranges::all_of(free_vars(value), [&](Expr var) { return contains(order, var); });
+  if (!is_fixed || volume(order).bits() > product(tensor_of(source).shape()).bits())
+    return std::nullopt;
+  if (value == source && is_plain_read(source) && position_read(source) == flatten(order, shape))
+    return std::nullopt;
+  return define_over(*value.context(), order, value, {.origins = label.origins})(order);
 }
 
 Expr sum_over(Context& context, const Exprs& axes, Expr term) {

@@ -19,6 +19,7 @@ struct Draft {
   ir::Label label;
   /// Where each element of the original ends up: subscripts over the original's axes.
   ir::Exprs placement;
+  std::shared_ptr<const ir::Method> method;
 
   /// As `split_axis`.
   void split(int position, ir::Expr inner_extent);
@@ -32,6 +33,11 @@ struct Draft {
 /// A tensor with the formula `body` over `axes`, which need not be shared ones.
 ir::Tensor define_over(ir::Context& context, const ir::Exprs& axes, ir::Expr body,
                        const ir::Label& label);
+
+/// `value`, a formula on one read of a constant, as a read of a copy that has these axes. Nothing
+/// if it is stored so already, or if the copy would be larger or not constant.
+std::optional<ir::Expr> store_in_order(ir::Expr value, const ir::Exprs& order,
+                                       const ir::Label& label);
 
 /// The sum of `term` over these axes, which stay free for other uses.
 ir::Expr sum_over(ir::Context& context, const ir::Exprs& axes, ir::Expr term);

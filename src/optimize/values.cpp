@@ -83,6 +83,19 @@ bool is_expandable(Expr value) {
          !shortcut_of(tensor.body()) && find_all(tensor.body(), Op::Checked).empty();
 }
 
+Expr light_source(Tensor tensor) {
+  constexpr int kMostOperations = 3;
+  if (tensor.kind() != TensorKind::Compute || is_reduction(tensor) || tensor.is_constant())
+    return {};
+  const Expr body = tensor.body();
+  const Exprs reads = reads_in(body);
+  if (reads.size() != 1 || !find_all(body, Op::Checked).empty()) return {};
+  // Arithmetic on a reduction's results costs nothing where it is, as an epilogue.
+  const bool is_light =
+      body == reads[0] || (!is_reduction(tensor_of(reads[0])) && cost_of(body) <= kMostOperations);
+  return is_light ? reads[0] : Expr();
+}
+
 Expr guard_reads(Expr value, Expr guard) {
   if (guard.is_true()) return value;
   return rewrite(value, [&](Expr e) {

@@ -18,6 +18,9 @@ ir::Range hull(ir::Range a, ir::Range b);
 
 /// Whether it reads a formula that may be evaluated in its place.
 bool is_expandable(ir::Expr value);
+/// If a tensor is cheap enough for a product to evaluate as it fetches its operands, as a pad or a
+/// scaling is, the one read in its formula. Otherwise undefined.
+ir::Expr light_source(ir::Tensor tensor);
 /// `value`, reading nothing where `guard` is false. There it may be anything.
 ir::Expr guard_reads(ir::Expr value, ir::Expr guard);
 

@@ -28,7 +28,7 @@ Expr through_to_product(Expr e, Expr scores, Tensors& parts, int chain = kLonges
     Expr expanded;
     if (is_reduction(tensor)) {
       const Reduction sum = reduction_of(tensor.body());
-      if (!sums_products(sum)) continue;
+      if (!as_product(sum)) continue;
       expanded = ir::sum(tensor.context(), mapped(sum.axes, extent_of), [&](const Exprs& depth) {
         Exprs indices = indices_of(read);
         append(indices, depth);
@@ -78,20 +78,19 @@ Scaled without_scale(Expr e) {
 
 std::optional<Attention> match_attention(Tensor tensor) {
   if (!is_reduction(tensor) || tensor.dtype() != DType::F32) return std::nullopt;
-  const Reduction sum = reduction_of(tensor.body());
-  const Expr term = sum.values[0];
-  if (!sums_products(sum) || sum.axes.size() != 1) return std::nullopt;
-  for (int side : {0, 1}) {
-    const Expr weight = under_casts(term.arg(side)).value;
+  const auto sum = as_product(tensor.body());
+  if (!sum || sum->depth.size() != 1) return std::nullopt;
+  for (const auto& [factor, value] : sum->either_way()) {
+    const Expr weight = under_casts(factor).value;
     const bool is_scaling = reads_map(weight) && tensor_of(weight).body().op() == Op::Mul;
     const Scaled scaled = without_scale(is_scaling ? expand_read(weight) : weight);
-    Attention found{.key = sum.axes[0], .power = scaled.rest, .headroom = scaled.scale};
+    Attention found{.key = sum->depth[0], .power = scaled.rest, .headroom = scaled.scale};
     const auto power = match_power(found.power, found.key);
     if (!power || found.power.op() != Op::Read || power->score.type() != DType::F32) continue;
-    found.parts = chain_of(term.arg(side));
+    found.parts = chain_of(factor);
     add_unique(found.parts, tensor_of(found.power));
     found.parts.push_back(tensor_of(power->top));
-    found.value = term.arg(1 - side);
+    found.value = value;
     found.score =
         through_to_product(power->score, product(tensor_of(found.power).shape()), found.parts);
     if (found.score.defined()) return found;

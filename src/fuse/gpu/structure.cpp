@@ -70,24 +70,11 @@ Expr narrow(Expr value) {
   return widens ? value.arg(0) : value;
 }
 
-bool sums_products(const Reduction& fold) {
-  return fold.simple_op() == Op::Add && fold.values[0].op() == Op::Mul;
-}
-
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
-  const Expr term = sum.values[0];
-  if (!sums_products(sum) || term.type().is_index() || axes.empty()) return std::nullopt;
-  Product product{term.arg(0), term.arg(1)};
-  if (depends_on(product.a, axes.back())) std::swap(product.a, product.b);
-  if (depends_on(product.a, axes.back())) return std::nullopt;
-  for (Expr axis : axes) {
-    (!depends_on(product.b, axis)  ? product.rows
-     : depends_on(product.a, axis) ? product.batch
-                                   : product.columns)
-        .push_back(axis);
-  }
-  const bool is_thin = is_few(product.rows) || is_few(product.columns) || is_few(sum.axes);
-  return is_thin ? std::nullopt : std::optional(product);
+  const auto product = axes.empty() ? std::nullopt : as_product(sum, axes, axes.back());
+  if (!product || is_few(product->rows) || is_few(product->columns) || is_few(product->depth))
+    return std::nullopt;
+  return product;
 }
 
 bool is_tiled_product(Tensor tensor) {
@@ -100,10 +87,10 @@ std::optional<AttentionProducts> match_products(const Reduction& rescaled, const
   const Expr value = rescaled.values.back();
   const Exprs sums = find_all(score, Op::Reduce);
   if (sums.size() != 1 || sums[0].type() != DType::F32) return std::nullopt;
-  const Reduction first = reduction_of(sums[0]);
-  if (!sums_products(first)) return std::nullopt;
+  const auto first = as_product(sums[0]);
+  if (!first) return std::nullopt;
 
-  AttentionProducts found{sums[0], first.values[0].arg(0), first.values[0].arg(1)};
+  AttentionProducts found{sums[0], first->a, first->b};
   if (depends_on_any(found.query, rescaled.axes)) std::swap(found.query, found.key);
   if (depends_on_any(found.query, rescaled.axes)) return std::nullopt;
   for (Expr axis : axes) {
@@ -113,8 +100,9 @@ std::optional<AttentionProducts> match_products(const Reduction& rescaled, const
                               : found.rows)
         .push_back(axis);
   }
-  if (!volume(first.axes).is_literal() || !volume(found.columns).is_literal()) return std::nullopt;
-  const int64_t depth = round_up(volume(first.axes).bits(), 16);
+  if (!volume(first->depth).is_literal() || !volume(found.columns).is_literal())
+    return std::nullopt;
+  const int64_t depth = round_up(volume(first->depth).bits(), 16);
   const int64_t width = round_up(volume(found.columns).bits(), 16);
   const bool fits = depth + width <= std::min(gpu.shared_bytes / kAttentionBytes, kLargestHeads) &&
                     smallest_attention_bytes(depth, width, gpu) <= gpu.shared_bytes;

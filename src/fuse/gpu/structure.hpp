@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "ir/graph.hpp"
+#include "ir/product.hpp"
 #include "target/gpu.hpp"
 
 namespace plait::fuse {
@@ -13,18 +13,9 @@ namespace plait::fuse {
 /// than one of `others`.
 bool runs_along(const ir::Exprs& values, const ir::Exprs& axes, const ir::Exprs& others);
 
-/// Whether it is `sum(axes..., a * b)`, whatever the two depend on.
-bool sums_products(const ir::Reduction& fold);
-
-/// `sum(depth..., a * b)`, where each element of either is used many times.
-struct Product {
-  ir::Expr a;
-  ir::Expr b;
-  ir::Exprs batch;
-  ir::Exprs rows;     ///< The axes that `b` does not depend on.
-  ir::Exprs columns;  ///< Those that only `b` does. The last axis is among them.
-};
-std::optional<Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
+/// The product, if each element of either factor is used many times. `a` does not depend on the
+/// last axis.
+std::optional<ir::Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
 /// Whether the tensor's formula is one.
 bool is_tiled_product(ir::Tensor tensor);
 

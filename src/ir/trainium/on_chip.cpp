@@ -7,6 +7,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/polynomial.hpp"
+#include "ir/product.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -164,18 +165,16 @@ Exprs axes_in(Expr e) {
 }
 
 bool is_product(Expr reduce) {
-  if (reduce.op() != Op::Reduce) return false;
-  const Reduction fold = reduction_of(reduce);
-  const Expr term = fold.values[0];
-  if (fold.simple_op() != Op::Add || term.op() != Op::Mul) return false;
-  const auto sorted_axes = [&](size_t side) {
+  const auto product = as_product(reduce);
+  if (!product) return false;
+  const auto sorted_axes = [](Expr factor) {
     Exprs axes =
-        filtered(subexpressions({term.arg(side)}), [](Expr e) { return is_var(e, VarKind::Axis); });
+        filtered(subexpressions({factor}), [](Expr e) { return is_var(e, VarKind::Axis); });
     std::ranges::sort(axes, precedes);
     return axes;
   };
-  return depends_on_any(term.arg(0), fold.axes) && depends_on_any(term.arg(1), fold.axes) &&
-         sorted_axes(0) != sorted_axes(1);
+  return depends_on_any(product->a, product->depth) && depends_on_any(product->b, product->depth) &&
+         sorted_axes(product->a) != sorted_axes(product->b);
 }
 
 }  // namespace plait::ir

@@ -23,14 +23,8 @@ namespace {
 
 /// Whether packing should evaluate an operand's formula, such as a scaling, rather than read it.
 bool is_worth_repeating(Tensor tensor) {
-  constexpr int kMostOperations = 3;
-  if (tensor.kind() != TensorKind::Compute || is_reduction(tensor) || tensor.is_constant())
-    return false;
-  const Exprs reads = reads_in(tensor.body());
-  const bool is_plain =
-      reads.size() == 1 && guard_of(reads[0]).is_true() && !is_reduction(tensor_of(reads[0]));
-  return is_plain && cost_of(tensor.body()) <= kMostOperations &&
-         find_all(tensor.body(), Op::Checked).empty();
+  const Expr source = light_source(tensor);
+  return source.defined() && is_plain_read(source) && !is_reduction(tensor_of(source));
 }
 
 /// Whether a reduction reads a constant beside an operand that is contiguous along its last axis.
@@ -152,8 +146,7 @@ class Packer {
       return;
     }
     draft.body = rewrite(draft.body, [&](Expr e) {
-      if (e.op() != Op::Read || !narrowed_.contains(tensor_of(e)) || !guard_of(e).is_true())
-        return e;
+      if (!is_plain_read(e) || !narrowed_.contains(tensor_of(e))) return e;
       return cast(e.type(), narrowed_.at(tensor_of(e))(indices_of(e)));
     });
     if (draft.body.op() != Op::Reduce) return;

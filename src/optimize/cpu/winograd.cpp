@@ -264,8 +264,7 @@ class Convolution {
       inside = inside & (index < extent_of(slide.axis) + kTaps - 1);
     }
     const Expr element = read(input, indices, inside, 0);
-    const bool is_padding = input.kind() == TensorKind::Compute && input.body().op() == Op::Read;
-    return is_padding && element.op() == Op::Read ? expand_read(element) : element;
+    return moves_elements(input) && element.op() == Op::Read ? expand_read(element) : element;
   }
 
   Contraction c_;

@@ -25,7 +25,7 @@ Expr rearranged(Expr constant, const Draft& reader, bool depth_last) {
   const bool suits = std::ranges::all_of(others, [&](Expr read) {
     return !depends_on(read, last) || depends_on(indices_of(read).back(), last);
   });
-  if (!suits || !depends_on(constant, last) || !guard_of(constant).is_true()) return constant;
+  if (!suits || !depends_on(constant, last) || !is_view(constant)) return constant;
 
   const auto comes_last = [&](Expr axis) {
     return (!depth_last || is_shared(last)) && (axis == last || !is_shared(axis));
@@ -34,13 +34,7 @@ Expr rearranged(Expr constant, const Draft& reader, bool depth_last) {
   append(order, reduction_of(reader.body).axes);
   append(order, filtered(reader.axes, comes_last));
   std::erase_if(order, [&](Expr axis) { return !depends_on(constant, axis); });
-
-  const Tensor copy =
-      define_over(*last.context(), order, constant, {.origins = reader.label.origins});
-  const bool is_smaller = copy.is_constant() && product(copy.shape()).bits() <=
-                                                    product(tensor_of(constant).shape()).bits();
-  const bool moves = position_read(constant) != flatten(order, copy.shape());
-  return is_smaller && moves ? copy(order) : constant;
+  return store_in_order(constant, order, reader.label).value_or(constant);
 }
 
 }  // namespace

@@ -87,13 +87,6 @@ Expr pack_constant(Expr operand, Expr other, const Draft& draft) {
   const Exprs reads = reads_in(stored);
   if (reads.size() != 1 || !tensor_of(reads[0]).is_constant()) return operand;
   Exprs axes = axes_in(stored);
-  const auto is_fixed = [](Expr var) {
-    return is_var(var, VarKind::Axis) && extent_of(var).is_literal();
-  };
-  if (!std::ranges::all_of(free_vars(stored), is_fixed) ||
-      volume(axes).bits() > product(tensor_of(reads[0]).shape()).bits())
-    return operand;
-
   const auto is_window = [&](Expr axis) {
     return std::ranges::any_of(reads_in(other), [&](Expr read) {
       return std::ranges::any_of(indices_of(read), [&](Expr index) {
@@ -111,10 +104,8 @@ Expr pack_constant(Expr operand, Expr other, const Draft& draft) {
         contains(draft.axes, axis) ? (depends_on(other, axis) ? 0 : 3) : (is_window(axis) ? 1 : 2);
     return std::pair(group, position_of(in_order, axis));
   });
-  if (stored == reads[0] && indices_of(stored) == axes) return operand;
-  Context& context = *operand.context();
-  return cast(DType::F32,
-              define_over(context, axes, stored, {.origins = draft.label.origins})(axes));
+  const auto copy = store_in_order(stored, axes, draft.label);
+  return copy ? cast(DType::F32, *copy) : operand;
 }
 
 Graph pack_constants(const Graph& graph) {

@@ -4,7 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
-#include "ir/contraction.hpp"
+#include "ir/product.hpp"
 
 namespace plait::schedule {
 

@@ -165,7 +165,7 @@ class RegionBuilder {
       if (e.op() != Op::Read) return e;
       const Buffer buffer = temporaries_.contains(tensor_of(e)) ? temporaries_.at(tensor_of(e))
                                                                 : in_memory(tensor_of(e));
-      return load(buffer.pointer, buffer.index_of(indices_of(e)), guard_of(e), fill_of(e));
+      return as_load(e, buffer.pointer, buffer.index_of(indices_of(e)));
     });
   }
 

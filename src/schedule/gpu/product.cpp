@@ -185,7 +185,7 @@ class Product {
 
   Writer& out_;
   const Work& work_;
-  fuse::Product product_;
+  ir::Product product_;
   Operand a_;
   Operand b_;
   const target::MatrixInstruction* instruction_;

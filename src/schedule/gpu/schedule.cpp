@@ -23,8 +23,7 @@ namespace {
 gpu::Work work_of(const fuse::Nest& nest, const PointerOf& pointer_of) {
   const auto with_loads = [&](Expr value) {
     return rewrite(value, [&](Expr e) {
-      if (e.op() != Op::Read) return e;
-      return load(pointer_of(tensor_of(e)), position_read(e), guard_of(e), fill_of(e));
+      return e.op() == Op::Read ? as_load(e, pointer_of(tensor_of(e)), position_read(e)) : e;
     });
   };
   gpu::Work work{nest.axes, nest.inner, nest.folds};

@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/builtin.hpp"
-#include "ir/contraction.hpp"
+#include "ir/product.hpp"
 
 namespace plait::schedule::gpu {
 

@@ -52,7 +52,7 @@ ir::Expr parts_to_fill(const Writer& out, const Work& work, ir::Expr groups, int
 
 /// Without folds.
 void schedule_map(Writer& out, const Work& work);
-/// Each with one fold that is a fuse::Product. They have the same types, rows and depth.
+/// Each with one fold that fuse::match_product takes. They have the same types, rows and depth.
 void schedule_products(Writer& out, const std::vector<Work>& works);
 /// With one fold that has fuse::AttentionProducts.
 void schedule_attention(Writer& out, const Work& work);
