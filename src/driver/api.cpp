@@ -2,17 +2,13 @@
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/device.hpp"
 #include "driver/machines.hpp"
 #include "driver/program.hpp"
 #include "driver/report/report.hpp"
-#include "driver/sources.hpp"
-#include "driver/trainium.hpp"
 #include "driver/work.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
-#include "lower/legalize.hpp"
 #include "plait/files.hpp"
 #include "plait/passes.hpp"
 #include "plait/plait.hpp"
@@ -98,27 +94,23 @@ std::string text_at(Stage stage, const ir::Graph& graph, const target::Target& t
                     const Options& options) {
   if (stage == Stage::Graph) return text::format(text::transcribe(graph));
   if (stage == Stage::Optimized) return ir::to_string(driver::optimized(graph, target));
-  driver::Forms forms = driver::forms_of(graph, target, options.progress);
-  if (stage == Stage::Fused)
-    return fuse::to_string(forms.plan) +
-           (target.trainium ? driver::describe_host_work(forms.plan) : "");
+  const driver::Forms forms = driver::forms_of(graph, target, options.progress);
+  if (stage == Stage::Fused) return fuse::to_string(forms.plan);
   if (stage == Stage::Scheduled)
     return ir::to_string(lower::make_mixed(forms.schedule, forms.lowered.placement).module);
-  ir::Module& module = forms.lowered.module;
-  if (stage == Stage::Lowered) return ir::to_string(module);
-  if (stage == Stage::Source) return driver::source_files(forms, target).front().text;
-  if (target.gpu || target.trainium) {
+  if (stage == Stage::Lowered) return ir::to_string(forms.lowered.module);
+  const driver::Printer& printer = driver::machine_of(target).printer;
+  if (stage == Stage::Source) return printer.source(forms, target);
+  if (printer.assembly == nullptr) {
     fail<UnsupportedError>("only a CPU has the stage assembly; for {}, the last stage is source",
                            target.name());
   }
-  lower::legalize(module, target.cpu);
-  return codegen::emit_assembly(module, target.cpu);
+  return printer.assembly(forms, target);
 }
 
 std::vector<SourceFile> files_for(const ir::Graph& graph, const target::Target& target,
                                   const Options& options) {
-  if (target.trainium) return driver::nki_files(graph, target, options.progress);
-  return driver::source_files(driver::forms_of(graph, target, options.progress), target);
+  return driver::machine_of(target).printer.files(graph, target, options.progress);
 }
 
 template <class Inputs>
@@ -298,14 +290,6 @@ std::vector<OperatorInfo> operators() {
   return all;
 }
 
-std::vector<TargetInfo> targets() {
-  std::vector<TargetInfo> all = mapped(target::all_cpus(), [](const target::Cpu& cpu) {
-    const std::string reason = target::why_cannot_run(cpu);
-    return TargetInfo{cpu.name, cpu.description, true, reason.empty(), reason};
-  });
-  append(all, driver::gpu_targets());
-  append(all, driver::trainium_targets());
-  return all;
-}
+std::vector<TargetInfo> targets() { return driver::all_targets(); }
 
 }  // namespace plait

@@ -6,6 +6,7 @@
 #include "base/support.hpp"
 #include "plait/device.hpp"
 #include "plait/interop.hpp"
+#include "plait/plait.h"
 #include "runtime/library.hpp"
 
 namespace plait {
@@ -16,23 +17,27 @@ using runtime::Api;
 using target::Dialect;
 using target::Gpu;
 
+/// No schedule gains from more, and a processor that poses as a device would offer megabytes.
+constexpr int kMostSharedBytes = 64 << 10;
+
 struct Family {
   std::string_view name;
   Dialect dialect;
   Api api;
   Location::Kind memory;
+  int dlpack_code;
+  /// The most that a block gets on a device of an unknown architecture.
+  int shared_bytes;
 };
-constexpr Family kFamilies[] = {{"cuda", Dialect::Cuda, Api::Cuda, Location::Kind::Cuda},
-                                {"hip", Dialect::Hip, Api::Hip, Location::Kind::Hip},
-                                {"opencl", Dialect::OpenCl, Api::OpenCl, Location::Kind::Host}};
+constexpr Family kFamilies[] = {
+    {"cuda", Dialect::Cuda, Api::Cuda, Location::Kind::Cuda, PLAIT_CUDA, 48 << 10},
+    {"hip", Dialect::Hip, Api::Hip, Location::Kind::Hip, PLAIT_HIP, kMostSharedBytes},
+    {"opencl", Dialect::OpenCl, Api::OpenCl, Location::Kind::Host, PLAIT_OPENCL, kMostSharedBytes}};
 
 template <class T>
 const Family& family_with(T Family::* field, const T& value) {
   return *std::ranges::find(kFamilies, value, field);
 }
-
-/// No schedule gains from more, and a processor that poses as a device would offer megabytes.
-constexpr int kMostSharedBytes = 64 << 10;
 
 /// What the compiler knows of the architecture, with the device's own figures.
 Gpu describe(const Family& family, const runtime::Traits& traits) {
@@ -41,7 +46,7 @@ Gpu describe(const Family& family, const runtime::Traits& traits) {
                         contains(mapped(target::all_gpus(), std::mem_fn(&Gpu::name)), name);
   Gpu gpu = is_known ? target::find_gpu(name)
                      : Gpu{.dialect = family.dialect, .architecture = traits.architecture};
-  if (!is_known && family.dialect != Dialect::Cuda) gpu.shared_bytes = kMostSharedBytes;
+  if (!is_known) gpu.shared_bytes = family.shared_bytes;
   gpu.description = traits.name;
   gpu.subgroup = traits.subgroup;
   gpu.shared_bytes = std::min(gpu.shared_bytes, traits.shared_bytes);
@@ -52,6 +57,14 @@ Gpu describe(const Family& family, const runtime::Traits& traits) {
 }
 
 }  // namespace
+
+bool names_gpu(std::string_view name) {
+  return std::ranges::count(kFamilies, name.substr(0, name.find_first_of(":@")), &Family::name) > 0;
+}
+
+int dlpack_code_of(const Gpu& gpu) {
+  return family_with(&Family::dialect, gpu.dialect).dlpack_code;
+}
 
 int ordinal_in(std::string_view name) {
   const size_t at = name.find('@');

@@ -13,11 +13,15 @@
 
 namespace plait::driver {
 
+/// Whether the name starts with a family's.
+bool names_gpu(std::string_view name);
 /// Without an architecture, a missing device is a DeviceError.
 target::Gpu gpu_named(const std::string& name);
 
 /// The N of a name, or 0.
 int ordinal_in(std::string_view name);
+/// PLAIT_CUDA, PLAIT_HIP or PLAIT_OPENCL.
+int dlpack_code_of(const target::Gpu& gpu);
 /// It refers to `gpu`.
 runtime::Needs needs_of(const target::Gpu& gpu);
 

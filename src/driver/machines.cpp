@@ -2,14 +2,13 @@
 
 #include <cstdlib>
 
+#include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
-#include "driver/sources.hpp"
+#include "driver/device.hpp"
 #include "driver/trainium.hpp"
 #include "fuse/cpu/fuse.hpp"
 #include "fuse/gpu/fuse.hpp"
 #include "fuse/trainium/fuse.hpp"
-#include "lower/arrays.hpp"
-#include "lower/legalize.hpp"
 #include "optimize/cpu/passes.hpp"
 #include "optimize/gpu/passes.hpp"
 #include "optimize/trainium/passes.hpp"
@@ -18,6 +17,7 @@
 #include "schedule/cpu/schedule.hpp"
 #include "schedule/gpu/schedule.hpp"
 #include "schedule/trainium/schedule.hpp"
+#include "target/atomics.hpp"
 
 namespace plait::driver {
 namespace {
@@ -26,6 +26,13 @@ using fuse::Plan;
 using ir::Graph;
 using lower::Placement;
 using target::Target;
+
+std::vector<TargetInfo> cpu_targets() {
+  return mapped(target::all_cpus(), [](const target::Cpu& cpu) {
+    const std::string reason = target::why_cannot_run(cpu);
+    return TargetInfo{cpu.name, cpu.description, true, reason.empty(), reason};
+  });
+}
 
 Placement on_the_host() { return Placement::Host; }
 
@@ -47,9 +54,8 @@ Artifact with_objects(Artifact artifact, const ir::Module& module, const target:
 }
 
 Artifact generate_for_cpu(const Forms& forms, const Target& target, const Machine::Steps& steps) {
-  ir::Module module = forms.lowered.module;
-  lower::legalize(module, target.cpu);
-  return with_objects({.manifest = describe(forms, target)}, module, target.cpu, steps);
+  return with_objects({.manifest = describe(forms, target)}, legal_module(forms, target.cpu),
+                      target.cpu, steps);
 }
 
 Artifact generate_for_gpu(const Forms& forms, const Target& target, const Machine::Steps& steps) {
@@ -59,26 +65,40 @@ Artifact generate_for_gpu(const Forms& forms, const Target& target, const Machin
   return with_objects(std::move(artifact), host, baseline_of(target.cpu), steps);
 }
 
-}  // namespace
-
-const Machine& machine_of(const Target& target) {
-  static const Machine cpu{
+const Machine& cpu_machine() {
+  static const Machine machine{
+      .targets = cpu_targets,
       .passes = optimize::cpu_passes(),
       .fuse = [](const Graph& graph, const Target& t) { return fuse::fuse_for_cpu(graph, t.cpu); },
       .schedule = [](const Plan& plan,
                      const Target& t) { return schedule::schedule_for_cpu(plan, t.cpu); },
       .placement = on_the_host,
       .plan_memory = plan_host_memory,
-      .generate = generate_for_cpu};
-  static const Machine gpu{
+      .atomics = [](const Target&) { return Atomics::Cpu; },
+      .generate = generate_for_cpu,
+      .printer = kLlvmPrinter,
+      .uses_host_threads = true};
+  return machine;
+}
+
+const Machine& gpu_machine() {
+  static const Machine machine{
+      .targets = gpu_targets,
       .passes = optimize::gpu_passes(),
       .fuse = [](const Graph& graph, const Target& t) { return fuse::fuse_for_gpu(graph, *t.gpu); },
       .schedule = [](const Plan& plan,
                      const Target& t) { return schedule::schedule_for_gpu(plan, *t.gpu); },
       .placement = on_the_device,
       .plan_memory = lower::plan_memory,
-      .generate = generate_for_gpu};
-  static const Machine trainium{
+      .atomics = [](const Target& t) { return target::atomics_of(t.gpu->dialect); },
+      .generate = generate_for_gpu,
+      .printer = kCFamilyPrinter};
+  return machine;
+}
+
+const Machine& trainium_machine() {
+  static const Machine machine{
+      .targets = trainium_targets,
       .passes = optimize::trainium_passes(),
       .fuse = [](const Graph& graph, const Target&) { return fuse::fuse_for_trainium(graph); },
       .schedule =
@@ -86,11 +106,45 @@ const Machine& machine_of(const Target& target) {
             return schedule::schedule_for_trainium(plan, *t.trainium);
           },
       .placement = on_the_host,
-      .plan_memory = [](ir::Function& mixed,
-                        Placement) { lower::leave_memory_to_arrays(mixed.body); },
+      .plan_memory = nullptr,
+      .atomics = [](const Target&) { return Atomics::Cpu; },
       .generate = [](const Forms& forms, const Target& t,
-                     const Machine::Steps&) { return generate_nki(forms, t); }};
-  return target.gpu ? gpu : target.trainium ? trainium : cpu;
+                     const Machine::Steps&) { return generate_nki(forms, t); },
+      .printer = kNkiPrinter};
+  return machine;
+}
+
+}  // namespace
+
+const Machine& machine_of(const Target& target) {
+  return target.gpu ? gpu_machine() : target.trainium ? trainium_machine() : cpu_machine();
+}
+
+Target target_for(const Options& options) {
+  const auto host = [&] {
+    Options for_host = options;
+    for_host.target = "cpu";
+    return Target(cpu_for(for_host));
+  };
+  if (const auto trainium = target::find_trainium(options.target)) {
+    Target target = host();
+    target.trainium = trainium;
+    return target;
+  }
+  if (names_gpu(options.target)) {
+    Target target = host();
+    target.gpu = gpu_named(options.target);
+    target.gpu->policy = target.cpu.policy;
+    return target;
+  }
+  return cpu_for(options);
+}
+
+std::vector<TargetInfo> all_targets() {
+  std::vector<TargetInfo> all;
+  for (const auto machine : {cpu_machine, gpu_machine, trainium_machine})
+    append(all, machine().targets());
+  return all;
 }
 
 }  // namespace plait::driver

@@ -6,8 +6,8 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/nki/module.hpp"
+#include "driver/machines.hpp"
 #include "driver/pipeline.hpp"
-#include "driver/sources.hpp"
 #include "driver/standalone/save.hpp"
 #include "driver/standalone/side_files.hpp"
 #include "driver/store/new_file.hpp"
@@ -68,7 +68,8 @@ void require_savable(const std::string& path, const Paths& inputs) {
 }
 
 void require_emittable(const std::string& folder, const Options& options, const Paths& inputs) {
-  const Paths names = driver::emitted_names(driver::target_for(options));
+  const target::Target target = driver::target_for(options);
+  const Paths names = driver::machine_of(target).printer.file_names(target);
   for (const std::string& name : names) require_writable(fs::path(folder) / name, inputs);
   // Bare weights bear no mark, but plait's own have their module beside them.
   const fs::path weights = fs::path(folder) / codegen::nki::kWeightsFile;

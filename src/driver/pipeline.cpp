@@ -2,9 +2,9 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/device.hpp"
 #include "driver/machines.hpp"
 #include "ir/verify.hpp"
+#include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
 #include "runtime/abi.h"
 
@@ -38,20 +38,6 @@ target::Cpu cpu_for(const Options& options) {
   return cpu;
 }
 
-target::Target target_for(const Options& options) {
-  const auto trainium = target::find_trainium(options.target);
-  if (!trainium && !target::names_gpu(options.target.substr(0, options.target.find('@'))))
-    return cpu_for(options);
-  Options for_host = options;
-  for_host.target = "cpu";
-  target::Target target(cpu_for(for_host));
-  target.trainium = trainium;
-  if (trainium) return target;
-  target.gpu = gpu_named(options.target);
-  target.gpu->policy = target.cpu.policy;
-  return target;
-}
-
 lower::Placement placement_for(const target::Target& target) {
   return machine_of(target).placement();
 }
@@ -70,7 +56,12 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   announce(report, {"scheduling"});
   forms.schedule = machine.schedule(forms.plan, target);
   forms.lowered = lower::make_mixed(forms.schedule, machine.placement());
-  machine.plan_memory(forms.lowered.module.functions.front(), forms.lowered.placement);
+  ir::Function& mixed = forms.lowered.module.functions.front();
+  if (machine.plan_memory != nullptr) {
+    machine.plan_memory(mixed, forms.lowered.placement);
+  } else {
+    lower::leave_memory_to_arrays(mixed.body);
+  }
   lower::split_host_and_device(forms.lowered.module);
   ir::verify(forms.lowered.module);
   lower::verify_atomics(forms.lowered.module);

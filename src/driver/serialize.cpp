@@ -4,7 +4,7 @@
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/machines.hpp"
 #include "frontend/builder/state.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/json.hpp"
@@ -39,7 +39,7 @@ ir::Module module_at(Stage stage, const Model& model, const Options& options) {
   ir::Module module = stage == Stage::Lowered
                           ? forms.lowered.module
                           : lower::make_mixed(forms.schedule, forms.lowered.placement).module;
-  if (target.gpu) lower::retarget(module, target::atomics_of(target.gpu->dialect));
+  lower::retarget(module, driver::machine_of(target).atomics(target));
   return module;
 }
 

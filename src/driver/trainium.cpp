@@ -6,8 +6,6 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/nki/module.hpp"
-#include "ir/print.hpp"
-#include "ir/trainium/on_chip.hpp"
 
 namespace plait {
 namespace {
@@ -44,31 +42,6 @@ Artifact generate_nki(const Forms& forms, const target::Target& target) {
     kernel_of(launch).source += source.functions.at(launch.function);
   artifact.nki = {interface.generation, std::move(source.text)};
   return artifact;
-}
-
-std::vector<SourceFile> nki_files(const ir::Graph& graph, const target::Target& target,
-                                  const Reporter& report) {
-  const Artifact artifact = compile_graph(graph, target, report).artifact;
-  const auto* bytes = reinterpret_cast<const char*>(artifact.weights.data());
-  return {{"model.py", artifact.nki->text},
-          {codegen::nki::kWeightsFile, {bytes, bytes + artifact.weights.bytes()}}};
-}
-
-std::string describe_host_work(const fuse::Plan& plan) {
-  std::vector<const fuse::Kernel*> kernels;
-  collect_kernels(plan, kernels);
-  std::string text;
-  for (size_t number = 0; number < kernels.size(); ++number) {
-    const ir::Tensor result = kernels[number]->root();
-    if (!ir::needs_host(result)) continue;
-    const std::vector<int>& origins = result.label().origins;
-    text += fmt::format(
-        "  kernel {}: {}{}{}, since {}\n", number, name_of(result.dtype()),
-        ir::to_string(result.shape()),
-        origins.empty() ? "" : " for " + result.context().origins()[origins.back()].text(),
-        ir::why_on_host(result));
-  }
-  return text.empty() ? text : "on the host, in NumPy:\n" + text;
 }
 
 std::string why_nki_cannot_run() {

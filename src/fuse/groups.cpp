@@ -10,10 +10,6 @@ using namespace ir;
 
 namespace {
 
-Stage whole(Tensor tensor, bool is_result) {
-  return {tensor, std::vector<Span>(tensor.rank()), is_result};
-}
-
 std::string why_alone(const Operation& operation) {
   if (operation.is_control()) return "the host runs a branch or a loop between them";
   if (operation.as<Sort>() != nullptr) return "a sort has a kernel to itself";
@@ -55,7 +51,7 @@ std::optional<Stages> Groups::joined(const std::vector<int>& ids) const {
   Stages stages;
   for (int id : ids) {
     for (Tensor tensor : tensors(id)) {
-      Stage& stage = stages.emplace_back(whole(tensor, outputs_.contains(tensor)));
+      Stage& stage = stages.emplace_back(Stage{tensor, {}, outputs_.contains(tensor)});
       for (Tensor reader : readers(tensor)) {
         if (plait::contains(ids, home_of(reader))) continue;
         if (home_of(reader) < last) return std::nullopt;
@@ -115,14 +111,14 @@ std::vector<Kernel> Groups::kernels(const std::function<Kernel(Stages)>& kernel_
   std::map<int, std::vector<Kernel>> by_id;
   for (int id : ids()) by_id[id] = {kernel_of(*joined({id}))};
   for (const auto& [id, operation] : operations_) {
-    Kernel kernel{.stages = mapped(operation->results, [](Tensor t) { return whole(t, true); }),
+    Kernel kernel{.stages = mapped(operation->results, [](Tensor t) { return Stage{t, {}, true}; }),
                   .operands = operation->operands,
                   .bodies = mapped(operation->bodies, plan_of)};
     if (operation->as<Scatter>() != nullptr && !may_overwrite_base(*operation)) {
       Tensor& base = kernel.operands[0];
       base = define(base.context(), base.shape(), [&](const Exprs& i) { return base(i); });
       base.label().origins = operation->results[0].label().origins;
-      by_id[id].push_back(kernel_of({whole(base, true)}));
+      by_id[id].push_back(kernel_of({{base, {}, true}}));
     }
     by_id[id].push_back(std::move(kernel));
   }

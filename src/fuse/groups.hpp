@@ -26,7 +26,7 @@ class Groups {
 
   /// The earliest other group that reads one of `tensors`, unless an operation does so before it.
   std::optional<int> first_reader(const ir::Tensors& tensors) const;
-  /// The stages that these groups would have as one, with whole spans. Nothing if another kernel
+  /// The stages that these groups would have as one. Nothing if another kernel
   /// would then run before what it reads.
   std::optional<Stages> joined(const std::vector<int>& ids) const;
   static constexpr const char* kReadBetween =

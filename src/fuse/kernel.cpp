@@ -13,15 +13,11 @@ using namespace ir;
 
 namespace {
 
-std::string variant_text(const Variant& variant) {
-  const std::string sizes = join(variant.tiling.order, ", ", [&](int axis) {
-    const int64_t size = variant.tiling.sizes[axis];
-    return fmt::format("t{} {}", axis,
-                       size == target::Tiling::kWhole ? "whole" : fmt::format("by {}", size));
-  });
-  const std::string condition =
-      variant.condition.is_true() ? "" : " if " + ir::to_string(variant.condition);
-  return fmt::format("  tiles [{}]{}\n", sizes, condition);
+std::string stage_text(const Stage& stage) {
+  const auto text = [](const Span& span) { return to_string(span); };
+  const std::string region = stage.spans.empty() ? "" : " [" + join(stage.spans, ", ", text) + "]";
+  return fmt::format("  {}{} {}\n", stage.is_result ? "result" : "temporary", region,
+                     ir::to_string(stage.tensor));
 }
 
 std::string plan_text(const Plan& plan, int& number) {
@@ -31,12 +27,8 @@ std::string plan_text(const Plan& plan, int& number) {
     text += is_control ? "host\n"
                        : fmt::format("kernel {} over {}\n", number++,
                                      ir::to_string(kernel.root().shape()));
-    for (const Variant& variant : kernel.variants) text += variant_text(variant);
-    for (const Stage& stage : kernel.stages) {
-      text += fmt::format("  {} [{}] {}\n", stage.is_result ? "result" : "temporary",
-                          join(stage.spans, ", ", [](const Span& span) { return to_string(span); }),
-                          ir::to_string(stage.tensor));
-    }
+    for (const Stage& stage : kernel.stages) text += stage_text(stage);
+    if (kernel.solution) text += kernel.solution->text(kernel);
     for (const Plan& body : kernel.bodies) text += braced(plan_text(body, number));
   }
   return text;
@@ -44,12 +36,16 @@ std::string plan_text(const Plan& plan, int& number) {
 
 }  // namespace
 
+bool Kernel::computes(Tensor tensor) const {
+  return std::ranges::find(stages, tensor, &Stage::tensor) != stages.end();
+}
+
 Tensors Kernel::reads() const {
   Tensors all;
   for (const Stage& stage : stages) {
     const bool is_formula = stage.tensor.kind() == TensorKind::Compute;
     for (Tensor operand : is_formula ? stage.tensor.operands() : operands) {
-      if (std::ranges::count(stages, operand, &Stage::tensor) == 0) add_unique(all, operand);
+      if (!computes(operand)) add_unique(all, operand);
     }
   }
   return all;
@@ -80,9 +76,7 @@ void verify(const Plan& plan) {
   std::unordered_set<Tensor> in_memory;
   for (const Kernel& kernel : plan.kernels) {
     for (const Plan& body : kernel.bodies) verify(body);
-    const bool always_runs =
-        kernel.operation() != nullptr || kernel.variants.back().condition.is_true();
-    ensure(kernel.stages.back().is_result && always_runs, "the kernel of {} may do nothing",
+    ensure(kernel.stages.back().is_result, "the kernel of {} leaves nothing",
            name_of(kernel.root()));
     std::unordered_set<Tensor> in_kernel;
     for (const Stage& stage : kernel.stages) {
@@ -92,13 +86,11 @@ void verify(const Plan& plan) {
                               in_kernel.contains(operand);
         ensure(is_ready, "{} reads {} before it is computed", name, name_of(operand));
       }
-      ensure(std::ssize(stage.spans) == stage.tensor.rank(), "{} has no region", name);
       in_kernel.insert(stage.tensor);
-      if (!stage.is_result) continue;
-      ensure(in_memory.insert(stage.tensor).second, "{} is computed twice", name);
-      for (const Span& span : stage.spans)
-        ensure(span.is_whole() || span.is_exact(), "tiles of {} overlap", name);
+      if (stage.is_result)
+        ensure(in_memory.insert(stage.tensor).second, "{} is computed twice", name);
     }
+    if (kernel.solution) kernel.solution->verify(kernel);
   }
   for (const Output& output : plan.graph.outputs)
     ensure(in_memory.contains(output.tensor), "the output {} is not computed", quote(output.name));

@@ -1,8 +1,9 @@
-// A kernel is a sequence of stages, each one tensor's formula. The last stage's axes are cut into
-// tiles, and within a tile every other stage is computed over just the region that is read there.
+// A kernel is a sequence of stages, each one tensor's formula, and the loops that its machine's
+// fuser has found for them.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,8 +14,9 @@
 
 namespace plait::fuse {
 
-/// The part of one dimension that a tile needs. Where the tile covers `first` to `last` of the
-/// kernel's axis `axis`, that is `(stride * first + low) / divisor` to
+/// The part of one dimension that a tile needs, where a kernel's axes are cut into tiles and each
+/// stage is computed over just the region that is read there. Where the tile covers `first` to
+/// `last` of the kernel's axis `axis`, that is `(stride * first + low) / divisor` to
 /// `(stride * last + high) / divisor`, as far as those exist.
 struct Span {
   static constexpr int kWhole = -1;
@@ -32,16 +34,10 @@ struct Span {
 
 struct Stage {
   ir::Tensor tensor;
+  /// Its region in a tile. Empty unless the fuser goes by regions.
   std::vector<Span> spans;
-  /// Whether it is left in memory for others. If not, it lives in a tile-sized temporary.
+  /// Whether it is left in memory for other kernels.
   bool is_result = false;
-};
-
-/// One leaf of a kernel's size conditions.
-struct Variant {
-  /// It runs if this holds and no earlier variant's condition does. The last one's is `true`.
-  ir::Expr condition;
-  target::Tiling tiling;
 };
 
 /// Why a kernel is not one with the kernel that makes an operand of it.
@@ -50,12 +46,23 @@ struct Refusal {
   std::string reason;  ///< A clause for the user.
 };
 
+struct Kernel;
 struct Plan;
+
+/// How a kernel's formulas share their loops: what a fuser hands to its scheduler.
+struct Solution {
+  virtual ~Solution() = default;
+  /// Whole lines.
+  virtual std::string text(const Kernel& kernel) const = 0;
+  /// Throws an InternalError unless it computes the kernel's results, each element once.
+  virtual void verify(const Kernel& kernel) const = 0;
+};
 
 struct Kernel {
   /// Producers first.
   std::vector<Stage> stages;
-  std::vector<Variant> variants;
+  /// Null for an operation.
+  std::shared_ptr<const Solution> solution;
 
   // An operation is a kernel to itself, even one of control. Its stages are just its results.
   /// Its operands. A scatter's base is here one that nothing else reads, to be updated in place.
@@ -64,6 +71,12 @@ struct Kernel {
 
   std::vector<Refusal> refusals;
 
+  /// Null if its solution is of another kind.
+  template <class T>
+  const T* solved_as() const {
+    return dynamic_cast<const T*>(solution.get());
+  }
+  bool computes(ir::Tensor tensor) const;
   /// What it takes from memory.
   ir::Tensors reads() const;
   const ir::Operation* operation() const { return operation_of(root()); }
@@ -89,7 +102,7 @@ void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);
 /// ":" for all of a dimension, "t1" for the tile's range of axis 1, "2*t1-1..+1" for a window.
 std::string to_string(const Span& span);
 std::string to_string(const Plan& plan);
-/// Each tensor is computed once, before its readers, and tiles of a result never overlap.
+/// Each tensor is computed once, before its readers, and each kernel's solution holds.
 void verify(const Plan& plan);
 
 }  // namespace plait::fuse

@@ -8,6 +8,7 @@
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "ir/expr_printer.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 
@@ -37,107 +38,6 @@ std::string literal_text(Expr e) {
 
 /// Indices and reads read best in place, but repeating long ones would grow exponentially.
 constexpr int64_t kLongestRepeat = 32;
-
-/// Prints expressions, and remembers what it has called their variables.
-class ExprPrinter {
- public:
-  /// Values that are used twice are printed once, after "where".
-  std::string operator()(const Exprs& roots) {
-    shared_.clear();
-    const Exprs order = subexpressions(roots);
-    std::unordered_map<Expr, int> uses;
-    for (Expr e : order) {
-      for (Expr arg : e.args()) ++uses[arg];
-    }
-    std::vector<std::string> definitions;
-    std::unordered_map<Expr, int64_t> lengths;
-    for (Expr e : order) {
-      int64_t& length = lengths[e] = 1;
-      for (Expr arg : e.args()) length += lengths[arg];
-      const bool is_subscript = e.type().is_index() || e.op() == Op::Read;
-      if (uses[e] < 2 || e.args().empty() || (is_subscript && length <= kLongestRepeat)) continue;
-      length = 1;
-      const std::string name = fmt::format("${}", shared_.size());
-      definitions.push_back(name + " = " + text(e));
-      shared_[e] = name;
-    }
-    const std::string main = list(roots);
-    return definitions.empty() ? main : main + " where " + join(definitions, ", ", std::identity());
-  }
-  std::string operator()(Expr root) { return (*this)(Exprs{root}); }
-
-  std::string name(Expr var) {
-    auto [entry, is_new] = names_.try_emplace(var);
-    if (is_new) {
-      const int earlier = name_counts_[var.name()]++;
-      entry->second = identifier(var.name()) + (earlier == 0 ? "" : fmt::format(".{}", earlier));
-    }
-    return entry->second;
-  }
-
-  std::string axes(const Exprs& vars) {
-    return join(vars, ", ", [&](Expr axis) { return name(axis) + " < " + text(extent_of(axis)); });
-  }
-
- private:
-  std::string list(std::span<const Expr> items) {
-    return join(items, ", ", [&](Expr e) { return text(e); });
-  }
-
-  std::string text(Expr e, int context = 0) {
-    if (const auto found = shared_.find(e); found != shared_.end()) return found->second;
-    switch (e.op()) {
-      case Op::Literal: return literal_text(e);
-      case Op::Var: return name(e);
-      case Op::Operand:
-        return fmt::format("{}{}", e.immediate() % 2 == 0 ? 'a' : 'b', e.immediate() / 2);
-      case Op::Lane: return fmt::format("lane{}", e.type().lanes);
-      case Op::Cast: return fmt::format("{}({})", to_string(e.type().scalar()), text(e.arg(0)));
-      case Op::Bitcast: return fmt::format("bitcast<{}>({})", name_of(e.dtype()), text(e.arg(0)));
-      case Op::Read: return access(name_of(tensor_of(e)), indices_of(e), guard_of(e), fill_of(e));
-      case Op::Load: return access(text(e.arg(0)), {e.arg(1)}, e.arg(2), e.arg(3));
-      case Op::Address: return "&" + access(text(e.arg(0)), {e.arg(1)}, boolean(true), {});
-      case Op::Reduce: return reduction(reduction_of(e));
-      case Op::Checked: return fmt::format("checked<{}>({})", e.immediate(), list(e.args()));
-      case Op::Call: return fmt::format("{}({})", e.name(), list(e.args()));
-      default: break;
-    }
-    const OpInfo& op = info(e.op());
-    if (op.symbol.empty()) return fmt::format("{}({})", op.name, list(e.args()));
-    std::string result = text(e.arg(0), op.precedence);
-    for (Expr arg : std::span(e.args()).subspan(1)) {
-      const std::string operand = text(arg, op.precedence + 1);
-      const bool subtracts = e.op() == Op::Add && e.type().is_index() && operand[0] == '-';
-      if (subtracts) {
-        result += " - " + operand.substr(operand.starts_with("-1 * ") ? 5 : 1);
-      } else {
-        result += fmt::format(" {} {}", op.symbol, operand);
-      }
-    }
-    return op.precedence < context ? "(" + result + ")" : result;
-  }
-
-  std::string access(const std::string& base, const Exprs& indices, Expr guard, Expr fill) {
-    std::string element = fmt::format("{}[{}]", base, list(indices));
-    if (guard.is_true()) return element;
-    const std::string condition = text(guard);
-    return fmt::format("({} if {} else {})", element, condition, text(fill));
-  }
-
-  std::string reduction(const Reduction& r) {
-    const std::string over = axes(r.axes);
-    const std::string values = list(r.values);
-    if (const auto op = r.simple_op()) {
-      return fmt::format("{}({}, {})", *op == Op::Add ? "sum" : info(*op).name, over, values);
-    }
-    return fmt::format("reduce({}, ({}), from ({}), by ({})).{}", over, values, list(r.identity),
-                       list(r.combiner), r.result);
-  }
-
-  std::unordered_map<Expr, std::string> names_;
-  std::unordered_map<std::string, int> name_counts_;
-  std::unordered_map<Expr, std::string> shared_;
-};
 
 std::string operation_text(const Operation& operation) {
   const auto along = [](const Lines& lines) {
@@ -251,6 +151,97 @@ class FunctionPrinter {
 };
 
 }  // namespace
+
+std::string ExprPrinter::operator()(const Exprs& roots) {
+  shared_.clear();
+  const Exprs order = subexpressions(roots);
+  std::unordered_map<Expr, int> uses;
+  for (Expr e : order) {
+    for (Expr arg : e.args()) ++uses[arg];
+  }
+  std::vector<std::string> definitions;
+  std::unordered_map<Expr, int64_t> lengths;
+  for (Expr e : order) {
+    int64_t& length = lengths[e] = 1;
+    for (Expr arg : e.args()) length += lengths[arg];
+    const bool is_subscript = e.type().is_index() || e.op() == Op::Read;
+    if (uses[e] < 2 || e.args().empty() || (is_subscript && length <= kLongestRepeat)) continue;
+    length = 1;
+    const std::string name = fmt::format("${}", shared_.size());
+    definitions.push_back(name + " = " + text(e));
+    shared_[e] = name;
+  }
+  const std::string main = list(roots);
+  return definitions.empty() ? main : main + " where " + join(definitions, ", ", std::identity());
+}
+
+std::string ExprPrinter::name(Expr var) {
+  auto [entry, is_new] = names_.try_emplace(var);
+  if (is_new) {
+    const int earlier = name_counts_[var.name()]++;
+    entry->second = identifier(var.name()) + (earlier == 0 ? "" : fmt::format(".{}", earlier));
+  }
+  return entry->second;
+}
+
+std::string ExprPrinter::axes(const Exprs& vars) {
+  return join(vars, ", ", [&](Expr axis) { return name(axis) + " < " + text(extent_of(axis)); });
+}
+
+std::string ExprPrinter::list(std::span<const Expr> items) {
+  return join(items, ", ", [&](Expr e) { return text(e); });
+}
+
+std::string ExprPrinter::text(Expr e, int context) {
+  if (const auto found = shared_.find(e); found != shared_.end()) return found->second;
+  switch (e.op()) {
+    case Op::Literal: return literal_text(e);
+    case Op::Var: return name(e);
+    case Op::Operand:
+      return fmt::format("{}{}", e.immediate() % 2 == 0 ? 'a' : 'b', e.immediate() / 2);
+    case Op::Lane: return fmt::format("lane{}", e.type().lanes);
+    case Op::Cast: return fmt::format("{}({})", to_string(e.type().scalar()), text(e.arg(0)));
+    case Op::Bitcast: return fmt::format("bitcast<{}>({})", name_of(e.dtype()), text(e.arg(0)));
+    case Op::Read: return access(name_of(tensor_of(e)), indices_of(e), guard_of(e), fill_of(e));
+    case Op::Load: return access(text(e.arg(0)), {e.arg(1)}, e.arg(2), e.arg(3));
+    case Op::Address: return "&" + access(text(e.arg(0)), {e.arg(1)}, boolean(true), {});
+    case Op::Reduce: return reduction(reduction_of(e));
+    case Op::Checked: return fmt::format("checked<{}>({})", e.immediate(), list(e.args()));
+    case Op::Call: return fmt::format("{}({})", e.name(), list(e.args()));
+    default: break;
+  }
+  const OpInfo& op = info(e.op());
+  if (op.symbol.empty()) return fmt::format("{}({})", op.name, list(e.args()));
+  std::string result = text(e.arg(0), op.precedence);
+  for (Expr arg : std::span(e.args()).subspan(1)) {
+    const std::string operand = text(arg, op.precedence + 1);
+    const bool subtracts = e.op() == Op::Add && e.type().is_index() && operand[0] == '-';
+    if (subtracts) {
+      result += " - " + operand.substr(operand.starts_with("-1 * ") ? 5 : 1);
+    } else {
+      result += fmt::format(" {} {}", op.symbol, operand);
+    }
+  }
+  return op.precedence < context ? "(" + result + ")" : result;
+}
+
+std::string ExprPrinter::access(const std::string& base, const Exprs& indices, Expr guard,
+                                Expr fill) {
+  std::string element = fmt::format("{}[{}]", base, list(indices));
+  if (guard.is_true()) return element;
+  const std::string condition = text(guard);
+  return fmt::format("({} if {} else {})", element, condition, text(fill));
+}
+
+std::string ExprPrinter::reduction(const Reduction& r) {
+  const std::string over = axes(r.axes);
+  const std::string values = list(r.values);
+  if (const auto op = r.simple_op()) {
+    return fmt::format("{}({}, {})", *op == Op::Add ? "sum" : info(*op).name, over, values);
+  }
+  return fmt::format("reduce({}, ({}), from ({}), by ({})).{}", over, values, list(r.identity),
+                     list(r.combiner), r.result);
+}
 
 std::string to_string(Type type) {
   std::string text(type.is_index() ? "index" : name_of(type.element));

@@ -8,6 +8,7 @@
 #include "codegen/llvm/codegen.hpp"
 #include "compile/harness.hpp"
 #include "driver/pipeline.hpp"
+#include "fuse/cpu/tilings.hpp"
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "lower/legalize.hpp"
@@ -170,7 +171,7 @@ TEST_F(Fusion, UnrelatedSizesGetAVariantWithoutBroadcasting) {
 TEST_F(Fusion, TilesForFewRowsNeedNoCodeOfTheirOwn) {
   const Tensor y = ops::matmul(input({symbol("rows", 512), 64}), input({64, 256}));
   expect_one_kernel(ops::map(y, [](Expr v) { return v + 1.0; }), some_rows);
-  EXPECT_EQ(forms.plan.kernels[0].variants.size(), 2);
+  EXPECT_EQ(forms.plan.kernels[0].solved_as<fuse::Tilings>()->cases.size(), 2);
   EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 1);
 }
 

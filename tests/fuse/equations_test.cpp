@@ -6,6 +6,7 @@
 #include "base/support.hpp"
 #include "compile/harness.hpp"
 #include "fuse/cpu/bounds.hpp"
+#include "fuse/cpu/tilings.hpp"
 #include "fuse/gpu/nest.hpp"
 #include "fuse/trainium/fuse.hpp"
 #include "ops/ops.hpp"
@@ -154,7 +155,8 @@ TEST_F(Inlining, KeepsAnOutput) {
 class Plans : public Equations {
  protected:
   static fuse::Kernel kernel(const std::vector<Tensor>& tensors) {
-    return {.stages = stages_of(tensors), .variants = {{boolean(true)}}};
+    return {stages_of(tensors),
+            std::make_shared<fuse::Tilings>(std::vector<fuse::SizeCase>{{boolean(true)}})};
   }
   void expect_refused(std::vector<fuse::Kernel> kernels, const char* why) const {
     const Plan plan{graph, std::move(kernels)};

@@ -169,6 +169,7 @@ std::span<const Definition> cuda_and_hip_definitions() { return kAlsoInHip; }
 const Dialect& cuda() {
   static const Dialect dialect{
       .name = "CUDA",
+      .extension = "cu",
       .options = {"--fmad=false"},
       // Given launch bounds, ptxas spills to fit one more group. Without them it does not, and 256
       // threads can launch however many registers each takes.

@@ -31,6 +31,7 @@ struct Definition {
 
 struct Dialect {
   std::string_view name;
+  std::string_view extension;
   /// What every file has before its definitions.
   std::string_view preamble;
   std::vector<std::string_view> options;

@@ -53,6 +53,7 @@ const Dialect& hip() {
   static const Dialect dialect = [] {
     Dialect like_cuda = cuda();
     like_cuda.name = "HIP";
+    like_cuda.extension = "hip";
     like_cuda.preamble = "#pragma clang fp contract(off)\n";
     like_cuda.options = {"-O3", "-ffp-contract=off", "-fno-strict-aliasing"};
     like_cuda.kernel = "extern \"C\" __global__ void __launch_bounds__({})";

@@ -74,6 +74,7 @@ $function void $name($T* to, b$chunk whole) {
 const Dialect& opencl() {
   static const Dialect dialect{
       .name = "OpenCL C",
+      .extension = "cl",
       .preamble = "#pragma OPENCL FP_CONTRACT OFF\n",
       .options = {"-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt", "-w"},
       .kernel = "__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void",

@@ -20,8 +20,8 @@ using ir::Expr;
 using ir::Exprs;
 
 const Dialect& dialect_of(const target::Gpu& gpu) {
-  if (gpu.dialect == target::Dialect::Cuda) return cuda();
-  return gpu.dialect == target::Dialect::Hip ? hip() : opencl();
+  constexpr std::array kDialects{cuda, hip, opencl};  // In the order of target::Dialect.
+  return kDialects.at(static_cast<size_t>(gpu.dialect))();
 }
 
 /// What the definitions for an atomic update begin with.
@@ -270,6 +270,11 @@ Sources emit_sources(const ir::Module& module, const target::Gpu& gpu) {
   }
   sources.prelude = prelude.text();
   return sources;
+}
+
+Language language_of(const target::Gpu& gpu) {
+  const c_family::Dialect& dialect = c_family::dialect_of(gpu);
+  return {dialect.name, dialect.extension};
 }
 
 std::vector<std::string> compiler_options(const target::Gpu& gpu) {

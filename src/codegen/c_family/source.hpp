@@ -39,6 +39,12 @@ struct Sources {
 /// For a module that has been legalized for that GPU.
 Sources emit_sources(const ir::Module& module, const target::Gpu& gpu);
 
+struct Language {
+  std::string_view name;       ///< "OpenCL C"
+  std::string_view extension;  ///< "cl"
+};
+Language language_of(const target::Gpu& gpu);
+
 /// What NVRTC, hiprtc or clBuildProgram is to be given beside the architecture.
 std::vector<std::string> compiler_options(const target::Gpu& gpu);
 

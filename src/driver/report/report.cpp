@@ -8,10 +8,10 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/executable.hpp"
+#include "driver/machines.hpp"
 #include "driver/report/buffers.hpp"
 #include "driver/report/flow.hpp"
-#include "driver/sources.hpp"
-#include "driver/trainium.hpp"
+#include "fuse/cpu/tilings.hpp"
 #include "fuse/gpu/structure.hpp"
 #include "fuse/work.hpp"
 #include "ir/algebra.hpp"
@@ -53,8 +53,6 @@ Profile measure(const Executable& program, const std::vector<Array>& inputs) {
   return profile;
 }
 
-bool is_cpu(const target::Target& target) { return !target.gpu && !target.trainium; }
-
 std::string type_text(DType dtype, const ir::Shape& shape) {
   return fmt::format("{}{}", name_of(dtype), ir::to_string(shape));
 }
@@ -85,7 +83,9 @@ const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
 
 Json tilings_of(const fuse::Kernel& kernel) {
   Json tilings = Json::array();
-  for (const auto& [condition, tiling] : kernel.variants) {
+  const auto* solution = kernel.solved_as<fuse::Tilings>();
+  if (solution == nullptr) return tilings;
+  for (const auto& [condition, tiling] : solution->cases) {
     if (tiling.order.empty()) continue;
     Json tiles = Json::array();
     for (int axis : tiling.order) {
@@ -111,45 +111,10 @@ Json stages_of(const fuse::Kernel& kernel, bool is_tiled) {
   });
 }
 
-/// The shared functions that `function` calls.
-std::vector<std::string> callees_of(const ir::Function& function, const ir::Module& module) {
-  std::vector<std::string> names;
-  ir::walk(function.body, [&](const ir::Stmt& stmt) {
-    for (ir::Expr e : ir::subexpressions(uses_of(stmt))) {
-      if (e.op() == ir::Op::Call &&
-          std::ranges::count(module.functions, e.name(), &ir::Function::name) > 0)
-        add_unique(names, e.name());
-    }
-  });
-  return names;
-}
-
-Json functions_of(const Forms& forms, const target::Target& target) {
+Json functions_of(const std::vector<Listing>& listings) {
   Json functions = Json::object();
-  const auto add = [&](const std::string& name, const char* language, const std::string& text,
-                       const std::vector<std::string>& calls) {
+  for (const auto& [name, language, text, calls] : listings)
     functions[name] = {{"language", language}, {"text", text}, {"calls", calls}};
-  };
-  if (target.trainium) {
-    const Artifact artifact = generate_nki(forms, target);
-    for (const KernelInfo& kernel : artifact.manifest.kernels)
-      add(kernel.name, "Python", kernel.source, {});
-    return functions;
-  }
-  if (!target.gpu) {
-    const ir::Module& module = forms.lowered.module;
-    for (const ir::Function& function : std::span(module.functions).subspan(1))
-      add(function.name, "lowered loops", ir::to_string(function), callees_of(function, module));
-    return functions;
-  }
-  const char* language = target.gpu->dialect == target::Dialect::Cuda  ? "CUDA"
-                         : target.gpu->dialect == target::Dialect::Hip ? "HIP"
-                                                                       : "OpenCL C";
-  ir::Module host;
-  const codegen::Sources sources = device_kernels(forms, *target.gpu, host).sources;
-  add("prelude", language, sources.prelude, {});
-  for (const codegen::KernelSource& kernel : sources.kernels)
-    add(kernel.name, language, kernel.text, {"prelude"});
   return functions;
 }
 
@@ -158,6 +123,7 @@ class Describer {
   Describer(const Forms& forms, const target::Target& target, const std::vector<Array>& inputs)
       : forms_(forms),
         target_(target),
+        machine_(machine_of(target)),
         graph_(forms.plan.graph),
         manifest_(describe(forms, target)),
         launches_(launches_of(forms.lowered.module)),
@@ -176,7 +142,7 @@ class Describer {
                    {"compiler", version()},
                    {"model", std::filesystem::path(model).filename().string()},
                    {"target", target_.name()},
-                   {"threads", is_cpu(target_) ? Json(target_.cpu.threads) : Json()},
+                   {"threads", machine_.uses_host_threads ? Json(target_.cpu.threads) : Json()},
                    {"sizes", Json::object()},
                    {"inputs", inputs()},
                    {"outputs", outputs()},
@@ -185,7 +151,7 @@ class Describer {
                    {"edges", edges()},
                    {"memory", memory()},
                    {"profile", profile ? summary_of(*profile) : Json()},
-                   {"functions", functions_of(forms_, target_)}};
+                   {"functions", functions_of(machine_.printer.listings(forms_, target_))}};
     report["sizes"] = sizes_;
     return report;
   }
@@ -300,9 +266,9 @@ class Describer {
   Json memory() {
     std::vector<int64_t> slots;
     Json buffers = Json::array();
-    // On Trainium, each kernel allocates its own result.
-    const auto planned = target_.trainium ? std::vector<PlannedBuffer>()
-                                          : planned_buffers(forms_, manifest_.kernel_of_launch);
+    const auto planned = machine_.plan_memory == nullptr
+                             ? std::vector<PlannedBuffer>()
+                             : planned_buffers(forms_, manifest_.kernel_of_launch);
     for (const PlannedBuffer& buffer : planned) {
       const Json count = extent(buffer.count);
       const int64_t size = count.is_null() ? 0 : count.get<int64_t>() * size_of(buffer.dtype);
@@ -333,6 +299,7 @@ class Describer {
 
   const Forms& forms_;
   const target::Target& target_;
+  const Machine& machine_;
   const ir::Graph& graph_;
   Manifest manifest_;
   std::vector<ir::Launch> launches_;
@@ -373,7 +340,7 @@ Report report_on(const ir::Graph& graph, const target::Target& target, const Rep
     const Executable program(std::move(compilation.artifact), target.cpu.threads, progress);
     announce("timing");
     profile = measure(program, inputs);
-    if (is_cpu(target)) profile->limits = measure_limits(target.cpu.threads);
+    if (machine_of(target).uses_host_threads) profile->limits = measure_limits(target.cpu.threads);
   } else {
     announce("optimizing");
     forms = forms_of(graph, target, progress);

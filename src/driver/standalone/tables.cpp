@@ -106,13 +106,8 @@ std::string model(const Contents& contents) {
   Items ports = mapped(inputs, [](const TensorInfo& info) { return port(info, false); });
   append(ports, mapped(defaults, [](const TensorInfo& info) { return port(info, true); }));
   std::pair<int, int> device{PLAIT_CPU, 0};
-  if (const std::optional<DeviceKernels>& kernels = contents.variants[0].artifact.device) {
-    const target::Dialect dialect = kernels->gpu.dialect;
-    device = {dialect == target::Dialect::Cuda  ? PLAIT_CUDA
-              : dialect == target::Dialect::Hip ? PLAIT_HIP
-                                                : PLAIT_OPENCL,
-              ordinal_in(kernels->gpu.name)};
-  }
+  if (const std::optional<DeviceKernels>& kernels = contents.variants[0].artifact.device)
+    device = {dlpack_code_of(kernels->gpu), ordinal_in(kernels->gpu.name)};
   return record(
       "PLAIT_ABI_VERSION", literal(fmt::format("plait {}", version())), literal(contents.target),
       device.first, device.second, ports.size(), outputs.size(), array("plait_port", ports),

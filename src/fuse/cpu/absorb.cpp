@@ -72,7 +72,7 @@ Plan absorb_operands(Plan plan) {
     if (!std::ranges::all_of(readers, absorbs)) continue;
 
     std::vector<Stage> stages = kernels[position].stages;
-    for (Stage& stage : stages) stage = {stage.tensor, {Span()}, false};
+    for (Stage& stage : stages) stage = {stage.tensor};
     for (Kernel* reader : readers) {
       reader->stages.insert(reader->stages.begin(), stages.begin(), stages.end());
       append(reader->refusals, kernels[position].refusals);

@@ -53,7 +53,7 @@ bool hides_a_square(const Stages& apart, const Stages& together) {
 /// A group's stages with their regions, and how it would run.
 struct Priced {
   Stages stages;
-  std::vector<Variant> variants;
+  std::vector<SizeCase> cases;
   Price price{};
   int contractions = 0;
 
@@ -95,7 +95,7 @@ class Fuser {
   Kernel kernel_of(const Stages& stages) {
     const auto known = priced_.find(stages.back().tensor.id());
     const Priced group = known != priced_.end() ? known->second : *price(stages);
-    return {group.stages, group.variants};
+    return {group.stages, std::make_shared<Tilings>(group.cases)};
   }
 
   bool has_epilogue(Tensor tensor) {
@@ -205,7 +205,7 @@ class Fuser {
     const auto cuts = allowed_cuts(group.stages, cpu_);
     if (!cuts) return std::nullopt;
     Pricer::Choice choice = pricer_.choose(group.stages, *cuts);
-    group.variants = std::move(choice.variants);
+    group.cases = std::move(choice.cases);
     group.price = choice.price;
     return group;
   }

@@ -20,10 +20,10 @@ namespace {
 /// A symbol whose hint is 1 is a batch, and is more than that only in the last.
 enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall };
 
-/// A second variant may double a kernel's code, so it has to win by this factor and this many
+/// A second size case may double a kernel's code, so it has to win by this factor and this many
 /// cycles.
-constexpr double kVariantFactor = 1.15;
-constexpr double kVariantCycles = 4000;
+constexpr double kCaseFactor = 1.15;
+constexpr double kCaseCycles = 4000;
 /// One that only has smaller tiles needs no code of its own, which is worth this factor.
 constexpr double kForSharedCode = 1.08;
 
@@ -206,7 +206,7 @@ Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
   const bool is_fixed = samples.size() == 1;
   target::Tiling many = tiling(
       is_fixed ? samples : Samples{samples[kHinted], samples[kLarge], samples[kManySmall]}, cuts);
-  Choice choice{.variants = {{boolean(true), many}}};
+  Choice choice{.cases = {{boolean(true), many}}};
   for (size_t scale = 0; scale < choice.price.size(); ++scale)
     choice.price[scale] = target::estimate(samples[scale % samples.size()], many, cpu_);
   const Expr size = product(stages.back().tensor.shape());
@@ -226,7 +226,7 @@ Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
   bool is_worthwhile = false;
   for (Scale scale : {kSmall, kTiny}) {
     special[scale] = target::estimate(samples[scale], few, cpu_);
-    is_worthwhile |= choice.price[scale] > special[scale] * kVariantFactor + kVariantCycles;
+    is_worthwhile |= choice.price[scale] > special[scale] * kCaseFactor + kCaseCycles;
   }
   if (!is_worthwhile) return choice;
   const double between =

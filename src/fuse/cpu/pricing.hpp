@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "fuse/kernel.hpp"
+#include "fuse/cpu/tilings.hpp"
 
 namespace plait::fuse {
 
@@ -19,7 +19,7 @@ class Pricer {
 
   struct Choice {
     /// One tiling; behind another for few rows, if those are much better served by that.
-    std::vector<Variant> variants;
+    std::vector<SizeCase> cases;
     Price price{};
   };
   Choice choose(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts);

@@ -51,9 +51,8 @@ class Fuser {
     merge_where([](int) { return true; });
 
     for (int id : groups_.ids()) join_sibling(id);
-    return groups_.kernels(
-        [](Stages stages) { return Kernel{std::move(stages), {{boolean(true), {}}}}; },
-        [&](const Graph& body) { return fuse_for_gpu(body, gpu_); });
+    return groups_.kernels([](Stages stages) { return Kernel{std::move(stages)}; },
+                           [&](const Graph& body) { return fuse_for_gpu(body, gpu_); });
   }
 
  private:

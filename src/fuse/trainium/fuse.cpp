@@ -9,6 +9,7 @@
 
 #include "base/support.hpp"
 #include "fuse/groups.hpp"
+#include "fuse/trainium/formula.hpp"
 #include "ir/algebra.hpp"
 #include "ir/trainium/on_chip.hpp"
 #include "ir/traverse.hpp"
@@ -129,9 +130,9 @@ class Placement {
   std::unordered_map<Tensor, Uses> uses_;
 };
 
-class TileFuser {
+class Fuser {
  public:
-  explicit TileFuser(const Graph& graph) : tensors_(graph.tensors()), groups_(graph) {
+  explicit Fuser(const Graph& graph) : tensors_(graph.tensors()), groups_(graph) {
     for (Tensor tensor : exposed_tensors(graph)) exposed_.insert(tensor);
     for (Tensor tensor : tensors_) {
       if (follows_reduction(tensor)) epilogues_.insert(tensor);
@@ -142,13 +143,18 @@ class TileFuser {
     for (Tensor tensor : std::views::reverse(tensors_)) {
       if (tensor.kind() == TensorKind::Compute) place(tensor);
     }
-    const auto kernel_of = [](Stages stages) {
-      return Kernel{.stages = std::move(stages), .variants = {{boolean(true)}}};
-    };
-    return groups_.kernels(kernel_of, fuse_for_trainium);
+    return groups_.kernels([&](Stages stages) { return kernel_of(std::move(stages)); },
+                           fuse_for_trainium);
   }
 
  private:
+  Kernel kernel_of(Stages stages) const {
+    const Tensor root = stages.back().tensor;
+    if (needs_host(root)) return {std::move(stages), std::make_shared<HostWork>(why_on_host(root))};
+    const Placement& placement = placements_.at(root.id());
+    return {std::move(stages), std::make_shared<Formula>(placement.axes(), placement.value())};
+  }
+
   /// Whether it is a map that costs nothing where a reduction leaves its result.
   bool follows_reduction(Tensor tensor) const {
     if (tensor.kind() != TensorKind::Compute || is_reduction(tensor)) return false;
@@ -242,13 +248,6 @@ class TileFuser {
 
 }  // namespace
 
-Plan fuse_for_trainium(const Graph& graph) { return {graph, TileFuser(graph).run()}; }
-
-Formula formula_of(const Kernel& kernel) {
-  Placement placement(kernel.root());
-  for (const Stage& stage : std::views::reverse(kernel.stages) | std::views::drop(1))
-    placement.add(stage.tensor);
-  return {placement.axes(), placement.value()};
-}
+Plan fuse_for_trainium(const Graph& graph) { return {graph, Fuser(graph).run()}; }
 
 }  // namespace plait::fuse

@@ -65,7 +65,7 @@ Expr formula_of(Tensor tensor) {
              : body;
 }
 
-/// A kernel to schedule, and what all its variants share.
+/// A kernel to schedule, and what all its size cases share.
 struct Job {
   const fuse::Kernel& kernel;
   const PointerOf& pointer_of;
@@ -288,26 +288,27 @@ NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
 }
 
 /// A kernel's tree of size conditions.
-struct Variants : Job {
+struct SizeCases : Job {
+  const std::vector<fuse::SizeCase>& cases = kernel.solved_as<fuse::Tilings>()->cases;
+
   Block all() const {
     const NoBroadcast fast = no_broadcast(kernel);
     return either(
         fast.condition, [&] { return from(0, fast.assumed); },
-        [&] { return from(kernel.variants.size() - 1, {}); });
+        [&] { return from(cases.size() - 1, {}); });
   }
 
   Block from(size_t first, const Substitution& assumed) const {
-    const fuse::Variant& variant = kernel.variants[first];
-    const fuse::Variant& last = kernel.variants.back();
+    const fuse::SizeCase& own = cases[first];
+    const fuse::SizeCase& last = cases.back();
     const auto region = [&](const target::Tiling& tiling) {
-      TileGrid grid(kernel.root(), tiling, variant, *fuse::allowed_cuts(kernel.stages, cpu));
+      TileGrid grid(kernel.root(), tiling, own, *fuse::allowed_cuts(kernel.stages, cpu));
       return Block{Device{RegionBuilder(*this, std::move(grid), assumed).build()}};
     };
-    if (first + 2 == kernel.variants.size() &&
-        can_shrink(kernel.root(), last.tiling, variant.tiling))
+    if (first + 2 == cases.size() && can_shrink(kernel.root(), last.tiling, own.tiling))
       return region(last.tiling);
     return either(
-        variant.condition, [&] { return region(variant.tiling); },
+        own.condition, [&] { return region(own.tiling); },
         [&] { return from(first + 1, assumed); });
   }
 };
@@ -331,7 +332,7 @@ class Formulas {
         return first.pointers[position_of(form.tensors, tensor)] = pointer_of(tensor);
       };
       const Expr streams = should_stream(kernel.root(), is_output, cpu_);
-      return first.body = Variants{{kernel, noting, streams, tiles_, cpu_}}.all();
+      return first.body = SizeCases{{kernel, noting, streams, tiles_, cpu_}}.all();
     }
     Substitution renamed;
     for (const auto& [position, pointer] : first.pointers)

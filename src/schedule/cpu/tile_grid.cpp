@@ -29,7 +29,7 @@ bool can_shrink(Tensor root, const target::Tiling& tiling, const target::Tiling&
   return smaller.order == tiling.order;
 }
 
-TileGrid::TileGrid(Tensor root, const target::Tiling& tiling, const fuse::Variant& smaller,
+TileGrid::TileGrid(Tensor root, const target::Tiling& tiling, const fuse::SizeCase& smaller,
                    const std::vector<target::Cut>& cuts)
     : order_(tiling.order), is_smaller_(smaller.condition) {
   Context& context = root.context();

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fuse/kernel.hpp"
+#include "fuse/cpu/tilings.hpp"
 #include "schedule/nest.hpp"
 
 namespace plait::schedule {
@@ -23,7 +23,7 @@ bool can_shrink(ir::Tensor root, const target::Tiling& tiling, const target::Til
 class TileGrid {
  public:
   /// Where the condition of `smaller` holds, the tiles are those instead: see `can_shrink`.
-  TileGrid(ir::Tensor root, const target::Tiling& tiling, const fuse::Variant& smaller,
+  TileGrid(ir::Tensor root, const target::Tiling& tiling, const fuse::SizeCase& smaller,
            const std::vector<target::Cut>& cuts);
 
   /// The thread loop over all tiles. Its body so far names the tile's position on each axis.

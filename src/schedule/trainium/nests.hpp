@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "fuse/trainium/fuse.hpp"
+#include "fuse/trainium/formula.hpp"
 
 namespace plait::schedule::tile {
 

@@ -1,6 +1,6 @@
 // A nest has few axes, and so few ways of laying them on the partitions and the free dimension.
 // Each is written out and priced, and the cheapest stays. What a kernel keeps on chip may depend on
-// the sizes, and then it has variants, of which the host picks the first that fits.
+// the sizes, and then it has size cases, of which the host picks the first that fits.
 #include "schedule/trainium/schedule.hpp"
 
 #include <algorithm>
@@ -11,7 +11,6 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
-#include "ir/trainium/on_chip.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/trainium/evaluator.hpp"
 #include "schedule/trainium/footprint.hpp"
@@ -121,17 +120,18 @@ class TileScheduler {
 
   Block schedule(const fuse::Kernel& kernel, const PointerOf& pointer_of) {
     const Tensor result = kernel.root();
-    if (needs_host(result)) return {Device{compute_on_host(result, pointer_of)}};
+    if (kernel.solved_as<fuse::HostWork>() != nullptr)
+      return {Device{compute_on_host(result, pointer_of)}};
 
     const Hbm hbm{pointer_of, [&](Tensor tensor) { return has_its_shape(tensor); }};
-    const fuse::Formula formula = fuse::formula_of(kernel);
+    const fuse::Formula& formula = *kernel.solved_as<fuse::Formula>();
     Block host;
     const Exprs sizes = require_elements(formula, result, host);
     const std::vector<Nest> nests = nests_of(formula, machine_.partitions);
     std::vector<NestScheduler> parts;
     for (const Nest& nest : nests) parts.emplace_back(nest, result, hbm, machine_);
 
-    // From the plainest variant up, each taking over where it fits.
+    // From the plainest case up, each taking over where it fits.
     Block choice;
     Expr last_fit;
     for (Reuse reuse : {Reuse::Nothing, Reuse::WithinRows, Reuse::Everything}) {
