@@ -19,6 +19,7 @@ find_package(fmt REQUIRED)
 # Its headers alone: the loader, like every GPU library, is opened at run time.
 find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 find_path(XXHASH_HEADER xxhash.h REQUIRED)
+find_path(UTF8_HEADERS utf8cpp/utf8.h REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries
   orcjit passes x86codegen x86asmparser aarch64codegen aarch64asmparser)
@@ -31,7 +32,7 @@ list(FILTER sources EXCLUDE REGEX "/src/(cli|runtime)/")
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC include src)
 target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS}
-  ${XXHASH_HEADER})
+  ${XXHASH_HEADER} ${UTF8_HEADERS})
 target_link_libraries(plait_objects PUBLIC
   plait_runtime fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${llvm_libraries})
 
@@ -64,11 +65,13 @@ set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports})
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
+# Linked in, since few systems have it.
+find_library(MINIZIP libminizip.a REQUIRED)
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(plait_command ${command_sources})
 target_include_directories(plait_command PRIVATE src)
 target_link_libraries(plait_command PRIVATE
-  plait fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  plait fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP} ZLIB::ZLIB)
 set_target_properties(plait_command PROPERTIES OUTPUT_NAME plait)
 
 if(NOT SKBUILD)

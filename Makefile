@@ -19,7 +19,7 @@ ROCM_PATH ?= $(CONDA_HIP)
 BUILD_PACKAGES := ca-certificates ccache cmake g++ git mold ninja-build python3-dev python3-venv \
 	llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
 	libgtest-dev libgmock-dev librapidcheck-dev opencl-c-headers libxxhash-dev \
-	g++-aarch64-linux-gnu
+	libminizip-dev libutfcpp-dev g++-aarch64-linux-gnu
 # An OpenCL device, its race detector, ocloc and hiprtc.
 TEST_PACKAGES := chromium ocl-icd-libopencl1 pocl-opencl-icd oclgrind intel-opencl-icd libamdhip64-5 \
 	qemu-user pkgconf libdlpack-dev

@@ -16,6 +16,7 @@
 #include "plait/evaluate.hpp"
 #include "plait/files.hpp"
 #include "plait/interop.hpp"
+#include "plait/metadata.hpp"
 #include "plait/nki.hpp"
 #include "plait/passes.hpp"
 #include "plait/plait.hpp"
@@ -189,6 +190,25 @@ nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
   });
 }
 
+template <class Map, class F>
+nb::dict to_dict(const Map& entries, F&& convert) {
+  nb::dict dict;
+  for (const auto& [name, value] : entries) dict[to_str(name)] = convert(value);
+  return dict;
+}
+
+nb::tuple describe_metadata(const Metadata& model) {
+  const auto describe_shape = [](const std::vector<Dim>& shape) {
+    return to_list(shape, describe_dim);
+  };
+  const nb::tuple about =
+      nb::make_tuple(to_str(model.producer_name), to_str(model.graph_name), to_str(model.domain),
+                     to_str(model.description), to_str(model.graph_description),
+                     model.version.value_or(INT64_MAX), to_dict(model.properties, to_str));
+  return nb::make_tuple(about, model.ir_version, to_dict(model.inputs, describe_shape),
+                        to_dict(model.outputs, describe_shape));
+}
+
 nb::tuple describe_kernel(const KernelInfo& kernel) {
   return nb::make_tuple(to_str(kernel.name), to_str(kernel.source),
                         to_list(kernel.origins, to_str));
@@ -322,11 +342,7 @@ void bind_model(nb::module_& module) {
       .def_static(
           "from_bytes",
           [](const nb::bytes& bytes) { return Model::from_bytes(std::string(view_of(bytes))); })
-      .def("outline",
-           [](const Model& self) {
-             const std::string_view outline = outline_of(self);
-             return nb::bytes(outline.data(), outline.size());
-           })
+      .def("metadata", [](const Model& self) { return describe_metadata(metadata_of(self)); })
       .def("inputs",
            [](const Model& self) {
              return describe_tensors(without_gil([&] { return inputs_of(self); }));

@@ -22,7 +22,13 @@ PLAIT_API Paths files_of_library(const std::string& path);
 PLAIT_API void write_file(const std::string& path, const std::vector<std::string_view>& parts,
                           const Paths& inputs = {});
 
-/// For `write_file`.
+/// Puts bytes at an offset of a file.
+using WriteAt = std::function<void(int64_t offset, std::string_view bytes)>;
+/// Likewise, for a writer that goes back to complete what it wrote. A pipe gets it all at the end.
+PLAIT_API void fill_file(const std::string& path, const std::function<void(const WriteAt&)>& fill,
+                         const Paths& inputs = {});
+
+/// For `write_file` and `fill_file`.
 PLAIT_API void require_writable(const std::string& path, const Paths& inputs);
 /// For the library and the header that `save` writes.
 PLAIT_API void require_savable(const std::string& path, const Paths& inputs);

@@ -1,5 +1,7 @@
 #include "base/json.hpp"
 
+#include <utf8cpp/utf8/core.h>
+
 #include "base/error.hpp"
 #include "base/support.hpp"
 
@@ -47,13 +49,8 @@ Json json_file(std::string_view format, int version) {
 }
 
 Json json_text(std::string_view text) {
-  Json string = text;
-  try {
-    if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) string.dump();
-    return string;
-  } catch (const Json::type_error&) {
-    return std::vector<uint8_t>(text.begin(), text.end());
-  }
+  if (utf8::is_valid(text.begin(), text.end())) return text;
+  return std::vector<uint8_t>(text.begin(), text.end());
 }
 
 bool JsonView::has(std::string_view key) const {

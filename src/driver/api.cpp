@@ -7,9 +7,11 @@
 #include "driver/report/report.hpp"
 #include "driver/work.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/proto.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
 #include "plait/files.hpp"
+#include "plait/metadata.hpp"
 #include "plait/passes.hpp"
 #include "plait/plait.hpp"
 
@@ -152,9 +154,11 @@ Model model_of(const Program& program) {
 
 std::vector<std::string> files_of(const Model& model) { return model.impl().kept.paths(); }
 
-std::string_view outline_of(const Model& model) {
+Metadata metadata_of(const Model& model) {
   const onnx::Source* outline = model.impl().kept.outline().as_onnx();
-  return outline != nullptr ? outline->bytes : "";
+  if (outline == nullptr) fail<ModelError>("the model is a kernel, and only ONNX has metadata");
+  return onnx::parse_metadata(outline->bytes,
+                              outline->path.empty() ? "the model" : quote(outline->path));
 }
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->signature().inputs; }

@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Fill = std::function<void(const WriteAt&)>;
+
 bool is_stream(const std::string& path) {
   std::error_code ignored;
   return fs::is_other(path, ignored);
@@ -29,10 +31,13 @@ fs::path behind_links(const std::string& path) {
   return error ? fs::path(path) : real;
 }
 
-void write_stream(const std::string& path, const std::vector<std::string_view>& parts) {
-  std::ofstream stream(path, std::ios::binary);
-  for (const std::string_view part : parts) stream << part;
-  if (!stream.flush()) driver::cannot_write(path);
+void fill_stream(const std::string& path, const Fill& fill) {
+  std::string whole;
+  fill([&](size_t offset, std::string_view bytes) {
+    whole.resize(std::max(whole.size(), offset + bytes.size()));
+    bytes.copy(&whole[offset], bytes.size());
+  });
+  if (!(std::ofstream(path, std::ios::binary) << whole << std::flush)) driver::cannot_write(path);
 }
 
 }  // namespace
@@ -45,14 +50,21 @@ Paths files_of_library(const std::string& path) {
 
 void write_file(const std::string& path, const std::vector<std::string_view>& parts,
                 const Paths& inputs) {
+  const auto in_order = [&](const WriteAt& write) {
+    int64_t offset = 0;
+    for (const std::string_view part : parts) {
+      write(offset, part);
+      offset += std::ssize(part);
+    }
+  };
+  fill_file(path, in_order, inputs);
+}
+
+void fill_file(const std::string& path, const Fill& fill, const Paths& inputs) {
   driver::require_replaceable(path, inputs);
-  if (is_stream(path)) return write_stream(path, parts);
+  if (is_stream(path)) return fill_stream(path, fill);
   driver::NewFile file(behind_links(path));
-  int64_t offset = 0;
-  for (const std::string_view part : parts) {
-    file.write(offset, part);
-    offset += std::ssize(part);
-  }
+  fill([&](int64_t offset, std::string_view bytes) { file.write(offset, bytes); });
   file.sync();
   file.commit();
 }

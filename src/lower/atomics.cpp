@@ -32,10 +32,6 @@ void retarget(Block& block, Atomics implementation) {
 
 }  // namespace
 
-target::AtomicMethod method_of(const Atomic& atomic) {
-  return target::atomic_method(atomic.implementation, info(atomic.op).name, atomic.pointer.dtype());
-}
-
 Atomic make_atomic(Atomics implementation, Op op, Expr pointer, Expr index, Expr value,
                    Expr previous) {
   const Atomic atomic{op, pointer, index, value, previous, implementation};

@@ -7,8 +7,6 @@
 
 namespace plait::lower {
 
-target::AtomicMethod method_of(const ir::Atomic& atomic);
-
 /// `previous` is a variable to define, or undefined.
 ir::Atomic make_atomic(Atomics implementation, ir::Op op, ir::Expr pointer, ir::Expr index,
                        ir::Expr value, ir::Expr previous = {});

@@ -173,7 +173,7 @@ TEST(Atomics, AreCheckedWhenMadeRetargetedVerifiedAndEmitted) {
   const auto body = [&]() -> Block& { return std::get<For>(module.functions[0].body[0]).body; };
   const auto first = [&]() -> Atomic& { return std::get<Atomic>(body()[0]); };
   lower::retarget(module, Atomics::OpenCl);
-  EXPECT_EQ(lower::method_of(first()), AtomicMethod::Native);
+  EXPECT_EQ(first().implementation, Atomics::OpenCl);
   EXPECT_THROW(codegen::emit_llvm_ir(module, target::find_cpu("cpu")), InternalError);
   lower::retarget(first(), Atomics::Cpu);
   EXPECT_THROW(lower::make_atomic(Atomics::Cpu, Op::Add, first().pointer, 0, 1.0), InternalError);

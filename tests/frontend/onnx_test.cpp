@@ -29,6 +29,10 @@ std::string model_of(const std::string& graph) {
   return field(1, 10) + field(7, graph + field(12, field(1, "v"))) + field(8, field(2, 21));
 }
 
+ir::Graph import_model(const Source& source, const std::map<std::string, int64_t>& dims = {}) {
+  return import_variant(source, {dims}).graph;
+}
+
 /// The initializer "v", of two floats.
 std::string with_weights(const std::string& data) {
   return model_of(field(5, field(1, 2) + field(2, 1) + field(8, "v") + data));

@@ -6,5 +6,5 @@
 void plait::fuzz::read(std::string_view bytes) {
   const onnx::Source source{bytes};
   onnx::signature_of(source);
-  ir::verify(onnx::import_model(source));
+  ir::verify(onnx::import_variant(source, {}).graph);
 }

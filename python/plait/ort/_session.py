@@ -224,11 +224,7 @@ def _opened(source: str | bytes) -> tuple[Graph, Declarations]:
     """Both come from one reading of the files."""
     try:
         model = _load(source)
-        try:
-            declared = Declarations(source if isinstance(source, bytes) else model.outline())
-        except ValueError as error:
-            model.inputs()  # Its error can tell what the bytes are instead.
-            raise ModelError(f"the model cannot be read: {error}") from None
+        declared = Declarations(model)
     except ModelError as error:
         if isinstance(source, str) and not Path(source).exists():
             raise NoSuchFile.saying(f"there is no file {quote(source)}") from None

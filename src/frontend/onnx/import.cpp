@@ -78,8 +78,4 @@ Imported import_variant(const Source& source, const ImportOptions& options) {
   }
 }
 
-ir::Graph import_model(const Source& source, const std::map<std::string, int64_t>& dims) {
-  return import_variant(source, {dims}).graph;
-}
-
 }  // namespace plait::onnx

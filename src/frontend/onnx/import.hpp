@@ -25,9 +25,6 @@ struct Source {
   std::shared_ptr<const ExternalData> external;  ///< Null if it did not come from a file.
 };
 
-/// `dims` pins named input sizes; a name that no input has is an InputError.
-ir::Graph import_model(const Source& source, const std::map<std::string, int64_t>& dims = {});
-
 /// What a model declares, found without importing its nodes.
 struct Signature {
   std::vector<TensorInfo> inputs;

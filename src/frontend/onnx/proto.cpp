@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/mishap.hpp"
+#include "plait/metadata.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -63,6 +64,11 @@ std::optional<std::string_view> find_field(std::string_view message, uint32_t fi
   return found;
 }
 
+/// A key and its value.
+std::pair<std::string_view, std::string_view> parse_entry(std::string_view message) {
+  return {find_field(message, 1).value_or(""), find_field(message, 2).value_or("")};
+}
+
 TensorProto parse_tensor(pbf_reader in) {
   TensorProto tensor;
   while (in.next()) {
@@ -83,8 +89,8 @@ TensorProto parse_tensor(pbf_reader in) {
       case bytes(11): append_integers(in, tensor.integers); break;
       case bytes(8): tensor.name = text_of(in); break;
       case bytes(13): {
-        const std::string_view entry = text_of(in);
-        tensor.external[find_field(entry, 1).value_or("")] = find_field(entry, 2).value_or("");
+        const auto [key, value] = parse_entry(text_of(in));
+        tensor.external[key] = value;
         break;
       }
       case varint(14): tensor.is_external = in.get_int64() == 1; break;
@@ -269,6 +275,53 @@ std::optional<ModelProto> parse_top(pbf_reader in) {
   return has_graph ? std::optional(std::move(model)) : std::nullopt;
 }
 
+void parse_declaration(std::string_view message, Metadata::Shapes& shapes) {
+  const ValueProto value = parse_value(message);
+  std::vector<Dim> shape;
+  if (value.shape && !value.is_sequence) {
+    for (const DimProto& dim : *value.shape)
+      shape.push_back(dim.value >= 0 ? Dim(dim.value) : Dim(std::string(dim.name)));
+  }
+  shapes[std::string(value.name)] = shape;
+}
+
+void parse_graph_metadata(pbf_reader in, Metadata& metadata) {
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case bytes(2): metadata.graph_name = text_of(in); break;
+      case bytes(10): metadata.graph_description = text_of(in); break;
+      case bytes(11): parse_declaration(text_of(in), metadata.inputs); break;
+      case bytes(12): parse_declaration(text_of(in), metadata.outputs); break;
+      default: in.skip();
+    }
+  }
+}
+
+std::optional<Metadata> parse_top_metadata(pbf_reader in) {
+  Metadata metadata;
+  bool has_graph = false;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case varint(1): metadata.ir_version = in.get_int64(); break;
+      case bytes(2): metadata.producer_name = text_of(in); break;
+      case bytes(4): metadata.domain = text_of(in); break;
+      case varint(5): metadata.version = in.get_int64(); break;
+      case bytes(6): metadata.description = text_of(in); break;
+      case bytes(7):
+        parse_graph_metadata(in.get_message(), metadata);
+        has_graph = true;
+        break;
+      case bytes(14): {
+        const auto [key, value] = parse_entry(text_of(in));
+        metadata.properties[std::string(key)] = value;
+        break;
+      }
+      default: in.skip();
+    }
+  }
+  return has_graph ? std::optional(std::move(metadata)) : std::nullopt;
+}
+
 /// What a file that is not a model seems to be.
 std::string_view diagnose(std::string_view file) {
   if (const std::string_view mishap = mishap_in(file); !mishap.empty()) return mishap;
@@ -280,17 +333,26 @@ std::string_view diagnose(std::string_view file) {
                                             : "it is binary data of some other kind";
 }
 
+template <class T>
+T parse_file(std::optional<T> parse(pbf_reader), std::string_view bytes, std::string_view subject) {
+  std::optional<T> parsed;
+  try {
+    parsed = parse(pbf_reader(bytes.data(), bytes.size()));
+  } catch (const protozero::exception&) {
+    parsed = std::nullopt;
+  }
+  if (!parsed) fail<ModelError>("{} is not an ONNX model: {}", subject, diagnose(bytes));
+  return std::move(*parsed);
+}
+
 }  // namespace
 
 ModelProto parse_model(std::string_view bytes, std::string_view subject) {
-  std::optional<ModelProto> model;
-  try {
-    model = parse_top(pbf_reader(bytes.data(), bytes.size()));
-  } catch (const protozero::exception&) {
-    model = std::nullopt;
-  }
-  if (!model) fail<ModelError>("{} is not an ONNX model: {}", subject, diagnose(bytes));
-  return std::move(*model);
+  return parse_file(parse_top, bytes, subject);
+}
+
+Metadata parse_metadata(std::string_view bytes, std::string_view subject) {
+  return parse_file(parse_top_metadata, bytes, subject);
 }
 
 }  // namespace plait::onnx

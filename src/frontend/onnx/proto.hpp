@@ -8,6 +8,10 @@
 #include <string_view>
 #include <vector>
 
+namespace plait {
+struct Metadata;
+}
+
 namespace plait::onnx {
 
 struct TensorProto {
@@ -112,5 +116,7 @@ struct ModelProto {
 
 /// If the bytes are not a model, throws a ModelError that says what `subject` looks like instead.
 ModelProto parse_model(std::string_view bytes, std::string_view subject);
+/// Likewise. It reads only the outermost messages.
+Metadata parse_metadata(std::string_view bytes, std::string_view subject);
 
 }  // namespace plait::onnx

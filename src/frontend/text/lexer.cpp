@@ -1,5 +1,7 @@
 #include "frontend/text/lexer.hpp"
 
+#include <utf8cpp/utf8/unchecked.h>
+
 #include <charconv>
 
 #include "base/support.hpp"
@@ -17,13 +19,6 @@ constexpr size_t kLongestShown = 40;
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_in_word(char c) { return is_letter(c) || is_digit(c); }
-
-void append_utf8(std::string& text, uint32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr uint32_t kLeads[] = {0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads[trailing] | code >> (6 * trailing));
-  for (int n = trailing - 1; n >= 0; --n) text += static_cast<char>(0x80 | (code >> (6 * n) & 63));
-}
 
 class Lexer {
  public:
@@ -149,7 +144,7 @@ std::string Token::name() const {
     if (letter == 'x') {
       name += static_cast<char>(code);
     } else {
-      append_utf8(name, code);
+      utf8::unchecked::append(code, std::back_inserter(name));
     }
     n += digits;
   }

@@ -1,13 +1,18 @@
 import io
 import json
 import os
+import resource
+import signal
+import subprocess
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.lib import format as npy
 
 import plait
+from conftest import PACKAGE
 from examples import digits
 from support import small_models as models
 from support.graphs import build
@@ -148,18 +153,26 @@ def test_a_bad_npy_file_is_explained(command, save, tmp_path, complaint):
     assert_mentions(result.stderr, 'input "x"', '"bad.npy"', complaint)
 
 
-@pytest.mark.parametrize("name", ["/head/Add_output_0", "größe", 'a "b" \\ {} %s'])
+@pytest.mark.parametrize("name", ["/head/Add_output_0", "größe", 'a "b" \\ {} %s', r"a\x41"])
 def test_an_output_is_saved_under_its_name(save, outputs, name):
     assert list(outputs(save(models.identity(output_name=name)))) == [name]
 
 
-@pytest.mark.parametrize(("name", "key"), [("../up", "%2E%2E%2Fup"), ("a\0b", "a%00b")])
+@pytest.mark.parametrize(
+    ("name", "key"), [("../up", "%2E%2E%2Fup"), ("a\0b", "a%00b"), ("\33c", "%1Bc")]
+)
 def test_a_name_that_an_archive_cannot_hold_is_encoded(command, save, tmp_path, name, key):
     result = command("run", save(models.identity(output_name=name)), "-o", "out.npz")
     assert key in result.stderr
     with zipfile.ZipFile(tmp_path / "out.npz") as archive:
         assert archive.namelist() == [f"{key}.npy"]
         assert archive.testzip() is None
+
+
+def test_a_name_that_is_not_utf8_is_encoded(outputs, tmp_path):
+    model = models.identity(output_name="caf@").SerializeToString().replace(b"caf@", b"caf\xe9")
+    (tmp_path / "model.onnx").write_bytes(model)
+    assert list(outputs("model.onnx")) == ["caf%E9"]
 
 
 def test_names_cannot_drive_the_terminal(command, save):
@@ -174,6 +187,28 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(command, save, tmp_p
     assert 'cannot write "out.npz"' in result.stderr
     assert (tmp_path / "out.npz").read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "out.npz"]
+
+
+def test_an_archive_can_go_down_a_pipe(command, save, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    np.save(tmp_path / "x.npy", x := models.sample("float32", 100_000))
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit((tmp_path / "pipe").read_bytes)
+        command("run", save(models.identity()), "--input", "x=x.npy", "-o", "pipe")
+    assert_same(np.load(io.BytesIO(received.result()))["y"], x)
+
+
+def test_a_save_that_runs_out_of_room_leaves_the_old_file(save, tmp_path):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    (out := tmp_path / "out.npz").write_text("old")
+    line = [PACKAGE / "bin/plait", "run", save(models.identity()), "--dim", "n=100000", "-o", out]
+    result = subprocess.run(line, preexec_fn=limit_files, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert_mentions(result.stderr, "cannot write", "too large")
+    assert out.read_text() == "old"
 
 
 def test_saving_follows_a_link(save, outputs, tmp_path):
