@@ -9,6 +9,7 @@ from includes import ROOT, cpp_files, direct_includes
 
 PUBLIC = "include/plait"
 C_INTERFACE = "include/plait/plait.h"
+PROCESSOR = "src/runtime/processor.hpp"
 ABI = "src/runtime/abi.h"
 
 # What each layer stands on. It may include those, and whatever they may include.
@@ -20,7 +21,7 @@ BELOW: dict[str, list[str]] = {
     "src/interpret": ["src/ir"],
     "src/ops": ["src/ir"],
     "src/frontend": ["src/ops"],
-    "src/target": ["src/base"],
+    "src/target": ["src/base", PROCESSOR],
     "src/optimize": ["src/ops", "src/target", "src/interpret"],
     "src/fuse": ["src/ir", "src/target"],
     "src/schedule": ["src/fuse"],

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/machines.hpp"
+#include "driver/processor.hpp"
 #include "driver/program.hpp"
 #include "driver/report/report.hpp"
 #include "driver/work.hpp"
@@ -20,7 +21,8 @@ namespace {
 
 target::Target runnable_target(const Options& options) {
   target::Target target = driver::target_for(options);
-  if (const std::string reason = target::why_cannot_run(target.cpu); !reason.empty())
+  if (const std::string reason = driver::why_cannot_run(driver::processor_of(target.cpu));
+      !reason.empty())
     fail<DeviceError>("{} cannot run here: {}", target.name(), reason);
   return target;
 }

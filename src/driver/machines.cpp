@@ -29,7 +29,7 @@ using target::Target;
 
 std::vector<TargetInfo> cpu_targets() {
   return mapped(target::all_cpus(), [](const target::Cpu& cpu) {
-    const std::string reason = target::why_cannot_run(cpu);
+    const std::string reason = why_cannot_run(processor_of(cpu));
     return TargetInfo{cpu.name, cpu.description, true, reason.empty(), reason};
   });
 }

@@ -1,40 +1,15 @@
 #include "driver/processor.hpp"
 
 #include <functional>
-#include <sstream>
 
 #include "base/support.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "runtime/processor.hpp"
 
 namespace plait::driver {
-namespace {
-
-/// LLVM's features, which a named processor implies.
-std::string features_of(const std::string& processor) {
-  if (processor == "x86-64-v3")
-    return "+sse3,+ssse3,+sse4.1,+sse4.2,+movbe,+popcnt,+lzcnt,+bmi,+bmi2,+f16c,+fma,+avx,+avx2";
-  if (processor == "x86-64-v4")
-    return features_of("x86-64-v3") + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl";
-  ensure(processor == "x86-64" || processor == "generic", "{} has no list of features", processor);
-  return "";
-}
-
-}  // namespace
 
 Processor processor_of(const target::Cpu& cpu) {
-  Processor processor{cpu.triple.substr(0, cpu.triple.find('-'))};
-  if (cpu.processor == "native") {
-    for (int n = 0; const char* name = runtime::extension_named(n); ++n) {
-      if (runtime::has_extension(name)) processor.extensions.emplace_back(name);
-    }
-    return processor;
-  }
-  std::istringstream features(features_of(cpu.processor) + "," + cpu.features);
-  for (std::string feature; std::getline(features, feature, ',');) {
-    if (feature.starts_with('+')) add_unique(processor.extensions, feature.substr(1));
-  }
-  return processor;
+  return {cpu.triple.substr(0, cpu.triple.find('-')), target::extensions_of(cpu)};
 }
 
 target::Cpu baseline_of(target::Cpu cpu) {
@@ -52,8 +27,7 @@ std::string why_cannot_run(const Processor& processor) {
 }
 
 std::string host_description() {
-  return codegen::take_message(LLVMGetHostCPUName()) + " " +
-         codegen::take_message(LLVMGetHostCPUFeatures());
+  return codegen::take_message(LLVMGetHostCPUName()) + " " + target::find_cpu("cpu").features;
 }
 
 }  // namespace plait::driver

@@ -90,12 +90,6 @@ struct Plan {
   std::vector<Kernel> kernels;
 };
 
-/// The tensor as a contraction, if it has the form that this processor's register tiles take.
-inline std::optional<ir::PackedContraction> as_contraction(ir::Tensor tensor,
-                                                           const target::Cpu& cpu) {
-  return ir::match_packed(tensor, cpu.lanes(tensor.dtype()), target::kMostTileVectors);
-}
-
 /// The kernels other than those of control, at any depth, in order.
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);
 

@@ -24,8 +24,7 @@ int arithmetic_in(Expr e) {
 Expr operations_of(Tensor tensor) {
   if (tensor.kind() != TensorKind::Compute) return product(tensor.shape());
   const Expr points = volume(loop_axes(tensor));
-  if (const auto c = match_packed(tensor, 1, INT16_MAX))
-    return 2 * points / (c->is_dot() ? c->group : 1);
+  if (const auto c = as_packed(tensor)) return 2 * points / c->terms_per_lane();
   if (!is_reduction(tensor)) return points * arithmetic_in(usual_form(tensor.body()));
   int per_step = 0;
   for (Expr value : reduction_of(tensor.body()).values) per_step += arithmetic_in(value) + 1;

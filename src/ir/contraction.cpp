@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/print.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -12,10 +15,9 @@ namespace {
 
 /// As `match_contraction`, with factors of any form.
 std::optional<Contraction> match_products(Expr body, const Exprs& axes, Expr column) {
-  const bool has_tiles =
-      body.type() == DType::F32 || body.type() == DType::F64 || body.type() == DType::I32;
   auto product = as_product(body, axes, column);
-  if (!product || !has_tiles || !contains(product->columns, column)) return std::nullopt;
+  if (!product || !has_tiles(body.dtype()) || !contains(product->columns, column))
+    return std::nullopt;
   product->columns = {column};
   product->batch =
       filtered(axes, [&](Expr axis) { return axis != column && !contains(product->rows, axis); });
@@ -29,57 +31,20 @@ Expr stride_of(Expr read, Expr axis) {
 
 /// Whether a read is of dense panels over the first `count` depth axes.
 bool reads_panels(Expr read, const PackedContraction& c, size_t count) {
-  const int width = c.panel_width();
-  const Exprs depth(c.depth.begin(), c.depth.begin() + static_cast<ptrdiff_t>(count));
-  Exprs expected = c.batch;
-  expected.push_back(c.column / width);
-  append(expected, depth);
-  expected.push_back(c.column % width);
-  Shape shape = tensor_of(read).shape();
-  if (c.is_interleaved()) {
-    expected.push_back(c.depth.back());
-    shape.pop_back();
+  Exprs inside(c.depth.begin(), c.depth.begin() + static_cast<ptrdiff_t>(count));
+  Shape extents = mapped(inside, extent_of);
+  inside.push_back(c.column % c.width);
+  extents.push_back(c.width);
+  if (c.layout == Packing::Layout::Lanes) {
+    inside.push_back(c.depth.back());
+    extents.push_back(c.group);
   }
-  return is_plain_read(read) && indices_of(read) == expected && shape.back() == Expr(width) &&
-         std::equal(depth.rbegin(), depth.rend(), shape.rbegin() + 1,
-                    [](Expr axis, Expr size) { return extent_of(axis) == size; });
-}
-
-/// The number of depth axes that a read of panels has subscripts for.
-int depth_rank(Expr read, const Contraction& c) {
-  return tensor_of(read).rank() - static_cast<int>(c.batch.size()) - 2;
-}
-
-bool match_group(PackedContraction& c) {
-  constexpr int64_t kLargestGroup = 16;
-  const int rank = depth_rank(c.b, c);
-  if (rank < 0 || (rank != std::ssize(c.depth) && rank + 1 != std::ssize(c.depth))) return false;
-  if (rank < std::ssize(c.depth)) {
-    const int64_t group = extent_of(c.depth.back()).integer().value_or(0);
-    if (group < 2 || group > kLargestGroup || kLargestGroup % group != 0) return false;
-    c.group = static_cast<int>(group);
-  }
-  return reads_panels(c.b, c, rank);
-}
-
-bool match_interleaved(PackedContraction& c) {
-  const Expr lanes = extent_of(c.depth.back());
-  if (c.weight != c.b || c.b.dtype() != DType::F32 || (lanes != Expr(2) && lanes != Expr(4)))
-    return false;
-  c.group = static_cast<int>(lanes.bits());
-  return tensor_of(c.b).shape().back() == lanes && stride_of(c.a, c.depth.back()) == Expr(1) &&
-         reads_panels(c.b, c, c.depth.size() - 1);
-}
-
-bool match_parameters(PackedContraction& c) {
-  const int rank = c.parameters.empty() ? 0 : depth_rank(c.parameters[0], c);
-  if (rank < 0 || rank >= std::ssize(c.depth)) return false;
-  c.block.assign(c.depth.begin() + rank, c.depth.end());
-  const bool has_short_blocks = rank > 0 && volume(c.block).is_literal() &&
-                                volume(c.block).bits() <= PackedContraction::kLongestBlock &&
-                                contiguous_axes(c.a, c.depth) >= c.block.size();
-  return (rank == 0 || has_short_blocks) &&
-         std::ranges::all_of(c.parameters, [&](Expr read) { return reads_panels(read, c, rank); });
+  Exprs subscripts = c.batch;
+  subscripts.push_back(c.column / c.width);
+  append(subscripts, inside);
+  const Tensor panels = tensor_of(read);
+  return std::ssize(subscripts) == panels.rank() && read == panels(subscripts) &&
+         std::equal(extents.rbegin(), extents.rend(), panels.shape().rbegin());
 }
 
 /// Whether the weight depends on nothing but its reads, and its place in a group.
@@ -95,17 +60,37 @@ bool is_closed(const PackedContraction& c) {
          std::ranges::all_of(free_vars(formula), [&](Expr var) { return contains(allowed, var); });
 }
 
-bool has_dot_form(const PackedContraction& c) {
-  const DType a = c.a.dtype();
-  const int field_bytes = size_of(c.b.dtype()) / c.group;
-  return (a == DType::I16 || a == DType::U8 || a == DType::I8) &&
-         size_of(a) * c.group == size_of(DType::I32) && field_bytes >= 1 &&
-         field_bytes <= size_of(a) && is_integer(c.b.dtype()) &&
-         stride_of(c.a, c.depth.back()) == Expr(1) &&
-         c.weight == field_of(c.b, c.depth.back(), 8 * field_bytes, true);
+[[noreturn]] void fail_packing(Tensor tensor, const char* mismatch) {
+  fail<InternalError>("internal error: {} is packed for {}, but {}: {}", name_of(tensor),
+                      tensor.method()->packing->instruction, mismatch, to_string(tensor));
+}
+
+/// What is not as the packing says, if anything.
+const char* mismatch_in(const PackedContraction& c) {
+  if (!is_plain_read(c.a) || !has_fixed_strides(c.a, c.depth))
+    return "its rows have no fixed strides";
+  if (c.group > 1 && extent_of(c.depth.back()) != Expr(c.group))
+    return "its last axis is not a group";
+  if (!reads_panels(c.b, c, c.depth.size() - (c.group > 1 ? 1 : 0)))
+    return "its weights are not in panels";
+  if (!std::ranges::all_of(c.parameters,
+                           [&](Expr read) { return reads_panels(read, c, c.blocks); }))
+    return "its parameters are not in panels";
+  if (c.blocks > 0 && (contiguous_axes(c.a, c.depth) < c.block.size() ||
+                       volume(c.block).integer().value_or(INT64_MAX) > Packing::kLongestBlock))
+    return "its blocks are not short and contiguous";
+  if (c.layout == Packing::Layout::Single)
+    return is_closed(c) ? nullptr : "its weights depend on more than their codes";
+  if (stride_of(c.a, c.depth.back()) != Expr(1)) return "its groups are not contiguous";
+  const Expr plain = c.layout == Packing::Layout::Word
+                         ? field_of(c.b, c.depth.back(), bit_width(c.field), true)
+                         : c.b;
+  return c.weight == plain ? nullptr : "its weights are not as they are stored";
 }
 
 }  // namespace
+
+bool has_tiles(DType sum) { return sum == DType::F32 || sum == DType::F64 || sum == DType::I32; }
 
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column) {
   const auto c = match_products(body, axes, column);
@@ -138,25 +123,25 @@ Expr field_of(Expr word, Expr position, int bits, bool is_signed) {
   return (wide << cast(DType::I32, 32 - bits - position * bits)) >> (32 - bits);
 }
 
-std::optional<PackedContraction> match_packed(Tensor tensor, int lanes, int most_vectors) {
-  if (!is_reduction(tensor) || tensor.rank() == 0) return std::nullopt;
-  const auto products = match_products(tensor.body(), tensor.axes(), tensor.axes().back());
-  if (!products) return std::nullopt;
-  PackedContraction c{*products, products->b, reads_in(products->b)};
-  if (c.a.op() == Op::Cast) c.a = c.a.arg(0);
-  if (!is_plain_read(c.a) || c.parameters.empty()) return std::nullopt;
+std::optional<PackedContraction> as_packed(Tensor tensor) {
+  const Method* method = tensor.method().get();
+  if (method == nullptr || !method->packing) return std::nullopt;
+  const auto product = tensor.rank() > 0
+                           ? match_products(tensor.body(), tensor.axes(), tensor.axes().back())
+                           : std::nullopt;
+  if (!product || !product->b.node().reads || std::ssize(product->depth) <= method->packing->blocks)
+    fail_packing(tensor, "it is not a product");
+  PackedContraction c{*product, *method->packing, product->b, reads_in(product->b)};
+  if (c.layout == Packing::Layout::Word && c.a.op() == Op::Cast) c.a = c.a.arg(0);
   c.b = std::ranges::max(c.parameters, {}, [](Expr read) { return tensor_of(read).rank(); });
   std::erase(c.parameters, c.b);
+  c.block.assign(c.depth.begin() + c.blocks, c.depth.end());
+  return c;
+}
 
-  const Shape& panels = tensor_of(c.b).shape();
-  if (panels.size() < 2 || c.depth.empty()) return std::nullopt;
-  const Expr step = c.is_interleaved() ? panels.back() * panels.rbegin()[1] : panels.back();
-  const int64_t width = step.integer().value_or(0);
-  if (width == 0 || width % lanes != 0 || width > lanes * most_vectors) return std::nullopt;
-  const bool matches = (c.is_interleaved() ? match_interleaved(c) : match_group(c)) &&
-                       has_fixed_strides(c.a, c.depth) && match_parameters(c) &&
-                       (c.is_dot() ? has_dot_form(c) : is_closed(c));
-  return matches ? std::optional(std::move(c)) : std::nullopt;
+void verify_packing(Tensor tensor) {
+  const auto c = as_packed(tensor);
+  if (const char* mismatch = c ? mismatch_in(*c) : nullptr) fail_packing(tensor, mismatch);
 }
 
 }  // namespace plait::ir

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "ir/product.hpp"
 
@@ -13,6 +14,8 @@ struct Contraction : Product {
   Expr column;
 };
 
+/// Whether sums of that type have register tiles.
+bool has_tiles(DType sum);
 /// The contraction that `body` is over `axes`, if it is one with the given column axis.
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column);
 
@@ -25,37 +28,61 @@ size_t contiguous_axes(Expr read, const Exprs& depth);
 /// As an i32, one of the fields of `bits` bits in `word`, counted from the lowest.
 Expr field_of(Expr word, Expr position, int bits, bool is_signed);
 
-/// The form that register tiles need: `sum(depth..., a[...] * weight)`. The column is the tensor's
-/// last axis; `a` has fixed strides; and `b` is read as
-/// `[batch..., column / width, depth..., column % width]`, in whole vectors.
-///
-/// The weight is `b` itself, or a formula that decodes it. Then an element of `b` may hold the
-/// codes for all of the last depth axis, which is not among its subscripts.
-///
-/// Columns too few to fill the vectors are *interleaved*: the last depth axis is short, contiguous
-/// in `a`, and the last subscript of `b`, so that each column has several lanes.
-struct PackedContraction : Contraction {
+/// How packing has laid out a product for register tiles, as `sum(depth..., a[...] * weight)`. The
+/// column is the tensor's last axis; `a` has fixed strides; and the panels `b` are read as
+/// `[batch..., column / width, depth..., column % width]`.
+struct Packing {
   /// So many steps of the sum may share their parameters, unless all do.
   static constexpr int64_t kLongestBlock = 512;
 
+  /// Where the last depth axis goes, if it runs over a group of terms.
+  enum class Layout : uint8_t {
+    /// The instruction takes one weight at a time: an element of `b`, or a formula that decodes it.
+    /// An element may hold the codes of a group, whose axis is then not among its subscripts.
+    Single,
+    /// It takes all the fields of an element at once, with as many neighbours in `a`.
+    Word,
+    /// It takes a group in neighbouring lanes. Their axis is one more subscript, after the others.
+    Lanes,
+  };
+
+  std::string instruction;  ///< The name of a target::ProductInstruction.
+  int width = 0;
+  Layout layout = Layout::Single;
+  int group = 1;
+  /// With Word and Lanes, the type in which each weight is stored.
+  DType field = DType::F32;
+  /// The first depth axes, along which the parameters of a decoding formula change.
+  int blocks = 0;
+
+  bool operator==(const Packing&) const = default;
+};
+
+/// What packing has decided about a product.
+struct Method {
+  std::optional<Packing> packing;
+  /// Otherwise why not, as a clause for the user.
+  std::string why_not;
+
+  bool operator==(const Method&) const = default;
+};
+
+/// The parts of a product that has been packed.
+struct PackedContraction : Contraction, Packing {
   Expr weight;
   /// The weight's other reads. They are as `b`, but without the axes of a block.
   Exprs parameters;
   /// The last depth axes, which no parameter depends on. If they are not all, `a` moves through
   /// them as through one.
   Exprs block;
-  /// The steps of the sum in each element of `b`, or else in each column's lanes.
-  int group = 1;
 
-  bool is_interleaved() const { return indices_of(b).back() == depth.back(); }
-  int panel_width() const {
-    return static_cast<int>(tensor_of(b).shape().rbegin()[is_interleaved() ? 1 : 0].bits());
-  }
-  /// Whether it multiplies a group of narrow integers, contiguous in `a`, by the fields of a word.
-  bool is_dot() const { return a.dtype() != weight.dtype(); }
+  /// The terms that one lane of a sum takes at once.
+  int terms_per_lane() const { return layout == Layout::Word ? group : 1; }
 };
 
-/// A panel must be from one to `most_vectors` vectors of `lanes`.
-std::optional<PackedContraction> match_packed(Tensor tensor, int lanes, int most_vectors);
+/// Nothing unless packing has recorded that it did so.
+std::optional<PackedContraction> as_packed(Tensor tensor);
+/// Throws an InternalError if a tensor's formula is not as its packing says.
+void verify_packing(Tensor tensor);
 
 }  // namespace plait::ir

@@ -2,6 +2,8 @@
 // operand, so a network of convolutions is channels-last from its first layer to its outputs.
 #include "optimize/layout.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -46,6 +48,20 @@ Expr main_read(Expr body, const Exprs& axes) {
   });
 }
 
+/// Why register tiles would not pay for packing its `b`; or empty.
+std::string objection_to(const Contraction& c) {
+  if (const int64_t columns = extent_of(c.column).integer().value_or(kFewestColumns);
+      columns < kFewestColumns)
+    return fmt::format("it has {} columns, and a register tile needs at least {}", columns,
+                       kFewestColumns);
+  if (!tensor_of(c.b).is_constant() && c.rows.empty())
+    return "it has no rows to share its columns' operand, which is not constant, so packing that "
+           "would not pay";
+  if (tensor_of(c.a).is_constant() && free_vars(c.a).empty())
+    return "one of its operands is a single number";
+  return "";
+}
+
 Exprs preferred_order(const Draft& draft) {
   if (const auto c = best_contraction(draft.body, draft.axes)) {
     Exprs order =
@@ -64,9 +80,8 @@ std::optional<Contraction> best_contraction(Expr body, const Exprs& axes) {
   std::tuple<bool, bool, int64_t> best_merit;
   for (Expr axis : axes) {
     const auto c = match_contraction(body, axes, axis);
-    if (!c || extent_of(axis).integer().value_or(kFewestColumns) < kFewestColumns) continue;
+    if (!c || !objection_to(*c).empty()) continue;
     const bool is_constant = tensor_of(c->b).is_constant();
-    if (!is_constant && c->rows.empty()) continue;
     // Otherwise the last axis is the one that readers expect to find last.
     const std::tuple merit(is_constant, !is_constant && axis == axes.back(),
                            hinted(extent_of(axis)));
@@ -75,6 +90,19 @@ std::optional<Contraction> best_contraction(Expr body, const Exprs& axes) {
     best_merit = merit;
   }
   return best;
+}
+
+std::string why_no_contraction(Expr body, const Exprs& axes) {
+  const auto product = as_product(body, axes);
+  const auto is_unshared = [&](Expr axis) {
+    return depends_on(product->a, axis) != depends_on(product->b, axis);
+  };
+  const Exprs columns = product ? filtered(axes, is_unshared) : Exprs();
+  if (columns.empty()) return "";
+  if (!has_tiles(body.dtype()))
+    return fmt::format("no register tile sums {}", name_of(body.dtype()));
+  const auto c = match_contraction(body, axes, columns.back());
+  return c ? objection_to(*c) : "an operand is computed or padded inside the sum";
 }
 
 Exprs in_memory_order(const Exprs& axes, Expr read) {

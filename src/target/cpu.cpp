@@ -1,18 +1,82 @@
 // The named architectures, and what this machine says of itself.
 #include "target/cpu.hpp"
 
-#include <sys/auxv.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "runtime/processor.hpp"
 
 namespace plait::target {
 namespace {
+
+using enum DType;
+using Call = ProductInstruction::Call;
+
+// Each row of a tile takes a general register for its address, and x86-64 has only eight to spare.
+// AArch64 has enough for the tallest tile of two vectors that its vector registers hold.
+constexpr int kX86Rows = 8;
+constexpr int kAArch64Rows = 12;
+
+/// What every processor has. Rates and latencies, here and below, are those of an f32 multiply-add
+/// on most server cores.
+std::vector<ProductInstruction> ordinary_products(int rows) {
+  return {{.name = "f32", .a = F32, .b = F32, .sum = F32, .most_rows = rows},
+          {.name = "f32_in2",
+           .a = F32,
+           .b = F32,
+           .sum = F32,
+           .terms = 2,
+           .lanes = 2,
+           .most_rows = rows},
+          {.name = "f32_in4",
+           .a = F32,
+           .b = F32,
+           .sum = F32,
+           .terms = 4,
+           .lanes = 4,
+           .most_rows = rows},
+          {.name = "f64", .a = F64, .b = F64, .sum = F64, .most_rows = rows},
+          {.name = "i32", .a = I32, .b = I32, .sum = I32, .most_rows = rows}};
+}
+
+std::vector<ProductInstruction> x86_products(const char* pmaddwd) {
+  std::vector<ProductInstruction> products = ordinary_products(kX86Rows);
+  products.push_back({.name = "i16_dot2",
+                      .a = I16,
+                      .b = I16,
+                      .sum = I32,
+                      .terms = 2,
+                      .most_rows = kX86Rows,
+                      .temporaries = 2,
+                      .intrinsic = pmaddwd,
+                      .call = Call::Products});
+  return products;
+}
+
+ProductInstruction vpdpbusd(const char* intrinsic) {
+  return {.name = "u8_dot4",
+          .a = U8,
+          .b = I8,
+          .sum = I32,
+          .terms = 4,
+          .most_rows = kX86Rows,
+          .intrinsic = intrinsic,
+          .call = Call::Words};
+}
+
+ProductInstruction sdot() {
+  return {.name = "i8_dot4",
+          .a = I8,
+          .b = I8,
+          .sum = I32,
+          .terms = 4,
+          .most_rows = kAArch64Rows,
+          .intrinsic = "llvm.aarch64.neon.sdot",
+          .call = Call::Fields};
+}
 
 constexpr const char* kX86Triple = "x86_64-unknown-linux-gnu";
 
@@ -23,14 +87,18 @@ Cpu sse2() {
           .processor = "x86-64",
           .vector_bytes = 16,
           .has_fma = false,
-          .masked_bytes = 0};
+          .masked_bytes = 0,
+          .products = x86_products("llvm.x86.sse2.pmadd.wd")};
 }
 
 Cpu avx2() {
   return {.name = "cpu:x86-64-v3",
           .description = "AVX2 and FMA",
           .triple = kX86Triple,
-          .processor = "x86-64-v3"};
+          .processor = "x86-64-v3",
+          .features =
+              "+sse3,+ssse3,+sse4.1,+sse4.2,+movbe,+popcnt,+lzcnt,+bmi,+bmi2,+f16c,+fma,+avx,+avx2",
+          .products = x86_products("llvm.x86.avx2.pmadd.wd")};
 }
 
 Cpu avx512() {
@@ -38,10 +106,12 @@ Cpu avx512() {
           .description = "AVX-512",
           .triple = kX86Triple,
           .processor = "x86-64-v4",
+          .features = avx2().features + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl",
           .vector_bytes = 64,
           .registers = 32,
           .masked_bytes = 1,
-          .l2_bytes = 1 << 20};
+          .l2_bytes = 1 << 20,
+          .products = x86_products("llvm.x86.avx512.pmaddw.d.512")};
 }
 
 Cpu neon() {
@@ -53,52 +123,37 @@ Cpu neon() {
           .vector_bytes = 16,
           .registers = 32,
           .spare_registers = 6,
-          .dot = Dot::None,
           .masked_bytes = 0,
-          .l1_bytes = 64 << 10};
+          .l1_bytes = 64 << 10,
+          .products = ordinary_products(kAArch64Rows)};
 }
 
-bool has_byte_dots(const Cpu& cpu) {
-  return cpu.dot == Dot::MixedBytes || cpu.dot == Dot::SignedBytes;
-}
-
-Cpu with_byte_dots(Cpu cpu) {
-  const bool is_x86 = cpu.triple == kX86Triple;
+Cpu extended(Cpu cpu, const char* description, const char* feature, ProductInstruction product) {
   cpu.name += "+dot";
-  cpu.description += is_x86 ? ", with VNNI" : ", with dot products";
-  cpu.features += !is_x86 ? ",+dotprod" : cpu.vector_bytes == 64 ? "+avx512vnni" : "+avxvnni";
-  cpu.dot = is_x86 ? Dot::MixedBytes : Dot::SignedBytes;
+  cpu.description += fmt::format(", with {}", description);
+  cpu.features += fmt::format(",+{}", feature);
+  cpu.products.push_back(std::move(product));
   return cpu;
 }
 
-/// Whether this machine has dot products of bytes for the vectors of `cpu`, which it implements.
-bool host_has_byte_dots([[maybe_unused]] const Cpu& cpu) {
-#if defined(__x86_64__)
-  if (cpu.vector_bytes == 64) return __builtin_cpu_supports("avx512vnni");
-  unsigned a = 0, b = 0, c = 0, d = 0;
-  return cpu.vector_bytes == 32 && __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 &&
-         (a & bit_AVXVNNI) != 0;
-#else
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#endif
+/// The architectures that "+dot" names.
+std::vector<Cpu> with_byte_dots() {
+  return {extended(avx512(), "VNNI", "avx512vnni", vpdpbusd("llvm.x86.avx512.vpdpbusd.512")),
+          extended(avx2(), "VNNI", "avxvnni", vpdpbusd("llvm.x86.avx512.vpdpbusd.256")),
+          extended(neon(), "dot products", "dotprod", sdot())};
 }
 
-/// The most capable architecture that this machine implements.
+/// Of the architectures that this machine implements, the one with the widest vectors, and then
+/// with the most instructions.
 Cpu host_architecture() {
-#if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
-    return sse2();
-  }
-  const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                    __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512vl");
-  return wide ? avx512() : avx2();
-#elif defined(__aarch64__)
-  return neon();
-#else
-#error "plait runs on x86-64 and AArch64"
-#endif
+  std::vector<Cpu> cpus = {sse2(), avx2(), avx512(), neon()};
+  append(cpus, with_byte_dots());
+  std::erase_if(cpus, [](const Cpu& cpu) {
+    return !cpu.triple.starts_with(runtime::kMachine) ||
+           !std::ranges::all_of(extensions_of(cpu), runtime::has_extension, &std::string::c_str);
+  });
+  return std::ranges::max(
+      cpus, {}, [](const Cpu& cpu) { return std::pair(cpu.vector_bytes, cpu.products.size()); });
 }
 
 /// Some virtual machines, and most AArch64 systems, do not report their caches.
@@ -109,10 +164,12 @@ int64_t cache_bytes(int level, int64_t typical) {
 
 Cpu host() {
   Cpu cpu = host_architecture();
-  if (host_has_byte_dots(cpu)) cpu = with_byte_dots(cpu);
   cpu.name = "cpu";
   cpu.processor = "native";
   cpu.features = "";
+  for (int n = 0; const char* name = runtime::extension_named(n); ++n)
+    cpu.features +=
+        fmt::format("{}{}{}", n > 0 ? "," : "", runtime::has_extension(name) ? '+' : '-', name);
   cpu.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, cpu.l1_bytes);
   cpu.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, cpu.l2_bytes);
   cpu.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, cpu.l3_bytes);
@@ -125,9 +182,8 @@ std::vector<Cpu> all_cpus() { return {host(), avx2(), avx512(), neon()}; }
 
 Cpu find_cpu(std::string_view name) {
   const std::vector<Cpu> cpus = all_cpus();
-  for (const Cpu& cpu : cpus) {
-    if (cpu.name == name) return cpu;
-    if (cpu.processor != "native" && cpu.name + "+dot" == name) return with_byte_dots(cpu);
+  for (const std::vector<Cpu>& some : {cpus, with_byte_dots()}) {
+    if (const auto cpu = std::ranges::find(some, name, &Cpu::name); cpu != some.end()) return *cpu;
   }
   const std::string names = join(cpus, ", ", [](const Cpu& cpu) { return cpu.name; });
   constexpr std::string_view kAccelerators[] = {"cuda", "hip", "opencl", "nki"};
@@ -138,17 +194,13 @@ Cpu find_cpu(std::string_view name) {
                    quote(name), names);
 }
 
-std::string why_cannot_run(const Cpu& cpu) {
-  if (cpu.processor == "native") return "";
-  const Cpu here = host_architecture();
-  if (cpu.triple != here.triple) {
-    return fmt::format("this machine is {}", here.triple.substr(0, here.triple.find('-')));
+std::vector<std::string> extensions_of(const Cpu& cpu) {
+  std::vector<std::string> extensions;
+  std::istringstream features(cpu.features);
+  for (std::string feature; std::getline(features, feature, ',');) {
+    if (feature.starts_with('+')) extensions.push_back(feature.substr(1));
   }
-  // Within a family, each architecture includes those with narrower vectors.
-  if (cpu.vector_bytes > here.vector_bytes || (has_byte_dots(cpu) && !host_has_byte_dots(cpu))) {
-    return fmt::format("this processor lacks {}", cpu.description);
-  }
-  return "";
+  return extensions;
 }
 
 }  // namespace plait::target

@@ -129,8 +129,8 @@ TEST_F(Fusion, FewColumnsAreInterleavedToFillTheVectors) {
     std::set<int> lanes;
     for (const fuse::Kernel& kernel : forms_of(graph).plan.kernels) {
       for (const fuse::Stage& stage : kernel.stages) {
-        const auto c = fuse::as_contraction(stage.tensor, cpu);
-        if (c && c->is_interleaved()) lanes.insert(c->group);
+        const auto c = as_packed(stage.tensor);
+        if (c && c->layout == Packing::Layout::Lanes) lanes.insert(c->group);
       }
     }
     EXPECT_THAT(lanes, ::testing::ElementsAre(2, 4));
@@ -279,8 +279,9 @@ class InnerLoops : public Fusion {
       cpu = target::find_cpu(name);
       Module module = forms_of(graph).lowered.module;
       lower::legalize(module, cpu);
-      const int vectors = target::tile_vectors(cpu, DType::F32, output.dim(1).bits());
-      const int fewest = steps * vectors * target::tile_rows(cpu, vectors);
+      const target::ProductInstruction& product = target::plain_product(cpu, DType::F32);
+      const int vectors = target::tile_vectors(cpu, product, output.dim(1).bits());
+      const int fewest = steps * vectors * target::tile_rows(cpu, product, vectors);
       const std::vector<std::string> loops =
           multiply_add_loops(codegen::emit_assembly(module, cpu), fewest);
       EXPECT_FALSE(loops.empty());

@@ -11,6 +11,7 @@
 #include "base/support.hpp"
 #include "driver/executable.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/processor.hpp"
 #include "interpret/interpret.hpp"
 #include "ir/print.hpp"
 
@@ -88,6 +89,9 @@ ir::Graph GraphBuilder::finish(const std::vector<ir::Tensor>& outputs) {
 target::Cpu host_like(std::string_view target) {
   const target::Cpu host = target::find_cpu("cpu");
   target::Cpu cpu = target::find_cpu(target);
+  if (!driver::why_cannot_run(driver::processor_of(cpu)).empty()) {
+    for (target::ProductInstruction& product : cpu.products) product.intrinsic.clear();
+  }
   cpu.triple = host.triple;
   cpu.processor = host.processor;
   cpu.features = host.features;

@@ -44,7 +44,7 @@ class Quantized : public ::testing::TestWithParam<const char*>, public GraphBuil
     std::vector<PackedContraction> found;
     for (const fuse::Kernel& kernel : forms_of(graph, cpu).plan.kernels) {
       for (const fuse::Stage& stage : kernel.stages) {
-        if (const auto c = fuse::as_contraction(stage.tensor, cpu)) found.push_back(*c);
+        if (const auto c = as_packed(stage.tensor)) found.push_back(*c);
       }
     }
     return found;
@@ -52,7 +52,8 @@ class Quantized : public ::testing::TestWithParam<const char*>, public GraphBuil
 
   void expect_dot_products(const std::vector<Tensor>& outputs, const std::vector<Sizes>& sizes) {
     const Graph graph = finish(outputs);
-    const int group = cpu.dot == target::Dot::None ? 1 : cpu.dot == target::Dot::Pairs ? 2 : 4;
+    const auto dots = target::dot_products(cpu);
+    const int group = dots.empty() ? 1 : dots.front()->terms;
     EXPECT_EQ(mapped(contractions_of(graph), [](const auto& c) { return c.group; }),
               std::vector<int>(outputs.size(), group));
     EXPECT_TRUE(matches_evaluator(graph, cpu, sizes));

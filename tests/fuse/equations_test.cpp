@@ -94,7 +94,7 @@ TEST_F(Equations, ARowSumIsInsideTheLoopOfItsRowAndItsReadersAfterIt) {
   EXPECT_EQ(nest.writes[0].value, nest.folds[0].reduction.values[0] / nest.folds[0].results[0]);
 
   Stages stages = stages_of({powers, total, shares});
-  fuse::infer_spans(stages, target::find_cpu("cpu:x86-64-v3"));
+  fuse::infer_spans(stages);
   const auto region = [](const Stage& stage) {
     return join(stage.spans, " ", [](const fuse::Span& span) { return to_string(span); });
   };
@@ -114,7 +114,7 @@ TEST_F(Equations, ATensorReadInTwoPlacesIsWholeOrStaysApart) {
   Stages stages = stages_of({first, symmetric});
   EXPECT_FALSE(fuse::nest_of(stages));
   EXPECT_EQ(fuse::fuse_for_trainium(finish({symmetric})).kernels.size(), 2);
-  fuse::infer_spans(stages, target::find_cpu("cpu:x86-64-v3"));
+  fuse::infer_spans(stages);
   EXPECT_EQ(stages[0].spans, std::vector<fuse::Span>(2));
 }
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "driver/processor.hpp"
 #include "plait/error.hpp"
 
 namespace plait::target {
@@ -25,7 +26,7 @@ TEST(Cpu, ThisMachineRunsItsOwnFamilyUpToItsOwnWidth) {
   EXPECT_GT(host.l2_bytes, host.l1_bytes);
   for (const Cpu& cpu : all_cpus()) {
     const bool runs = cpu.triple == host.triple && cpu.vector_bytes <= host.vector_bytes;
-    EXPECT_EQ(why_cannot_run(cpu).empty(), runs) << cpu.name;
+    EXPECT_EQ(driver::why_cannot_run(driver::processor_of(cpu)).empty(), runs) << cpu.name;
   }
 }
 

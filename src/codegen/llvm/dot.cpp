@@ -1,45 +1,21 @@
-// A dot product is one instruction where the processor has it, and plain arithmetic elsewhere, so
-// that any schedule runs on any machine.
+// A dot product is the instruction that the processor's description has for its types. Packing
+// makes no others; but a function that was lowered for another processor gets plain arithmetic.
 #include "codegen/llvm/dot.hpp"
-
-#include <llvm-c/TargetMachine.h>
 
 #include "codegen/llvm/operations.hpp"
 
 namespace plait::codegen {
 namespace {
 
-struct Instruction {
-  DType x;
-  int lanes;
-  std::string_view feature;
-  std::string_view intrinsic;
-};
+using target::ProductInstruction;
 
-constexpr Instruction kX86[] = {
-    {DType::I16, 4, "+sse2", "llvm.x86.sse2.pmadd.wd"},
-    {DType::I16, 8, "+avx2", "llvm.x86.avx2.pmadd.wd"},
-    {DType::I16, 16, "+avx512bw", "llvm.x86.avx512.pmaddw.d.512"},
-    {DType::U8, 8, "+avxvnni", "llvm.x86.avx512.vpdpbusd.256"},
-    {DType::U8, 16, "+avx512vnni", "llvm.x86.avx512.vpdpbusd.512"},
-};
-constexpr Instruction kAArch64[] = {{DType::I8, 4, "+dotprod", "llvm.aarch64.neon.sdot"}};
-
-bool has(const target::Cpu& cpu, const Instruction& instruction) {
-  // LLVM does not list the features of an AArch64 host, whose description was made from them.
-  if (cpu.triple.starts_with("aarch64")) return cpu.dot == target::Dot::SignedBytes;
-  static const std::string host = take_message(LLVMGetHostCPUFeatures()) + ",";
-  if (cpu.processor == "native")
-    return host.find(std::string(instruction.feature) + ",") != std::string::npos;
-  return instruction.x == DType::I16 || cpu.dot == target::Dot::MixedBytes;
-}
-
-const Instruction* instruction_for(const target::Cpu& cpu, DType x, int lanes) {
-  using Table = std::span<const Instruction>;
-  for (const Instruction& each : cpu.triple.starts_with("aarch64") ? Table(kAArch64) : kX86) {
-    if (each.x == x && each.lanes == lanes && has(cpu, each)) return &each;
-  }
-  return nullptr;
+const ProductInstruction* instruction_for(const target::Cpu& cpu, ir::Expr call) {
+  const auto found = std::ranges::find_if(cpu.products, [&](const ProductInstruction& each) {
+    return !each.intrinsic.empty() && each.a == call.arg(1).dtype() &&
+           each.b == call.arg(2).dtype() &&
+           call.type() == ir::Type(each.sum).with_lanes(cpu.lanes(each.sum));
+  });
+  return found != cpu.products.end() ? &*found : nullptr;
 }
 
 /// The same vector, through an empty piece of assembly. Otherwise LLVM regroups a tile's integer
@@ -74,19 +50,15 @@ Value add_dots(Builder& builder, ir::Expr call, const Values& args) {
   LLVMTypeRef words = builder.type(type);
   LLVMTypeRef fields = LLVMTypeOf(args[2]);
   Value x = builder.splat(as(builder.type(DType::I32), args[1]), type.lanes);
-  const Instruction* instruction = instruction_for(builder.cpu(), call.arg(1).dtype(), type.lanes);
+  const ProductInstruction* instruction = instruction_for(builder.cpu(), call);
   if (instruction == nullptr) return by_arithmetic(builder, call, args[0], x, as(words, args[2]));
-  switch (instruction->x) {
-    case DType::I16: {
-      Value dots = builder.intrinsic(instruction->intrinsic, {}, {as(fields, x), args[2]});
-      return in_order(builder, LLVMBuildAdd(builder, args[0], dots, ""));
-    }
-    case DType::U8:
-      return builder.intrinsic(instruction->intrinsic, {}, {args[0], x, as(words, args[2])});
-    default:
-      return builder.intrinsic(instruction->intrinsic, {words, fields},
-                               {args[0], as(fields, x), args[2]});
-  }
+  const std::string& intrinsic = instruction->intrinsic;
+  if (instruction->call == ProductInstruction::Call::Words)
+    return builder.intrinsic(intrinsic, {}, {args[0], x, as(words, args[2])});
+  if (instruction->call == ProductInstruction::Call::Fields)
+    return builder.intrinsic(intrinsic, {words, fields}, {args[0], as(fields, x), args[2]});
+  Value dots = builder.intrinsic(intrinsic, {}, {as(fields, x), args[2]});
+  return in_order(builder, LLVMBuildAdd(builder, args[0], dots, ""));
 }
 
 }  // namespace plait::codegen

@@ -45,11 +45,11 @@ Machine::Machine(const target::Cpu& cpu, Effort effort)
   const bool known = LLVMGetTargetFromTriple(cpu.triple.c_str(), &target, &message) == 0;
   ensure(known, "LLVM has no target {}: {}", cpu.triple, take_message(message));
 
-  const bool native = cpu.processor == "native";
-  const std::string processor = native ? take_message(LLVMGetHostCPUName()) : cpu.processor;
-  const std::string features = native ? take_message(LLVMGetHostCPUFeatures()) : cpu.features;
+  // This machine's name tunes the code. Its features say which instructions there are.
+  const std::string processor =
+      cpu.processor == "native" ? take_message(LLVMGetHostCPUName()) : cpu.processor;
   machine_.reset(LLVMCreateTargetMachine(
-      target, cpu.triple.c_str(), processor.c_str(), features.c_str(),
+      target, cpu.triple.c_str(), processor.c_str(), cpu.features.c_str(),
       effort == Effort::Full ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone, LLVMRelocPIC,
       LLVMCodeModelSmall));
   // A listing's comments mark its loops and its spills.

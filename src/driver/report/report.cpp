@@ -67,14 +67,14 @@ std::string tensor_name(ir::Tensor tensor) {
   return ir::name_of(tensor) + " in " + tensor.context().origins()[label.origins.back()].name;
 }
 
-const char* kind_of(const fuse::Kernel& kernel, const target::Cpu& cpu) {
+const char* kind_of(const fuse::Kernel& kernel) {
   if (const ir::Operation* operation = kernel.operation()) {
     return operation->as<ir::Scatter>() != nullptr ? "scatter"
            : operation->as<ir::Scan>() != nullptr  ? "scan"
                                                    : "sort";
   }
   const auto contracts = [&](ir::Tensor tensor) {
-    return fuse::as_contraction(tensor, cpu) || fuse::is_tiled_product(tensor);
+    return ir::as_packed(tensor) || fuse::is_tiled_product(tensor);
   };
   if (std::ranges::any_of(kernel.stages, contracts, &fuse::Stage::tensor)) return "contraction";
   return std::ranges::any_of(kernel.stages, ir::is_reduction, &fuse::Stage::tensor) ? "reduction"
@@ -229,7 +229,7 @@ class Describer {
       const fuse::Work work = fuse::work_of(kernel);
       const Json tilings = tilings_of(kernel);
       all.push_back({{"name", manifest_.kernels[n].name},
-                     {"kind", kind_of(kernel, target_.cpu)},
+                     {"kind", kind_of(kernel)},
                      {"within", flow_.kernels[n].within},
                      {"nodes", origins_of(kernel)},
                      {"inputs", flow_.kernels[n].inputs},

@@ -87,7 +87,7 @@ Span hull(const Span& a, const Span& b) {
   return {a.axis, a.stride, a.divisor, std::min(a.low, b.low), std::max(a.high, b.high)};
 }
 
-void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
+void infer_spans(std::vector<Stage>& stages) {
   std::unordered_map<Tensor, Stage*> by_tensor;
   for (Stage& stage : stages) {
     stage.spans.clear();
@@ -100,8 +100,7 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
     for (auto axis = std::ssize(reader.spans); axis < reader.tensor.rank(); ++axis)
       reader.spans.push_back({static_cast<int>(axis)});
     // A contraction's columns start at a panel's edge.
-    if (as_contraction(reader.tensor, cpu) && !reader.spans.back().is_exact())
-      reader.spans.back() = {};
+    if (as_packed(reader.tensor) && !reader.spans.back().is_exact()) reader.spans.back() = {};
     for (Expr read : reads_in(reader.tensor.body())) {
       const auto producer = by_tensor.find(tensor_of(read));
       if (producer == by_tensor.end()) continue;
@@ -114,18 +113,16 @@ void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu) {
   }
 }
 
-std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages,
-                                                     const target::Cpu& cpu) {
+std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages) {
   const Tensor root = stages.back().tensor;
   std::vector<target::Cut> cuts = mapped(
       root.shape(), [](Expr extent) { return target::Cut{.unbounded = !extent.is_literal()}; });
   for (const Stage& stage : stages) {
-    const auto c = as_contraction(stage.tensor, cpu);
+    const auto c = as_packed(stage.tensor);
     if ((c || stage.is_result) && !stage.spans.empty() && stage.spans.back().is_exact()) {
       // Tiles are whole panels and vectors, and two threads never write to one cache line.
       int64_t& multiple = cuts[stage.spans.back().axis].multiple;
-      multiple =
-          std::lcm(multiple, c ? c->panel_width() : target::kCacheLine / size_of(DType::F32));
+      multiple = std::lcm(multiple, c ? c->width : target::kCacheLine / size_of(DType::F32));
     }
     for (const Span& span : stage.spans) {
       // Were a tile to end inside a group of elements that are computed together, two would compute
@@ -160,10 +157,10 @@ std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& s
   return cuts;
 }
 
-bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu) {
+bool keeps_strides(const std::vector<Stage>& stages) {
   std::vector<std::pair<Shape, int>> padded;
   for (const Stage& stage : stages) {
-    const auto c = as_contraction(stage.tensor, cpu);
+    const auto c = as_packed(stage.tensor);
     if (!c) continue;
     const Tensor operand = tensor_of(c->a);
     if (std::ranges::find(stages, operand, &Stage::tensor) != stages.end()) {
@@ -172,7 +169,7 @@ bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu) {
         if (shape == operand.shape() && !suits_padded_rows(*c, multiple)) return false;
       }
     }
-    padded.emplace_back(stage.tensor.shape(), c->panel_width());
+    padded.emplace_back(stage.tensor.shape(), c->width);
   }
   return true;
 }

@@ -16,16 +16,15 @@ Span hull(const Span& a, const Span& b);
 
 /// Fills in the spans of stages whose tensors are known. Every stage but the last must be read by a
 /// later one.
-void infer_spans(std::vector<Stage>& stages, const target::Cpu& cpu);
+void infer_spans(std::vector<Stage>& stages);
 
 /// How the root's axes may be cut, or nothing if some result would not be written exactly once.
-std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages,
-                                                     const target::Cpu& cpu);
+std::optional<std::vector<target::Cut>> allowed_cuts(const std::vector<Stage>& stages);
 
 /// Whether each contraction can step through its first operand as the kernel would hold it. The
 /// rows of an earlier contraction are padded to whole panels, so reading on past the end of one, as
 /// through a reshape, has no fixed stride.
-bool keeps_strides(const std::vector<Stage>& stages, const target::Cpu& cpu);
+bool keeps_strides(const std::vector<Stage>& stages);
 
 /// A temporary that `stage`, a map and a temporary itself, is the last to read, each element just
 /// where it writes its own. So the two can share their memory. Undefined if there is none.

@@ -99,13 +99,12 @@ class Fuser {
   }
 
   bool has_epilogue(Tensor tensor) {
-    return as_contraction(tensor, cpu_) &&
-           std::ranges::none_of(groups_.readers(tensor), is_reduction);
+    return as_packed(tensor) && std::ranges::none_of(groups_.readers(tensor), is_reduction);
   }
 
   bool is_panels(Tensor tensor) {
     return std::ranges::any_of(groups_.readers(tensor), [&](Tensor reader) {
-      const auto c = as_contraction(reader, cpu_);
+      const auto c = as_packed(reader);
       return c && tensor_of(c->b) == tensor;
     });
   }
@@ -158,7 +157,7 @@ class Fuser {
 
     const std::optional<Stages> stages = groups_.joined({from_id, into_id});
     if (!stages) return refuse(Groups::kReadBetween);
-    if (!keeps_strides(*stages, cpu_))
+    if (!keeps_strides(*stages))
       return refuse("a contraction would read across the padded rows of another");
     std::optional<Priced> merged = price(*stages);
     if (!merged)
@@ -199,10 +198,9 @@ class Fuser {
 
   std::optional<Priced> price_afresh(const Stages& stages) {
     Priced group{.stages = stages};
-    for (const Stage& stage : group.stages)
-      group.contractions += as_contraction(stage.tensor, cpu_) ? 1 : 0;
-    infer_spans(group.stages, cpu_);
-    const auto cuts = allowed_cuts(group.stages, cpu_);
+    for (const Stage& stage : group.stages) group.contractions += as_packed(stage.tensor) ? 1 : 0;
+    infer_spans(group.stages);
+    const auto cuts = allowed_cuts(group.stages);
     if (!cuts) return std::nullopt;
     Pricer::Choice choice = pricer_.choose(group.stages, *cuts);
     group.cases = std::move(choice.cases);
@@ -221,6 +219,7 @@ class Fuser {
 }  // namespace
 
 Plan fuse_for_cpu(const Graph& graph, const target::Cpu& cpu) {
+  for (Tensor tensor : graph.tensors()) verify_packing(tensor);
   return absorb_operands({graph, Fuser(graph, cpu).run()});
 }
 

@@ -22,17 +22,21 @@ Form Likeness::form_of(const std::vector<Stage>& stages) {
   return form;
 }
 
-/// Tensors are of a kind if they have one shape, and one formula over their lists of operands.
+/// Tensors are of a kind if they have one shape, one packing, and one formula over their lists of
+/// operands.
 int Likeness::kind_of(Tensor tensor) {
   if (const auto known = kinds_.find(tensor); known != kinds_.end()) return known->second;
   const Expr formula = redirect_reads(tensor.body(), [&](Tensor operand) {
     return stand_in(operand, position_of(tensor.operands(), operand));
   });
-  auto& shapes = by_formula_[formula];
-  const auto same = std::ranges::find(shapes, tensor.shape(), &std::pair<Shape, int>::first);
-  const int kind =
-      same != shapes.end() ? same->second : shapes.emplace_back(tensor.shape(), tensor.id()).second;
-  return kinds_[tensor] = kind;
+  const auto packing_of = [](Tensor one) {
+    return one.method() ? one.method()->packing : std::nullopt;
+  };
+  Tensors& firsts = by_formula_[formula];
+  const auto same = std::ranges::find_if(firsts, [&](Tensor first) {
+    return first.shape() == tensor.shape() && packing_of(first) == packing_of(tensor);
+  });
+  return kinds_[tensor] = (same != firsts.end() ? *same : firsts.emplace_back(tensor)).id();
 }
 
 Tensor Likeness::stand_in(Tensor operand, int position) {

@@ -27,8 +27,8 @@ class Likeness {
   ir::Tensor stand_in(ir::Tensor operand, int position);
 
   std::unordered_map<ir::Tensor, int> kinds_;
-  /// By formula over stand-ins, each shape that has been seen with it and their kind.
-  std::unordered_map<ir::Expr, std::vector<std::pair<ir::Shape, int>>> by_formula_;
+  /// By formula over stand-ins, the first tensor of each kind.
+  std::unordered_map<ir::Expr, ir::Tensors> by_formula_;
   std::map<std::vector<int64_t>, ir::Tensor> stand_ins_;
 };
 

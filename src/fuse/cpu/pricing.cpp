@@ -46,13 +46,12 @@ int cost_of_one_piece(Expr body) {
   return std::max(cost_of_one_piece(body.arg(1)), cost_of_one_piece(body.arg(2)));
 }
 
-int steps_at_once(const PackedContraction& c) { return c.is_dot() ? c.group : 1; }
-
 double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
+  const target::Cycles& per = cpu.cycles;
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
     const Expr body = usual_form(tensor.body());
-    double cycles = (0.5 + 0.5 * cost_of_one_piece(body)) / lanes;
+    double cycles = (per.store + per.operation * cost_of_one_piece(body)) / lanes;
     for (Expr read : reads_in(body)) {
       if (tensor.rank() == 0) break;
       const auto line = linear_in(position_read(read), tensor.axes().back());
@@ -62,17 +61,20 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
                                 return across && across->stride == Expr(1) &&
                                        at_scale(extent_of(axis), scale) >= cpu.lanes(DType::F32);
                               });
-      cycles += transposes ? 0.4 : 1;
+      cycles += transposes ? per.transposed_element : per.gathered_element;
     }
     return cycles;
   }
   const Reduction reduction = reduction_of(tensor.body());
   const auto steps = double(at_scale(volume(reduction.axes), scale));
-  if (const auto c = as_contraction(tensor, cpu))
-    return (steps / steps_at_once(*c) + 8) / cpu.lanes(tensor.dtype()) / cpu.fma_ports;
+  if (const auto c = as_packed(tensor)) {
+    const target::ProductInstruction& product = target::product_named(cpu, c->instruction);
+    return (steps / product.terms_per_lane() / product.per_cycle + per.sum_stored) /
+           cpu.lanes(product.sum);
+  }
   int per_step = 0;
   for (Expr value : reduction.values) per_step += cost_of(value) + 1;
-  return (2 + steps * 0.2 * per_step) / lanes;
+  return (per.fold_result + steps * per.fold_operation * per_step) / lanes;
 }
 
 std::vector<target::Reach> reaches(const Shape& shape, const std::vector<Span>& spans,
@@ -96,8 +98,8 @@ struct Operand {
 Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
   Operand operand{.tensor = tensor_of(read), .shape = tensor_of(read).shape()};
   const Exprs indices = indices_of(read);
-  const bool is_interleaved = is_reduction(reader.tensor) && !indices.empty() &&
-                              indices.back() == loop_axes(reader.tensor).back();
+  const auto c = as_packed(reader.tensor);
+  const bool is_interleaved = c && read == c->b && c->layout == Packing::Layout::Lanes;
   for (size_t dim = 0; dim < indices.size(); ++dim) {
     const Expr index = indices[dim];
     operand.spans.push_back(span_of(index, reader, kernel));
@@ -154,9 +156,9 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
         .element_bytes = size_of(stage.tensor.dtype()),
         .cycles = cycles_per_element(stage.tensor, scale, cpu),
         .is_in_place = overwritten_by(stage, stages).defined()};
-    if (const auto c = as_contraction(stage.tensor, cpu)) {
-      footprint.depth = ceil_div(at_scale(volume(c->depth), scale), steps_at_once(*c));
-      footprint.grain = c->panel_width();
+    if (const auto c = as_packed(stage.tensor)) {
+      footprint.depth = ceil_div(at_scale(volume(c->depth), scale), c->terms_per_lane());
+      footprint.grain = c->width;
       footprint.rows =
           mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });
       if (stage.is_result) {

@@ -14,6 +14,7 @@
 #include "optimize/layout.hpp"
 #include "optimize/rewrite.hpp"
 #include "optimize/values.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::optimize {
 
@@ -118,11 +119,10 @@ Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const t
     return define_over(context, draft.axes, sum_over(context, depth, a * b),
                        {.origins = draft.label.origins})(draft.axes);
   };
-  const bool is_mixed = cpu.dot == target::Dot::MixedBytes;
-  if (!is_mixed && cpu.dot != target::Dot::SignedBytes) return products();
-  const DType a_byte = is_mixed ? DType::U8 : DType::I8;
-  const Expr a_offset = offset_into(a_byte, a, depth);
-  const Expr b_offset = offset_into(DType::I8, b, depth);
+  const target::ProductInstruction& dot = *target::dot_products(cpu).front();
+  if (size_of(dot.a) > 1) return products();
+  const Expr a_offset = offset_into(dot.a, a, depth);
+  const Expr b_offset = offset_into(dot.b, b, depth);
   if (!a_offset.defined() || !b_offset.defined()) return products();
 
   const auto moved = [](Expr read, DType byte, Expr offset) {
@@ -132,8 +132,8 @@ Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const t
   };
   const Expr p = at_read(a_offset, a);
   const Expr q = at_read(b_offset, b);
-  a = moved(a, a_byte, a_offset);
-  b = moved(b, DType::I8, b_offset);
+  a = moved(a, dot.a, a_offset);
+  b = moved(b, dot.b, b_offset);
   return products() - p * sum_over(context, depth, b) -
          q * (sum_over(context, depth, a) - p * cast(DType::I32, volume(depth)));
 }
@@ -155,7 +155,7 @@ Graph use_integers(const Graph& graph, const target::Cpu& cpu) {
   const bool has_codes = std::ranges::any_of(graph.tensors(), [](Tensor tensor) {
     return !tensor.is_constant() && is_integer(tensor.dtype()) && size_of(tensor.dtype()) == 1;
   });
-  if (!has_codes || cpu.dot == target::Dot::None) return graph;
+  if (!has_codes || target::dot_products(cpu).empty()) return graph;
   return normalize(rewrite_graph(graph, [&](Tensor, Draft& draft) {
     const auto c = draft.body.defined() ? best_contraction(draft.body, draft.axes) : std::nullopt;
     if (c && draft.body.type() == DType::I32)

@@ -18,6 +18,7 @@
 namespace plait::optimize {
 
 using namespace ir;
+using target::ProductInstruction;
 
 namespace {
 
@@ -99,37 +100,30 @@ class Grouping {
   Expr first_ = 0;
 };
 
-/// The type that a dot product takes `a` in, and the one that `b` is stored in.
-struct DotTypes {
-  DType a;
-  DType b;
-};
-
-std::optional<DotTypes> dot_types(const Contraction& c, target::Dot dot) {
-  if (c.a.dtype() != DType::I32 || dot == target::Dot::None) return std::nullopt;
-  const Range a = value_range(c.a);
-  const Range b = value_range(c.b);
-  const DType byte = dot == target::Dot::MixedBytes ? DType::U8 : DType::I8;
-  if (dot != target::Dot::Pairs && fits(a, byte) && fits(b, DType::I8)) return {{byte, DType::I8}};
-  if (dot == target::Dot::SignedBytes || !fits(a, DType::I16) || !fits(b, DType::I16))
-    return std::nullopt;
-  const bool stays_in_bytes = tensor_of(c.b).is_constant() && fits(b, DType::I8);
-  return {{DType::I16, stays_in_bytes ? DType::I8 : DType::I16}};
+/// The fastest dot product whose types hold the operands, if there is one.
+const ProductInstruction* dot_for(const Contraction& c, const target::Cpu& cpu) {
+  for (const ProductInstruction* dot : target::dot_products(cpu)) {
+    if (dot->sum == c.a.dtype() && fits(value_range(c.a), dot->a) && fits(value_range(c.b), dot->b))
+      return dot;
+  }
+  return nullptr;
 }
 
-/// `sum(depth..., a * weight)`, in the form of `match_packed`.
+/// `sum(depth..., a * weight)`, as `packing` describes it.
 struct Factors {
   Expr a;
   Expr weight;
   Exprs depth;
+  Packing packing;
 };
 
 class Packer {
  public:
-  Packer(Context& context, const target::Cpu& cpu) : context_(context), cpu_(cpu) {}
+  explicit Packer(Context& context) : context_(context) {}
 
-  void pack(Draft& draft) {
+  void pack(Draft& draft, const target::Cpu& cpu) {
     label_ = {.origins = draft.label.origins};
+    cpu_ = &cpu;
     if (draft.axes.empty()) return;
     if (const auto shortcut = shortcut_of(draft.body)) {
       draft.body =
@@ -143,8 +137,12 @@ class Packer {
       sum.axes = factors.depth;
       sum.values = {factors.a * factors.weight};
       draft.body = reduce(sum);
+      draft.method = std::make_shared<Method>(Method{.packing = factors.packing});
       return;
     }
+    const std::string why_not =
+        c ? "its columns are not its last axis" : why_no_contraction(draft.body, draft.axes);
+    if (!why_not.empty()) draft.method = std::make_shared<Method>(Method{.why_not = why_not});
     draft.body = rewrite(draft.body, [&](Expr e) {
       if (!is_plain_read(e) || !narrowed_.contains(tensor_of(e))) return e;
       return cast(e.type(), narrowed_.at(tensor_of(e))(indices_of(e)));
@@ -179,14 +177,24 @@ class Packer {
 
   Factors factors_of(Contraction c, const Exprs& axes) {
     if (!has_fixed_strides(c.a, c.depth)) c.a = in_rows(c, axes);
-    if (const auto types = dot_types(c, cpu_.dot)) return for_dot_products(c, axes, *types);
+    if (const ProductInstruction* dot = dot_for(c, *cpu_)) return for_dot_products(c, axes, *dot);
     if (tensor_of(c.b).is_constant() && volume(c.depth).is_literal()) {
       if (const auto encoding = find_encoding(c.b, c.depth.back())) {
         if (const auto factors = encoded(c, *encoding)) return *factors;
       }
       if (const auto factors = interleaved(c)) return *factors;
     }
-    return {c.a, in_panels(c, c.depth, source_of(c)), c.depth};
+    const Packing packing = plain_packing(c);
+    return {c.a, in_panels(c, c.depth, source_of(c), packing.width), c.depth, packing};
+  }
+
+  Packing packing_for(const Contraction& c, const ProductInstruction& product) const {
+    const int64_t columns = extent_of(c.column).integer().value_or(0);
+    return {product.name, cpu_->lanes(product.sum) * target::tile_vectors(*cpu_, product, columns)};
+  }
+
+  Packing plain_packing(const Contraction& c) const {
+    return packing_for(c, target::plain_product(*cpu_, c.b.dtype()));
   }
 
   static Expr source_of(const Contraction& c) {
@@ -200,18 +208,10 @@ class Packer {
     return packed(used, c.a)(used);
   }
 
-  /// A read of `value`, laid out over those depth axes. The last panel is filled out with values
-  /// that no result depends on.
-  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value) {
-    const DType dtype = c.b.dtype();
-    const int64_t columns = extent_of(c.column).integer().value_or(0);
-    return in_panels(c, depth, value,
-                     cpu_.lanes(dtype) * target::tile_vectors(cpu_, dtype, columns), {});
-  }
-
-  /// Likewise at a given width, and with some axes inside each column.
+  /// A read of `value`, laid out over those depth axes, and with any others inside each column. The
+  /// last panel is filled out with values that no result depends on.
   Expr in_panels(const Contraction& c, const Exprs& depth, Expr value, int width,
-                 const Exprs& inside) {
+                 const Exprs& inside = {}) {
     const Expr columns = extent_of(c.column);
     const Expr panel = context_.axis(ceil_div(columns, width));
     const Expr lane = context_.axis(width);
@@ -234,19 +234,29 @@ class Packer {
     const Expr last = c.depth.back();
     const auto columns = extent_of(c.column).integer();
     const auto line = linear_in(position_read(c.a), last);
-    if (c.b.dtype() != DType::F32 || !columns || !line || line->stride != Expr(1))
-      return std::nullopt;
-    const auto chosen =
-        target::choose_interleaving(cpu_, *columns, volume(c.depth).bits(), extent_of(last).bits());
+    if (!columns || !line || line->stride != Expr(1)) return std::nullopt;
+    const auto chosen = target::choose_interleaving(*cpu_, c.b.dtype(), *columns,
+                                                    volume(c.depth).bits(), extent_of(last).bits());
     if (!chosen) return std::nullopt;
-    const Grouping groups(c.depth, 1, chosen->lanes);
+    const ProductInstruction& product = *chosen->product;
+    const Grouping groups(c.depth, 1, product.terms);
     const Expr weight = in_panels(c, groups.outer(), groups.at(source_of(c), groups.member()),
                                   chosen->width, {groups.member()});
-    return Factors{groups.at(c.a, groups.member()), weight, groups.depth()};
+    return Factors{groups.at(c.a, groups.member()),
+                   weight,
+                   groups.depth(),
+                   {product.name, chosen->width, Packing::Layout::Lanes, product.terms, product.b}};
   }
 
-  Factors for_dot_products(const Contraction& c, const Exprs& axes, DotTypes types) {
-    const int size = size_of(DType::I32) / size_of(types.a);
+  Factors for_dot_products(const Contraction& c, const Exprs& axes, const ProductInstruction& dot) {
+    const int size = dot.terms;
+    Packing packing = packing_for(c, dot);
+    packing.layout = Packing::Layout::Word;
+    packing.group = size;
+    // Weights that fit bytes stay in bytes, and are widened as they are loaded.
+    packing.field =
+        tensor_of(c.b).is_constant() && fits(value_range(c.b), DType::I8) ? DType::I8 : dot.b;
+
     const Expr last = c.depth.back();
     const Exprs indices = indices_of(c.a);
     const auto moves = [&](Expr index) { return depends_on(index, last); };
@@ -256,14 +266,14 @@ class Packer {
 
     const Grouping groups(c.depth, 1, size);
     const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
-    const Tensor narrow = narrowed(tensor_of(a), types.a, excess);
+    const Tensor narrow = narrowed(tensor_of(a), dot.a, excess);
     if (excess == Expr(0)) narrowed_[tensor_of(a)] = narrow;
     const Exprs grouped =
         mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
-    const int bits = bit_width(types.b);
-    const Expr words = in_panels(c, groups.outer(), groups.word(source_of(c), bits));
+    const int bits = bit_width(packing.field);
+    const Expr words = in_panels(c, groups.outer(), groups.word(source_of(c), bits), packing.width);
     return {cast(DType::I32, narrow(grouped)), field_of(words, groups.member(), bits, true),
-            groups.depth()};
+            groups.depth(), packing};
   }
 
   /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
@@ -287,15 +297,16 @@ class Packer {
     const Exprs block(start, c.depth.end());
     const size_t contiguous = std::min(contiguous_axes(c.a, c.depth), block.size());
     const int64_t length = volume(block).bits();
-    if (!blocks.empty() && (contiguous < block.size() || length < kShortestBlock ||
-                            length > PackedContraction::kLongestBlock)) {
+    if (!blocks.empty() &&
+        (contiguous < block.size() || length < kShortestBlock || length > Packing::kLongestBlock)) {
       return std::nullopt;
     }
 
     Factors factors = with_codes(c, encoding, contiguous);
+    factors.packing.blocks = static_cast<int>(blocks.size());
     Substitution stored{{encoding.codes.var, cast(encoding.codes.var.type(), factors.weight)}};
     for (const Part& part : encoding.parameters)
-      stored[part.var] = in_panels(c, blocks, part.value);
+      stored[part.var] = in_panels(c, blocks, part.value, factors.packing.width);
     factors.weight = substitute(encoding.formula, stored);
     return factors;
   }
@@ -304,17 +315,22 @@ class Packer {
   Factors with_codes(const Contraction& c, const Encoding& encoding, size_t most_axes) {
     const int bits = bit_width(encoding.dtype);
     const int size = bit_width(DType::U32) / bits;
+    Packing packing = plain_packing(c);
     for (size_t count = 1; bits < 8 && count <= most_axes; ++count) {
       if (volume({c.depth.end() - static_cast<ptrdiff_t>(count), c.depth.end()}).bits() % size != 0)
         continue;
       const Grouping groups(c.depth, count, size);
       const Expr a = groups.at(c.a, groups.member());
       if (!has_fixed_strides(a, groups.depth())) break;
-      const Expr words = in_panels(c, groups.outer(), groups.word(encoding.codes.value, bits));
-      return {a, field_of(words, groups.member(), bits, is_signed(encoding.dtype)), groups.depth()};
+      const Expr words =
+          in_panels(c, groups.outer(), groups.word(encoding.codes.value, bits), packing.width);
+      packing.group = size;
+      return {a, field_of(words, groups.member(), bits, is_signed(encoding.dtype)), groups.depth(),
+              packing};
     }
     const DType dtype = bits < 8 ? DType::I8 : encoding.dtype;
-    return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value)), c.depth};
+    return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value), packing.width), c.depth,
+            packing};
   }
 
   /// The same read, of a copy in which `axis` is the last dimension.
@@ -332,8 +348,10 @@ class Packer {
   }
 
   Context& context_;
-  const target::Cpu& cpu_;
+  // Of the tensor being packed.
+  const target::Cpu* cpu_ = nullptr;
   Label label_;
+
   std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
   /// Later readers take these too, so that the wide tensor need not be computed as well.
   std::unordered_map<Tensor, Tensor> narrowed_;
@@ -342,9 +360,11 @@ class Packer {
 }  // namespace
 
 Graph pack_operands(const Graph& graph, const target::Cpu& cpu) {
-  Packer packer(*graph.context, cpu);
-  return rewrite_graph(graph, [&](Tensor, Draft& draft) {
-    if (draft.body.defined()) packer.pack(draft);
+  // Whatever the target, constants are computed by the machine that compiles.
+  const target::Cpu host = target::find_cpu("cpu");
+  Packer packer(*graph.context);
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
+    if (draft.body.defined()) packer.pack(draft, original.is_constant() ? host : cpu);
     return Tensor();
   });
 }

@@ -83,8 +83,8 @@ class ContractionScheduler {
         tiles_(tiles),
         cpu_(cpu),
         context_(*sum.axes.column.context()),
-        format_(PanelFormat::of(sum.axes)),
-        vectors_(format_.width * format_.spread() / cpu.lanes(sum.target.pointer.dtype())),
+        format_(PanelFormat::of(sum.axes, cpu)),
+        vectors_(format_.width * format_.product->lanes / cpu.lanes(sum.target.pointer.dtype())),
         columns_(sum.target.loops.back()),
         a_rows_(scratch("a_rows", DType::I64, sum.most_rows)),
         c_rows_(scratch("c_rows", DType::I64, sum.most_rows)) {}
@@ -128,7 +128,7 @@ class ContractionScheduler {
   /// In passes of about `steps` steps.
   Blocking blocking(int64_t steps) const {
     const int64_t block = format_.has_blocks ? volume(sum_.axes.block).bits() : 0;
-    return block_depth(depth_loops(sum_), std::max(steps * format_.packing, block),
+    return block_depth(depth_loops(sum_), std::max(steps * format_.product->terms, block),
                        format_.group());
   }
 
@@ -143,7 +143,7 @@ class ContractionScheduler {
     }
     // One tile reads each panel once, so long passes keep those reads in order.
     constexpr int64_t kLongestPass = 2048;
-    If few{.condition = rows <= target::decoding_rows(cpu_, vectors_)};
+    If few{.condition = rows <= target::decoding_rows(cpu_, *format_.product, vectors_)};
     if (!few.condition.is_false()) passes(few.then, blocking(kLongestPass), in_b, rows, multiply);
     if (!few.condition.is_true()) {
       const Expr decoded = scratch_("decoded", format_.weights[0].dtype(),
@@ -182,7 +182,7 @@ class ContractionScheduler {
               const std::function<void(Block&, const Pass&)>& take) {
     const Expr panels_at = sum_.b[0].arg(0);
     const int width = format_.width;
-    const int step = width * format_.spread();
+    const int step = width * format_.product->lanes;
     const auto elements = [&](Expr terms) { return terms / format_.group() * step; };
     Shape counts = mapped(blocking.outer, [](const DepthLoop& loop) { return loop.count; });
     counts.push_back(ceil_div(blocking.chunked.count, blocking.chunk));

@@ -1,7 +1,9 @@
 #include "schedule/cpu/panel.hpp"
 
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/traverse.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::schedule {
 
@@ -17,18 +19,21 @@ Expr stand_in(Context& context, size_t position, DType dtype) {
 
 }  // namespace
 
-PanelFormat PanelFormat::of(const PackedContraction& c) {
+PanelFormat PanelFormat::of(const PackedContraction& c, const target::Cpu& cpu) {
   Context& context = *c.column.context();
-  if (c.is_interleaved()) {
-    const Expr weight = stand_in(context, 0, c.b.dtype());
-    return {c.panel_width(), c.group, {weight}, {weight}};
+  const target::ProductInstruction& product = target::product_named(cpu, c.instruction);
+  const bool is_single = c.layout == Packing::Layout::Single;
+  const int vectors = c.width * product.lanes / cpu.lanes(product.sum);
+  ensure(product.a == c.a.dtype() && product.terms == (is_single ? 1 : c.group) &&
+             product.terms_per_lane() == c.terms_per_lane() && vectors <= product.most_vectors &&
+             vectors * cpu.lanes(product.sum) == c.width * product.lanes,
+         "{} on {} does not take panels of {} columns in groups of {}", product.name, cpu.name,
+         c.width, c.group);
+  if (!is_single) {
+    const Expr field = stand_in(context, 0, c.field);
+    return {&product, c.width, {field}, {cast(product.b, field)}};
   }
-  if (c.is_dot()) {
-    const auto signed_type = [](int bytes) { return bytes == 1 ? DType::I8 : DType::I16; };
-    const Expr field = stand_in(context, 0, signed_type(size_of(c.b.dtype()) / c.group));
-    return {c.panel_width(), c.group, {field}, {cast(signed_type(size_of(c.a.dtype())), field)}};
-  }
-  PanelFormat format{.width = c.panel_width(), .has_blocks = c.block != c.depth};
+  PanelFormat format{.product = &product, .width = c.width, .has_blocks = c.blocks > 0};
   Exprs reads{c.b};
   append(reads, c.parameters);
   for (Expr read : reads)
@@ -41,13 +46,13 @@ PanelFormat PanelFormat::of(const PackedContraction& c) {
 
 PanelFormat PanelFormat::decoded() const {
   const Expr weight = stand_in(*stored[0].context(), 0, weights[0].dtype());
-  return {width, packing, {weight}, {weight}};
+  return {product, width, {weight}, {weight}};
 }
 
 Expr PanelFormat::load(const Exprs& pointers, Expr block, Expr step, int update, int column,
                        int lanes) const {
-  const Expr lane = stored[0].context()->lane(lanes * packing);
-  Exprs loads{ir::load(pointers[0], step * step_elements() + column * packing + lane)};
+  const Expr lane = stored[0].context()->lane(lanes * product->terms);
+  Exprs loads{ir::load(pointers[0], step * step_elements() + column * product->terms + lane)};
   for (Expr pointer : std::span(pointers).subspan(1))
     loads.push_back(ir::load(pointer, (has_blocks ? block * width : Expr(0)) + column + lane));
   return substitute(weights[update], stored, loads);

@@ -22,9 +22,8 @@ bool is_unrolled(const DepthLoop& loop, const PanelFormat& format) {
 }
 
 int tallest_tile(const target::Cpu& cpu, const PanelFormat& format, int vectors) {
-  if (format.is_encoded()) return target::decoding_rows(cpu, vectors);
-  // Pairs are multiplied by one instruction and added by another, so products need registers too.
-  return target::tile_rows(cpu, vectors, format.packing == 2 && format.spread() == 1 ? 2 : 0);
+  return format.is_encoded() ? target::decoding_rows(cpu, *format.product, vectors)
+                             : target::tile_rows(cpu, *format.product, vectors);
 }
 
 /// The sums of neighbouring lanes, in order, in as few vectors as hold them.
@@ -64,12 +63,12 @@ class PassBuilder {
   PassBuilder(Context& context, const target::Cpu& cpu, Pass pass)
       : context_(context),
         pass_(std::move(pass)),
-        dtype_(pass_.c.dtype()),
-        lanes_(cpu.lanes(dtype_)),
-        columns_(lanes_ / pass_.format.spread()),
+        product_(*pass_.format.product),
+        lanes_(cpu.lanes(product_.sum)),
+        columns_(lanes_ / product_.lanes),
         vectors_(pass_.format.width / columns_),
         tallest_(tallest_tile(cpu, pass_.format, vectors_)),
-        busy_sums_(cpu.fma_latency * cpu.fma_ports),
+        busy_sums_(product_.latency * product_.per_cycle),
         unroll_(std::max(kUnroll / pass_.format.updates(), 1)) {}
 
   /// The rows are shared evenly among the fewest tiles, so that no tile is left nearly empty.
@@ -119,11 +118,11 @@ class PassBuilder {
     // Small codes arrive faster than a short tile's few sums could take them, so it keeps several
     // sets of sums, which take turns.
     const int size = rows * vectors_;
-    const bool takes_turns = pass_.format.is_encoded() && is_float(dtype_);
+    const bool takes_turns = pass_.format.is_encoded() && is_float(product_.sum);
     sums_.resize(takes_turns ? std::clamp(busy_sums_ / size, 1, kUnroll) : 1);
     for (Exprs& set : sums_) {
       for (int i = 0; i < size; ++i)
-        set.push_back(variable(block, "sum", 0, Type(dtype_).with_lanes(lanes_)));
+        set.push_back(variable(block, "sum", 0, Type(product_.sum).with_lanes(lanes_)));
     }
     depth_loops(block, 0, 0, 0);
 
@@ -142,7 +141,7 @@ class PassBuilder {
       const Expr c = row_start(block, pass_.c, pass_.c_rows, first + row);
       const auto begin = sums_[0].begin() + row * vectors_;
       Exprs totals(begin, begin + vectors_);
-      for (int spread = pass_.format.spread(); spread > 1; spread /= 2)
+      for (int spread = product_.lanes; spread > 1; spread /= 2)
         totals = add_neighbours(block, totals);
       int column = 0;
       for (Expr total : totals) {
@@ -202,13 +201,18 @@ class PassBuilder {
 
   /// What a row gives to one update: an element, or its neighbours as well.
   Expr factor(Expr row, Expr in_a) const {
-    const int packing = pass_.format.packing;
-    if (packing == 1) return load(row, in_a);
-    const Expr neighbours = load(row, in_a + context_.lane(packing));
-    if (pass_.format.spread() == 1) return neighbours;
+    if (product_.terms == 1) return load(row, in_a);
+    const Expr neighbours = load(row, in_a + context_.lane(product_.terms));
+    if (product_.is_dot()) return neighbours;
     std::vector<int> repeated(lanes_);
-    for (int lane = 0; lane < lanes_; ++lane) repeated[lane] = lane % packing;
+    for (int lane = 0; lane < lanes_; ++lane) repeated[lane] = lane % product_.terms;
     return ir::shuffle(neighbours, neighbours, repeated);
+  }
+
+  /// The instruction itself.
+  Expr multiply_add(Expr sum, Expr x, Expr y) const {
+    if (product_.is_dot()) return add_dots(sum, x, y);
+    return is_float(product_.sum) ? fma(x, y, sum) : x * y + sum;
   }
 
   void update(Block& block, const Exprs& sums, Expr in_a,
@@ -218,10 +222,7 @@ class PassBuilder {
       const Expr x = factor(row, in_a);
       for (int vector = 0; vector < vectors_; ++vector) {
         const Expr y = weights(vector);
-        const Expr sum = sums[all.values.size()];
-        all.values.push_back(is_float(dtype_)           ? fma(x, y, sum)
-                             : pass_.format.packing > 1 ? add_dots(sum, x, y)
-                                                        : x * y + sum);
+        all.values.push_back(multiply_add(sums[all.values.size()], x, y));
       }
     }
     block.emplace_back(std::move(all));
@@ -229,7 +230,7 @@ class PassBuilder {
 
   Context& context_;
   Pass pass_;
-  DType dtype_;
+  const target::ProductInstruction& product_;
   int lanes_;
   int columns_;  ///< In a vector.
   int vectors_;
@@ -262,7 +263,7 @@ Expr RegisterTiles::call(const Pass& pass) {
     if (&loop != &innermost || !is_short) params.emplace_back("count", &loop.count);
     if (&loop != &innermost || !is_dense) params.emplace_back("stride", &loop.stride);
   }
-  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}", plait::name_of(pass.a.dtype()),
+  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}", pass.format.product->name,
                                        pass.format.width, name_of(pass.format), pass.depth.size(),
                                        is_short ? fmt::format("_by{}", innermost.count.bits()) : "",
                                        is_dense ? "" : "_strided");
@@ -284,9 +285,10 @@ Expr RegisterTiles::decode(const Pass& pass, Expr to) {
     for (int part = 0; part < format.updates(); ++part) {
       const Expr first = (step * format.updates() + part) * format.step_elements();
       for (int column = 0; column < format.width; column += lanes) {
-        body.emplace_back(
-            Store{to, first + column * format.packing + context_.lane(lanes * format.packing),
-                  format.load(from, block, step, part, column, lanes)});
+        body.emplace_back(Store{
+            to,
+            first + column * format.product->terms + context_.lane(lanes * format.product->terms),
+            format.load(from, block, step, part, column, lanes)});
       }
     }
   };
@@ -318,7 +320,6 @@ Expr RegisterTiles::call(const std::string& name, const Params& params,
 }
 
 std::string RegisterTiles::name_of(const PanelFormat& format) {
-  if (format.spread() > 1) return fmt::format("x{}", format.spread());
   if (!format.is_encoded()) return "";
   add_unique(encodings_, format);
   return fmt::format("_format{}", position_of(encodings_, format));

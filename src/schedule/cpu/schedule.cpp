@@ -47,11 +47,9 @@ Block either(Expr condition, const std::function<Block()>& then,
 /// Whether a result is too large for the caches to keep until it is read, and is written in whole
 /// lines. Of results with symbolic sizes, only outputs are worth a test at each store.
 Expr should_stream(Tensor result, bool is_output, const target::Cpu& cpu) {
-  // A large last cache is divided, among groups of cores or among virtual machines.
-  constexpr int64_t kMostCached = 32 << 20;
   const int bytes = size_of(result.dtype());
   if (result.rank() == 0 || bytes != size_of(DType::F32)) return boolean(false);
-  const Expr streams = (product(result.shape()) * bytes > std::min(cpu.l3_bytes, kMostCached) / 2) &
+  const Expr streams = (product(result.shape()) * bytes > cpu.shared_bytes() / 2) &
                        eq(result.shape().back() * bytes % target::kCacheLine, 0);
   return streams.is_literal() || is_output ? streams : boolean(false);
 }
@@ -119,7 +117,7 @@ class RegionBuilder {
       return contains(other.tensor.operands(), stage.tensor);
     });
     if (stage.is_result || is_reduction(stage.tensor) || readers.size() != 1) return boolean(false);
-    const auto c = fuse::as_contraction(readers[0].tensor, cpu_);
+    const auto c = as_packed(readers[0].tensor);
     if (!c || c->weight != c->b || tensor_of(c->b) != stage.tensor ||
         tensor_of(c->a) == stage.tensor || !is_copy_from_memory(stage.tensor)) {
       return boolean(false);
@@ -185,7 +183,7 @@ class RegionBuilder {
       return loops_of(assignment);
     };
 
-    const auto c = fuse::as_contraction(tensor, cpu_);
+    const auto c = as_packed(tensor);
     if (!c && stage.is_result) return formula(formula_of(tensor), in_memory(tensor));
     if (!c) {
       const Tensor spent = overwritten_by(stage, kernel_.stages);
@@ -193,7 +191,7 @@ class RegionBuilder {
       return formula(formula_of(tensor), temporaries_[tensor] = Buffer(temporaries_.at(spent)));
     }
 
-    const Buffer sums = temporary(tensor, windows, c->panel_width());
+    const Buffer sums = temporary(tensor, windows, c->width);
     const fuse::Stage* panels = stage_of(tensor_of(c->b));
     Block block = either(
         panels != nullptr ? is_read_unpacked(*panels) : boolean(false),
@@ -302,7 +300,7 @@ struct SizeCases : Job {
     const fuse::SizeCase& own = cases[first];
     const fuse::SizeCase& last = cases.back();
     const auto region = [&](const target::Tiling& tiling) {
-      TileGrid grid(kernel.root(), tiling, own, *fuse::allowed_cuts(kernel.stages, cpu));
+      TileGrid grid(kernel.root(), tiling, own, *fuse::allowed_cuts(kernel.stages));
       return Block{Device{RegionBuilder(*this, std::move(grid), assumed).build()}};
     };
     if (first + 2 == cases.size() && can_shrink(kernel.root(), last.tiling, own.tiling))

@@ -10,23 +10,17 @@
 namespace plait::target {
 namespace {
 
-// In cycles. Only their proportions matter; they are those of a Zen 3 server core.
-constexpr double kPerKernel = 150;
-constexpr double kPerParallelLaunch = 2500;
-constexpr double kPerTask = 80;
-constexpr double kPerStage = 40;
-constexpr double kPerRow = 2;
-constexpr double kPerSharedByte = 0.07;  // From or to the cache that the cores share.
-constexpr double kPerSharedRun = 30;     // Before the prefetcher catches on to a contiguous run.
-constexpr double kPerRereadByte = 0.02;  // Likewise, where arithmetic hides most of the wait.
-constexpr double kPerL2Byte = 0.008;
-constexpr double kPerMemoryByte = 0.1;  // More, for a tensor too large for the shared cache.
-constexpr int64_t kSharedBytes = 8 << 20;
+/// One tensor can count on a quarter of the shared cache, beside its neighbours and the weights.
+constexpr int kSharers = 4;
+/// A contraction's rows and sums need room in L2 for the panels that stream past them too.
+constexpr double kWithPanels = 1.5;
+/// With fewer rows, a register tile has too few sums to keep the ports busy.
+constexpr double kBusyRows = 4;
+/// The share of fetching and arithmetic that does not overlap with the other.
+constexpr double kExposed = 0.25;
 /// Scratch is reserved for a whole tile however small the call, so beyond this more is worse.
 constexpr int64_t kAmpleScratch = 64 << 20;
 constexpr int64_t kPageBytes = 4096;
-/// The fraction of a task by which one thread is expected to finish after the others.
-constexpr double kStraggle = 0.08;
 
 /// The share of `bytes`, used over and over, that a cache of that capacity fails to keep.
 double misses(double bytes, int64_t capacity) {
@@ -70,7 +64,9 @@ Piece piece_of(const Footprint& f, const Cpu& cpu) {
   }
   if (const int64_t last = f.dims.empty() ? 0 : f.dims.back().extent; last > 0)
     piece.padding = double(round_up(last, f.grain)) / double(last);
-  piece.per_byte = kPerSharedByte + misses(piece.whole_bytes, kSharedBytes) * kPerMemoryByte;
+  piece.per_byte =
+      cpu.cycles.shared_byte +
+      misses(piece.whole_bytes, cpu.shared_bytes() / kSharers) * cpu.cycles.memory_byte;
   if (f.depth == 0) return piece;
   // Each panel reads a block of the rows again, and each block the sums, while panels stream by.
   const auto depth = double(f.depth);
@@ -88,6 +84,7 @@ class Estimator {
   Estimator(const Workload& workload, const Cpu& cpu)
       : workload_(workload),
         cpu_(cpu),
+        per_(cpu.cycles),
         axes_(workload.extents.size()),
         pieces_(mapped(workload.footprints, [&](const Footprint& f) { return piece_of(f, cpu); })) {
   }
@@ -102,15 +99,15 @@ class Estimator {
       live_bytes_ += piece.bytes;
       if (piece.footprint->role == Footprint::Role::Temporary) scratch_bytes += piece.bytes;
     }
-    per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * kPerL2Byte +
-                        misses(scratch_bytes, cpu_.l2_bytes) * kPerSharedByte;
+    per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * per_.l2_byte +
+                        misses(scratch_bytes, cpu_.l2_bytes) * per_.shared_byte;
     if (scratch_bytes > kAmpleScratch)
-      per_scratch_byte_ += std::log2(scratch_bytes / kAmpleScratch) * kPerMemoryByte;
-    double total = tasks_ * kPerTask;
+      per_scratch_byte_ += std::log2(scratch_bytes / kAmpleScratch) * per_.memory_byte;
+    double total = tasks_ * per_.task;
     for (const Piece& piece : pieces_) total += arithmetic(piece) + traffic(piece);
-    if (threads_ == 1) return kPerKernel + total;
-    return kPerKernel + kPerParallelLaunch +
-           total / tasks_ * (std::ceil(tasks_ / threads_) + kStraggle);
+    if (threads_ == 1) return per_.kernel + total;
+    return per_.kernel + per_.parallel_launch +
+           total / tasks_ * (std::ceil(tasks_ / threads_) + per_.straggle);
   }
 
  private:
@@ -173,19 +170,19 @@ class Estimator {
     const Footprint& f = *piece.footprint;
     if (f.role == Footprint::Role::Operand) return 0;
     const double cycles = f.depth > 0 ? contraction_cycles(piece) : f.cycles;
-    return piece.visits * (kPerStage + piece.lines * kPerRow + piece.elements * cycles);
+    return piece.visits * (per_.stage + piece.lines * per_.row + piece.elements * cycles);
   }
 
   double contraction_cycles(const Piece& piece) const {
     const Footprint& f = *piece.footprint;
-    // The first rows wait for each panel, and fewer than four leave ports idle.
-    const double slowdown = (std::max(piece.rows, 4.0) + 1) / piece.rows;
-    const double held = 1.5 * (piece.rows * piece.row_bytes + piece.bytes);
-    return f.cycles * slowdown + piece.reread * misses(held, cpu_.l2_bytes) * kPerRereadByte;
+    // The first rows wait for each panel, about as long as one more row would take.
+    const double slowdown = (std::max(piece.rows, kBusyRows) + 1) / piece.rows;
+    const double held = kWithPanels * (piece.rows * piece.row_bytes + piece.bytes);
+    return f.cycles * slowdown + piece.reread * misses(held, cpu_.l2_bytes) * per_.reread_byte;
   }
 
   double traffic(const Piece& piece) const {
-    const double shared = piece.bytes * piece.per_byte + piece.runs * kPerSharedRun;
+    const double shared = piece.bytes * piece.per_byte + piece.runs * per_.shared_run;
     switch (piece.footprint->role) {
       case Footprint::Role::Result: return piece.visits * shared;
       case Footprint::Role::Temporary:
@@ -202,6 +199,7 @@ class Estimator {
 
   const Workload& workload_;
   const Cpu& cpu_;
+  const Cycles& per_;
   std::vector<Axis> axes_;
   std::vector<Piece> pieces_;
   double tasks_ = 1;
@@ -213,18 +211,18 @@ class Estimator {
 }  // namespace
 
 double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work) {
-  constexpr double kPerTransformedVector = 8;
   const double lanes = cpu.lanes(DType::F32);
   const auto weights = double(work.products * work.channels) * double(work.columns);
-  const double arithmetic =
-      double(std::max<int64_t>(work.rows, 4)) * weights / lanes / cpu.fma_ports;
+  const double arithmetic = std::max(double(work.rows), kBusyRows) * weights / lanes /
+                            plain_product(cpu, DType::F32).per_cycle;
   // Weights come from memory, mostly behind the arithmetic, and a few cores use up its bandwidth.
-  const double fetching = weights * size_of(DType::F32) * (kPerSharedByte + kPerMemoryByte) *
-                          std::max(1.0, cpu.threads / 8.0);
+  const double fetching = weights * size_of(DType::F32) *
+                          (cpu.cycles.shared_byte + cpu.cycles.memory_byte) *
+                          std::max(1.0, cpu.threads / cpu.cycles.saturating_threads);
   const double vectors =
       double(work.rows) * double(work.products * (work.channels + work.columns)) / lanes;
-  return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) / 4 +
-         (work.is_transformed ? vectors * kPerTransformedVector : 0);
+  return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) * kExposed +
+         (work.is_transformed ? vectors * cpu.cycles.transformed_vector : 0);
 }
 
 Estimate estimator(const Workload& workload, const Cpu& cpu) { return Estimator(workload, cpu); }

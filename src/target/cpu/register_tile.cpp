@@ -1,23 +1,32 @@
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "target/cpu/tiles.hpp"
 
 namespace plait::target {
 namespace {
 
-/// Each row's address takes a general register, and x86-64 has no more to spare.
-constexpr int kMostRows = 8;
+// These break ties between tiles that keep the ports equally busy: in favour of fewer loads, and of
+// panels in whole cache lines.
+constexpr double kForALoad = 0.02;
+constexpr double kForSplitLines = 1.03;
 
-/// For one multiply-add of vectors, in a tile that many vectors across.
-double cycles_per_product(const Cpu& cpu, int vectors) {
-  const double rows = tile_rows(cpu, vectors);
-  const double fmas = rows * vectors;
+int rows_beside(int temporaries, const Cpu& cpu, const ProductInstruction& product, int vectors) {
+  // Beside the accumulators live one row of the panel and the broadcast elements.
+  const int left = cpu.registers - vectors - cpu.spare_registers - temporaries;
+  return std::clamp(left / vectors, 1, product.most_rows);
+}
+
+/// For one instruction, in a tile that many vectors across.
+double cycles_in_tile(const Cpu& cpu, const ProductInstruction& product, int vectors) {
+  const double rows = tile_rows(cpu, product, vectors);
+  const double sums = rows * vectors;
   const double loads = rows + vectors;
-  const double cycles = std::max({fmas / cpu.fma_ports, double(cpu.fma_latency), loads / 2});
-  // Between tiles that keep the ports equally busy: fewer loads, and panels of whole cache lines.
+  const double cycles =
+      std::max({sums / product.per_cycle, double(product.latency), loads * cpu.cycles.load});
   const bool whole_lines = vectors * cpu.vector_bytes % kCacheLine == 0;
-  return (cycles + 0.02 * loads) / fmas * (whole_lines ? 1 : 1.03);
+  return (cycles + kForALoad * loads) / sums * (whole_lines ? 1 : kForSplitLines);
 }
 
 /// The columns computed for each that exists.
@@ -25,49 +34,81 @@ double waste(int64_t columns, int64_t width) {
   return columns > 0 ? double(round_up(columns, width)) / double(columns) : 1;
 }
 
+double cycles_with_waste(const Cpu& cpu, const ProductInstruction& product, int vectors,
+                         int64_t columns) {
+  return cycles_in_tile(cpu, product, vectors) * waste(columns, vectors * cpu.lanes(product.sum));
+}
+
 }  // namespace
 
-int tile_rows(const Cpu& cpu, int vectors, int temporaries) {
-  // Beside the accumulators live one row of the panel and the broadcast elements.
-  const int left = cpu.registers - vectors - cpu.spare_registers - temporaries;
-  return std::clamp(left / vectors, 1, kMostRows);
+const ProductInstruction& product_named(const Cpu& cpu, std::string_view name) {
+  const auto found = std::ranges::find(cpu.products, name, &ProductInstruction::name);
+  ensure(found != cpu.products.end(), "{} has no product instruction {}", cpu.name, name);
+  return *found;
 }
 
-int decoding_rows(const Cpu& cpu, int vectors) {
+const ProductInstruction& plain_product(const Cpu& cpu, DType sum) {
+  const auto found = std::ranges::find_if(cpu.products, [&](const ProductInstruction& product) {
+    return product.a == sum && product.sum == sum && product.terms == 1;
+  });
+  ensure(found != cpu.products.end(), "{} has no product of {}", cpu.name, name_of(sum));
+  return *found;
+}
+
+std::vector<const ProductInstruction*> dot_products(const Cpu& cpu) {
+  std::vector<const ProductInstruction*> dots;
+  for (const ProductInstruction& product : cpu.products) {
+    if (product.is_dot()) dots.push_back(&product);
+  }
+  std::ranges::stable_sort(dots, std::greater(), [](const ProductInstruction* dot) {
+    return dot->terms_per_lane() * dot->per_cycle;
+  });
+  return dots;
+}
+
+int tile_rows(const Cpu& cpu, const ProductInstruction& product, int vectors) {
+  return rows_beside(product.temporaries, cpu, product, vectors);
+}
+
+int decoding_rows(const Cpu& cpu, const ProductInstruction& product, int vectors) {
+  // Each height is more code, and beyond this one a decoded copy serves enough rows to pay.
+  constexpr int kMostRows = 4;
   // Each vector also keeps its codes and a scale.
-  return std::min(tile_rows(cpu, vectors, 2 * vectors), 4);
+  return std::min(rows_beside(std::max(2 * vectors, product.temporaries), cpu, product, vectors),
+                  kMostRows);
 }
 
-int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns) {
-  const auto cost = [&](int vectors) {
-    return cycles_per_product(cpu, vectors) * waste(columns, vectors * cpu.lanes(dtype));
-  };
+int tile_vectors(const Cpu& cpu, const ProductInstruction& product, int64_t columns) {
+  const auto cost = [&](int vectors) { return cycles_with_waste(cpu, product, vectors, columns); };
   int best = 1;
-  for (int vectors = 2; vectors <= kMostTileVectors; ++vectors) {
+  for (int vectors = 2; vectors <= product.most_vectors; ++vectors) {
     if (cost(vectors) < cost(best)) best = vectors;
   }
   return best;
 }
 
-std::optional<Interleaving> choose_interleaving(const Cpu& cpu, int64_t columns, int64_t depth,
-                                                int64_t run) {
+std::optional<Interleaving> choose_interleaving(const Cpu& cpu, DType sum, int64_t columns,
+                                                int64_t depth, int64_t run) {
   // A pass ends by adding each column's lanes together, which a short sum does not repay.
   constexpr int64_t kShortestSum = 32;
-  constexpr double kPerLaneAdded = 0.5;
   if (depth < kShortestSum) return std::nullopt;
-  const int vector = cpu.lanes(DType::F32);
-  const int plain = tile_vectors(cpu, DType::F32, columns);
-  double least = cycles_per_product(cpu, plain) * waste(columns, plain * vector);
+  const int vector = cpu.lanes(sum);
+  const ProductInstruction& plain = plain_product(cpu, sum);
+  double least = cycles_with_waste(cpu, plain, tile_vectors(cpu, plain, columns), columns);
   std::optional<Interleaving> best;
-  for (int lanes = 2; lanes <= 4 && 2 * lanes <= vector && run % lanes == 0; lanes *= 2) {
-    for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
+  for (const ProductInstruction& product : cpu.products) {
+    const int lanes = product.lanes;
+    if (product.sum != sum || lanes == 1 || 2 * lanes > vector || run % product.terms != 0)
+      continue;
+    for (int vectors = 1; vectors <= product.most_vectors; ++vectors) {
       const int width = vectors * vector / lanes;
-      const auto steps = double(std::min(depth / lanes, depth_block(cpu, vectors)));
-      const double cost = (cycles_per_product(cpu, vectors) + kPerLaneAdded * lanes / steps) *
-                          waste(columns, width);
+      const auto steps = double(std::min(depth / product.terms, depth_block(cpu, vectors)));
+      const double cost =
+          (cycles_in_tile(cpu, product, vectors) + cpu.cycles.lane_added * lanes / steps) *
+          waste(columns, width);
       if (width < columns || cost >= least) continue;
       least = cost;
-      best = {width, lanes};
+      best = {&product, width};
     }
   }
   return best;

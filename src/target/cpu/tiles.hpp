@@ -11,27 +11,31 @@
 
 namespace plait::target {
 
-/// The most vectors across a register tile.
-inline constexpr int kMostTileVectors = 4;
+/// The instruction of that name, which it has.
+const ProductInstruction& product_named(const Cpu& cpu, std::string_view name);
+/// The instruction that takes one term of that type at a time, which it has.
+const ProductInstruction& plain_product(const Cpu& cpu, DType sum);
+/// Its dot products, the one that takes the most terms in a cycle first.
+std::vector<const ProductInstruction*> dot_products(const Cpu& cpu);
 
 /// The vectors across a contraction's register tile, for that many columns; 0 if they are unknown.
-int tile_vectors(const Cpu& cpu, DType dtype, int64_t columns);
-/// A panel of f32 in which each column has `lanes` lanes, for as many neighbouring terms of its
-/// sum.
+int tile_vectors(const Cpu& cpu, const ProductInstruction& product, int64_t columns);
+/// The rows of a register tile that is that many vectors across.
+int tile_rows(const Cpu& cpu, const ProductInstruction& product, int vectors);
+
+/// One panel, for an instruction that gives each column several lanes.
 struct Interleaving {
+  const ProductInstruction* product;
   int width;
-  int lanes;
 };
 /// Nothing if plain panels are as fast. The sum has `depth` terms, in contiguous runs of `run`.
-std::optional<Interleaving> choose_interleaving(const Cpu& cpu, int64_t columns, int64_t depth,
-                                                int64_t run);
-/// The rows of a register tile that is that many vectors across, beside some temporaries.
-int tile_rows(const Cpu& cpu, int vectors, int temporaries = 0);
+std::optional<Interleaving> choose_interleaving(const Cpu& cpu, DType sum, int64_t columns,
+                                                int64_t depth, int64_t run);
 /// The steps of a sum that one pass takes, so that its piece of a panel stays in the first cache.
 int64_t depth_block(const Cpu& cpu, int vectors);
 
 /// Up to this many rows, a tile decodes its weights in registers. More share a decoded copy.
-int decoding_rows(const Cpu& cpu, int vectors);
+int decoding_rows(const Cpu& cpu, const ProductInstruction& product, int vectors);
 
 /// `products` contractions of [rows, channels] by constant [channels, columns].
 struct ConvolutionWork {

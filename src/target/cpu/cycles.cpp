@@ -1,0 +1,38 @@
+// Unless it names a measurement, a figure is an estimate for a server core of about 3 GHz, by the
+// reasoning beside it. They were set on a Zen 3, and none has been checked on an AArch64 core.
+#include "target/cpu/cycles.hpp"
+
+namespace plait::target {
+
+Cycles typical_cycles() {
+  return {
+      .kernel = 150,            // A call through the runtime, with its arguments.
+      .parallel_launch = 2500,  // About a microsecond, to reach spinning workers and hear back.
+      .task = 80,               // An atomic claim, and the divisions that find its tile.
+      .stage = 40,              // Its bounds, and a mispredicted exit from its loops.
+      .row = 2,                 // Its addresses and its tail.
+      .straggle = 0.08,         // Small: it only breaks ties, in favour of more tasks.
+
+      .l2_byte = 0.008,     // A quarter of the 1/32 that a byte takes: arithmetic hides the rest.
+      .shared_byte = 0.07,  // 14 bytes in a cycle.
+      .shared_run = 30,     // Most of one access's latency.
+      .reread_byte = 0.02,  // As for L2, about a quarter.
+      .memory_byte = 0.1,   // 6 bytes in a cycle in all, or 18 GB/s for one core.
+      .saturating_threads = 8,
+
+      .store = 0.5,  // Two vector instructions start in a cycle.
+      .operation = 0.5,
+      .transposed_element = 0.4,  // A block's shuffles, and its short runs.
+      .gathered_element = 1,      // A load and an insertion.
+
+      .fold_result = 2,
+      .fold_operation = 0.2,  // Less than a map's: loads and additions go to ports of their own.
+
+      .load = 0.5,        // Two start in a cycle.
+      .sum_stored = 4,    // The last multiply-add's latency.
+      .lane_added = 0.5,  // A shuffle or an addition.
+      .transformed_vector = 8,
+  };
+}
+
+}  // namespace plait::target
