@@ -4,14 +4,11 @@ import os
 import pty
 import subprocess
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
 
-import plait
-
-PACKAGE = Path(plait.__file__).parent
+from support.processes import PACKAGE
 
 # ONNX Runtime reports its use to its makers, unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

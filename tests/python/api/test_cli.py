@@ -12,10 +12,10 @@ import pytest
 from numpy.lib import format as npy
 
 import plait
-from conftest import PACKAGE
 from examples import digits
 from support import small_models as models
 from support.graphs import build
+from support.processes import PACKAGE
 from support.small_models import assert_mentions, assert_same
 
 

@@ -1,18 +1,7 @@
 """What importing plait, and compiling with it, bring into a process."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import plait
 from support.graphs import build
-
-
-def printed(script, *arguments):
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    settings = os.environ | {"PYTHONPATH": str(Path(plait.__file__).parents[1])}
-    return subprocess.check_output(command, env=settings, text=True).split()
+from support.processes import printed
 
 
 def test_numpys_own_types_need_no_ml_dtypes(save):

@@ -11,11 +11,9 @@ import numpy as np
 import pytest
 
 import plait
-from api.test_processes import assert_holds_in_a_child
-from conftest import PACKAGE
-from deploy.test_cache import X, summing
 from support.platforms import on
-from support.small_models import assert_same, parse
+from support.processes import PACKAGE, assert_holds_in_a_child
+from support.small_models import X, assert_same, parse, summing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
 

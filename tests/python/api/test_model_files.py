@@ -13,9 +13,8 @@ import pytest
 
 import plait
 import plait.ort
-from api.test_footprint import printed
-from api.test_processes import assert_holds_in_a_child, through_pickle
 from support.graphs import build
+from support.processes import assert_holds_in_a_child, printed, through_pickle
 from support.small_models import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

@@ -11,8 +11,7 @@ import onnx
 import pytest
 
 import plait
-from deploy.test_cache import X, shift
-from support.small_models import assert_mentions, assert_same
+from support.small_models import X, assert_mentions, assert_same, shift
 
 INPUTS = ["m.onnx", "m.data", "x.npy"]
 WRITERS = {

@@ -2,11 +2,9 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,30 +12,11 @@ import numpy as np
 import pytest
 
 import plait
-from conftest import PACKAGE
-from deploy.test_cache import X, shift, summing
 from support.platforms import on
-from support.small_models import assert_same, parse
+from support.processes import PACKAGE, assert_holds_in_a_child, through_pickle
+from support.small_models import X, assert_same, parse, shift, summing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
-
-
-def through_pickle(program, protocol=pickle.HIGHEST_PROTOCOL):
-    return pickle.loads(pickle.dumps(program, protocol))
-
-
-def assert_holds_in_a_child(work):
-    child = os.fork()
-    if child == 0:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(120)  # A child that hangs is ended.
-        try:
-            work()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])

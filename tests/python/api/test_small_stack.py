@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import plait
-from api.test_processes import assert_holds_in_a_child, through_pickle
 from support.graphs import build
+from support.processes import assert_holds_in_a_child, through_pickle
 from support.small_models import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

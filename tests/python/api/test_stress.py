@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import plait
-from conftest import PACKAGE
+from support.processes import PACKAGE
 from support.small_models import parse
 
 IS_LARGE = "PLAIT_LARGE_TESTS" in os.environ

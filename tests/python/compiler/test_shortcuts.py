@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import plait
-from compiler.test_winograd import (
+from compiler.convolutions import (
     assert_like_the_plain_sum,
     convolution,
     has_shortcut,

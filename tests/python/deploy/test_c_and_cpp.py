@@ -11,9 +11,8 @@ import pytest
 from onnx import numpy_helper
 
 import plait
-from deploy.test_cache import shift
 from support.platforms import BUILD
-from support.small_models import lookup, parse
+from support.small_models import lookup, parse, shift
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[2] / "examples"

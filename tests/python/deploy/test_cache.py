@@ -9,26 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 import plait
 import plait.backend
 import plait.ort
-from conftest import PACKAGE
-from support.small_models import assert_same, lookup, parse, scale
-
-X = np.arange(8, dtype=np.float32).reshape(2, 4)
-
-
-def shift(offset=1.0, width=4):
-    model = parse(f"shift (float[n, {width}] x) => (float[n, {width}] y) {{ y = Add(x, b) }}")
-    weight = np.full(width, offset, np.float32)
-    model.graph.initializer.append(numpy_helper.from_array(weight, "b"))
-    return model
-
-
-def summing():
-    return parse("sum (float[a, b] x, int64[k] axes) => (float[] y) { y = ReduceSum(x, axes) }")
+from support.processes import PACKAGE
+from support.small_models import X, assert_same, lookup, parse, scale, shift, summing
 
 
 def entries(cache):

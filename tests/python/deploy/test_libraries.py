@@ -18,11 +18,10 @@ import pytest
 from onnx import helper
 
 import plait
-from api.test_processes import assert_holds_in_a_child
-from conftest import PACKAGE
-from deploy.test_cache import X, shift, summing
 from support.platforms import on
+from support.processes import PACKAGE, assert_holds_in_a_child
 from support.small_models import (
+    X,
     assert_mentions,
     assert_same,
     identity,
@@ -30,6 +29,8 @@ from support.small_models import (
     parse,
     scale,
     scale_inputs,
+    shift,
+    summing,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

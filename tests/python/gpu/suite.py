@@ -23,7 +23,7 @@ LEAST_SHARE = {"model": 1.0, "fault": 1.0, "node": 0.95}
 
 def all_checks():
     """By "kind/name", a function of a worker."""
-    from operators.test_conformance import CASES, kind_of
+    from operators.node_suite import CASES, kind_of
 
     def remotely(function, name, worker):
         return worker.call(function, name)

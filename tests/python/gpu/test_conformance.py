@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from operators.test_conformance import CASES, kind_of
+from operators.node_suite import CASES, kind_of
 from support.device_cases import check_node_case
 from support.platforms import chosen, worker
 

@@ -15,7 +15,7 @@ from onnx.backend.test.loader import load_model_tests
 import plait
 from bench.examples import FOLDER
 from bench.models import model_path
-from gpu.test_vendor_compilers import encoder
+from support.networks import encoder
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # The cases overflow and divide by zero on purpose.

@@ -3,42 +3,18 @@
 Every case must pass, but for those in remaining_cases.txt, which says what each must do instead.
 """
 
-import warnings
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.loader import load_model_tests
+from onnx import TensorProto
 from onnx.backend.test.runner import Runner
 
 import plait
+from operators.node_suite import CASES, REMAINING, assert_similar, kind_of, values
 from plait import backend
 
 ORDINARY = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
 ORDINARY_TYPES = {TensorProto.DataType.Value(name) for name in ORDINARY.split()}
-
-
-def read_remaining():
-    """By the case's name: its kind, and the text that follows that in its section's heading."""
-    remaining = {}
-    for line in Path(__file__).with_name("remaining_cases.txt").read_text().splitlines():
-        if line.startswith("["):
-            kind, _, text = line.strip("[]").partition(": ")
-        elif line and not line.startswith("#"):
-            remaining[line] = kind, text
-    return remaining
-
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # The cases overflow and divide by zero on purpose.
-    CASES = load_model_tests(kind="node")
-REMAINING = read_remaining()
-
-
-def kind_of(case):
-    return REMAINING[case.name][0] if case.name in REMAINING else "passing"
 
 
 def cases(kind):
@@ -46,27 +22,11 @@ def cases(kind):
     return pytest.mark.parametrize("case", chosen, ids=lambda case: case.name)
 
 
-def values(stored):
-    return [numpy_helper.to_array(x) if isinstance(x, TensorProto) else x for x in stored]
-
-
 def runs(case):
     """The inputs, plait's outputs and the stored ones, for each of the case's sets of data."""
     prepared = backend.prepare(case.model)
     assert case.data_sets
     return [(values(x), prepared.run(values(x)), values(y)) for x, y in case.data_sets]
-
-
-def assert_similar(case, found, expected):
-    """The suite's comparison, and also the lengths of sequences, which that leaves out."""
-    for value, wanted in zip(found, expected, strict=True):
-        if wanted is None:
-            assert value is None
-        elif isinstance(wanted, list):
-            assert isinstance(value, list)
-            assert_similar(case, value, wanted)
-        else:
-            Runner.assert_similar_outputs([wanted], [value], case.rtol, case.atol)
 
 
 @cases("passing")

@@ -16,10 +16,10 @@ import pytest
 
 import plait
 import plait.ort
-from conftest import PACKAGE
 from plait.ort import capi
 from support.graphs import normal
 from support.platforms import EMULATED, REAL, on
+from support.processes import PACKAGE
 from support.producer import Library
 
 CPU = "CPUExecutionProvider"

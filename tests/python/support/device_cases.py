@@ -14,7 +14,7 @@ def run_node_case(target, model, inputs):
 
 def check_node_case(worker, case):
     # Importing it makes every case, which a platform's process should not wait for.
-    from operators.test_conformance import assert_similar, values
+    from operators.node_suite import assert_similar, values
 
     results = worker.call(run_node_case, case.model, [values(x) for x, _ in case.data_sets])
     for found, (_, expected) in zip(results, case.data_sets, strict=True):

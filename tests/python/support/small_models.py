@@ -1,7 +1,7 @@
 """Models for the tests of the command and the API, whose results NumPy gives exactly."""
 
 import numpy as np
-from onnx import helper, parser
+from onnx import helper, numpy_helper, parser
 
 DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES += ["float32", "float64"]
@@ -68,3 +68,17 @@ def assert_same(actual, expected):
 
 def assert_mentions(message, *parts):
     assert [part for part in parts if part not in str(message)] == [], str(message)
+
+
+X = np.arange(8, dtype=np.float32).reshape(2, 4)
+
+
+def shift(offset=1.0, width=4):
+    model = parse(f"shift (float[n, {width}] x) => (float[n, {width}] y) {{ y = Add(x, b) }}")
+    weight = np.full(width, offset, np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weight, "b"))
+    return model
+
+
+def summing():
+    return parse("sum (float[a, b] x, int64[k] axes) => (float[] y) { y = ReduceSum(x, axes) }")
