@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import plait
+from support.graphs import build
 from support.small_models import assert_mentions, assert_same, parse
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
@@ -131,3 +132,9 @@ def test_check_narrows_a_mismatch_inside_a_kernel():
 def test_the_command_names_that_tensor(command, save):
     result = command("check", save(ill_conditioned()), "--dim", "n=200", status=1)
     assert_mentions(result.stderr, '"wave" is the first tensor to differ')
+
+
+def test_the_evaluator_takes_an_output_that_is_listed_twice():
+    model = build("float[2] x", "z = Neg(x)  y = Relu(z)", "y, x, y")
+    found = plait.evaluate(model, {"x": np.float32([-1, 2])}, extra_outputs=["z", "y", "z"])
+    np.testing.assert_equal(found, {"y": [1, 0], "x": [-1, 2], "z": [1, -2]})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import plait
-from support.graphs import I64_MAX, I64_MIN, assert_results, build, normal
+from support.graphs import I64_MAX, I64_MIN, assert_results, build, normal, outputs_of
 
 
 def kernel(inputs, body):
@@ -109,3 +109,56 @@ def test_positions_in_a_flattened_tensor_need_no_check():
     model = build("float[b, s] x", body, zero=0, one=1, all=[-1])
     assert "checked<" not in plait.explain(model, "optimized")
     assert_results(plait.compile(model), {"x": normal(3, 5)}, normal(3, 5))
+
+
+@pytest.mark.parametrize(
+    ("steps", "formula"),
+    [
+        ("a = Mul(i, k)  h = Mul(a, k)", lambda i, k: i * k * k),
+        (
+            "a = Mul(i, k)  b = Add(a, k)  c = Mul(b, k)  h = Mul(c, k)",
+            lambda i, k: (i * k + k) * k * k,
+        ),
+        ("a = Mul(i, i)  b = Mul(a, a)  c = Mul(b, b)  h = Mul(c, c)", lambda i, k: i**16),
+        ("a = Mul(n, k)  b = Mul(a, k)  h = Add(b, i)", lambda i, k: np.int64([20]) * k * k + i),
+    ],
+)
+def test_a_hash_of_positions_wraps(steps, formula):
+    body = f"n = Size(x)  i = Range(zero, n, one)  {steps}  y = Mod(h, m)"
+    model = build("float[size] x", body, zero=0, one=1, k=1103515245, m=1000)
+    np.testing.assert_array_equal(
+        outputs_of(model, x=normal(20))[0], formula(np.arange(20), 1103515245) % 1000
+    )
+
+
+def test_a_tile_of_2_to_the_40_stops_at_the_end_of_its_tensor():
+    """Four sizes of unknown value are priced as large, and a proof about that tile overflowed."""
+    body = "p = Pad(x, pads)  f = Reshape(p, all)  y = Concat<axis=0>(z, f)"
+    model = build("float[1, 1, 1, 1] x, int64[8] pads, float[n] z", body, all=[-1])
+    x, z = normal(1, 1, 1, 1), normal(3)
+    y = plait.compile(model, threads=1)(x, np.array([2, 0, 0, 0, 2, 0, 0, 0]), z)
+    np.testing.assert_array_equal(y, [*z, 0, 0, x.item(), 0, 0])
+
+
+@pytest.mark.parametrize(
+    "bounds", [(2**60, 2**60 + 3, 1), (0, 2**62 + 1, 2**61), (I64_MAX, I64_MIN, -(2**62))]
+)
+def test_a_constant_range_of_large_integers_has_its_exact_length(bounds):
+    start, stop, step = bounds
+    [y] = outputs_of(build("", "y = Range(start, stop, step)", start=start, stop=stop, step=step))
+    assert y.tolist() == list(range(*bounds))
+
+
+@pytest.mark.parametrize("extreme", [I64_MIN, I64_MAX])
+@pytest.mark.parametrize(
+    ("op", "formula", "other"),
+    [("Equal", np.equal, I64_MAX), ("Less", np.less, -5), ("Min", np.minimum, I64_MAX - 1)],
+)
+def test_a_choice_between_a_position_and_an_extreme_is_compared_exactly(
+    op, formula, other, extreme
+):
+    body = "n = Size(x)  i = Range(zero, n, one)  late = Greater(i, one)"
+    body += f"  w = Where(late, extreme, i)  y = {op}(w, other)"
+    model = build("float[size] x", body, zero=0, one=1, other=other, extreme=extreme)
+    [y] = outputs_of(model, x=normal(4))
+    np.testing.assert_array_equal(y, formula([0, 1, extreme, extreme], other))

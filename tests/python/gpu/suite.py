@@ -1,4 +1,4 @@
-"""Runs MiniLM, ResNet-18, the known faults and every node case that passes on the CPU, on a device.
+"""Runs MiniLM, ResNet-18, the edge cases and every node case that passes on the CPU, on a device.
 
 It can be interrupted. What has passed is not run again until plait is built anew.
 """
@@ -13,12 +13,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from support import known_faults
-from support.device_cases import check_known_fault, check_node_case, check_workload
+from gpu.cases import check_node_case, check_workload
+from operators import edges
 from support.platforms import BUILD, PLATFORMS, Worker
 
 VERSION = 1
-LEAST_SHARE = {"model": 1.0, "fault": 1.0, "node": 0.95}
+LEAST_SHARE = {"model": 1.0, "edge": 1.0, "node": 0.95}
 
 
 def all_checks():
@@ -33,10 +33,7 @@ def all_checks():
             f"model/{name}": partial(remotely, check_workload, name)
             for name in ("minilm-128", "resnet18")
         },
-        **{
-            f"fault/{name}": partial(remotely, check_known_fault, name)
-            for name in known_faults.CASES
-        },
+        **{f"edge/{name}": partial(remotely, edges.check_edge_case, name) for name in edges.CASES},
         **{
             f"node/{case.name}": partial(check_node_case, case=case)
             for case in CASES

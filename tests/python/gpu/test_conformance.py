@@ -4,8 +4,8 @@ import zlib
 
 import pytest
 
+from gpu.cases import check_node_case
 from operators.node_suite import CASES, kind_of
-from support.device_cases import check_node_case
 from support.platforms import chosen, worker
 
 # One case in so many, by a hash of its name and the platform's.

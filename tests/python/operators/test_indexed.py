@@ -426,3 +426,29 @@ def test_det_pivots():
 def test_operands_that_do_not_suit(inputs, body, message):
     with pytest.raises(plait.ModelError, match=message):
         plait.compile(build(inputs, f"y = {body}", opset=24, four=[4]))
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        ("y = Gather(x, i)", (1, 3)),
+        ("y = GatherElements(x, i)", (1, 3)),
+        ("y = GatherND(x, i)", (1, 3)),
+        ("y = GroupedMatMul(row, x, i)", (1, 3, 2)),
+        ("f = Reshape(i, all)  y = NegativeLogLikelihoodLoss(x, f)", (1, 1)),
+        ("f = Reshape(i, all)  y = RoiAlign(x, box, f)", (1, 1, 2, 2)),
+        ("y = ScatterElements(x, i, one)", (1, 1)),
+    ],
+)
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_an_index_into_an_axis_of_size_1_is_checked(body, shape, is_weight):
+    x = normal(*shape)
+    constants = {"row": normal(1, 3), "all": [-1], "box": [[0.0, 0, 1, 1]], "one": [[1.0]]}
+    inputs = "int64[1, 1] i" + ("" if is_weight else f", float{list(shape)} x")
+    feeds = {} if is_weight else {"x": x}
+    program = plait.compile(
+        build(inputs, body, opset=29, **constants | ({"x": x} if is_weight else {}))
+    )
+    program(np.array([[0]]), **feeds)
+    with pytest.raises(plait.InputError, match="5 is out of range"):
+        program(np.array([[5]]), **feeds)

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import plait
-from support.graphs import build, normal
+from support.graphs import build, normal, outputs_of
 
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
 FLOAT8S = [np.dtype(f"float8_{name}") for name in ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]]
@@ -277,3 +277,34 @@ def test_conversions_call_no_library(target):
               f = Cast<to=16>(e)  g = Cast<to=7>(f)  y = Cast<to=10>(g)"""
     assembly = plait.explain(build("float16[n] x", body), stage="assembly", target=target)
     assert "__extend" not in assembly and "__trunc" not in assembly and "__gnu_" not in assembly
+
+
+@pytest.mark.parametrize(
+    ("body", "outputs"),
+    [
+        ("s = Reshape(x, signal)  y = STFT(s, step, a)", "y"),
+        (
+            "y, mean, variance = BatchNormalization<training_mode=1>(x, a, b, b, a)",
+            "y, mean, variance",
+        ),
+        ("y, mean, inverse = LayerNormalization(x, a, b)", "y, mean, inverse"),
+        ("y, inverse = SimplifiedLayerNormalization(x, a)", "y, inverse"),
+    ],
+)
+def test_an_f16_operator_rounds_only_its_results(body, outputs):
+    x, a, b = (array.astype(np.float16) for array in (normal(16, 8) + 3, abs(normal(8)), normal(8)))
+    lists = {"signal": [1, -1, 1], "step": 4}
+    found = outputs_of(build("float16[16, 8] x", body, outputs, a=a, b=b, **lists), x=x)
+    x, a, b = (array.astype(np.float32) for array in (x, a, b))
+    wide = outputs_of(build("float[16, 8] x", body, outputs, a=a, b=b, **lists), x=x)
+    for narrow, exact in zip(found, wide, strict=True):
+        half_a_step = np.spacing(abs(narrow)).astype(np.float32) / 2
+        assert (abs(narrow - exact) <= half_a_step + 1e-6 * abs(exact).max()).all()
+
+
+def test_f32_statistics_are_not_rounded_to_an_f16_input():
+    """In f16 the first variance is infinite, and the second mean is 1000."""
+    statistics = {"one": [1.0, 1], "zero": [0.0, 0], "mean": [0, 1000.2], "variance": [1e6, 1]}
+    body = "y = BatchNormalization<epsilon=0.0>(x, one, zero, mean, variance)"
+    [y] = outputs_of(build("float16[1, 2] x", body, **statistics), x=np.float16([[2000, 1000]]))
+    np.testing.assert_allclose(y, [[2, -0.2]], 1e-3)

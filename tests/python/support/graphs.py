@@ -61,3 +61,7 @@ def assert_like_onnxruntime(model, *sizes):
     for named in sizes or [{}]:
         feeds = random_feeds(model, **named)
         assert_results(program, feeds, *session.run(None, feeds))
+
+
+def outputs_of(model, **feeds):
+    return list(plait.compile(model).run(feeds).values())

@@ -1,9 +1,8 @@
-"""The suites' cases, as functions that a platform's process runs. See platforms.py."""
+"""The suites' cases, as functions that a platform's process runs. See support/platforms.py."""
 
 import numpy as np
 
 import plait
-from support.known_faults import ATOL, CASES, RTOL
 
 
 def run_node_case(target, model, inputs):
@@ -19,17 +18,6 @@ def check_node_case(worker, case):
     results = worker.call(run_node_case, case.model, [values(x) for x, _ in case.data_sets])
     for found, (_, expected) in zip(results, case.data_sets, strict=True):
         assert_similar(case, found, values(expected))
-
-
-def check_known_fault(target, name):
-    model, runs, results = CASES[name]()
-    program = plait.compile(model, target)
-    for feeds, expected in zip(runs, results, strict=True):
-        for found, wanted in zip(program.run(feeds).values(), expected, strict=True):
-            if wanted.dtype.kind == "f":
-                np.testing.assert_allclose(found, wanted, RTOL, ATOL, strict=True)
-            else:
-                np.testing.assert_array_equal(found, wanted, strict=True)
 
 
 def check_workload(target, name):

@@ -1,0 +1,125 @@
+"""OrtValues and I/O binding, on the CPU."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import plait
+import plait.ort
+from ort.sessions import ADD, FEED, X, assert_equal, open_session, parse, sides
+
+
+@sides
+def test_values_share_their_arrays_memory(ort):
+    array = X.copy()
+    value = ort.OrtValue.ortvalue_from_numpy(array)
+    assert (value.shape(), value.data_type(), value.element_type()) == ([3, 2], "tensor(float)", 1)
+    assert (value.device_name(), value.tensor_size_in_bytes()) == ("cpu", 24)
+    assert (value.has_value(), value.is_tensor(), value.is_tensor_sequence()) == (True, True, False)
+    assert value.data_ptr() == value.numpy().ctypes.data == array.ctypes.data
+    value.update_inplace(2 * X)
+    for view in (array, np.asarray(value), ort.OrtValue.from_dlpack(array).numpy()):
+        assert_equal(view, 2 * X)
+    with pytest.raises(RuntimeError):
+        value.update_inplace(X[0])
+    with pytest.raises(RuntimeError):
+        ort.OrtValue.ortvalue_from_numpy([1.0])
+
+    assert ort.OrtValue.ortvalue_from_shape_and_type([2, 0], 7).numpy().dtype == np.int64
+    bits = X.astype(ml_dtypes.bfloat16).view(np.uint16)
+    narrow = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, onnx.TensorProto.BFLOAT16)
+    assert narrow.data_type() == "tensor(bfloat16)"
+
+
+@sides
+def test_each_way_of_binding(ort, session):
+    x, rows, y = X.copy(), FEED["rows"], np.zeros_like(X)
+    z = ort.OrtValue.ortvalue_from_shape_and_type([3, 2], np.float32)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_input("rows", "cpu", 0, np.int64, rows.shape, rows.ctypes.data)
+    binding.bind_ortvalue_input("scale", ort.OrtValue.ortvalue_from_numpy(FEED["scale"]))
+    binding.bind_output("picked")
+    binding.bind_output("y", "cpu", 0, onnx.TensorProto.FLOAT, y.shape, y.ctypes.data)
+    binding.bind_ortvalue_output("z", z)
+    assert not binding.get_outputs()[0].has_value()
+    for _ in range(2):
+        x += 1
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        expected = [x[rows], x + 1, 2 * x]
+        assert_equal([value.numpy() for value in binding.get_outputs()], expected)
+        assert_equal(binding.copy_outputs_to_cpu(), expected)
+        assert_equal([y, z.numpy()], expected[1:])
+
+
+@sides
+def test_a_cache_grows_from_nothing_through_a_binding(ort):
+    model = parse("""g (float[1, past, 2] cache, float[1, 1, 2] new)
+                       => (float[1, total, 2] grown) { grown = Concat<axis = 1>(cache, new) }""")
+    session = open_session(ort, model.SerializeToString())
+    binding = session.io_binding()
+    binding.bind_input("cache", "cpu", 0, np.float32, [1, 0, 2], X.ctypes.data)
+    for row in X:
+        binding.bind_cpu_input("new", row[None, None])
+        binding.bind_output("grown")
+        session.run_with_iobinding(binding)
+        [cache] = binding.get_outputs()
+        binding.bind_ortvalue_input("cache", cache)
+    assert_equal(cache.numpy(), X[None])
+
+
+@sides
+def test_a_bad_binding_raises_the_same_class(ort, session):
+    binding = session.io_binding()
+    with pytest.raises(RuntimeError, match="other"):
+        binding.bind_cpu_input("other", X)
+    with pytest.raises(ValueError, match="element_type"):
+        binding.bind_output("y", buffer_ptr=X.ctypes.data)
+    with pytest.raises(ValueError, match="session"):
+        open_session(ort, ADD).run_with_iobinding(binding)
+    with pytest.raises(RuntimeError, match="output"):
+        session.run_with_iobinding(binding)
+    binding.bind_output("y")
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+    for name, array in FEED.items():
+        binding.bind_cpu_input(name, array)
+    for shape, dtype in [([2, 2], np.float32), ([3, 2], np.float64)]:
+        binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype))
+        with pytest.raises(RuntimeError, match="output"):
+            session.run_with_iobinding(binding)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "mention"),
+    [
+        (("cpu", 0, np.float32, [3, 2], 0), "address 0"),
+        (("cpu", 0, np.float32, [-3, -2], X.ctypes.data), "negative"),
+        (("cpu", 0, onnx.TensorProto.INT4, [3, 2], X.ctypes.data), "element type"),
+        (("npu", 0, np.float32, [3, 2], X.ctypes.data), "npu"),
+    ],
+    ids=["null", "negative", "packed", "device"],
+)
+def test_a_buffer_that_cannot_be_read_is_refused(lookups, arguments, mention):
+    with pytest.raises(RuntimeError, match=mention):
+        lookups[plait.ort].io_binding().bind_input("x", *arguments)
+
+
+@sides
+def test_the_address_of_a_bound_output_stays_valid(ort):
+    session = open_session(ort, ADD)
+    binding = session.io_binding()
+    binding.bind_output("sum")
+    addresses, copies = set(), []
+    for row in X:
+        binding.bind_cpu_input("a", row)
+        binding.bind_cpu_input("b", row)
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        addresses.add(binding.get_outputs()[0].data_ptr())
+        copies += binding.copy_outputs_to_cpu()
+    assert len(addresses) == 1
+    assert_equal(copies, list(X + X))

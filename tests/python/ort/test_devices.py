@@ -1,0 +1,106 @@
+"""Bound values and streams, with a GPU's provider."""
+
+import numpy as np
+import pytest
+
+import plait
+import plait.ort
+from ort.sessions import ADD, CPU, GPUS, X, assert_equal
+from plait.ort import capi
+from support.platforms import EMULATED, REAL, on
+from support.producer import Library
+
+
+@on(*EMULATED, *REAL)
+def test_a_gpu_provider_keeps_bound_values_on_its_device(target):
+    ort = plait.ort
+    assert GPUS[target] in ort.get_available_providers()
+    assert ort.get_device() == "GPU"
+    session = ort.InferenceSession(ADD, providers=[(GPUS[target], {"device_id": 0}), CPU])
+    assert session.get_providers() == [GPUS[target], CPU]
+    assert "__global__" in session._program.kernels[0].source
+
+    a = ort.OrtValue.ortvalue_from_numpy(X[0], target)
+    a.update_inplace(X[2])
+    assert_equal(session.run(None, {"a": a, "b": X[1]}), [X[2] + X[1]])
+    binding = session.io_binding()
+    binding.bind_input("a", target, 0, np.float32, [2], a.data_ptr())
+    binding.bind_cpu_input("b", X[1])
+    binding.bind_output("sum", target)
+    session.run_with_iobinding(binding)
+    [total] = binding.get_outputs()
+    assert total.device_name() != "cpu"
+    assert_equal(binding.copy_outputs_to_cpu(), [X[2] + X[1]])
+
+    binding.bind_ortvalue_input("b", total)
+    binding.bind_ortvalue_output("sum", a)
+    session.run_with_iobinding(binding)
+    assert_equal(a.numpy(), X[2] + (X[2] + X[1]))
+    with pytest.raises(capi.EPFail):
+        session.set_providers([(GPUS[target], {"device_id": 99})])
+
+
+@on(*EMULATED)
+def test_another_librarys_buffers_are_bound_by_address(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    with Library(target) as library:
+        address = library.allocate(X.nbytes, (0, X))
+        library.finish()
+        binding = session.io_binding()
+        binding.bind_input("a", target, 0, np.float32, [2], address)
+        binding.bind_input("b", target, 0, np.float32, [2], address + 8)
+        binding.bind_output("sum", target, 0, np.float32, [2], address + 16)
+        session.run_with_iobinding(binding)
+        assert binding.get_outputs()[0].data_ptr() == address + 16
+        assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+def bind_late_writes(session, target, library):
+    """The inputs are still on their way, on a stream that no other waits for."""
+    address = library.allocate(X.nbytes, (0, X))
+    binding = session.io_binding()
+    binding.bind_input("a", target, 0, np.float32, [2], address)
+    binding.bind_input("b", target, 0, np.float32, [2], address + 8)
+    binding.bind_output("sum")
+    return binding
+
+
+@on(*EMULATED)
+def test_synchronizing_waits_for_every_stream(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    session.run(None, {"a": X[0], "b": X[1]})
+    with Library(target) as library:
+        binding = bind_late_writes(session, target, library)
+        session.run_with_iobinding(binding)
+        assert np.isnan(binding.copy_outputs_to_cpu()).all()
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+        seen = np.zeros_like(X)
+        library.start_reading(library.tensor(X).managed, seen)
+        binding.synchronize_outputs()
+        assert_equal(seen, X)
+
+
+@on(*EMULATED)
+def test_a_run_follows_the_users_compute_stream(target):
+    with Library(target) as library:
+        options = {"user_compute_stream": library.stream.value}
+        session = plait.ort.InferenceSession(ADD, providers=[(GPUS[target], options)])
+        for _ in range(2):
+            binding = bind_late_writes(session, target, library)
+            session.run_with_iobinding(binding)
+            assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+@on(*EMULATED, *REAL)
+def test_a_gpu_session_copies_a_host_array_as_it_is_bound(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    binding, staging = session.io_binding(), np.empty(2, np.float32)
+    for name, row in zip("ab", X, strict=False):
+        staging[:] = row
+        binding.bind_cpu_input(name, staging)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
