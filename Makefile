@@ -59,10 +59,10 @@ bench: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench $(ARGS)
 
 parity: build .venv/installed-bench
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.parity $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.parity $(ARGS)
 
 clients: build .venv/installed-clients
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.clients $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.clients $(ARGS)
 
 examples: build .venv/installed-ray
 	set -e; for name in embed_sentences classify_image generate_text embed_with_ray; do \
@@ -86,10 +86,10 @@ test-torch-cuda: build torch-packages
 	$(TORCH_VENV)/bin/python -m pytest -q tests/pytorch/on_cuda.py $(ARGS)
 
 bench-torch: build .venv/installed-bench
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.inductor $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.speed.inductor $(ARGS)
 
 trainium: build .venv/installed-bench
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.trainium $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.trainium $(ARGS)
 
 vendors: export ROCM_PATH := $(ROCM_PATH)
 vendors: build test-packages .venv/installed-bench $(ROCM_PATH)/lib/libhiprtc.so
@@ -138,7 +138,7 @@ test-large: build
 	PLAIT_MATH_STEP=127 $(BUILD)/tests/plait_tests --gtest_filter='Math.*'
 
 bench-cuda: build
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.cuda $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.speed.cuda $(ARGS)
 
 pack-cuda: build
 	$(VENV)/python tools/pack_cuda.py

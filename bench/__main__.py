@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from bench import chart, overheads, report
-from bench.measure import Plan, Result, measure
-from bench.memory import peak_megabytes
+from bench import report
 from bench.models import model_path
-from bench.peers import PEERS, REFERENCE
-from bench.workloads import GROUPS, WORKLOADS
+from bench.models.workloads import GROUPS, WORKLOADS
+from bench.result import REFERENCE, Result
+from bench.speed import chart, overheads
+from bench.speed.measure import Plan, measure
+from bench.speed.memory import peak_megabytes
+from bench.speed.peers import PEERS
 
 _CHOICES = {**GROUPS, "all": [*WORKLOADS, "overheads"]}
 
@@ -78,7 +80,7 @@ def _run(paths: dict[str, Path], plan: Plan, options: argparse.Namespace) -> int
 
 
 def _measure_apart(name: str, path: Path, plan: Plan) -> Result:
-    imports = ["bench.torch_peer"] if "torch" in plan.peers and plan.rounds else []
+    imports = ["bench.speed.torch_peer"] if "torch" in plan.peers and plan.rounds else []
     return report.apart(measure, WORKLOADS[name], path, plan, imports=imports)
 
 

@@ -1,4 +1,4 @@
-"""What the two commands share: their options, a process for each workload, and the table."""
+"""What the commands share: their options, a process for each workload, and the table."""
 
 import argparse
 import multiprocessing
@@ -18,8 +18,7 @@ from typing import TypeVar
 
 import onnxruntime
 
-from bench.measure import Result
-from bench.peers import RIVALS
+from bench.result import RIVALS, Result
 
 _Answer = TypeVar("_Answer")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Packs what `python -m bench.cuda` needs, for a machine that has a GPU but cannot build plait.
+"""Packs what `bench.speed.cuda` needs, for a machine that has a GPU but cannot build plait.
 
 The archive has the repository's layout, with `run.py` at the top.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The `run.py` of the archive that pack_cuda.py makes. Its arguments are those of `bench.cuda`.
+"""The `run.py` of the archive that pack_cuda.py makes. It passes on to `bench.speed.cuda`.
 
 For another version of Python than the one it was packed with, it first compiles the binding, which
 takes a C++ compiler and Python's headers.
@@ -59,7 +59,7 @@ def main() -> None:
         compile_binding(module)
     prepend("LD_LIBRARY_PATH", TOP / "lib")
     prepend("PYTHONPATH", PACKAGES, TOP)
-    os.execv(sys.executable, [sys.executable, "-u", "-m", "bench.cuda", *sys.argv[1:]])
+    os.execv(sys.executable, [sys.executable, "-u", "-m", "bench.speed.cuda", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

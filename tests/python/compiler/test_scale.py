@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import plait
-from bench import chain
+from bench.speed import chain
 from support.graphs import build
 
 large = pytest.mark.skipif("PLAIT_LARGE_TESTS" not in os.environ, reason="for make test-large")

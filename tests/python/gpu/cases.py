@@ -22,10 +22,9 @@ def check_node_case(worker, case):
 
 def check_workload(target, name):
     """A real model against ONNX Runtime, at each of its inputs but the very large. The errors."""
-    from bench.measure import compare
     from bench.models import model_path
-    from bench.peers import open_session
-    from bench.workloads import WORKLOADS
+    from bench.models.workloads import WORKLOADS
+    from bench.reference import compare, open_session
 
     workload = WORKLOADS[name]
     path = model_path(workload.model)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import plait
-from bench.examples import EXAMPLES, FOLDER, agree
+from bench.models.examples import EXAMPLES, FOLDER, agree
 from support.platforms import on
 from vendor_compilers import compile_kernels
 

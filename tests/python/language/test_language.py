@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plait
-from bench.examples import EXAMPLES
+from bench.models.examples import EXAMPLES
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((5, 7), np.float32)

@@ -13,8 +13,8 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import plait
-from bench.examples import FOLDER
 from bench.models import model_path
+from bench.models.examples import FOLDER
 from support.networks import encoder
 
 with warnings.catch_warnings():

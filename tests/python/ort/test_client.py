@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from bench.clients.libraries import Process, rapidocr
+from bench.checks.clients.libraries import Process, rapidocr
 
 LINES = ["Platform 4 for the night train", "Mind the gap"]
 

@@ -5,7 +5,11 @@ import pytest
 
 import plait
 from bench import __main__ as command
-from bench import exactness, measure, models, peers, workloads
+from bench import models, reference, timing
+from bench.checks import exactness
+from bench.models import originals, workloads
+from bench.models.cache import cache_folder
+from bench.speed import measure, peers
 from support.graphs import build
 
 
@@ -33,23 +37,21 @@ def in_this_process(monkeypatch):
     ],
 )
 def test_comparison_names_the_fault(actual, fault):
-    error, found = measure.compare(actual, {"y": np.float32([3, 4])})
+    error, found = reference.compare(actual, {"y": np.float32([3, 4])})
     assert error > workloads.TOLERANCE
     assert fault in found
 
 
 def test_sides_take_turns_to_go_first(monkeypatch):
     clock = iter(range(6))
-    monkeypatch.setattr(measure, "_turn", lambda *_: next(clock))
-    assert measure.interleave([print] * 3, 2) == [[0, 5], [1, 3], [2, 4]]
+    monkeypatch.setattr(timing, "_turn", lambda *_: next(clock))
+    assert timing.interleave([print] * 3, 2) == [[0, 5], [1, 3], [2, 4]]
 
 
 @pytest.mark.parametrize(("durations", "median"), [([9.0], 9.0), ([0.05, 0.01, 0.03, 0.02], 0.02)])
 def test_a_turn_drops_its_first_run_if_it_has_others(durations, median):
     elapsed = [0.0]
-    seconds = measure.interleave(
-        [lambda: elapsed.append(durations.pop(0))], 1, lambda: sum(elapsed)
-    )
+    seconds = timing.interleave([lambda: elapsed.append(durations.pop(0))], 1, lambda: sum(elapsed))
     assert seconds == [[pytest.approx(median)]]
     assert not durations
 
@@ -59,10 +61,10 @@ def test_an_interrupted_export_leaves_nothing(monkeypatch):
         path.write_bytes(b"half a model")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(models, "_write", interrupted)
+    monkeypatch.setattr(originals, "_write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         models.model_path("matmul")
-    assert list(models.cache_folder().iterdir()) == []
+    assert list(cache_folder().iterdir()) == []
 
 
 def test_a_right_workload_passes(capsys):
@@ -101,7 +103,7 @@ def test_a_peer_that_fails_or_differs_is_remarked_on(in_this_process, monkeypatc
 
     monkeypatch.setitem(peers.PEERS, "openvino", missing)
     monkeypatch.setitem(peers.PEERS, "torch", lambda *_: lambda feeds: {"y": feeds["x"]})
-    monkeypatch.setattr(measure, "_turn", lambda *_: 0.001)
+    monkeypatch.setattr(timing, "_turn", lambda *_: 0.001)
     assert command.main(["matmul", "--peers", "all", "--rounds", "1"]) == 0
     timed, absent = "1.00 | 1.00 (1.00-1.00) | ", " |  | "
     remark = "openvino failed: not installed; torch differs from onnxruntime"
@@ -124,14 +126,14 @@ def test_generation_feeds_its_own_tokens_and_cache_back():
 
 def test_different_tokens_are_a_fault_however_close():
     tokens = np.full(32, 50000)
-    _, fault = measure.compare({"tokens": tokens + (np.arange(32) == 9)}, {"tokens": tokens})
+    _, fault = reference.compare({"tokens": tokens + (np.arange(32) == 9)}, {"tokens": tokens})
     assert "50001" in fault
 
 
 @pytest.mark.parametrize(("ours", "is_right"), [(1.21, True), (1.23, False), (np.nan, False)])
 def test_a_quantized_model_may_be_a_tenth_further_from_f32(ours, is_right):
     sides = ({"y": np.float32([value])} for value in (ours, 0.8, 1))
-    assert (measure.compare_quantized(*sides)[2] is None) == is_right
+    assert (reference.compare_quantized(*sides)[2] is None) == is_right
 
 
 def test_an_inexact_integer_contraction_is_found(save, monkeypatch):

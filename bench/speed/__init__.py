@@ -1,0 +1,1 @@
+"""Times plait, against its peers where it has any. No wrong result is timed."""
