@@ -1,6 +1,7 @@
 """Checks plait against ONNX Runtime, times it against its peers, and prints Markdown tables."""
 
 import argparse
+import re
 import sys
 import time
 from dataclasses import replace
@@ -11,12 +12,12 @@ from bench import report
 from bench.models import model_path
 from bench.models.workloads import GROUPS, WORKLOADS
 from bench.result import REFERENCE, Result
-from bench.speed import chart, overheads
+from bench.speed import chart, operators, overheads, sweep
 from bench.speed.measure import Plan, measure
 from bench.speed.memory import peak_megabytes
 from bench.speed.peers import PEERS
 
-_CHOICES = {**GROUPS, "all": [*WORKLOADS, "overheads"]}
+_CHOICES = {**GROUPS, "all": [*WORKLOADS, "overheads", "operators"]}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -38,11 +39,13 @@ def main(arguments: list[str] | None = None) -> int:
             for row in [[f"With threads={threads}", "Measured"], ["---"] * 2, *rows]:
                 report.print_row(row)
             print()
+        for scale in options.scale if "operators" in names else ():
+            status |= sweep.run(options.cases, scale, plan, options.memory)
     return status
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
-    choices = [*_CHOICES, "overheads", *WORKLOADS]
+    choices = [*_CHOICES, "overheads", "operators", *WORKLOADS]
     parser = report.command_line("python -m bench", __doc__, choices, default=["models"])
     parser.add_argument(
         "--peers", nargs="+", choices=[*PEERS, "all"], default=[REFERENCE], help=f"({REFERENCE})"
@@ -50,12 +53,29 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--memory", action="store_true", help="also measure peak memory")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--cases", default="", metavar="REGEX", help="those of `operators` to take")
+    parser.add_argument(
+        "--scale", type=int, nargs="+", default=[1], help="times the size of each of those (1)"
+    )
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--check-only", action="store_true", help="compare outputs, but time nothing")
     only.add_argument("--export-only", action="store_true", help="prepare and list the model files")
     options = report.parse(parser, arguments, choices)
     options.peers = list(PEERS if "all" in options.peers else dict.fromkeys(options.peers))
+    if min(options.scale) < 1:
+        parser.error("--scale must be at least 1")
+    options.cases = _cases_matching(options.cases, parser)
     return options
+
+
+def _cases_matching(pattern: str, parser: argparse.ArgumentParser) -> list[str]:
+    try:
+        names = [name for name in operators.cases() if re.search(pattern, name)]
+    except re.error as error:
+        parser.error(f"--cases takes a regular expression, but {pattern!r} is not one: {error}")
+    if not names:
+        parser.error(f"no case of `operators` has {pattern!r} in its name")
+    return names
 
 
 def _run(paths: dict[str, Path], plan: Plan, options: argparse.Namespace) -> int:

@@ -11,11 +11,11 @@ from bench.models.workloads import TOLERANCE
 MOST_ERROR_RATIO = 1.1  # Of a quantized model, to the peer's.
 
 
-def open_session(path: Path, threads: int) -> Run:
+def open_session(model: Path | bytes, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # Errors.
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 

@@ -140,6 +140,12 @@ def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
     return [*cells, ("Remark", result.remark)] if layout.has_remarks else cells
 
 
+def peer_failure(peer: str, error: Exception) -> str:
+    """A remark that fits in a cell."""
+    first_line = str(error).strip().partition("\n")[0].replace("|", "/")
+    return f"{peer} failed: {first_line[:100]}"
+
+
 def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -11,6 +11,7 @@ from bench.models import model_path
 from bench.models.feeds import Feeds, Run
 from bench.models.workloads import Workload
 from bench.reference import compare, compare_quantized, open_session
+from bench.report import peer_failure
 from bench.result import REFERENCE, Result
 from bench.speed.peers import PEERS
 from bench.timing import Clock, interleave
@@ -80,8 +81,7 @@ def _open_peers(
                 continue
             found = workload.perform(run, feeds)
         except Exception as error:  # Whatever stops a peer is no fault of plait's.
-            first_line = str(error).strip().partition("\n")[0].replace("|", "/")
-            remarks.append(f"{name} failed: {first_line[:100]}")
+            remarks.append(peer_failure(name, error))
             continue
         peers[name] = run
         _, fault = compare(found, workload.perform(reference, feeds), PEERS_TOLERANCE)

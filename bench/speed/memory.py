@@ -1,11 +1,12 @@
 """Peak memory. Neither side is imported until it is measured, so that its library counts too."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from bench.models.feeds import Run
+from bench.models.feeds import Feeds, Run
 from bench.models.workloads import Workload
 
 RUNS = 3
@@ -16,10 +17,21 @@ def peak_megabytes(is_plait: bool, workload: Workload, path: Path, threads: int)
     feeds = workload.inputs(np.random.default_rng(0))
     before = _megabytes("VmRSS")
     run = _load(is_plait, path, threads)
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    _forget_the_peak()
     for _ in range(RUNS):
         workload.perform(run, feeds)
     return _megabytes("VmHWM") - before
+
+
+def added_megabytes(run: Callable[[], Feeds]) -> tuple[Feeds, float]:
+    """Its outputs, and the most that it adds to the resident memory."""
+    _forget_the_peak()
+    before = _megabytes("VmRSS")
+    return run(), _megabytes("VmHWM") - before
+
+
+def _forget_the_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
 
 
 def _load(is_plait: bool, path: Path, threads: int) -> Run:
