@@ -14,6 +14,7 @@ namespace {
 constexpr int32_t kCuda = 2;
 constexpr int32_t kRocm = 10;
 constexpr int32_t kCudaManaged = 13;
+constexpr uint64_t kIsReadOnly = 1;
 constexpr uint64_t kIsCopied = 2;
 
 struct Tensor {
@@ -143,6 +144,8 @@ Imported take(const std::shared_ptr<Kind>& managed) {
                    location_of(tensor)}};
   if (!is_row_major(result.array, tensor.strides))
     result.strides.emplace(tensor.strides, tensor.strides + tensor.rank);
+  if constexpr (std::is_same_v<Kind, Versioned>)
+    result.is_writable = (managed->flags & (kIsReadOnly | kIsCopied)) == 0;
   return result;
 }
 

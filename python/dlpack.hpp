@@ -15,6 +15,7 @@ PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy);
 struct Imported {
   Array array;
   std::optional<std::vector<int64_t>> strides;  ///< None if it is row-major.
+  bool is_writable = true;
 };
 
 /// Takes over the capsule's tensor. What plait cannot use is an InputError.

@@ -132,7 +132,7 @@ std::optional<DType> dtype_of(const Py_buffer& view) {
 
 /// Nothing unless it is a row-major, aligned array of exactly the given class. The buffer protocol
 /// takes a fraction of DLPack's time.
-std::optional<Array> borrow_plain(nb::handle object, nb::handle array_class) {
+std::optional<Array> borrow_plain(nb::handle object, nb::handle array_class, int flags) {
   if (!object.type().is(array_class)) return std::nullopt;
   struct Lent {
     Py_buffer view{};
@@ -143,13 +143,26 @@ std::optional<Array> borrow_plain(nb::handle object, nb::handle array_class) {
   };
   const auto lent = std::make_shared<Lent>();
   const Py_buffer& view = lent->view;
-  if (PyObject_GetBuffer(object.ptr(), &lent->view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+  if (PyObject_GetBuffer(object.ptr(), &lent->view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags) !=
+      0) {
     PyErr_Clear();
     return std::nullopt;
   }
   const std::optional<DType> dtype = dtype_of(view);
   if (!dtype || reinterpret_cast<uintptr_t>(view.buf) % view.itemsize != 0) return std::nullopt;
   return Array(*dtype, {view.shape, view.shape + view.ndim}, view.buf, lent);
+}
+
+/// Whether it is a dict of such arrays, each of which `take` has been given.
+template <class Take>
+bool borrow_all_plain(nb::handle objects, nb::handle array_class, int flags, Take take) {
+  if (!PyDict_CheckExact(objects.ptr())) return false;
+  for (auto [name, object] : nb::borrow<nb::dict>(objects)) {
+    std::optional<Array> array = borrow_plain(object, array_class, flags);
+    if (!array || !PyUnicode_CheckExact(name.ptr())) return false;
+    take(encode(name), std::move(*array));
+  }
+  return true;
 }
 
 nb::object to_numpy(const Array& array) {
@@ -261,6 +274,7 @@ void bind_errors() {
   translate_to<ModelError>("ModelError");
   translate_to<UnsupportedError>("UnsupportedError");
   translate_to<InputError>("InputError");
+  translate_to<PartlyWrittenError>("PartlyWrittenError");
   translate_to<DeviceError>("DeviceError");
   translate_to<InternalError>("InternalError");
 }
@@ -279,23 +293,39 @@ nb::object serve(const NamedValues& values, nb::handle progress, Work work, Conv
   }
 }
 
-void bind_program(nb::module_& module) {
-  const auto run = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
-    return serve(
-        borrow_values(inputs), progress, [&](const auto&... call) { return self.run(call...); },
-        to_object);
+/// The caller has its own objects for the outputs that are in `out`, so those are None.
+nb::object serve_run(const Program& program, const NamedValues& inputs, const NamedArrays& out,
+                     nb::handle progress) {
+  const auto run = [&](const NamedValues& values, const ProgressCallback& callback) {
+    return program.run(values, out, callback);
   };
-  const auto run_plain = [](const Program& self, nb::handle inputs,
+  const TensorInfo* next = program.outputs().data();
+  return serve(inputs, progress, run, [&](const Value& value) {
+    return out.contains(next++->name) ? nb::none() : to_object(value);
+  });
+}
+
+void bind_program(nb::module_& module) {
+  const auto run = [](const Program& self, const nb::dict& out, const nb::dict& inputs,
+                      nb::handle progress) {
+    NamedArrays arrays;
+    for (auto [name, object] : out) arrays.emplace(encode(name), borrow_array(object));
+    return serve_run(self, borrow_values(inputs), arrays, progress);
+  };
+  const auto run_plain = [](const Program& self, nb::handle inputs, nb::handle out,
                             nb::handle array_class) -> nb::object {
-    if (!PyDict_CheckExact(inputs.ptr())) return nb::none();
     NamedValues values;
-    for (auto [name, object] : nb::borrow<nb::dict>(inputs)) {
-      std::optional<Array> array = borrow_plain(object, array_class);
-      if (!array || !PyUnicode_CheckExact(name.ptr())) return nb::none();
-      values.emplace(encode(name), Value::tensor(std::move(*array)));
-    }
-    return serve(
-        values, nb::none(), [&](const auto&... call) { return self.run(call...); }, to_object);
+    NamedArrays arrays;
+    const auto take_input = [&](std::string name, Array array) {
+      values.emplace(std::move(name), Value::tensor(std::move(array)));
+    };
+    const auto take_output = [&](std::string name, Array array) {
+      arrays.emplace(std::move(name), std::move(array));
+    };
+    const bool are_plain =
+        borrow_all_plain(inputs, array_class, PyBUF_SIMPLE, take_input) &&
+        (out.is_none() || borrow_all_plain(out, array_class, PyBUF_WRITABLE, take_output));
+    return are_plain ? serve_run(self, values, arrays, nb::none()) : nb::none();
   };
   const auto profile = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
     return serve(
@@ -312,8 +342,8 @@ void bind_program(nb::module_& module) {
       .def("compilations", &Program::compilations)
       .def("cache_hits", &Program::cache_hits)
       .def("target", [](const Program& self) { return to_str(self.target()); })
-      .def("run", run, nb::arg(), nb::arg().none())
-      .def("run_plain", run_plain, nb::arg().none(), nb::arg())
+      .def("run", run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("run_plain", run_plain, nb::arg().none(), nb::arg().none(), nb::arg())
       .def("profile", profile, nb::arg(), nb::arg().none());
 }
 
@@ -433,14 +463,18 @@ void bind_devices(nb::module_& module) {
       .def("to_capsule", [](const Array& self, bool is_versioned, bool is_copy) {
         return owned<nb::object>(to_capsule(self, is_versioned, is_copy));
       });
-  static constexpr auto dense = [](const Imported& given) {
+  static constexpr auto dense = [](const Imported& given, bool to_write) {
+    if (to_write && !given.is_writable) throw InputError("it is read-only");
     if (!given.strides) return given.array;
+    if (to_write) throw InputError("on a GPU, it must be row-major, without gaps");
     return without_gil([&] { return gather_strided(given.array, *given.strides); });
   };
-  module.def("from_capsule", [](nb::handle capsule) { return dense(from_capsule(capsule.ptr())); });
-  module.def("from_exchange", [](nb::handle table, nb::handle object) {
+  module.def("from_capsule", [](nb::handle capsule, bool to_write) {
+    return dense(from_capsule(capsule.ptr()), to_write);
+  });
+  module.def("from_exchange", [](nb::handle table, nb::handle object, bool to_write) {
     const std::optional<Imported> given = from_exchange(table.ptr(), object.ptr());
-    return given ? nb::cast(dense(*given)) : nb::none();
+    return given ? nb::cast(dense(*given, to_write)) : nb::none();
   });
   module.def("to_device", [](nb::handle object, bool is_hip, int ordinal) {
     const Array array = borrow_array(object);

@@ -26,7 +26,7 @@ BELOW: dict[str, list[str]] = {
     "src/fuse": ["src/ir", "src/target"],
     "src/schedule": ["src/fuse"],
     "src/lower": ["src/ir", "src/target", ABI],
-    "src/codegen": ["src/ir", "src/target", ABI],
+    "src/codegen": ["src/ir", "src/target", ABI, "src/runtime/kernel_form.hpp"],
     "src/driver": [
         "src/frontend",
         "src/optimize",

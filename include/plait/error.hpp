@@ -31,6 +31,13 @@ class PLAIT_API InputError : public Error {
   using Error::Error;
 };
 
+/// An input was found bad, such as an index out of range, after a run had begun to write to the
+/// caller's arrays.
+class PLAIT_API PartlyWrittenError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// The device is missing, lacks a feature or ran out of memory.
 class PLAIT_API DeviceError : public Error {
  public:

@@ -12,7 +12,7 @@ PLAIT_API int count_devices(Location::Kind kind);
 /// Returns once every stream of that device has done all that was asked of it.
 PLAIT_API void wait_for_device(Location location);
 
-/// Overwrites an array on a device with one of as many bytes, which may be anywhere.
+/// Overwrites an array with one of as many bytes. Either may be anywhere.
 PLAIT_API void copy_into(const Array& destination, const Array& source);
 
 }  // namespace plait

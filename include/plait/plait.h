@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define PLAIT_ABI_VERSION 2
+#define PLAIT_ABI_VERSION 3
 
 /* DLPack's DLTensor: that very type if dlpack.h was included first, and otherwise its layout.
  * Elements are row-major without gaps, so `strides` is null or says just that. */
@@ -55,7 +55,10 @@ enum {
   /* The file of weights that belongs beside the library is missing, or has other contents. */
   PLAIT_BAD_FILE = 5,
   /* The function given to `set_stop_check` has asked for it. */
-  PLAIT_STOPPED = 6
+  PLAIT_STOPPED = 6,
+  /* An input was found bad, such as an index out of range, after the run had begun to write to
+   * `destinations`. */
+  PLAIT_PARTLY_WRITTEN = 7
 };
 
 /* An input or an output, as the model declares it. */
@@ -135,6 +138,17 @@ typedef struct plait_model {
    * of work, so it must be quick. Any answer but 0 ends the run with PLAIT_STOPPED. Null undoes
    * this. */
   void (*set_stop_check)(plait_context* context, int32_t (*wants_stop)(void* user), void* user);
+
+  /* Since version 3. As `run` and `run_values`, but output n goes into `*destinations[n]`, unless
+   * that pointer is null. A destination must have just the output's type and shape, or else the run
+   * is refused before anything is written. It may be an input's own memory: a scatter into that
+   * input then writes only what changes. No two destinations may overlap. */
+  int32_t (*run_into)(plait_context* context, const plait_tensor* inputs, int32_t input_count,
+                      const plait_tensor* const* destinations, plait_tensor* outputs,
+                      int32_t output_count);
+  int32_t (*run_values_into)(plait_context* context, const plait_value* inputs,
+                             const plait_tensor* const* destinations, plait_value* outputs,
+                             const double** seconds);
 } plait_model;
 
 typedef const plait_model* (*plait_entry_function)(void);

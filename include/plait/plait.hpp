@@ -97,6 +97,13 @@ class PLAIT_API Program {
   std::vector<Array> run(const NamedArrays& inputs) const;
   /// Likewise, with the inputs in the model's order.
   std::vector<Array> run(const std::vector<Array>& inputs) const;
+  /// Likewise, but the outputs that `out` names go into those arrays, which are returned for them.
+  ///
+  /// An array may be an input's own memory: a scatter into that input then writes only what
+  /// changes. One of the wrong type or shape is an InputError, before anything is written.
+  std::vector<Value> run(const NamedValues& inputs, const NamedArrays& out,
+                         const ProgressCallback& progress = {}) const;
+  std::vector<Array> run(const NamedArrays& inputs, const NamedArrays& out) const;
   /// Runs once, and returns the seconds that each of `kernels()` took.
   std::vector<double> profile(const NamedValues& inputs,
                               const ProgressCallback& progress = {}) const;

@@ -33,6 +33,7 @@ from plait.errors import (
     InputError,
     InternalError,
     ModelError,
+    PartlyWrittenError,
     SimulatedWarning,
     UnsupportedError,
 )
@@ -54,6 +55,7 @@ __all__ = [
     "Lowered",
     "ModelError",
     "OperatorInfo",
+    "PartlyWrittenError",
     "Program",
     "Report",
     "SimulatedWarning",

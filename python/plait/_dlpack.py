@@ -21,12 +21,15 @@ class HoldsDeviceMemory:
         self._memory = memory
 
 
-def device_memory(value: Any) -> _native.DeviceMemory | None:
-    """The row-major elements of a value that has `__dlpack__`, or None if it is not on a GPU."""
+def device_memory(value: Any, to_write: bool = False) -> _native.DeviceMemory | None:
+    """The row-major elements of a value that has `__dlpack__`, or None if it is not on a GPU.
+
+    They are a copy if it has gaps, unless they are `to_write`: then that is an InputError.
+    """
     if isinstance(value, HoldsDeviceMemory):
         return value._memory
     table = getattr(type(value), "__dlpack_c_exchange_api__", None)
-    if table is not None and (memory := _native.from_exchange(table, value)) is not None:
+    if table is not None and (memory := _native.from_exchange(table, value, to_write)) is not None:
         return memory
     where = getattr(value, "__dlpack_device__", None)
     stream = None if where is None else DEFAULT_STREAM.get(where()[0])
@@ -36,4 +39,4 @@ def device_memory(value: Any) -> _native.DeviceMemory | None:
         capsule = value.__dlpack__(stream=stream, max_version=_VERSION)
     except TypeError:  # A producer from before DLPack 1.0.
         capsule = value.__dlpack__(stream=stream)
-    return _native.from_capsule(capsule)
+    return _native.from_capsule(capsule, to_write)

@@ -4,12 +4,14 @@ import os
 import pickle
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
 from plait import _native
+from plait._destinations import Destinations
 from plait._options import ProgressCallback, thread_count, watching
 from plait._tensors import TensorInfo, dense_inputs, describe, list_names, quote
 from plait._values import Value, dense_values, takes_only_tensors
@@ -86,10 +88,20 @@ class Program:
         """How many of `compilations` the compile cache had the result of."""
         return self._native.cache_hits()
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
-        """Returns the outputs by name, in the model's order."""
+    def run(
+        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None
+    ) -> dict[str, Any]:
+        """Returns the outputs by name, in the model's order.
+
+        Those that `out` names are written to its arrays, which are returned for them. An array may
+        be one of the inputs: a scatter into that then writes only what changes. One of the wrong
+        type or shape, or that is read-only, is an `InputError` before anything is written.
+        """
         # A keyword here would add a tenth to the time of a small model's call.
-        return dict(zip(self._output_names, self._run(inputs)))  # noqa: B905
+        outputs = dict(zip(self._output_names, self._run(inputs, out)))  # noqa: B905
+        if out:
+            outputs.update(out)
+        return outputs
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         """Takes inputs in the model's order or by name. Returns one array, or a tuple of them."""
@@ -109,12 +121,17 @@ class Program:
         """Runs once, and returns the seconds that each of `kernels` took."""
         return self._serve(self._native.profile, inputs)
 
-    def _run(self, inputs: Mapping[str, object]) -> list[Value]:
+    def _run(
+        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None
+    ) -> list[Any]:
         if self._dense is dense_inputs:
-            outputs = self._native.run_plain(inputs, np.ndarray)
+            outputs = self._native.run_plain(inputs, out, np.ndarray)
             if outputs is not None:
                 return outputs
-        return self._serve(self._native.run, inputs)
+        destinations = Destinations({} if out is None else out, self._outputs)
+        outputs = self._serve(partial(self._native.run, destinations.dense), inputs)
+        destinations.finish()
+        return outputs
 
     def _serve(
         self,

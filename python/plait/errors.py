@@ -17,6 +17,10 @@ class InputError(Error):
     """An input or an option does not suit the model. The program stays usable."""
 
 
+class PartlyWrittenError(InputError):
+    """An input was found bad after a run had begun to write to the arrays given as `out`."""
+
+
 class DeviceError(Error):
     """The device is missing, lacks a feature or ran out of memory."""
 

@@ -89,8 +89,10 @@ void OpenFile::cannot_read() const {
   fail<ModelError>("cannot read {}: {}", quote(path_), reason);
 }
 
+bool is_mapped(const Array& array) { return std::get_deleter<Unmap>(array.owner()) != nullptr; }
+
 void release_pages(const Array& array) {
-  if (std::get_deleter<Unmap>(array.owner()) == nullptr) return;
+  if (!is_mapped(array)) return;
   const size_t into_page = reinterpret_cast<uintptr_t>(array.data()) % sysconf(_SC_PAGESIZE);
   madvise(array.data() - into_page, into_page + array.bytes(), MADV_DONTNEED);
 }

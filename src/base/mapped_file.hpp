@@ -66,6 +66,7 @@ class OpenFile {
 
 inline MappedFile map_file(const std::string& path) { return OpenFile(path).map(); }
 
+bool is_mapped(const Array& array);
 /// If the array lies in a mapped file, hands its pages back to the system. It stays readable.
 void release_pages(const Array& array);
 

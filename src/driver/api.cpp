@@ -57,8 +57,10 @@ Specialised specialise(const Model& model, const Inputs& inputs, const Options& 
   const driver::Call call = parameters.match(inputs);
   parameters.validate(call);
   const frontend::Imported imported = driver::import_for_call(source, options, parameters, call);
-  std::atomic<int64_t> runs = 0;
-  const std::vector<Array> arrays = driver::Binding(imported, parameters, &call).inputs(call, runs);
+  const auto arrays = mapped(imported.inputs, [&](const frontend::Imported::Input& input) {
+    if (input.name.empty()) return Array(DType::I64, {2});  // The state of a program's first run.
+    return call[parameters.position_of(input.name)].arrays[input.element];
+  });
   Specialised result{imported.graph};
   for (size_t n = 0; n < arrays.size(); ++n) {
     std::string& name = result.graph.inputs[n].label().name;
@@ -84,7 +86,7 @@ std::vector<Array> tensors_of(std::vector<Value> values, const std::vector<Tenso
 std::vector<KernelProfile> profile_call(const Program::Impl& program, const driver::Call& call,
                                         const ProgressCallback& progress) {
   std::vector<KernelProfile> kernels;
-  program.run(call, progress, &kernels);
+  program.run(call, {}, progress, &kernels);
   return kernels;
 }
 
@@ -173,10 +175,17 @@ const std::string& Program::target() const { return impl_->target(); }
 std::vector<KernelInfo> Program::kernels() const { return impl_->kernels(); }
 
 std::vector<Value> Program::run(const NamedValues& inputs, const ProgressCallback& progress) const {
-  return impl_->run(impl_->parameters().match(inputs), progress);
+  return impl_->run(impl_->parameters().match(inputs), {}, progress);
 }
-std::vector<Array> Program::run(const NamedArrays& inputs) const {
-  return tensors_of(impl_->run(impl_->parameters().match(inputs)), outputs());
+std::vector<Value> Program::run(const NamedValues& inputs, const NamedArrays& out,
+                                const ProgressCallback& progress) const {
+  const driver::Parameters& parameters = impl_->parameters();
+  return impl_->run(parameters.match(inputs), parameters.match_outputs(out), progress);
+}
+std::vector<Array> Program::run(const NamedArrays& inputs) const { return run(inputs, {}); }
+std::vector<Array> Program::run(const NamedArrays& inputs, const NamedArrays& out) const {
+  const driver::Parameters& parameters = impl_->parameters();
+  return tensors_of(impl_->run(parameters.match(inputs), parameters.match_outputs(out)), outputs());
 }
 std::vector<Array> Program::run(const std::vector<Array>& inputs) const {
   return tensors_of(impl_->run(impl_->parameters().match(inputs)), outputs());

@@ -7,16 +7,16 @@
 
 #include "codegen/c_family/source.hpp"
 #include "driver/processor.hpp"
+#include "driver/weight_table.hpp"
+#include "lower/overlaps.hpp"
 #include "plait/nki.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::driver {
 
 struct CheckInfo {
-  enum class About : uint8_t { Input, Sizes, Values };
   std::string message;
-  About about = About::Values;
-  int input = 0;
+  bool is_about_sizes = false;
 };
 
 struct Manifest {
@@ -27,6 +27,7 @@ struct Manifest {
   /// The kernel that each launch belongs to. One with size conditions has several to choose from.
   std::vector<int> kernel_of_launch;
   std::vector<CheckInfo> checks;
+  lower::Overlaps overlaps;
 };
 
 /// Kernels as source, which the vendor's compiler takes when the artifact is loaded.
@@ -35,19 +36,16 @@ struct DeviceKernels {
   codegen::Sources sources;
   std::vector<std::string> options;
   std::vector<int> source_of_launch;
-  /// Whether it was lowered with Placement::Apart; and then, each weight's offset and size.
-  bool is_apart = false;
-  std::vector<std::pair<int64_t, int64_t>> weight_spans;
+  bool is_apart = false;  ///< Whether it was lowered with Placement::Apart.
 };
 
 struct Artifact {
   Manifest manifest;
   /// Position-independent object files. For a GPU, they hold only the host function.
   std::vector<std::string> objects;
-  /// Bytes.
-  Array weights;
+  std::vector<Weight> weights;
   std::optional<DeviceKernels> device;
-  /// For Trainium, in place of any objects. Its weights are left for the Executable to fill in.
+  /// For Trainium, in place of any objects. Its own weights are left empty.
   std::optional<NkiModule> nki;
   /// What the objects need.
   Processor processor;

@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "driver/exchange.hpp"
+#include "runtime/model/calls.hpp"
 
 namespace plait::driver {
 namespace {
@@ -17,30 +19,6 @@ std::string dim_text(const Dim& dim) {
   return std::ranges::all_of(*name, is_plain) ? *name : quote(*name);
 }
 
-bool conforms(const Array& array, const TensorInfo& info) {
-  const auto allows = [](const Dim& dim, int64_t size) {
-    return !std::holds_alternative<int64_t>(dim) || std::get<int64_t>(dim) == size;
-  };
-  return array.dtype() == info.dtype &&
-         (!info.has_shape || std::ranges::equal(info.shape, array.shape(), allows));
-}
-
-void require_conforming(const Argument& argument, const TensorInfo& info) {
-  const auto refuse = [&](const std::string& found) {
-    fail<InputError>("input {} must be {}, but {}", quote(info.name), type_text(info), found);
-  };
-  const bool is_sequence = argument.form == Form::Sequence;
-  if (is_sequence != info.is_sequence) refuse(is_sequence ? "it is a sequence" : "it is a tensor");
-  if (!is_sequence && argument.arrays.size() != 1)
-    refuse(fmt::format("it holds {} arrays", argument.arrays.size()));
-  for (size_t n = 0; n < argument.arrays.size(); ++n) {
-    const Array& array = argument.arrays[n];
-    if (conforms(array, info)) continue;
-    refuse(fmt::format("{} is {}{}", is_sequence ? fmt::format("its element {}", n) : "it",
-                       name_of(array.dtype()), shape_text(array.shape())));
-  }
-}
-
 }  // namespace
 
 std::string type_text(const TensorInfo& info) {
@@ -48,23 +26,29 @@ std::string type_text(const TensorInfo& info) {
                      info.has_shape ? "[" + join(info.shape, ", ", dim_text) + "]" : "");
 }
 
-Parameters::Parameters(const frontend::Signature& signature)
-    : all_(signature.inputs), without_default_(all_.size()) {
-  append(all_, signature.defaults);
-  for (int position = 0; position < std::ssize(all_); ++position)
-    positions_.emplace(all_[position].name, position);
+std::string names_text(std::string_view role, const std::vector<TensorInfo>& tensors) {
+  if (tensors.empty()) return fmt::format("the model has no {}", role);
+  return fmt::format("the model's {} are {}", role,
+                     join(tensors, ", ", [](const TensorInfo& info) { return quote(info.name); }));
 }
 
-std::string Parameters::names() const {
-  if (without_default_ == 0) return "the model has no inputs";
-  return "the model's inputs are " + join(std::span(all_).first(without_default_), ", ",
-                                          [](const TensorInfo& info) { return quote(info.name); });
+Parameters::Parameters(frontend::Signature signature, const std::string& target, Location device)
+    : signature_(std::move(signature)),
+      device_(device),
+      all_(signature_.inputs),
+      interface_(interface_tables(signature_, target, device, TypeCodes::Onnx)) {
+  append(all_, signature_.defaults);
+  for (int position = 0; position < std::ssize(all_); ++position)
+    positions_.emplace(all_[position].name, position);
+  for (int position = 0; position < std::ssize(signature_.outputs); ++position)
+    output_positions_.emplace(signature_.outputs[position].name, position);
 }
 
 int Parameters::position_of(std::string_view name) const {
   const auto found = positions_.find(name);
   if (found == positions_.end())
-    fail<InputError>("there is no input named {}; {}", quote(name), names());
+    fail<InputError>("there is no input named {}; {}", quote(name),
+                     names_text("inputs", signature_.inputs));
   return found->second;
 }
 
@@ -84,28 +68,37 @@ Call Parameters::match(const NamedArrays& inputs) const {
 }
 
 Call Parameters::match(const std::vector<Array>& inputs) const {
-  if (inputs.size() != without_default_)
-    fail<InputError>("{} inputs were given, but {}", inputs.size(), names());
+  if (inputs.size() != signature_.inputs.size())
+    fail<InputError>("{} inputs were given, but {}", inputs.size(),
+                     names_text("inputs", signature_.inputs));
   Call call(all_.size());
   for (size_t n = 0; n < inputs.size(); ++n) call[n] = {Form::Tensor, {&inputs[n], 1}};
   return call;
 }
 
+Destinations Parameters::match_outputs(const NamedArrays& out) const {
+  Destinations destinations(out.empty() ? 0 : signature_.outputs.size());
+  for (const auto& [name, array] : out) {
+    const auto found = output_positions_.find(name);
+    if (found == output_positions_.end()) {
+      fail<InputError>("there is no output named {}; {}", quote(name),
+                       names_text("outputs", signature_.outputs));
+    }
+    destinations[found->second] = &array;
+  }
+  return destinations;
+}
+
 void Parameters::validate(const Call& call) const {
-  for (size_t n = 0; n < without_default_; ++n) {
-    if (call[n].form == Form::Absent && !all_[n].is_optional)
-      fail<InputError>("input {} is missing; {}", quote(all_[n].name), names());
-  }
-  for (size_t n = 0; n < all_.size(); ++n) {
-    if (call[n].form != Form::Absent) require_conforming(call[n], all_[n]);
-  }
+  if (!runtime::are_valid(interface(), Exchange(call).inputs()))
+    throw InputError(runtime::last_fault());
 }
 
 NamedValues Parameters::named(const Call& call) const {
   NamedValues values;
   for (size_t n = 0; n < all_.size(); ++n) {
     const auto& [form, arrays] = call[n];
-    if (form != Form::Absent || n < without_default_)
+    if (form != Form::Absent || n < signature_.inputs.size())
       values[all_[n].name] = {form, {arrays.begin(), arrays.end()}};
   }
   return values;

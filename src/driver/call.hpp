@@ -6,6 +6,7 @@
 
 #include "frontend/source.hpp"
 #include "plait/plait.hpp"
+#include "runtime/model/tables.hpp"
 
 namespace plait::driver {
 
@@ -18,31 +19,45 @@ struct Argument {
 /// One argument for each of a model's Parameters.
 using Call = std::vector<Argument>;
 
+/// For each of a model's outputs, the caller's array for it, or null. Empty if there are none.
+using Destinations = std::vector<const Array*>;
+
+/// `the model's inputs are "a", "b"`, for the role "inputs".
+std::string names_text(std::string_view role, const std::vector<TensorInfo>& tensors);
 /// "f32[batch, 3]"
 std::string type_text(const TensorInfo& info);
 
 /// A model's inputs, then those with a default. Every mismatch here is an InputError.
 class Parameters {
  public:
-  explicit Parameters(const frontend::Signature& signature);
+  /// A run takes arrays from the host, or from the target's `device`.
+  explicit Parameters(frontend::Signature signature, const std::string& target = "",
+                      Location device = {});
 
+  const frontend::Signature& signature() const { return signature_; }
+  Location device() const { return device_; }
+  runtime::Tables<runtime::Interface> interface() const {
+    return runtime::Tables<runtime::Interface>(interface_.data());
+  }
   const std::vector<TensorInfo>& all() const { return all_; }
   int position_of(std::string_view name) const;
 
   Call match(const NamedValues& inputs) const;
   Call match(const NamedArrays& inputs) const;
   Call match(const std::vector<Array>& inputs) const;
+  Destinations match_outputs(const NamedArrays& out) const;
 
   /// Throws if no variant could serve the call, since it goes against what the model declares.
   void validate(const Call& call) const;
   NamedValues named(const Call& call) const;
 
  private:
-  std::string names() const;
-
+  frontend::Signature signature_;
+  Location device_;
   std::vector<TensorInfo> all_;
-  size_t without_default_;
   std::map<std::string, int, std::less<>> positions_;
+  std::map<std::string, int, std::less<>> output_positions_;
+  std::string interface_;
 };
 
 }  // namespace plait::driver

@@ -164,7 +164,7 @@ Findings compare(const ir::Graph& graph, const NamedArrays& inputs, const target
                  double tolerance, const Reporter& report) {
   Compilation compilation = compile_graph(graph, target, report);
   const Executable program(std::move(compilation.artifact), target.cpu.threads, report);
-  const std::vector<Array> arrays = mapped(program.in_order(inputs), to_host);
+  const std::vector<Array> arrays = mapped(inputs_for(graph, inputs), to_host);
   const GivenSizes sizes = sizes_in(graph, arrays);
   std::vector<Boundary> boundaries = boundaries_of(graph, compilation.forms.schedule, sizes);
   capture(boundaries, compilation.forms, program, arrays, sizes);

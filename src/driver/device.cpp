@@ -126,6 +126,10 @@ Location location_of(const Gpu& gpu) {
   return {kind, kind == Location::Kind::Host ? 0 : ordinal_in(gpu.name)};
 }
 
+Location location_of(const target::Target& target) {
+  return target.gpu ? location_of(*target.gpu) : Location();
+}
+
 std::string target_name(Location location) {
   if (location.kind == Location::Kind::Host) return "cpu";
   return fmt::format("{}@{}", family_with(&Family::memory, location.kind).name, location.device);

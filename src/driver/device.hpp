@@ -9,7 +9,7 @@
 
 #include "plait/plait.hpp"
 #include "runtime/needs.hpp"
-#include "target/gpu.hpp"
+#include "target/target.hpp"
 
 namespace plait::driver {
 
@@ -33,6 +33,7 @@ runtime::Device& device_at(Location location);
 /// Where arrays on that device are. OpenCL's cannot be passed in or out, so for it this is the
 /// host.
 Location location_of(const target::Gpu& gpu);
+Location location_of(const target::Target& target);
 /// "cuda@1"
 std::string target_name(Location location);
 

@@ -81,6 +81,10 @@ void wait_for_device(Location location) {
 void copy_into(const Array& destination, const Array& source) {
   if (source.bytes() != destination.bytes())
     fail<InputError>("{} bytes cannot be copied into {}", source.bytes(), destination.bytes());
+  if (destination.location().kind == Location::Kind::Host) {
+    std::copy_n(to_host(source).data(), source.bytes(), destination.data());
+    return;
+  }
   runtime::Device& device = driver::device_at(destination.location());
   const auto bytes = static_cast<int64_t>(source.bytes());
   if (source.location() != destination.location()) {

@@ -3,6 +3,7 @@
 #include "base/deep_stack.hpp"
 #include "base/support.hpp"
 #include "driver/program.hpp"
+#include "driver/tables.hpp"
 #include "interpret/interpret.hpp"
 #include "plait/device.hpp"
 
@@ -13,7 +14,9 @@ std::vector<Value> reference_outputs(const Model& model, const NamedValues& inpu
                                      const Options& options) {
   const frontend::Source source = model.impl().kept.source().with_outputs(options.extra_outputs);
   const driver::Parameters parameters(source.signature(options.dims));
-  const driver::Call call = parameters.match(inputs);
+  NamedValues on_host = inputs;
+  for (auto& [name, value] : on_host) value.arrays = mapped(value.arrays, to_host);
+  const driver::Call call = parameters.match(on_host);
   parameters.validate(call);
   const frontend::Imported imported = [&] {
     try {
@@ -23,11 +26,14 @@ std::vector<Value> reference_outputs(const Model& model, const NamedValues& inpu
       throw;
     }
   }();
-  const driver::Binding binding(imported, parameters, &call);
-  std::atomic<int64_t> runs = 0;
+  const driver::Variant evaluator(
+      {driver::binding_tables(imported, parameters, &call), {driver::describe(imported.graph)}},
+      [&](const std::vector<Array>& arrays) {
+        return NkiOutcome{interpret::evaluate(imported.graph, arrays)};
+      });
   if (options.progress) options.progress({"evaluating the reference"});
-  return binding.outputs(
-      interpret::evaluate(imported.graph, mapped(binding.inputs(call, runs), to_host)));
+  runtime::Variant* const only = &evaluator.loaded();
+  return driver::Runner(parameters, 1).run({&only, 1}, call).value().outputs;
 }
 
 }  // namespace

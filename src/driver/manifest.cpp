@@ -82,26 +82,31 @@ std::vector<Array> inputs_for(const ir::Graph& graph, const NamedArrays& inputs)
   return mapped(graph.inputs, [&](ir::Tensor input) { return inputs.at(input.label().name); });
 }
 
-Manifest describe(const Forms& forms, const target::Target& target,
-                  const codegen::Sources& sources) {
-  const ir::Graph& graph = forms.plan.graph;
-  Manifest manifest{.target = target.name()};
+Manifest describe(const ir::Graph& graph) {
+  Manifest manifest;
   for (ir::Tensor input : graph.inputs)
     manifest.inputs.push_back(info_of(input.label().name, input.dtype(), input.shape()));
   for (const ir::Output& output : graph.outputs) {
     manifest.outputs.push_back(
         info_of(output.name, output.tensor.dtype(), mapped(output.shape, ir::simplify)));
   }
+  manifest.overlaps.last_reads.resize(graph.inputs.size());
+  manifest.overlaps.outputs.resize(graph.outputs.size());
+  return manifest;
+}
+
+Manifest describe(const Forms& forms, const target::Target& target,
+                  const codegen::Sources& sources) {
+  const ir::Graph& graph = forms.plan.graph;
+  Manifest manifest = describe(graph);
+  manifest.target = target.name();
+  manifest.overlaps = forms.lowered.overlaps;
   describe_kernels(forms, sources, manifest);
 
   manifest.checks = mapped(graph.context->checks(),
                            [](const std::string& message) { return CheckInfo{message}; });
   for (const ir::Fact& fact : graph.context->facts())
-    manifest.checks[fact.check].about = CheckInfo::About::Sizes;
-  for (const auto& [check, input] : forms.lowered.checked_input) {
-    manifest.checks[check].about = CheckInfo::About::Input;
-    manifest.checks[check].input = input;
-  }
+    manifest.checks[fact.check].is_about_sizes = true;
   return manifest;
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/machines.hpp"
+#include "driver/weights.hpp"
 #include "ir/verify.hpp"
 #include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
@@ -82,12 +83,13 @@ Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
   ir::verify(graph);
   announce(report, {"optimizing"});
   const optimize::Separated graphs = optimize::separate_weights(optimized(graph, target));
+  WeightKeys keys(graphs.constants);
   Compilation result{.forms = translate(graphs.main, target, report)};
   result.artifact = generate(result.forms, target, [&](int done, int total) {
     announce(report, {"generating code", done, total});
   });
   announce(report, {"preparing weights"});
-  result.artifact.weights = prepare_weights(graphs, result.forms.lowered.weight_offsets, target);
+  result.artifact.weights = prepare_weights(graphs, keys.get(), target.cpu.threads);
   return result;
 }
 

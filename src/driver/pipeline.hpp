@@ -56,10 +56,8 @@ struct Compilation {
 Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
                           const Reporter& report = {});
 
-/// The blob that a program expects its weights in.
-Array prepare_weights(const optimize::Separated& graphs, const std::vector<int64_t>& offsets,
-                      const target::Target& target);
-
+/// With no kernels.
+Manifest describe(const ir::Graph& graph);
 /// The kernels' sources are their loops, unless `sources` has them.
 Manifest describe(const Forms& forms, const target::Target& target,
                   const codegen::Sources& sources = {});

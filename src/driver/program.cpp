@@ -5,6 +5,8 @@
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "driver/device.hpp"
+#include "driver/tables.hpp"
 #include "plait/device.hpp"
 
 namespace plait::driver {
@@ -34,9 +36,8 @@ struct Listing {
 };
 
 /// What the graph computes replaces what the file declares, which is often wrong or missing.
-void describe_outputs(const Compiled& general, std::vector<TensorInfo>& declared) {
-  const std::vector<TensorInfo>& computed = general.artifact.manifest.outputs;
-  const std::vector<frontend::Imported::Output>& results = general.binding.results;
+void describe_outputs(const std::vector<frontend::Imported::Output>& results,
+                      const std::vector<TensorInfo>& computed, std::vector<TensorInfo>& declared) {
   size_t first = 0;
   for (size_t n = 0; n < results.size(); first += results[n++].tensors) {
     TensorInfo& info = declared.at(n);
@@ -55,9 +56,10 @@ Opening compile_opening(const frontend::Source& source, const Options& options,
   const std::optional<frontend::Imported> general = import_general(source, options);
   Opening opening{source.signature(options.dims)};
   if (!general) return opening;
-  opening.general = {Binding(*general, Parameters(opening.signature), nullptr),
+  opening.general = {binding_tables(*general, Parameters(opening.signature), nullptr),
                      compile_graph(general->graph, target, progress).artifact};
-  describe_outputs(*opening.general, opening.signature.outputs);
+  describe_outputs(general->outputs, opening.general->artifact.manifest.outputs,
+                   opening.signature.outputs);
   return opening;
 }
 
@@ -86,13 +88,13 @@ frontend::Imported import_for_call(const frontend::Source& source, const Options
 
 CompiledProgram::CompiledProgram(KeptModel model, Options options, target::Target target,
                                  Opening opening)
-    : Impl(std::move(opening.signature)),
+    : Impl(Parameters(std::move(opening.signature), target.name(), location_of(target))),
       model_(std::move(model)),
       options_(std::move(options)),
       target_(std::move(target)) {
   const ProgressCallback progress = std::exchange(options_.progress, nullptr);
   if (opening.general)
-    general_ = std::make_shared<const Variant>(std::move(*opening.general), threads(), progress);
+    general_ = std::make_shared<const Variant>(std::move(*opening.general), progress);
 }
 
 std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const Options& options) {
@@ -105,7 +107,10 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
     opening = compile_opening(model.source(), options, target, compiling.progress);
     if (cache) cache->store(*opening);
   }
-  const auto weight_bytes = opening->general ? opening->general->artifact.weights.bytes() : 0;
+  int64_t weight_bytes = 0;
+  if (opening->general) {
+    for (const Weight& weight : opening->general->artifact.weights) weight_bytes += weight.id.bytes;
+  }
   const auto program =
       std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
                                         std::move(target), std::move(*opening));
@@ -114,7 +119,7 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
   program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
   // Compiling touches more memory than running needs. Returning it takes milliseconds, which a
   // small program, of which a process may compile thousands, is not worth.
-  constexpr size_t kFewestWeightBytes = 1 << 20;
+  constexpr int64_t kFewestWeightBytes = 1 << 20;
   if (!is_hit && weight_bytes >= kFewestWeightBytes) malloc_trim(0);
   return program;
 }
@@ -127,8 +132,8 @@ std::shared_ptr<CompiledProgram> CompiledProgram::restore(KeptModel model, const
       std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
                                         target_for(options), std::move(opening));
   for (Compiled& variant : variants) {
-    program->variants_.push_back(std::make_shared<const Variant>(
-        std::move(variant), program->threads(), compiling.progress));
+    program->variants_.push_back(
+        std::make_shared<const Variant>(std::move(variant), compiling.progress));
   }
   return program;
 }
@@ -138,45 +143,51 @@ std::vector<CompiledProgram::Shared> CompiledProgram::special_variants() const {
   return variants_;
 }
 
+std::vector<Compiled> CompiledProgram::compiled_variants() const {
+  std::vector<Compiled> all;
+  if (general_) all.push_back(general_->compiled());
+  for (const Shared& variant : special_variants()) all.push_back(variant->compiled());
+  return all;
+}
+
 std::vector<KernelInfo> CompiledProgram::kernels() const {
   const std::vector<Shared> special = special_variants();
   const Shared latest = special.empty() || (general_ && general_is_latest_) ? general_ : special[0];
-  return latest ? latest->executable.manifest().kernels : std::vector<KernelInfo>();
+  return latest ? latest->manifest().kernels : std::vector<KernelInfo>();
 }
 
-CompiledProgram::Shared CompiledProgram::find(const Call& call,
-                                              const std::vector<Shared>& tried) const {
+std::vector<CompiledProgram::Shared> CompiledProgram::other_variants(
+    const std::vector<Shared>& tried) const {
+  return filtered(special_variants(), [&](const Shared& one) { return !contains(tried, one); });
+}
+
+void CompiledProgram::note_use(const Shared& variant) const {
+  general_is_latest_.store(variant == general_, std::memory_order_relaxed);
+  if (variant == general_) return;
   const Listing listing(listing_);
-  const auto found = std::ranges::find_if(variants_, [&](const Shared& variant) {
-    return !contains(tried, variant) && variant->binding.serves(call);
-  });
-  if (found == variants_.end()) return nullptr;
-  std::rotate(variants_.begin(), found, found + 1);
-  return variants_.front();
+  const auto found = std::ranges::find(variants_, variant);
+  if (found != variants_.end()) std::rotate(variants_.begin(), found, found + 1);
 }
 
 Compiled CompiledProgram::compile_for(const Call& call, const ProgressCallback& progress) const {
   const frontend::Imported imported =
       import_for_call(model_.source(), options_, parameters(), call);
-  Compiled variant{Binding(imported, parameters(), &call),
-                   compile_graph(imported.graph, target_, progress).artifact};
-  ensure(variant.binding.serves(call), "a variant does not serve the call that it was made for");
-  return variant;
+  return {binding_tables(imported, parameters(), &call),
+          compile_graph(imported.graph, target_, progress).artifact};
 }
 
 CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector<Shared>& tried,
                                              const ProgressCallback& progress, bool& is_new) const {
   const Compiling compiling(progress);
   if (!cache_) cache_ = Cache::open(model_, options_, target_);
-  const auto names = mapped(tried, [](const Shared& variant) { return variant->cache_name; });
+  const auto names = mapped(tried, [](const Shared& variant) { return variant->cache_name(); });
   std::optional<Compiled> compiled = cache_ ? cache_->find(call, names) : std::nullopt;
   is_new = !compiled;
   if (is_new) {
     compiled = compile_for(call, compiling.progress);
     if (cache_) cache_->store(*compiled);
   }
-  auto variant =
-      std::make_shared<const Variant>(std::move(*compiled), threads(), compiling.progress);
+  auto variant = std::make_shared<const Variant>(std::move(*compiled), compiling.progress);
   ++compilations_;
   cache_hits_ += is_new ? 0 : 1;
   const Listing listing(listing_);
@@ -185,52 +196,39 @@ CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector
   return variant;
 }
 
-std::optional<std::vector<Value>> CompiledProgram::attempt(
-    const Shared& variant, const Call& call, std::vector<KernelProfile>* profile) const {
-  const Binding& binding = variant->binding;
-  const Executable& executable = variant->executable;
-  general_is_latest_.store(variant == general_, std::memory_order_relaxed);
-  const std::vector<Array> inputs = binding.inputs(call, runs_, salt_);
-  try {
-    return binding.outputs(profile != nullptr ? executable.profile(inputs, *profile)
-                                              : executable.run(inputs));
-  } catch (const FailedCheck& failure) {
-    if (!binding.is_guard(failure.check)) throw;
-    return std::nullopt;
-  }
-}
-
-std::vector<Value> CompiledProgram::run(const Call& call, const ProgressCallback& progress,
+std::vector<Value> CompiledProgram::run(const Call& call, const Destinations& out,
+                                        const ProgressCallback& progress,
                                         std::vector<KernelProfile>* profile) const {
-  if (general_ && general_->binding.serves(call)) {
-    if (auto outputs = attempt(general_, call, profile)) return std::move(*outputs);
+  const auto attempt = [&](std::span<const Shared> variants) {
+    const auto loaded = mapped(variants, [](const Shared& variant) { return &variant->loaded(); });
+    std::optional<Runner::Served> served = runner_.run(loaded, call, out, {.profile = profile});
+    if (served) note_use(variants[served->variant]);
+    return served;
+  };
+  if (general_) {
+    if (auto served = attempt({&general_, 1})) return std::move(served->outputs);
   }
-  parameters().validate(call);
-  for (std::vector<Shared> tried;;) {
-    Shared variant = find(call, tried);
-    bool is_new = false;
-    if (!variant) {
-      const std::lock_guard turn(compiling_);
-      variant = find(call, tried);
-      if (!variant) variant = on_deep_stack([&] { return add(call, tried, progress, is_new); });
-    }
-    if (auto outputs = attempt(variant, call, profile)) return std::move(*outputs);
-    ensure(!is_new, "a variant's guard fails for the call that it was made for");
-    tried.push_back(variant);
+  std::vector<Shared> tried;
+  std::vector<Shared> next = special_variants();
+  for (bool is_new = false;;) {
+    if (auto served = attempt(next)) return std::move(served->outputs);
+    ensure(!is_new, "a variant does not serve the call that it was made for");
+    append(tried, next);
+    const std::lock_guard turn(compiling_);
+    next = other_variants(tried);
+    if (next.empty()) next = {on_deep_stack([&] { return add(call, tried, progress, is_new); })};
   }
 }
 
 std::vector<Compiled> CompiledProgram::variants_for(const std::vector<Call>& calls,
                                                     const ProgressCallback& progress) const {
   const Compiling compiling(progress);
-  std::vector<Compiled> all;
-  if (general_) all.push_back(general_->compiled());
-  for (const Shared& variant : special_variants()) all.push_back(variant->compiled());
+  std::vector<Compiled> all = compiled_variants();
   for (const Call& call : calls) {
     parameters().validate(call);
     // Only a run tells whether guards hold, and this machine may be unable to make one.
     const auto surely_serves = [&](const Compiled& variant) {
-      return variant.binding.guards.empty() && variant.binding.serves(call);
+      return !has_guards(variant.binding) && keeps_terms(call, variant.binding);
     };
     if (std::ranges::none_of(all, surely_serves))
       all.push_back(compile_for(call, compiling.progress));

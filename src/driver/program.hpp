@@ -8,6 +8,7 @@
 #include "base/fork.hpp"
 #include "driver/kept_model.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/runner.hpp"
 #include "driver/store/cache.hpp"
 #include "driver/variant.hpp"
 
@@ -18,13 +19,12 @@ struct Program::Impl {
   /// The first thing in a program's bytes.
   enum class Kind : uint8_t { Compiled = 1, Library = 2 };
 
-  explicit Impl(frontend::Signature signature)
-      : signature_(std::move(signature)), parameters_(signature_) {}
+  explicit Impl(driver::Parameters parameters) : parameters_(std::move(parameters)) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   virtual ~Impl() = default;
 
-  const frontend::Signature& signature() const { return signature_; }
+  const frontend::Signature& signature() const { return parameters_.signature(); }
   const driver::Parameters& parameters() const { return parameters_; }
 
   virtual const std::string& target() const = 0;
@@ -33,12 +33,12 @@ struct Program::Impl {
   virtual int cache_hits() const { return 0; }
   virtual std::vector<KernelInfo> kernels() const = 0;
   /// With `profile`, it also describes each kernel's part in the run.
-  virtual std::vector<Value> run(const driver::Call& call, const ProgressCallback& progress = {},
+  virtual std::vector<Value> run(const driver::Call& call, const driver::Destinations& out = {},
+                                 const ProgressCallback& progress = {},
                                  std::vector<KernelProfile>* profile = nullptr) const = 0;
   virtual void write(driver::Writer& writer) const = 0;
 
  private:
-  frontend::Signature signature_;
   driver::Parameters parameters_;
 };
 
@@ -66,10 +66,11 @@ class CompiledProgram final : public Program::Impl {
   int compilations() const override { return compilations_; }
   int cache_hits() const override { return cache_hits_; }
   std::vector<KernelInfo> kernels() const override;
-  std::vector<Value> run(const Call& call, const ProgressCallback& progress,
+  std::vector<Value> run(const Call& call, const Destinations& out,
+                         const ProgressCallback& progress,
                          std::vector<KernelProfile>* profile) const override;
   void write(Writer& writer) const override;
-  void set_salt(uint64_t salt) const { salt_ = salt; }
+  void set_salt(uint64_t salt) const { runner_.set_salt(salt); }
 
   const KeptModel& model() const { return model_; }
 
@@ -80,32 +81,31 @@ class CompiledProgram final : public Program::Impl {
 
  private:
   using Shared = std::shared_ptr<const Variant>;
-  /// Each has its own weights, so they are few.
+  /// They share their weights, but a call may have to try each.
   static constexpr size_t kMostVariants = 8;
 
   static std::shared_ptr<CompiledProgram> restore(KeptModel model, const Options& options,
                                                   Opening opening, std::vector<Compiled> variants);
 
+  /// In the order in which to try them.
+  std::vector<Compiled> compiled_variants() const;
   std::vector<Shared> special_variants() const;
-  /// One that serves the call and is not among those `tried`.
-  Shared find(const Call& call, const std::vector<Shared>& tried) const;
-  /// Likewise from the cache; or else it is compiled, and `is_new`.
+  /// Those of them that are not among these.
+  std::vector<Shared> other_variants(const std::vector<Shared>& tried) const;
+  void note_use(const Shared& variant) const;
+  /// One from the cache that is not among those `tried`; or else it is compiled, and `is_new`.
   Shared add(const Call& call, const std::vector<Shared>& tried, const ProgressCallback& progress,
              bool& is_new) const;
   Compiled compile_for(const Call& call, const ProgressCallback& progress) const;
-  /// Nothing if a guard fails.
-  std::optional<std::vector<Value>> attempt(const Shared& variant, const Call& call,
-                                            std::vector<KernelProfile>* profile) const;
 
   KeptModel model_;
   Options options_;
   target::Target target_;
+  Runner runner_{parameters(), threads()};
   Shared general_;
 
   mutable std::atomic<int> compilations_ = 0;
   mutable std::atomic<int> cache_hits_ = 0;
-  mutable std::atomic<int64_t> runs_ = 0;
-  mutable std::atomic<uint64_t> salt_ = 0;
   mutable std::atomic<bool> general_is_latest_ = true;
   /// Held while compiling, so that threads with like calls compile once.
   mutable Turn compiling_;

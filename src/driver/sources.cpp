@@ -89,15 +89,6 @@ std::vector<Listing> c_family_listings(const Forms& forms, const Target& target)
   return listings;
 }
 
-std::vector<std::pair<int64_t, int64_t>> weight_spans(const Forms& forms) {
-  std::vector<std::pair<int64_t, int64_t>> spans;
-  for (ir::Tensor weight : forms.schedule.main.graph.weights) {
-    spans.emplace_back(forms.lowered.weight_offsets[spans.size()],
-                       product(weight.shape()).bits() * size_of(weight.dtype()));
-  }
-  return spans;
-}
-
 // NKI, for Trainium.
 
 Names nki_names(const Target& /*target*/) { return {"model.py", codegen::nki::kWeightsFile}; }
@@ -108,9 +99,9 @@ std::string nki_source(const Forms& forms, const Target& target) {
 
 Files nki_files(const ir::Graph& graph, const Target& target, const Reporter& report) {
   const Names names = nki_names(target);
-  const Artifact artifact = compile_graph(graph, target, report).artifact;
-  const auto* bytes = reinterpret_cast<const char*>(artifact.weights.data());
-  return {{names[0], artifact.nki->text}, {names[1], {bytes, bytes + artifact.weights.bytes()}}};
+  Artifact artifact = compile_graph(graph, target, report).artifact;
+  const NkiModule module = module_with_weights(artifact);
+  return {{names[0], module.text}, {names[1], std::string(bytes_of(module.weights))}};
 }
 
 std::vector<Listing> nki_listings(const Forms& forms, const Target& target) {
@@ -142,7 +133,6 @@ DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Mod
     return position_of(names, launch.function);
   });
   kernels.is_apart = forms.lowered.placement == lower::Placement::Apart;
-  if (kernels.is_apart) kernels.weight_spans = weight_spans(forms);
   return kernels;
 }
 

@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/nki/module.hpp"
+#include "driver/buffers.hpp"
+#include "driver/weights.hpp"
 
 namespace plait {
 namespace {
@@ -16,6 +18,14 @@ NkiRunner runner;
 std::string note_on(const std::vector<std::string>& origins) {
   if (origins.size() <= 2) return join(origins, ", ", quote);
   return fmt::format("{} ... {}", quote(origins.front()), quote(origins.back()));
+}
+
+/// Where weights of these sizes lie in a module's blob, and then the blob's size.
+std::vector<int64_t> offsets_for(const std::vector<int64_t>& sizes) {
+  std::vector<int64_t> offsets{0};
+  for (const int64_t bytes : sizes)
+    offsets.push_back(offsets.back() + round_up(bytes, driver::kWeightAlignment));
+  return offsets;
 }
 
 }  // namespace
@@ -31,8 +41,8 @@ Artifact generate_nki(const Forms& forms, const target::Target& target) {
   const auto kernel_of = [&](const ir::Launch& launch) -> KernelInfo& {
     return kernels[artifact.manifest.kernel_of_launch[launch.kernel]];
   };
-  codegen::nki::Interface interface{forms.schedule, forms.lowered.weight_offsets,
-                                    target.trainium->generation()};
+  const auto offsets = offsets_for(mapped(forms.schedule.main.graph.weights, bytes_in));
+  codegen::nki::Interface interface{forms.schedule, offsets, target.trainium->generation()};
   for (const ir::Launch& launch : launches)
     interface.notes.try_emplace(launch.function, note_on(kernel_of(launch).origins));
 
@@ -42,6 +52,20 @@ Artifact generate_nki(const Forms& forms, const target::Target& target) {
     kernel_of(launch).source += source.functions.at(launch.function);
   artifact.nki = {interface.generation, std::move(source.text)};
   return artifact;
+}
+
+NkiModule module_with_weights(Artifact& artifact) {
+  const auto offsets =
+      offsets_for(mapped(artifact.weights, [](const Weight& weight) { return weight.id.bytes; }));
+  NkiModule module = *artifact.nki;
+  module.weights = fresh_pages(offsets.back());
+  for (size_t n = 0; n < artifact.weights.size(); ++n) {
+    Array& bytes = artifact.weights[n].bytes;
+    std::byte* const place = module.weights.data() + offsets[n];
+    std::copy_n(bytes.data(), bytes.bytes(), place);
+    bytes = {DType::U8, bytes.shape(), place, module.weights.owner()};
+  }
+  return module;
 }
 
 std::string why_nki_cannot_run() {

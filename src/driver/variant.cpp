@@ -1,124 +1,124 @@
 #include "driver/variant.hpp"
 
-#include <unordered_map>
+#include <cstring>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "plait/device.hpp"
+#include "driver/device.hpp"
+#include "driver/device_arrays.hpp"
+#include "driver/exchange.hpp"
+#include "driver/trainium.hpp"
+#include "lower/lower.hpp"
+#include "runtime/model/calls.hpp"
 
 namespace plait::driver {
 namespace {
 
-using Form = Value::Form;
+using Binding = runtime::Tables<runtime::Binding>;
 
-/// The caller may reuse the memory of what it passed.
-Array copy_of(const Array& array) {
-  Array copy(array.dtype(), array.shape());
-  std::copy_n(array.data(), array.bytes(), copy.data());
-  return copy;
+std::string why_cannot_run(const Artifact& artifact) {
+  if (artifact.nki) return why_nki_cannot_run();
+  const std::string reason = driver::why_cannot_run(artifact.processor);
+  return reason.empty() && artifact.device ? driver::why_cannot_run(artifact.device->gpu) : reason;
 }
 
-bool same_elements(const Array& a, const Array& b) {
-  return a.shape() == b.shape() && std::equal(a.data(), a.data() + a.bytes(), b.data());
-}
-
-/// The parts share the vector's memory.
-std::vector<Array> unpacked(const Array& elements, const Array& shapes) {
-  const int64_t rank = shapes.shape().at(1);
-  std::vector<Array> parts;
-  size_t offset = 0;
-  for (int64_t n = 0; n < shapes.shape()[0]; ++n) {
-    const std::span<int64_t> shape = shapes.elements<int64_t>().subspan(n * rank, rank);
-    parts.emplace_back(elements.dtype(), std::vector(shape.begin(), shape.end()),
-                       elements.data() + offset, elements.owner(), elements.location());
-    offset += parts.back().bytes();
-  }
-  ensure(offset <= elements.bytes(), "a sequence's shapes need {} bytes of its {}", offset,
-         elements.bytes());
-  return parts;
+runtime::BuildProgress reporting_to(const ProgressCallback& progress) {
+  if (!progress) return {};
+  return {[](void* listener, int done, int total) {
+            return without_escape([&] {
+              (*static_cast<const ProgressCallback*>(listener))({"compiling kernels", done, total});
+            });
+          },
+          const_cast<ProgressCallback*>(&progress)};
 }
 
 }  // namespace
 
-Binding::Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call)
-    : layouts(parameters.all().size()), guards(imported.guards), results(imported.outputs) {
-  bind_inputs(imported, parameters);
-  for (const auto& [name, array] : imported.assumed_values)
-    assumed_values.emplace_back(parameters.position_of(name), copy_of(array));
-  if (call == nullptr) return;
-  // The graph has no input for a value that it assumes, or for a sequence that is empty.
-  layouts = mapped(*call, [](const Argument& argument) {
-    return Layout{argument.form, mapped(argument.arrays, [](const Array& array) {
-                    return std::pair(array.dtype(), array.shape().size());
-                  })};
-  });
+bool keeps_terms(const Call& call, const std::string& binding) {
+  runtime::Device* device = nullptr;
+  for (const Argument& argument : call) {
+    for (const Array& array : argument.arrays) {
+      if (array.location().kind != Location::Kind::Host) device = &device_at(array.location());
+    }
+  }
+  return runtime::broken_term(Binding(binding.data()), Exchange(call).inputs(), device) == nullptr;
 }
 
-void Binding::bind_inputs(const frontend::Imported& imported, const Parameters& parameters) {
-  std::unordered_map<ir::Expr, Place> first_places;
-  for (size_t n = 0; n < imported.inputs.size(); ++n) {
-    const auto& [name, element] = imported.inputs[n];
-    if (name.empty()) {
-      sources.emplace_back();
-      continue;
-    }
-    const ir::Tensor tensor = imported.graph.inputs[n];
-    Place place{parameters.position_of(name), element};
-    sources.emplace_back(place);
-    layouts[place.parameter] = {Form::Tensor, {{tensor.dtype(), tensor.shape().size()}}};
-    for (ir::Expr size : tensor.shape()) {
-      if (size.is_literal()) {
-        fixed_sizes.emplace_back(place, size.bits());
-      } else if (const auto [first, is_new] = first_places.emplace(size, place); !is_new) {
-        equal_sizes.emplace_back(place, first->second);
-      }
-      ++place.axis;
-    }
+bool has_guards(const std::string& binding) { return Binding(binding.data())->guards.count > 0; }
+
+Variant::Variant(Compiled compiled, const ProgressCallback& progress)
+    : compiled_(std::move(compiled)),
+      code_tables_(code_tables(compiled_.artifact)),
+      why_it_cannot_run_(why_cannot_run(compiled_.artifact)) {
+  if (!why_it_cannot_run_.empty()) {
+    loaded_.refuse(why_it_cannot_run_.c_str());
+  } else if (compiled_.artifact.nki) {
+    load_function(std::bind_front(run_nki, module_with_weights(compiled_.artifact)));
+  } else {
+    load_code(progress);
   }
 }
 
-bool Binding::serves(const Call& call) const {
-  const auto has_layout = [](const Argument& argument, const Layout& layout) {
-    return argument.form == layout.form &&
-           std::ranges::equal(argument.arrays, layout.arrays, {}, [](const Array& array) {
-             return std::pair(array.dtype(), array.shape().size());
-           });
-  };
-  const auto size_at = [&](Place place) {
-    return call[place.parameter].arrays[place.element].shape()[place.axis];
-  };
-  const auto is_fixed = [&](const auto& entry) { return size_at(entry.first) == entry.second; };
-  const auto are_equal = [&](const auto& two) { return size_at(two.first) == size_at(two.second); };
-  const auto is_as_assumed = [&](const auto& entry) {
-    return same_elements(to_host(call[entry.first].arrays.front()), entry.second);
-  };
-  return std::ranges::equal(call, layouts, has_layout) &&
-         std::ranges::all_of(fixed_sizes, is_fixed) &&
-         std::ranges::all_of(equal_sizes, are_equal) &&
-         std::ranges::all_of(assumed_values, is_as_assumed);
+Variant::Variant(Compiled compiled, Function function)
+    : compiled_(std::move(compiled)), code_tables_(code_tables(compiled_.artifact)) {
+  load_function(std::move(function));
 }
 
-bool Binding::is_guard(int check) const { return contains(guards, check); }
-
-std::vector<Array> Binding::inputs(const Call& call, std::atomic<int64_t>& runs,
-                                   uint64_t salt) const {
-  return mapped(sources, [&](const std::optional<Place>& place) {
-    if (place) return call[place->parameter].arrays[place->element];
-    Array state(DType::I64, {2});
-    state.elements<int64_t>()[0] = runs++;
-    state.elements<int64_t>()[1] = static_cast<int64_t>(salt);
-    return state;
-  });
+void Variant::load_code(const ProgressCallback& progress) {
+  Artifact& artifact = compiled_.artifact;
+  code_.emplace(artifact.objects);
+  const auto entry = reinterpret_cast<plait_host_function>(code_->address_of(lower::kEntry));
+  const auto weights = mapped(
+      artifact.weights, [](const Weight& weight) -> const void* { return weight.bytes.data(); });
+  runtime::Device* const device = artifact.device ? &device_for(artifact.device->gpu) : nullptr;
+  if (!loaded_.load(entry, weights, device, reporting_to(progress)))
+    require_success(PLAIT_BAD_DEVICE, runtime::last_fault);
+  if (device == nullptr) return;
+  for (Weight& weight : artifact.weights) weight.bytes = {};
 }
 
-std::vector<Value> Binding::outputs(std::vector<Array> arrays) const {
-  auto next = std::make_move_iterator(arrays.begin());
-  return mapped(results, [&](const frontend::Imported::Output& output) {
-    Value value{output.form, {next, next + output.tensors}};
-    next += output.tensors;
-    if (output.is_packed) value.arrays = unpacked(value.arrays.at(0), to_host(value.arrays.at(1)));
-    return value;
-  });
+void Variant::load_function(Function function) {
+  function_ = std::move(function);
+  // The function has its own weights, so their place can say which variant this is.
+  const void* const self = this;
+  const auto entry = [](plait_call* call) {
+    const auto& variant = *static_cast<const Variant*>(call->weights[0]);
+    if (!without_escape([&] { variant.call_function(*call); })) call->status = PLAIT_CANCELLED;
+  };
+  if (!loaded_.load(entry, {&self, 1})) throw_fault();
+}
+
+void Variant::call_function(plait_call& call) const {
+  const auto inputs =
+      mapped(std::span(call.inputs, manifest().inputs.size()), [](const plait_argument& input) {
+        return Array(static_cast<DType>(input.dtype), {input.shape, input.shape + input.rank},
+                     const_cast<void*>(input.data), nullptr);
+      });
+  if (call.tally != nullptr) {
+    fail<UnsupportedError>("{} has no times for its kernels; AWS's profiler gives those",
+                           manifest().target);
+  }
+  const auto [outputs, failure] = function_(inputs);
+  if (failure) return plait_rt_fail(&call, failure->check, failure->found, failure->limit);
+  for (int n = 0; n < std::ssize(outputs); ++n)
+    plait_rt_expect(&call, n, outputs[n].shape().data(), std::ssize(outputs[n].shape()));
+  for (int n = 0; n < std::ssize(outputs) && call.status == PLAIT_OK; ++n) {
+    void* to = plait_rt_output(&call, n, outputs[n].shape().data(), std::ssize(outputs[n].shape()));
+    if (to != nullptr)
+      std::copy_n(outputs[n].data(), outputs[n].bytes(), static_cast<std::byte*>(to));
+  }
+}
+
+Compiled Variant::compiled() const {
+  Compiled whole = compiled_;
+  if (loaded_.device() == nullptr) return whole;
+  if (!loaded_.can_run(manifest().target.c_str())) throw_fault();
+  const void* const* address = loaded_.weights().data();
+  for (Weight& weight : whole.artifact.weights) {
+    weight.bytes = Array(DType::U8, {weight.id.bytes});
+    download(*loaded_.device(), weight.bytes.data(), *address++, weight.id.bytes);
+  }
+  return whole;
 }
 
 }  // namespace plait::driver

@@ -1,69 +1,58 @@
 // One compilation of a model, and the calls that it serves.
 #pragma once
 
+#include <functional>
 #include <optional>
 
+#include "codegen/llvm/codegen.hpp"
+#include "driver/artifact.hpp"
 #include "driver/call.hpp"
-#include "driver/executable.hpp"
+#include "runtime/model/variant.hpp"
 
 namespace plait::driver {
 
-/// How a call's values reach the inputs of an imported graph, and how its outputs become values.
-struct Binding {
-  Binding() = default;
-  /// `call` is the one that the graph was imported for, if any.
-  Binding(const frontend::Imported& imported, const Parameters& parameters, const Call* call);
-
-  /// Whether the graph suits the call, as far as that can be told without running it.
-  bool serves(const Call& call) const;
-  bool is_guard(int check) const;
-  /// For random operators, `runs` numbers the program's runs, and `salt` varies its seed.
-  std::vector<Array> inputs(const Call& call, std::atomic<int64_t>& runs, uint64_t salt = 0) const;
-  std::vector<Value> outputs(std::vector<Array> arrays) const;
-
-  struct Place {
-    int parameter;
-    int element;
-    int axis = 0;
-  };
-  struct Layout {
-    Value::Form form = Value::Form::Absent;
-    /// Each array's type and rank.
-    std::vector<std::pair<DType, size_t>> arrays;
-  };
-
-  std::vector<Layout> layouts;  ///< By parameter.
-  std::vector<std::pair<Place, int64_t>> fixed_sizes;
-  std::vector<std::pair<Place, Place>> equal_sizes;
-  std::vector<std::pair<int, Array>> assumed_values;
-  std::vector<int> guards;
-  /// Of each of the graph's inputs. None for the random state.
-  std::vector<std::optional<Place>> sources;
-  std::vector<frontend::Imported::Output> results;
-
- private:
-  void bind_inputs(const frontend::Imported& imported, const Parameters& parameters);
-};
-
 /// A variant as it is stored.
 struct Compiled {
-  Binding binding;
+  std::string binding;  ///< The tables of a runtime::Binding.
   Artifact artifact;
   std::string cache_name;  ///< Empty unless the cache has it in a file of its own.
 };
 
+/// Whether a valid call keeps a binding's terms. Only a run tells whether its guards hold.
+bool keeps_terms(const Call& call, const std::string& binding);
+bool has_guards(const std::string& binding);
+
 /// And as it runs.
-struct Variant {
-  Variant(Compiled compiled, int threads, const ProgressCallback& progress)
-      : binding(std::move(compiled.binding)),
-        executable(std::move(compiled.artifact), threads, progress),
-        cache_name(std::move(compiled.cache_name)) {}
+class Variant {
+ public:
+  /// Something other than machine code that computes a graph's outputs from the host's arrays.
+  using Function = std::function<NkiOutcome(const std::vector<Array>& inputs)>;
 
-  Compiled compiled() const { return {binding, executable.artifact(), cache_name}; }
+  /// If the artifact's processor or device is missing, it is a run that fails.
+  explicit Variant(Compiled compiled, const ProgressCallback& progress = {});
+  Variant(Compiled compiled, Function function);
+  Variant(const Variant&) = delete;
+  Variant& operator=(const Variant&) = delete;
 
-  Binding binding;
-  Executable executable;
-  std::string cache_name;
+  const Manifest& manifest() const { return compiled_.artifact.manifest; }
+  const std::string& cache_name() const { return compiled_.cache_name; }
+  runtime::Variant& loaded() const { return loaded_; }
+  /// What it was made from.
+  Compiled compiled() const;
+
+ private:
+  void load_code(const ProgressCallback& progress);
+  void load_function(Function function);
+  void call_function(plait_call& call) const;
+
+  /// Without the bytes of its weights, if those are on a device.
+  Compiled compiled_;
+  std::string code_tables_;
+  std::string why_it_cannot_run_;
+  std::optional<codegen::LoadedCode> code_;
+  Function function_;
+  mutable runtime::Variant loaded_{runtime::Tables<runtime::Binding>(compiled_.binding.data()),
+                                   runtime::Tables<runtime::Code>(code_tables_.data())};
 };
 
 }  // namespace plait::driver

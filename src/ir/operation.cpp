@@ -51,8 +51,11 @@ Tensors exposed_tensors(const Graph& graph) {
   return exposed;
 }
 
-Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op) {
-  return new_scatter(base, rows, values, width, op).results[0];
+Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op,
+               Tensor kept) {
+  Operation& operation = new_scatter(base, rows, values, width, op);
+  std::get<Scatter>(operation.kind).kept = kept;
+  return operation.results[0];
 }
 
 Tensors scatter_with_previous(Tensor base, Tensor rows, Tensor values, Expr width, Op op) {

@@ -34,6 +34,9 @@ struct Scatter {
   Expr width;
   /// Add, Sub, Mul, Min or Max; or nothing, to replace.
   std::optional<Op> op;
+  /// Optional: an input from which the base differs only in elements that mean nothing, such as the
+  /// unused rows of a cache. A call that has the result written over it gets that for the base.
+  Tensor kept;
 };
 
 /// (components...): at each position of each line, the fold of all the tuples up to and at it.
@@ -105,7 +108,8 @@ const Operation& with_operands(const Operation& operation, Tensors operands,
 Tensors exposed_tensors(const Graph& graph);
 
 /// `rows` is i64, and `values` has the same number of elements for each of them.
-Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op);
+Tensor scatter(Tensor base, Tensor rows, Tensor values, Expr width, std::optional<Op> op,
+               Tensor kept = {});
 /// Likewise, and also the previous values.
 Tensors scatter_with_previous(Tensor base, Tensor rows, Tensor values, Expr width, Op op);
 /// The components have one shape, and so have the results.

@@ -17,6 +17,12 @@ struct Step {
   Block body;
   /// The tensors that it leaves in memory.
   Tensors results;
+  /// Those that it takes from memory.
+  Tensors reads;
+  /// Of those, the ones that it reads only where it is writing its one result, element for element.
+  Tensors reads_in_step;
+  /// Of those, the one that may serve as the result, unchanged; or undefined.
+  Tensor copied;
   const Operation* control = nullptr;
   /// The bodies of a branch or a loop.
   std::vector<Region> regions;

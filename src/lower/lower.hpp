@@ -7,6 +7,7 @@
 
 #include "ir/function.hpp"
 #include "ir/schedule.hpp"
+#include "lower/overlaps.hpp"
 
 namespace plait::lower {
 
@@ -21,16 +22,13 @@ enum class Placement : uint8_t {
   Apart,
 };
 
-/// In bytes, of each weight and each temporary.
+/// In bytes, of each temporary.
 constexpr int alignment_of(Placement placement) { return placement == Placement::Host ? 64 : 256; }
 
 struct Lowered {
   ir::Module module;
   Placement placement = Placement::Host;
-  /// Where each of the graph's weights is expected in the blob, and then the blob's size.
-  std::vector<int64_t> weight_offsets;
-  /// The input that each check of an argument is about.
-  std::map<int, int> checked_input;
+  Overlaps overlaps;
 };
 
 /// One mixed function, which checks its arguments, binds the sizes, checks the facts, obtains the

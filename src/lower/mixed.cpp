@@ -20,8 +20,6 @@ namespace {
 /// Defines the pointer of a region's output, just before the first kernel that writes there.
 using PlaceOutput = std::function<void(Block&, int position, Expr pointer)>;
 
-Expr bytes_of(Tensor tensor) { return product(tensor.shape()) * size_of(tensor.dtype()); }
-
 class MixedBuilder {
  public:
   MixedBuilder(const Schedule& schedule, Placement placement)
@@ -29,7 +27,7 @@ class MixedBuilder {
         graph_(schedule.main.graph),
         context_(*graph_.context),
         runtime_{context_.local("call", pointer_to(DType::U8))},
-        result_{.placement = placement} {}
+        result_{.placement = placement, .overlaps = overlaps_of(schedule)} {}
 
   Lowered build() {
     Block body;
@@ -74,9 +72,7 @@ class MixedBuilder {
     const std::string expected = fmt::format("input {} must be {}{}", quote(input.label().name),
                                              name_of(input.dtype()), to_string(input.shape()));
     const auto check = [&](Expr found, Expr wanted, const std::string& message) {
-      const int number = context_.add_check(message);
-      result_.checked_input[number] = position;
-      block.emplace_back(Check{eq(found, wanted), number, found, wanted});
+      block.emplace_back(Check{eq(found, wanted), context_.add_check(message), found, wanted});
     };
     check(runtime_(kIndex, "input_dtype", {position}), static_cast<int>(input.dtype()), expected);
     check(runtime_(kIndex, "input_rank", {position}), input.rank(), expected);
@@ -96,30 +92,59 @@ class MixedBuilder {
     bind_pointer(block, input, runtime_(pointer_to(input.dtype()), "input", {position}));
   }
 
-  void find_weights(Block& block) {
-    const Expr blob = context_.local("weights", pointer_to(DType::U8));
-    block.emplace_back(Let{blob, runtime_(blob.type(), "weights")});
-    int64_t offset = 0;
-    for (Tensor weight : graph_.weights) {
-      bind_pointer(block, weight,
-                   result_.placement == Placement::Apart
-                       ? runtime_(blob.type(), "weight", {result_.weight_offsets.size()})
-                       : address(blob, offset));
-      result_.weight_offsets.push_back(offset);
-      offset += round_up(bytes_of(weight).bits(), alignment_of(result_.placement));
+  void find_weights(Block& block) const {
+    for (int position = 0; position < std::ssize(graph_.weights); ++position) {
+      const Tensor weight = graph_.weights[position];
+      bind_pointer(block, weight, runtime_(pointer_to(weight.dtype()), "weight", {position}));
     }
-    result_.weight_offsets.push_back(offset);
   }
 
-  void obtain_output(Block& block, int position, Expr pointer) const {
+  bool is_bound(Expr e) const {
+    return std::ranges::all_of(free_vars(e), [&](Expr symbol) { return bound_.contains(symbol); });
+  }
+
+  /// An output's sizes, in the host's memory.
+  Expr shape_of_output(Block& block, int position) {
+    Expr& sizes = output_shapes_[position];
+    if (sizes.defined()) return sizes;
     const Shape& shape = graph_.outputs[position].shape;
-    const Expr sizes = context_.local("shape", pointer_to(DType::I64));
+    sizes = context_.local("shape", pointer_to(DType::I64));
     block.emplace_back(Allocate{sizes, shape.size() + 1, Allocate::Memory::Stack});
     for (size_t axis = 0; axis < shape.size(); ++axis)
       block.emplace_back(Store{sizes, axis, cast(DType::I64, shape[axis])});
-    block.emplace_back(
-        Let{pointer, runtime_(pointer.type(), "output", {position, sizes, shape.size()})});
+    return sizes;
+  }
+
+  /// Tells the runtime the shapes that are now known, so that it can refuse the caller's array for
+  /// one output before it has written to another's.
+  void announce_outputs(Block& block) {
+    if (graph_.outputs.size() == 1) return;
+    for (int position = 0; position < std::ssize(graph_.outputs); ++position) {
+      const Shape& shape = graph_.outputs[position].shape;
+      if (output_shapes_[position].defined() ||
+          !std::ranges::all_of(shape, [&](Expr size) { return is_bound(size); })) {
+        continue;
+      }
+      const Expr sizes = shape_of_output(block, position);
+      block.emplace_back(Evaluate{runtime_(kIndex, "expect", {position, sizes, shape.size()})});
+    }
+  }
+
+  void obtain_output(Block& block, int position, Expr pointer) {
+    const Expr sizes = shape_of_output(block, position);
+    const size_t rank = graph_.outputs[position].shape.size();
+    block.emplace_back(Let{pointer, runtime_(pointer.type(), "output", {position, sizes, rank})});
     block.emplace_back(runtime_.succeeded());
+  }
+
+  /// A step of the program itself that writes an output which starts as a copy of an input.
+  void update(Block& block, const Step& step, int output) const {
+    if (step.copied.defined()) {
+      block.emplace_back(If{eq(runtime_(kIndex, "is_in_place", {output}), 0), step.body});
+      return;
+    }
+    block.emplace_back(Evaluate{runtime_(kIndex, "await_checks", {output})});
+    append(block, step.body);
   }
 
   /// Those against overflow come last, since a node's own facts say better what is wrong.
@@ -136,8 +161,7 @@ class MixedBuilder {
   /// Checks, in order, those of the facts whose symbols are now all bound.
   void check_facts(Block& block, std::vector<Fact>& pending) const {
     std::erase_if(pending, [&](const Fact& fact) {
-      const bool is_ready = std::ranges::all_of(
-          free_vars(fact.condition), [&](Expr symbol) { return bound_.contains(symbol); });
+      const bool is_ready = is_bound(fact.condition);
       if (is_ready) block.emplace_back(Check{fact.condition, fact.check});
       return is_ready;
     });
@@ -148,11 +172,16 @@ class MixedBuilder {
     std::vector<Fact> facts = facts_of(graph);
     const Exprs outputs =
         mapped(graph.outputs, [&](const Output& output) { return pointer_of(output.tensor); });
-    check_facts(block, facts);
+    const bool is_main = &region == &schedule_.main;
+    const auto use_symbols = [&] {
+      check_facts(block, facts);
+      if (is_main) announce_outputs(block);
+    };
+    use_symbols();
     for (const Step& step : region.steps) {
       if (step.control != nullptr) {
         carry_out(block, step);
-        check_facts(block, facts);
+        use_symbols();
         continue;
       }
       for (Tensor result : step.results) {
@@ -164,7 +193,12 @@ class MixedBuilder {
           block.emplace_back(Allocate{pointer, product(result.shape()), Allocate::Memory::Global});
         }
       }
-      append(block, step.body);
+      const int output = is_main ? position_of(outputs, pointer_of(step.results.front())) : -1;
+      if (output >= 0 && result_.overlaps.outputs[output].base >= 0) {
+        update(block, step, output);
+      } else {
+        append(block, step.body);
+      }
     }
   }
 
@@ -305,6 +339,7 @@ class MixedBuilder {
   Context& context_;
   RuntimeCalls runtime_;
   Lowered result_;
+  Exprs output_shapes_ = Exprs(graph_.outputs.size());
   std::unordered_set<Expr> bound_;   ///< Symbols.
   std::unordered_set<Expr> placed_;  ///< Pointers.
 };

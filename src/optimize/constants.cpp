@@ -38,6 +38,14 @@ Graph with_own_outputs(Graph graph) {
   return graph;
 }
 
+/// A graph of constants, in the context of another.
+Graph graph_of(const Graph& other, const Tensors& constants) {
+  return {.context = other.context,
+          .outputs = mapped(constants,
+                            [](Tensor value) { return Output{"weight", value, value.shape()}; }),
+          .scope = Graph::kNoFacts};
+}
+
 /// Puts an Input in place of every constant that is read, in bodies too.
 class StandIns {
  public:
@@ -81,26 +89,26 @@ Graph fold_small_constants(const Graph& graph) {
 
 Separated separate_weights(const Graph& graph) {
   StandIns stand_ins;
-  Separated result{.main = stand_ins.replace_in(graph),
-                   .preparation = {.context = graph.context, .scope = Graph::kNoFacts}};
+  Separated result{.main = stand_ins.replace_in(graph)};
   result.main.weights = stand_ins.used();
-  for (Tensor weight : result.main.weights) {
-    const Tensor value = stand_ins.constant_of(weight);
-    const bool is_stored = value.kind() == TensorKind::Constant;
+  result.constants =
+      mapped(result.main.weights, [&](Tensor weight) { return stand_ins.constant_of(weight); });
+  require_foldable(graph_of(graph, filtered(result.constants, [](Tensor constant) {
+                              return constant.kind() == TensorKind::Compute;
+                            })));
+  return result;
+}
 
-    result.stored.push_back(is_stored ? std::optional(value.data()) : std::nullopt);
-    if (!is_stored) result.preparation.outputs.push_back({"weight", value, value.shape()});
-  }
-
-  require_foldable(result.preparation);
-  std::vector<Tensor> sources;
-  result.preparation =
-      with_own_outputs(rewrite_graph(result.preparation, [&](Tensor original, Draft&) {
+Preparation preparation_of(const Graph& graph, const Tensors& formulas) {
+  Preparation result;
+  Tensors inputs;
+  result.graph =
+      with_own_outputs(rewrite_graph(graph_of(graph, formulas), [&](Tensor original, Draft&) {
         if (original.kind() != TensorKind::Constant) return Tensor();
         result.sources.push_back(original.data());
-        return sources.emplace_back(stand_in_for(original));
+        return inputs.emplace_back(stand_in_for(original));
       }));
-  result.preparation.inputs = std::move(sources);
+  result.graph.inputs = std::move(inputs);
   return result;
 }
 

@@ -64,12 +64,16 @@ ir::Graph fold_small_constants(const ir::Graph& graph);
 struct Separated {
   /// Reads its constants as `weights`. Each output is a Compute tensor of its own.
   ir::Graph main;
-  /// The elements of those weights that need no computing; for the others, nothing.
-  std::vector<std::optional<Array>> stored;
-  /// Computes the other weights, in order, from `sources`.
-  ir::Graph preparation;
-  std::vector<Array> sources;
+  /// What each of those stands for: a Constant, or a formula of them.
+  std::vector<ir::Tensor> constants;
 };
 Separated separate_weights(const ir::Graph& graph);
+
+/// A graph that computes some of those formulas, and the arrays for its inputs.
+struct Preparation {
+  ir::Graph graph;
+  std::vector<Array> sources;
+};
+Preparation preparation_of(const ir::Graph& graph, const std::vector<ir::Tensor>& formulas);
 
 }  // namespace plait::optimize

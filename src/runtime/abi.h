@@ -30,11 +30,16 @@ typedef enum plait_status {
 /* One run of a program. The caller zeroes it, then fills in everything above `status`. */
 typedef struct plait_call {
   const plait_argument* inputs;
-  const void* weights;
+  const void* const* weights;
   plait_pool* pool;
   plait_arena* arena;
   /* Returns memory for an output, even an empty one, or null if there is none. */
   void* (*allocate_output)(void* user, int64_t output, const int64_t* shape, int64_t rank);
+  /* Optional. Told an output's shape as soon as that is known. If it returns 0, the run fails. */
+  int32_t (*expect_output)(void* user, int64_t output, const int64_t* shape, int64_t rank);
+  /* Optional. For each output that has been allocated, whether it is the very memory of the input
+     that it starts as a copy of. */
+  const uint8_t* in_place;
   /* Optional. Called after each launch that succeeds, with the arguments that it was given. */
   void (*after_launch)(void* user, int64_t kernel, const int64_t* args);
   void* user;
@@ -64,16 +69,19 @@ int64_t plait_rt_input_dtype(plait_call* call, int64_t input);
 int64_t plait_rt_input_rank(plait_call* call, int64_t input);
 int64_t plait_rt_input_size(plait_call* call, int64_t input, int64_t axis);
 const void* plait_rt_input(plait_call* call, int64_t input);
-const void* plait_rt_weights(plait_call* call);
-/* For a program whose tensors are all apart, `weights` is a table of their addresses. */
 const void* plait_rt_weight(plait_call* call, int64_t weight);
 /* One more than the highest worker index. */
 int64_t plait_rt_workers(plait_call* call);
 /* Memory, aligned to 64 bytes (on a GPU, 256), that stays in place until the run ends. Sets the
    status if there is none. */
 void* plait_rt_reserve(plait_call* call, int64_t bytes);
-/* Sets the status if there is no memory. */
+/* These two set the status if the call refuses the output, or has no memory for it. */
+void plait_rt_expect(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
+int64_t plait_rt_is_in_place(plait_call* call, int64_t output);
+/* Comes before an update of such an output. A GPU's kernels run on after a failed check, with 0 for
+   the index, so this waits to learn of one. */
+void plait_rt_await_checks(plait_call* call, int64_t output);
 int64_t plait_rt_status(plait_call* call);
 /* An element that a kernel has written. It waits for a GPU, and gives 0 if a kernel has failed. */
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);

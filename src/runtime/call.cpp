@@ -38,11 +38,7 @@ int64_t plait_rt_input_size(plait_call* call, int64_t input, int64_t axis) {
 
 const void* plait_rt_input(plait_call* call, int64_t input) { return call->inputs[input].data; }
 
-const void* plait_rt_weights(plait_call* call) { return call->weights; }
-
-const void* plait_rt_weight(plait_call* call, int64_t weight) {
-  return static_cast<const void* const*>(call->weights)[weight];
-}
+const void* plait_rt_weight(plait_call* call, int64_t weight) { return call->weights[weight]; }
 
 int64_t plait_rt_workers(plait_call* call) { return plait::runtime::thread_count(call->pool); }
 
@@ -53,10 +49,24 @@ void* plait_rt_reserve(plait_call* call, int64_t bytes) {
   return memory;
 }
 
+void plait_rt_expect(plait_call* call, int64_t output, const int64_t* shape, int64_t rank) {
+  if (call->expect_output != nullptr && call->expect_output(call->user, output, shape, rank) == 0)
+    fail(call, PLAIT_OUT_OF_MEMORY, 0, 0, 0);
+}
+
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank) {
   void* memory = call->allocate_output(call->user, output, shape, rank);
   if (memory == nullptr) fail(call, PLAIT_OUT_OF_MEMORY, 0, 0, 0);
   return memory;
+}
+
+int64_t plait_rt_is_in_place(plait_call* call, int64_t output) {
+  return call->in_place != nullptr ? call->in_place[output] : 0;
+}
+
+void plait_rt_await_checks(plait_call* call, int64_t output) {
+  if (call->lane != nullptr && plait_rt_is_in_place(call, output) != 0)
+    call->lane->await_checks(*call);
 }
 
 int64_t plait_rt_status(plait_call* call) { return call->status; }

@@ -9,7 +9,9 @@
 #include <span>
 
 #include "runtime/device_memory.hpp"
+#include "runtime/device_weights.hpp"
 #include "runtime/fault.hpp"
+#include "runtime/kernel_form.hpp"
 
 namespace plait::runtime {
 
@@ -28,24 +30,17 @@ struct Traits {
   bool builds_in_parallel;
 };
 
+/// Kernels take tensors that start at a multiple of this.
+inline constexpr uintptr_t kDeviceAlignment = 16;
+
 struct Queue;     ///< Does what it is given, in order.
 struct Module;    ///< Kernels that were compiled together.
 struct Function;  ///< One of them.
 struct Recording;
 
-/// As codegen::KernelSource describes it.
-struct Kernel {
+struct Kernel : KernelForm {
   const char* name;
   const char* text;
-  int pointers;
-  int scalars;
-  int threads;
-  int dynamic_shared_bytes;
-  bool checks;
-  bool starts_early;
-
-  /// The last is the status.
-  int parameters() const { return pointers + scalars + 1; }
 };
 
 struct Dispatch {
@@ -59,6 +54,7 @@ class Device {
  public:
   const Traits& traits() const { return traits_; }
   MemoryPool& pool() { return pool_; }
+  DeviceWeights& weights() { return weights_; }
   /// For the odd transfer outside a run.
   Queue* common_queue() const { return common_queue_; }
 
@@ -106,6 +102,7 @@ class Device {
 
  private:
   MemoryPool pool_{*this};
+  DeviceWeights weights_{*this};
 };
 
 /// How many devices there are. If none, a fault says why.

@@ -1,6 +1,74 @@
 #include "runtime/device_code.hpp"
 
+#include "runtime/abi.h"
+
 namespace plait::runtime {
+namespace {
+
+/// A vendor's compiler takes as long to start as to compile a few kernels.
+constexpr int kKernelsBuiltTogether = 6;
+/// And it recurses deeply.
+constexpr size_t kBuilderStackBytes = size_t{64} << 20;
+
+}  // namespace
+
+/// The kernels, which threads take a few at a time.
+struct DeviceCode::Building {
+  DeviceCode& code;
+  int total;
+  int step;
+  int next = 0;
+  int done = 0;
+  bool has_failed = false;
+  char* reason = nullptr;  ///< The first fault, since each thread has its own.
+
+  void work(BuildProgress progress) {
+    while (!__atomic_load_n(&has_failed, __ATOMIC_RELAXED)) {
+      const int first = __atomic_fetch_add(&next, step, __ATOMIC_RELAXED);
+      if (first >= total) return;
+      const int count = std::min(step, total - first);
+      const bool goes_on =
+          progress.report == nullptr ||
+          progress.report(progress.user, __atomic_load_n(&done, __ATOMIC_RELAXED), total);
+      if (goes_on && code.build(first, count, /*is_wide=*/false)) {
+        __atomic_fetch_add(&done, count, __ATOMIC_RELAXED);
+      } else if (!__atomic_exchange_n(&has_failed, true, __ATOMIC_RELAXED)) {
+        reason = strdup(last_fault());
+      }
+    }
+  }
+};
+
+bool DeviceCode::build_all(BuildProgress progress) {
+  const auto total = static_cast<int>(set_.kernels.size());
+  const int threads = device_.traits().builds_in_parallel ? plait_available_threads() : 1;
+  const int step = device_.traits().builds_in_parallel
+                       ? std::clamp((total + threads - 1) / threads, 2, kKernelsBuiltTogether)
+                       : total;
+  Building building{*this, total, step};
+
+  List<pthread_t> others;
+  if (!others.resize(threads)) return false;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kBuilderStackBytes);
+  const auto help = [](void* shared) -> void* {
+    static_cast<Building*>(shared)->work({});
+    return nullptr;
+  };
+  int started = 0;
+  while (started + 1 < threads && (started + 1) * step < total &&
+         pthread_create(&others[started], &attributes, help, &building) == 0) {
+    ++started;
+  }
+  pthread_attr_destroy(&attributes);
+  building.work(progress);
+  while (started > 0) pthread_join(others[--started], nullptr);
+
+  if (building.reason != nullptr) fault("%s", building.reason);
+  std::free(building.reason);
+  return !building.has_failed;
+}
 
 DeviceCode::~DeviceCode() {
   for (Module* module : modules_) device_.unload(module);

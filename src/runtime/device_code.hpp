@@ -13,6 +13,12 @@ struct KernelSet {
   std::span<const int> kernel_of_launch;
 };
 
+/// Optional. The thread that builds calls it now and then, and gives up if it returns false.
+struct BuildProgress {
+  bool (*report)(void* user, int done, int total) = nullptr;
+  void* user = nullptr;
+};
+
 class DeviceCode {
  public:
   DeviceCode(Device& device, const KernelSet& set) : device_(device), set_(set) {}
@@ -20,9 +26,8 @@ class DeviceCode {
 
   Device& device() const { return device_; }
 
-  /// Compiles some of the kernels together, for indices of 32 bits. Threads may do so for different
-  /// kernels at once, and every kernel must have been compiled before any is asked for.
-  bool build(int64_t first, int64_t count) { return build(first, count, false); }
+  /// Compiles every kernel for indices of 32 bits, on several threads if the vendor's compiler can.
+  bool build_all(BuildProgress progress = {});
 
   const Kernel& kernel_of(int64_t launch) const {
     return set_.kernels[set_.kernel_of_launch[launch]];
@@ -36,6 +41,9 @@ class DeviceCode {
     Function* wide;
   };
 
+  struct Building;
+
+  /// Threads may do this for different kernels at once.
   bool build(int64_t first, int64_t count, bool is_wide);
   bool keep(Module* module, int64_t first, int64_t count, bool is_wide);
 

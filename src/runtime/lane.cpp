@@ -98,6 +98,10 @@ int64_t plait_lane::read(plait_call& call, const int64_t* element) {
   return call.status == PLAIT_OK ? element_copy_ : 0;
 }
 
+void plait_lane::await_checks(plait_call& call) {
+  if (call.status == PLAIT_OK && may_have_failed_) synchronize(call);
+}
+
 void plait_lane::download(plait_call& call, void* to, const void* from, int64_t bytes) {
   if (bytes > 0) require(call, downloads_.push({to, from, bytes}));
 }

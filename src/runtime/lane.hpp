@@ -27,6 +27,8 @@ struct plait_lane {
   void copy(plait_call& call, void* to, const void* from, int64_t bytes);
   /// 0 if the run has failed, since the element may then be anything.
   int64_t read(plait_call& call, const int64_t* element);
+  /// Waits, if a kernel may have failed a check that the call's status does not show yet.
+  void await_checks(plait_call& call);
   /// Has the bytes copied out by `end`, unless the run fails.
   void download(plait_call& call, void* to, const void* from, int64_t bytes);
 

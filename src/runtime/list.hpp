@@ -58,6 +58,7 @@ class List {
   }
 
   T pop() { return items_[--size_]; }
+  void truncate(int64_t size) { size_ = size; }
   void clear() { size_ = 0; }
 
  private:

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/support.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::schedule {
@@ -10,6 +11,25 @@ namespace plait::schedule {
 using namespace ir;
 
 namespace {
+
+/// Whether `read` is of the element that `reader` is making, in a tensor of as many bytes.
+bool is_in_step(Expr read, Tensor reader) {
+  const Tensor operand = tensor_of(read);
+  return size_of(operand.dtype()) == size_of(reader.dtype()) &&
+         product(operand.shape()) == product(reader.shape()) &&
+         position_read(read) == flatten(reader.axes(), reader.shape());
+}
+
+/// For a kernel that is one formula.
+void note_reads_in_step(Step& step, Tensor result) {
+  const Expr body = result.body();
+  if (is_reduction(result) || shortcut_of(body)) return;
+  step.reads_in_step = step.reads;
+  for (const Expr read : reads_in(body)) {
+    if (!is_in_step(read, result)) std::erase(step.reads_in_step, tensor_of(read));
+  }
+  if (body.op() == Op::Read && guard_of(body).is_true()) step.copied = tensor_of(body);
+}
 
 class Stepper {
  public:
@@ -30,9 +50,11 @@ class Stepper {
   Region region_of(const fuse::Plan& plan) {
     // A scatter's base is computed where the scatter's result is wanted.
     for (const fuse::Kernel& kernel : std::views::reverse(plan.kernels)) {
-      if (kernel.operation() == nullptr || kernel.operation()->as<Scatter>() == nullptr) continue;
+      const auto* scatter = kernel.operation() ? kernel.operation()->as<Scatter>() : nullptr;
+      if (scatter == nullptr) continue;
       const Expr result = pointer_of(kernel.operation()->results[0]);
       schedule_.pointers[kernel.operands[0]] = result;
+      if (scatter->kept.defined()) kept_for_base_[kernel.operands[0]] = scatter->kept;
     }
     return {plan.graph,
             mapped(plan.kernels, [&](const fuse::Kernel& kernel) { return step_of(kernel); })};
@@ -53,7 +75,7 @@ class Stepper {
   }
 
   Step step_of(const fuse::Kernel& kernel) {
-    Step step;
+    Step step{.reads = kernel.reads()};
     for (const fuse::Stage& stage : kernel.stages) {
       if (stage.is_result) step.results.push_back(stage.tensor);
     }
@@ -64,6 +86,12 @@ class Stepper {
     const Exprs results = mapped(step.results, pointer);
     if (kernel.operation() == nullptr) {
       step.body = schedulers_.formulas(kernel, pointer);
+      if (const auto kept = kept_for_base_.find(kernel.root());
+          kept != kept_for_base_.end() && step.results.size() == 1) {
+        step.reads_in_step = {step.copied = kept->second};
+      } else if (kernel.stages.size() == 1) {
+        note_reads_in_step(step, kernel.root());
+      }
     } else if (kernel.operation()->is_control()) {
       step.control = kernel.operation();
       step.regions = mapped(kernel.bodies, [&](const fuse::Plan& body) { return region_of(body); });
@@ -83,6 +111,7 @@ class Stepper {
 
   const KernelSchedulers& schedulers_;
   Schedule schedule_;
+  std::unordered_map<Tensor, Tensor> kept_for_base_;
   int regions_ = 0;
 };
 

@@ -92,7 +92,7 @@ class Codegen : public testing::Test {
       return call(*context, type, name, args);
     };
     const Exprs args = {runtime(from.type(), "plait_rt_input", {0}),
-                        runtime(table.type(), "plait_rt_weights", {}), output,
+                        runtime(table.type(), "plait_rt_weight", {0}), output,
                         literal(DType::F32, 0.5)};
     const Function host = {
         .name = "host",
@@ -117,7 +117,8 @@ class Codegen : public testing::Test {
     const codegen::LoadedCode code(codegen::emit_objects(gather_program(), host_cpu, 2));
     const int64_t size = std::ssize(positions);
     const plait_argument input = {positions.data(), &size, 1, static_cast<int>(DType::I64)};
-    const float weights[] = {2, 4, 6, 8};
+    const float table[] = {2, 4, 6, 8};
+    const void* const weights[] = {table};
     Outcome outcome;
     if (has_memory) outcome.output.resize(size);
     outcome.call = {.inputs = &input,

@@ -71,7 +71,9 @@ class EmulatedProgram {
       number(bytes);
       file.write(static_cast<const char*>(data), static_cast<std::streamsize>(bytes));
     };
-    string(artifact_.weights.data(), artifact_.weights.bytes());
+    number(artifact_.weights.size());
+    for (const driver::Weight& weight : artifact_.weights)
+      string(weight.bytes.data(), weight.id.bytes);
     number(inputs.size());
     for (const Array& input : inputs) {
       number(static_cast<size_t>(input.dtype()));

@@ -1,7 +1,8 @@
 /* Runs the compiled model that it is linked with, on three threads. All numbers are i64, and a
    string is its length and then its bytes.
 
-   In:  the weights as a string; the inputs' count, and for each its type, its shape as a string
+   In:  the weights' count, and each as a string;
+        the inputs' count, and for each its type, its shape as a string
         and its elements as another; the outputs' count, and the size of each one's elements.
    Out: for each output, its shape and its elements, as strings. */
 #include <stdio.h>
@@ -52,7 +53,9 @@ static void* allocate_output(void* outputs, int64_t number, const int64_t* shape
 }
 
 int main(void) {
-  const string weights = read_string();
+  const int64_t weight_count = read_number();
+  const void** weights = calloc(weight_count, sizeof *weights);
+  for (int64_t i = 0; i < weight_count; ++i) weights[i] = read_string().data;
   const int64_t input_count = read_number();
   plait_argument* inputs = calloc(input_count, sizeof *inputs);
   for (int64_t i = 0; i < input_count; ++i) {
@@ -65,7 +68,7 @@ int main(void) {
   for (int64_t i = 0; i < output_count; ++i) outputs[i].element_bytes = read_number();
 
   plait_call call = {.inputs = inputs,
-                     .weights = weights.data,
+                     .weights = weights,
                      .pool = plait_pool_create(3),
                      .arena = plait_arena_create(),
                      .allocate_output = allocate_output,

@@ -100,8 +100,7 @@ class OnOpenCl : public Runner {
 
   void launch(const codegen::KernelSource& source, int64_t groups,
               std::vector<int64_t> args) override {
-    const runtime::Kernel kernel{source.name.c_str(), source.text.c_str(), source.pointers,
-                                 source.scalars, source.threads};
+    const runtime::Kernel kernel{source, source.name.c_str(), source.text.c_str()};
     runtime::Function* function = device_.find(module_, kernel);
     require(function != nullptr &&
             device_.launch(queue_, {&kernel, function, groups, args.data()}));

@@ -5,27 +5,14 @@
 #include <vector>
 
 #include "ir/function.hpp"
+#include "runtime/kernel_form.hpp"
 #include "target/gpu.hpp"
 
 namespace plait::codegen {
 
-/// Launched on a one-dimensional grid, with these parameters in order:
-/// - the pointers, each followed in OpenCL by a `long` number of bytes to add to it;
-/// - the scalars, 64 bits each, as in a Launch's slots;
-/// - a pointer to the run's status: four 64-bit integers, zero to begin with. The thread that first
-///   swaps the low 32 bits of the first from 0 to 1 writes its check, found and limit after it.
-struct KernelSource {
+struct KernelSource : runtime::KernelForm {
   std::string name;  ///< The function's, with C linkage.
   std::string text;
-  int pointers = 0;
-  int scalars = 0;
-  int threads = 0;  ///< In each group.
-  /// Shared memory that the launch must ask for, beyond what the text declares.
-  int dynamic_shared_bytes = 0;
-  /// Whether it may write to the status.
-  bool checks = false;
-  /// Whether it may be started while the kernel before it is running: see ir::await_earlier_kernel.
-  bool starts_early = false;
 };
 
 /// The prelude, followed by any of the kernels, is a file that includes no header. Its indices have

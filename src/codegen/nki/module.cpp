@@ -239,9 +239,7 @@ class EntryPrinter final : BlockPrinter {
   }
 
   void define(const Let& s) {
-    if (weights_.contains(s.var) || is_call(s.value, "plait_rt_weights") ||
-        is_call(s.value, "plait_rt_output"))
-      return;
+    if (weights_.contains(s.var) || is_call(s.value, "plait_rt_output")) return;
     if (is_call(s.value, "plait_rt_array")) {
       // Only a loop's stack is made by no kernel.
       if (made_.contains(s.var)) return;

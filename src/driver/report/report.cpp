@@ -11,6 +11,7 @@
 #include "driver/machines.hpp"
 #include "driver/report/buffers.hpp"
 #include "driver/report/flow.hpp"
+#include "driver/weights.hpp"
 #include "fuse/cpu/tilings.hpp"
 #include "fuse/gpu/structure.hpp"
 #include "fuse/work.hpp"
@@ -42,11 +43,11 @@ struct Profile {
 Profile measure(const Executable& program, const std::vector<Array>& inputs) {
   using Clock = std::chrono::steady_clock;
   Profile profile{.runs = 1};
-  program.profile(inputs, profile.kernels);
+  program.run(inputs, {.profile = &profile.kernels});
   const auto end = Clock::now() + kLeastTime;
   for (; profile.runs < kFewestRuns || Clock::now() < end; ++profile.runs) {
     std::vector<KernelProfile> again;
-    program.profile(inputs, again);
+    program.run(inputs, {.profile = &again});
     for (size_t n = 0; n < again.size(); ++n)
       profile.kernels[n].seconds = std::min(profile.kernels[n].seconds, again[n].seconds);
   }
@@ -283,9 +284,9 @@ class Describer {
            {"first", buffer.first},
            {"last", buffer.last}});
     }
-    return {{"weights_bytes", forms_.lowered.weight_offsets.back()},
-            {"slots", slots},
-            {"buffers", buffers}};
+    int64_t weight_bytes = 0;
+    for (const ir::Tensor weight : forms_.plan.graph.weights) weight_bytes += bytes_in(weight);
+    return {{"weights_bytes", weight_bytes}, {"slots", slots}, {"buffers", buffers}};
   }
 
   static Json summary_of(const Profile& profile) {

@@ -12,18 +12,16 @@
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
 #include "base/support.hpp"
-#include "driver/buffers.hpp"
 #include "driver/device.hpp"
-#include "driver/device_arrays.hpp"
+#include "driver/exchange.hpp"
 #include "driver/standalone/elf.hpp"
-#include "plait/interrupt.hpp"
+#include "plait/interop.hpp"
 #include "plait/plait.h"
 
 namespace plait::driver {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = Location::Kind;
 
 constexpr size_t kMostIdleContexts = 16;
 /// Writing over a library that is loaded ends the process, so `load` runs a copy. Above this size
@@ -132,61 +130,32 @@ frontend::Signature signature_of(const plait_model& model) {
   return signature;
 }
 
-Location location_of(const plait_tensor& tensor) {
-  const auto [type, number] = tensor.device;
-  return {type == PLAIT_CUDA ? Kind::Cuda : type == PLAIT_HIP ? Kind::Hip : Kind::Host, number};
-}
+/// Whether a run can be given the caller's arrays for its outputs.
+constexpr int32_t kFirstVersionWithDestinations = 3;
 
-plait_tensor tensor_of(const Array& array, const plait_port& port) {
-  plait_tensor tensor = plait_tensor_for(&port, array.data(), array.shape().data());
-  tensor.ndim = static_cast<int32_t>(array.shape().size());
-  if (const auto [kind, number] = array.location(); kind != Kind::Host)
-    tensor.device = {kind == Kind::Cuda ? PLAIT_CUDA : PLAIT_HIP, number};
-  return tensor;
-}
-
-/// Gives a run's outputs memory that they can own.
-struct Outputs {
-  std::vector<Array> blocks;
-  std::exception_ptr error;
-
-  static void* allocate(void* user, int32_t /*output*/, const plait_tensor* tensor) noexcept {
-    Outputs& self = *static_cast<Outputs*>(user);
-    try {
-      std::vector<int64_t> shape(tensor->shape, tensor->shape + tensor->ndim);
-      shape.push_back(tensor->dtype.bits / 8);
-      const Location location = location_of(*tensor);
-      self.blocks.push_back(location.kind == Kind::Host
-                                ? output_array(DType::U8, shape)
-                                : device_array(device_at(location), location, DType::U8, shape));
-      return self.blocks.back().data();
-    } catch (...) {
-      self.error = std::current_exception();
-      return nullptr;
-    }
+/// For a library from before that.
+std::vector<Value> copied_into(const Destinations& out, std::vector<Value> values,
+                               const std::vector<TensorInfo>& outputs) {
+  const auto type_of = [](const Array& array) {
+    return std::string(name_of(array.dtype())) + shape_text(array.shape());
+  };
+  for (size_t n = 0; n < out.size(); ++n) {
+    const bool is_tensor = values[n].form == Value::Form::Tensor;
+    const std::string wanted = is_tensor ? type_of(values[n].arrays[0]) : "left out";
+    if (out[n] == nullptr || type_of(*out[n]) == wanted) continue;
+    fail<InputError>("the array for output {} must be {}, but it is {}", quote(outputs[n].name),
+                     wanted, type_of(*out[n]));
   }
-
-  Array array_for(const plait_tensor& tensor, DType dtype) const {
-    const auto* data = static_cast<const std::byte*>(tensor.data);
-    // The nearest block below it, since an empty array may lie just past the end of its own.
-    const Array* owner = nullptr;
-    for (const Array& block : blocks) {
-      if (block.data() <= data && (owner == nullptr || owner->data() < block.data()))
-        owner = &block;
-    }
-    ensure(owner != nullptr, "a library's output is not in the memory that it was given");
-    return {dtype,
-            {tensor.shape, tensor.shape + tensor.ndim},
-            tensor.data,
-            owner->owner(),
-            owner->location()};
+  for (size_t n = 0; n < out.size(); ++n) {
+    if (out[n] != nullptr) copy_into(*out[n], std::exchange(values[n].arrays[0], *out[n]));
   }
-};
+  return values;
+}
 
 class LoadedProgram final : public Program::Impl {
  public:
   LoadedProgram(Library library, Origin origin)
-      : Impl(signature_of(*library.model)),
+      : Impl(Parameters(signature_of(*library.model))),
         library_(std::move(library)),
         model_(*library_.model),
         origin_(std::move(origin)),
@@ -212,39 +181,34 @@ class LoadedProgram final : public Program::Impl {
     return all;
   }
 
-  std::vector<Value> run(const Call& call, const ProgressCallback& /*progress*/,
+  std::vector<Value> run(const Call& call, const Destinations& out,
+                         const ProgressCallback& progress,
                          std::vector<KernelProfile>* profile) const override {
-    parameters().validate(call);
-    std::vector<std::vector<plait_tensor>> tensors(call.size());
-    std::vector<plait_value> inputs;
-    for (size_t n = 0; n < call.size(); ++n) {
-      for (const Array& array : call[n].arrays)
-        tensors[n].push_back(tensor_of(array, model_.inputs[n]));
-      inputs.push_back(
-          {static_cast<int32_t>(call[n].form), 0, std::ssize(tensors[n]), tensors[n].data()});
-    }
-
+    if (!out.empty() && model_.version < kFirstVersionWithDestinations)
+      return copied_into(out, run(call, {}, progress, profile), signature().outputs);
+    parameters().validate(call);  // DLPack's codes do not tell every type from every other.
+    Exchange exchange(call, out, model_.output_count, TypeCodes::Dlpack);
+    const auto allocate = [](void* user, int32_t /*output*/, const plait_tensor* tensor) {
+      void* memory = nullptr;
+      without_escape([&] { memory = static_cast<Exchange*>(user)->allocate(*tensor); });
+      return memory;
+    };
     const Borrowed context(*this);
-    Outputs outputs;
-    std::vector<plait_value> results(model_.output_count);
+    model_.set_allocator(context.get(), allocate, &exchange);
     const double* times = nullptr;
-    model_.set_allocator(context.get(), Outputs::allocate, &outputs);
-    const int32_t result = model_.run_values(context.get(), inputs.data(), results.data(),
-                                             profile != nullptr ? &times : nullptr);
-    if (result == PLAIT_NO_MEMORY && outputs.error) std::rethrow_exception(outputs.error);
-    if (result != PLAIT_SUCCESS) Interruptible::poll();
-    require_success(result);
+    const double** const seconds = profile != nullptr ? &times : nullptr;
+    require_success(
+        out.empty()
+            ? model_.run_values(context.get(), exchange.inputs(), exchange.outputs(), seconds)
+            : model_.run_values_into(context.get(), exchange.inputs(), exchange.destinations(),
+                                     exchange.outputs(), seconds),
+        model_.error);
 
     const plait_kernel_info* kernel = kernels_ = model_.kernels(context.get());
     if (profile != nullptr) {
       for (profile->clear(); kernel->name != nullptr; ++kernel) profile->push_back({*times++});
     }
-    return mapped(results, [&](const plait_value& value) {
-      return Value{static_cast<Value::Form>(value.form),
-                   mapped(std::span(value.tensors, value.count), [&](const plait_tensor& tensor) {
-                     return outputs.array_for(tensor, static_cast<DType>(value.element_type));
-                   })};
-    });
+    return exchange.results();
   }
 
   void write(Writer& writer) const override {
@@ -282,17 +246,10 @@ class LoadedProgram final : public Program::Impl {
       }
     }
     plait_context* context = nullptr;
-    require_success(model_.create_context(threads_, origin_.folder.c_str(), &context));
-    model_.set_stop_check(
-        context, [](void*) { return Interruptible::has_fired() ? 1 : 0; }, nullptr);
+    require_success(model_.create_context(threads_, origin_.folder.c_str(), &context),
+                    model_.error);
+    model_.set_stop_check(context, is_interrupted, nullptr);
     return {context, model_.destroy_context};
-  }
-
-  void require_success(int32_t result) const {
-    if (result == PLAIT_SUCCESS) return;
-    if (result == PLAIT_BAD_INPUT || result == PLAIT_NOT_COMPILED) throw InputError(model_.error());
-    if (result == PLAIT_BAD_FILE) throw ModelError(model_.error());
-    throw DeviceError(model_.error());
   }
 
   Library library_;

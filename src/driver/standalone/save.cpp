@@ -2,8 +2,6 @@
 // runtime, linked. Every file is written in full before any takes its name, and the library last.
 #include "driver/standalone/save.hpp"
 
-#include <map>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/standalone/elf.hpp"
@@ -20,7 +18,6 @@ namespace fs = std::filesystem;
 
 /// Code reaches data with offsets of 32 bits, and a linker holds the whole library in memory.
 constexpr int64_t kMostWeightsInside = int64_t{1} << 30;
-constexpr int64_t kWeightAlignment = 4096;
 constexpr size_t kBytesBetweenReports = size_t{32} << 20;
 
 bool is_word_letter(unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); }
@@ -52,19 +49,17 @@ void require_standalone(const Artifact& artifact) {
   }
 }
 
-/// Variants with equal weights share them. It returns the digest of them all.
+/// Variants share them. It returns a digest of them all.
 Digest place_weights(Contents& contents) {
-  std::map<Digest, int64_t> offsets;
-  for (const Compiled& variant : contents.variants) {
-    const Array& weights = variant.artifact.weights;
-    const auto [entry, is_new] = offsets.emplace(digest_of({&weights, 1}),
-                                                 round_up(contents.weight_bytes, kWeightAlignment));
-    contents.weight_offsets.push_back(entry->second);
-    if (!is_new || weights.bytes() == 0) continue;
-    contents.weights.push_back({entry->second, weights});
+  std::vector<Array> all;
+  for (const Weight& weight : weights_of(contents.variants)) {
+    const int64_t offset = round_up(contents.weight_bytes, kWeightAlignment);
+    contents.weight_offsets[weight.id.key] = offset;
+    if (weight.id.bytes == 0) continue;
+    contents.weights.push_back({offset, all.emplace_back(weight.bytes)});
     contents.weight_bytes = contents.weights.back().end();
   }
-  return Writer()(offsets).digest();
+  return digest_of(all);
 }
 
 Array link(const Contents& contents, const ProgressCallback& progress) {
@@ -133,7 +128,7 @@ std::vector<std::string> save_library(const CompiledProgram& program, const std:
 
   const auto calls = mapped(
       options.calls, [&](const NamedValues& call) { return program.parameters().match(call); });
-  Contents contents{name_for(path, options.name), program.target(), program.signature(),
+  Contents contents{name_for(path, options.name), program.target(), program.parameters(),
                     program.variants_for(calls, progress)};
   require_standalone(contents.variants[0].artifact);
   const Digest digest = place_weights(contents);

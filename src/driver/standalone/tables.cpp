@@ -2,14 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "base/error.hpp"
-#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "driver/device.hpp"
 #include "driver/standalone/embedded.hpp"
 #include "driver/store/digest.hpp"
+#include "driver/tables.hpp"
 #include "lower/lower.hpp"
 #include "plait/plait.h"
 #include "runtime/standalone/image.h"
@@ -17,12 +15,7 @@
 namespace plait::driver {
 namespace {
 
-using Form = Value::Form;
-using Place = Binding::Place;
 using Items = std::vector<std::string>;
-
-static_assert(int(Form::Tensor) == PLAIT_TENSOR && int(Form::Sequence) == PLAIT_SEQUENCE &&
-              int(Form::Absent) == PLAIT_ABSENT);
 
 // C's spellings.
 
@@ -49,41 +42,9 @@ std::string list(std::string_view type, const Items& items) {
   return record(array(type, items), items.size());
 }
 
-std::string numbers(const std::vector<int>& values) {
-  return list("int32_t", mapped(values, [](int value) { return std::to_string(value); }));
-}
-
 std::string texts(const Items& values) { return list("plait_text", mapped(values, literal)); }
 
-std::string spelled(Place place) { return record(place.parameter, place.element, place.axis); }
-
 // The model's interface.
-
-/// DLPack's code for the type.
-int code_of(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return PLAIT_BOOL;
-    case DType::BF16: return PLAIT_BFLOAT;
-    case DType::F8E4M3FN: return 10;
-    case DType::F8E4M3FNUZ: return 11;
-    case DType::F8E5M2: return 12;
-    case DType::F8E5M2FNUZ: return 13;
-    case DType::F8E8M0: return 14;
-    default: break;
-  }
-  if (bit_width(dtype) < 8) return PLAIT_UINT;
-  return is_float(dtype) ? PLAIT_FLOAT : is_signed(dtype) ? PLAIT_INT : PLAIT_UINT;
-}
-
-std::string types() {
-  Items items;
-  for (const DType dtype : all_dtypes()) {
-    const auto number = static_cast<size_t>(dtype);
-    items.resize(std::max(items.size(), number + 1), "{0}");
-    items[number] = record(literal(name_of(dtype)), code_of(dtype), 8 * size_of(dtype));
-  }
-  return list("plait_type", items);
-}
 
 std::string port(const TensorInfo& info, bool has_default) {
   if (info.name.find('\0') != std::string::npos)
@@ -95,14 +56,14 @@ std::string port(const TensorInfo& info, bool has_default) {
     sizes.push_back(name != nullptr ? "-1" : std::to_string(std::get<int64_t>(dim)));
     names.push_back(name != nullptr ? literal(*name) : "0");
   }
-  return record(literal(info.name), int(info.dtype), code_of(info.dtype), 8 * size_of(info.dtype),
-                int(info.is_sequence), int(info.is_optional), int(has_default),
-                info.has_shape ? std::ssize(info.shape) : -1, array("int64_t", sizes),
-                array("plait_text", names));
+  return record(literal(info.name), int(info.dtype), code_of(info.dtype, TypeCodes::Dlpack),
+                8 * size_of(info.dtype), int(info.is_sequence), int(info.is_optional),
+                int(has_default), info.has_shape ? std::ssize(info.shape) : -1,
+                array("int64_t", sizes), array("plait_text", names));
 }
 
 std::string model(const Contents& contents) {
-  const auto& [inputs, defaults, outputs] = contents.signature;
+  const auto& [inputs, defaults, outputs] = contents.parameters.signature();
   Items ports = mapped(inputs, [](const TensorInfo& info) { return port(info, false); });
   append(ports, mapped(defaults, [](const TensorInfo& info) { return port(info, true); }));
   std::pair<int, int> device{PLAIT_CPU, 0};
@@ -114,117 +75,11 @@ std::string model(const Contents& contents) {
       array("plait_port",
             mapped(outputs, [](const TensorInfo& info) { return port(info, false); })),
       "plait_own_error, plait_own_create_context, plait_own_destroy_context, plait_own_run, "
-      "plait_own_run_values, plait_own_set_allocator, plait_own_kernels, plait_own_set_stop_check");
+      "plait_own_run_values, plait_own_set_allocator, plait_own_kernels, plait_own_set_stop_check, "
+      "plait_own_run_into, plait_own_run_values_into");
 }
 
 // Variants.
-
-/// "[0, 2]", or the start of a long list.
-std::string elements_text(const Array& array) {
-  constexpr int64_t kMostShown = 8;
-  Items shown;
-  for (int64_t n = 0; n < std::min(array.count(), kMostShown); ++n) {
-    shown.push_back(is_float(array.dtype()) ? fmt::to_string(array.real_at(n))
-                                            : fmt::to_string(array.integer_at(n)));
-  }
-  return fmt::format("[{}{}]", fmt::join(shown, ", "), array.count() > kMostShown ? ", ..." : "");
-}
-
-/// What Binding::serves tests, as a list.
-class Terms {
- public:
-  Terms(const Binding& binding, const std::vector<TensorInfo>& parameters)
-      : parameters_(parameters) {
-    for (int n = 0; n < std::ssize(binding.layouts); ++n) add_layout(n, binding.layouts[n]);
-    for (const auto& [place, size] : binding.fixed_sizes) add_size(place, size);
-    for (const auto& [place, other] : binding.equal_sizes) {
-      add("EQUAL", place, fmt::format("{} equals {}", axis(place), axis(other)),
-          ".other = " + spelled(other));
-    }
-    for (const auto& [parameter, array] : binding.assumed_values) {
-      Place place{parameter, 0, 0};
-      for (; place.axis < std::ssize(array.shape()); ++place.axis)
-        add_size(place, array.shape()[place.axis]);
-      add("ELEMENTS", place, fmt::format("{} is {}", tensor(place), elements_text(array)),
-          fmt::format(".number = {}, .bytes = {}", array.bytes(), literal(bytes_of(array))));
-    }
-  }
-
-  std::string text() const { return list("plait_term", items_); }
-
- private:
-  std::string input(int parameter) const { return "input " + quote(parameters_[parameter].name); }
-  std::string tensor(Place place) const {
-    if (!parameters_[place.parameter].is_sequence) return input(place.parameter);
-    return fmt::format("element {} of {}", place.element, input(place.parameter));
-  }
-  std::string axis(Place place) const {
-    return fmt::format("axis {} of {}", place.axis, tensor(place));
-  }
-
-  void add(std::string_view kind, Place place, const std::string& text, const std::string& rest) {
-    items_.push_back(fmt::format("{{.kind = PLAIT_TERM_{}, .place = {}, .text = {}, {}}}", kind,
-                                 spelled(place), literal(text), rest));
-  }
-
-  void add_size(Place place, int64_t size) {
-    add("SIZE", place, fmt::format("{} has the size {}", axis(place), size),
-        fmt::format(".number = {}", size));
-  }
-
-  void add_layout(int parameter, const Binding::Layout& layout) {
-    const size_t count = layout.arrays.size();
-    const std::string is = layout.form == Form::Absent   ? "is left out"
-                           : layout.form == Form::Tensor ? "is given"
-                                                         : fmt::format("has the length {}", count);
-    add("FORM", {parameter, 0}, input(parameter) + " " + is,
-        fmt::format(".form = {}, .number = {}", int(layout.form), count));
-    for (Place place{parameter, 0}; place.element < std::ssize(layout.arrays); ++place.element) {
-      const size_t rank = layout.arrays[place.element].second;
-      add("RANK", place, fmt::format("{} has the rank {}", tensor(place), rank),
-          fmt::format(".number = {}", rank));
-    }
-  }
-
-  const std::vector<TensorInfo>& parameters_;
-  Items items_;
-};
-
-std::string graph_outputs(const Compiled& variant) {
-  Items items;
-  for (size_t result = 0; result < variant.binding.results.size(); ++result) {
-    const frontend::Imported::Output& output = variant.binding.results[result];
-    for (int n = 0; n < output.tensors; ++n) {
-      const DType dtype = variant.artifact.manifest.outputs[items.size()].dtype;
-      items.push_back(record(result, int(dtype), int(output.is_packed && n == 1)));
-    }
-  }
-  return list("plait_graph_output", items);
-}
-
-std::string checks(const Compiled& variant) {
-  Items items;
-  for (const CheckInfo& check : variant.artifact.manifest.checks) {
-    items.push_back(record(literal(check.message), int(check.about != CheckInfo::About::Values),
-                           int(variant.binding.is_guard(static_cast<int>(items.size())))));
-  }
-  return list("plait_check", items);
-}
-
-std::string sizes(const Compiled& variant) {
-  Items items;
-  std::set<std::string> seen;
-  for (size_t input = 0; input < variant.binding.sources.size(); ++input) {
-    std::optional<Place> place = variant.binding.sources[input];
-    for (const Dim& dim : variant.artifact.manifest.inputs[input].shape) {
-      const auto* name = std::get_if<std::string>(&dim);
-      if (name != nullptr && seen.insert(*name).second)
-        items.push_back(record(literal(quote(*name)), spelled(*place)));
-      ++place->axis;
-    }
-  }
-  return list("plait_size", items);
-}
 
 std::string kernels(const Manifest& manifest) {
   Items items = mapped(manifest.kernels, [](const KernelInfo& kernel) {
@@ -233,41 +88,22 @@ std::string kernels(const Manifest& manifest) {
     return record(literal(kernel.name), literal(kernel.source), array("plait_text", origins));
   });
   items.emplace_back("{0}");
-  return list("plait_kernel_info", items);
-}
-
-/// The last fields of a plait_variant.
-std::string gpu_kernels(const DeviceKernels& device) {
-  const Items items = mapped(device.sources.kernels, [](const codegen::KernelSource& kernel) {
-    // A new field must be passed on, to runtime/standalone/resources.cpp.
-    const auto& [name, text, pointers, scalars, threads, shared_bytes, checks, starts_early] =
-        kernel;
-    return record(literal(name), literal(text), pointers, scalars, threads, shared_bytes,
-                  int(checks), int(starts_early));
-  });
-  return fmt::format("{}, {}, {}, {}", literal(device.sources.prelude),
-                     list("plait_gpu_kernel", items), texts(device.options),
-                     numbers(device.source_of_launch));
+  return array("plait_kernel_info", items);
 }
 
 std::string entry_of(size_t number) { return prefix_of_variant(number) + lower::kEntry; }
 
-std::string variant(const Contents& contents, const Parameters& parameters, size_t number) {
-  const Compiled& compiled = contents.variants[number];
-  const Binding& binding = compiled.binding;
-  const Artifact& artifact = compiled.artifact;
-  const Items sources = mapped(binding.sources, [](const std::optional<Place>& place) {
-    return spelled(place.value_or(Place{-1, 0}));
+std::string variant(const Contents& contents, size_t number) {
+  const Artifact& artifact = contents.variants[number].artifact;
+  const Items offsets = mapped(artifact.weights, [&](const Weight& weight) {
+    return std::to_string(contents.weight_offsets.at(weight.id.key));
   });
-  const Items results = mapped(binding.results, [](const frontend::Imported::Output& output) {
-    return record(int(output.form), output.tensors, int(output.is_packed));
-  });
-  return record(entry_of(number), contents.weight_offsets[number], artifact.weights.bytes(),
-                Terms(binding, parameters.all()).text(), list("plait_place", sources),
-                graph_outputs(compiled), list("plait_result", results), checks(compiled),
-                sizes(compiled), kernels(artifact.manifest),
-                numbers(artifact.manifest.kernel_of_launch),
-                artifact.device ? gpu_kernels(*artifact.device) : "0");
+  return record(entry_of(number), fmt::format("binding{0}, code{0}", number),
+                list("int64_t", offsets), kernels(artifact.manifest));
+}
+
+std::string tables(const std::string& name, const std::string& block) {
+  return fmt::format("static _Alignas(8) const char {}[] = {};\n", name, literal(block));
 }
 
 std::string gpu(const std::optional<DeviceKernels>& device) {
@@ -287,18 +123,15 @@ std::string side_file(const Contents& contents) {
 }
 
 std::string image(const Contents& contents) {
-  const Parameters parameters(contents.signature);
   Items extensions;
   Items variants;
   for (const Compiled& compiled : contents.variants) {
     for (const std::string& name : compiled.artifact.processor.extensions)
       add_unique(extensions, name);
-    variants.push_back(variant(contents, parameters, variants.size()));
+    variants.push_back(variant(contents, variants.size()));
   }
   const bool is_inside = contents.side_file.empty();
-  return record("&model", texts(extensions), types(),
-                texts(mapped(parameters.all(), [](const auto& info) { return quote(info.name); })),
-                texts(mapped(parameters.all(), type_text)), list("plait_variant", variants),
+  return record("&model", texts(extensions), "interface", list("plait_variant", variants),
                 is_inside ? "plait_weights" : "0", is_inside ? "{0}" : side_file(contents),
                 contents.weight_bytes, gpu(contents.variants[0].artifact.device));
 }
@@ -317,8 +150,14 @@ extern __attribute__((visibility("hidden"))) const char plait_weights[];
 )",
                         kWeightsFile);
   }
-  for (size_t number = 0; number < contents.variants.size(); ++number)
+  text += tables("interface", interface_tables(contents.parameters.signature(), contents.target,
+                                               contents.parameters.device(), TypeCodes::Dlpack));
+  for (size_t number = 0; number < contents.variants.size(); ++number) {
+    const Compiled& variant = contents.variants[number];
     text += fmt::format("void {}(plait_call* call);\n", entry_of(number));
+    text += tables(fmt::format("binding{}", number), variant.binding);
+    text += tables(fmt::format("code{}", number), code_tables(variant.artifact));
+  }
   return text + fmt::format(R"(
 static const plait_model model = {};
 const plait_image plait_own_image = {};
@@ -336,7 +175,7 @@ std::string header_of(const Contents& contents) {
       ports +=
           fmt::format("//   {} {}: {}, {}\n", role, first++, quote(info.name), type_text(info));
   };
-  const auto& [inputs, defaults, outputs] = contents.signature;
+  const auto& [inputs, defaults, outputs] = contents.parameters.signature();
   describe("input", inputs, 0);
   describe("input with a default", defaults, static_cast<int>(inputs.size()));
   describe("output", outputs, 0);

@@ -1,4 +1,4 @@
-// A program as C: the tables of runtime/standalone/image.h, and the header for its users.
+// A program as C: the image of runtime/standalone/image.h, and the header for its users.
 #pragma once
 
 #include "driver/store/archive.hpp"
@@ -9,10 +9,10 @@ namespace plait::driver {
 struct Contents {
   std::string name;  ///< An identifier.
   std::string target;
-  frontend::Signature signature;
+  const Parameters& parameters;
   std::vector<Compiled> variants;
   std::vector<Piece> weights;
-  std::vector<int64_t> weight_offsets;  ///< By variant.
+  std::map<Digest, int64_t> weight_offsets;  ///< By key.
   int64_t weight_bytes = 0;
   std::string side_file;  ///< Empty if the weights are inside.
 };

@@ -25,10 +25,6 @@ struct Header {
   Digest records_digest;
 };
 
-void require_whole(bool condition) {
-  if (!condition) fail<ModelError>("the stored program is damaged or cut short");
-}
-
 Array copy_of(std::string_view bytes) {
   const auto owner = std::make_shared<const std::string>(bytes);
   return array_of(*owner, owner);
@@ -40,6 +36,10 @@ int64_t end_of(const std::vector<Piece>& blobs) {
 
 }  // namespace
 
+void require_whole(bool condition) {
+  if (!condition) fail<ModelError>("the stored program is damaged or cut short");
+}
+
 void Writer::put_word(uint64_t word) {
   records_.append(reinterpret_cast<const char*>(&word), sizeof(word));
 }
@@ -49,11 +49,12 @@ void Writer::put(std::string_view text) {
   records_ += text;
 }
 
-void Writer::put(const Array& array) {
+void Writer::put(const Blob& blob) {
+  const Array& array = blob.array;
   const bool is_huge = array.bytes() >= 4 * kHugePage;
   const int64_t offset = round_up(end_of(blobs_), is_huge ? kHugePage : kAlignment);
   blobs_.push_back({offset, array});
-  (*this)(array.dtype(), array.shape(), offset, digest_of({&array, 1}));
+  (*this)(array.dtype(), array.shape(), offset, blob.digest);
 }
 
 std::vector<Piece> Writer::pieces() const {
@@ -111,16 +112,22 @@ void Reader::get(std::string& text) {
   records_.remove_prefix(length);
 }
 
-void Reader::get(Array& array) {
+void Reader::get(Blob& blob) {
   const auto [dtype, shape, offset, digest] =
       read<std::tuple<DType, std::vector<int64_t>, uint64_t, Digest>>();
   require_whole(offset <= bytes_.bytes());
-  array = {dtype, shape, bytes_.data() + offset, bytes_.owner()};
-  require_whole(array.bytes() <= bytes_.bytes() - offset && digest_of({&array, 1}) == digest);
+  blob = {{dtype, shape, bytes_.data() + offset, bytes_.owner()}, digest};
+  require_whole(blob.array.bytes() <= bytes_.bytes() - offset);
+}
+
+void Reader::get(Array& array) {
+  const auto blob = read<Blob>();
+  array = blob.array;
+  require_whole(digest_of({&array, 1}) == blob.digest);
   if (reinterpret_cast<uintptr_t>(array.data()) % kAlignment == 0) return;
   const Array aligned = fresh_pages(static_cast<int64_t>(array.bytes()));
   std::copy_n(array.data(), array.bytes(), aligned.data());
-  array = {dtype, shape, aligned.data(), aligned.owner()};
+  array = {array.dtype(), array.shape(), aligned.data(), aligned.owner()};
 }
 
 }  // namespace plait::driver

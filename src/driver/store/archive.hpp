@@ -37,6 +37,15 @@ struct Piece {
   int64_t end() const { return offset + static_cast<int64_t>(bytes.bytes()); }
 };
 
+/// An array with its digest, which the archive neither computes nor checks.
+struct Blob {
+  Array array;
+  Digest digest;
+};
+
+/// Unless the condition holds, throws the ModelError for a program that is damaged.
+void require_whole(bool condition);
+
 class Writer {
  public:
   template <class... Values>
@@ -56,7 +65,8 @@ class Writer {
   void put_word(uint64_t word);
   void put(std::string_view text);
   void put(const std::string& text) { put(std::string_view(text)); }
-  void put(const Array& array);
+  void put(const Array& array) { put(Blob{array, digest_of({&array, 1})}); }
+  void put(const Blob& blob);
 
   template <Number T>
   void put(T number) {
@@ -123,6 +133,7 @@ class Reader {
   size_t get_length();
   void get(std::string& text);
   void get(Array& array);
+  void get(Blob& blob);
 
   template <Number T>
   void get(T& number) {

@@ -46,14 +46,15 @@ std::optional<Cache> Cache::open(const KeptModel& model, const Options& options,
   return Cache(std::move(*folder), key_of(model.content(), options, target));
 }
 
-bool Cache::read(const std::string& name, const std::function<bool(Reader&)>& take) const {
+bool Cache::read(const std::string& name,
+                 const std::function<bool(Reader&, const StoredWeights&)>& take) const {
   const std::optional<Array> bytes = folder_.read(name);
   if (!bytes) return false;
   try {
     Reader reader(*bytes);
     // A file under another's name is sound in itself.
-    if (reader.read<std::string>() != name.substr(0, key_.size() + 1) || !take(reader))
-      return false;
+    if (reader.read<std::string>() != name.substr(0, key_.size() + 1)) return false;
+    if (!take(reader, StoredWeights(reader))) return false;
   } catch (const ModelError&) {
     folder_.remove(name);
     return false;
@@ -62,10 +63,23 @@ bool Cache::read(const std::string& name, const std::function<bool(Reader&)>& ta
   return true;
 }
 
+StoredWeights Cache::all_weights() const {
+  StoredWeights all;
+  for (const std::string& name : folder_.names_starting(key_)) {
+    // One that holds weights counts as used, so that it outlasts those that need it.
+    read(name, [&](Reader&, const StoredWeights& own) {
+      all.add(own);
+      return !own.empty();
+    });
+  }
+  return all;
+}
+
 std::optional<Opening> Cache::find_opening() const {
   Opening opening;
-  const auto take = [&](Reader& reader) {
+  const auto take = [&](Reader& reader, const StoredWeights& weights) {
     reader(opening.signature, opening.general);
+    if (opening.general) weights.fill({&*opening.general, 1});
     return true;
   };
   if (!read(key_, take)) return std::nullopt;
@@ -75,10 +89,11 @@ std::optional<Opening> Cache::find_opening() const {
 std::optional<Compiled> Cache::find(const Call& call, const std::vector<std::string>& tried) const {
   for (const std::string& name : folder_.names_starting(key_ + "-")) {
     Compiled variant{.cache_name = name};
-    const auto take = [&](Reader& reader) {
+    const auto take = [&](Reader& reader, const StoredWeights&) {
       reader(variant.binding);
-      if (!variant.binding.serves(call)) return false;
+      if (!keeps_terms(call, variant.binding)) return false;
       reader(variant.artifact);
+      all_weights().fill({&variant, 1});
       return true;
     };
     if (!contains(tried, name) && read(name, take)) return variant;
@@ -87,13 +102,21 @@ std::optional<Compiled> Cache::find(const Call& call, const std::vector<std::str
 }
 
 void Cache::store(const Opening& opening) const {
-  folder_.write(key_, Writer()(key_, opening.signature, opening.general).pieces());
+  Writer writer;
+  writer(key_);
+  write_weights(writer,
+                opening.general ? weights_of({&*opening.general, 1}) : std::vector<Weight>());
+  folder_.write(key_, writer(opening.signature, opening.general).pieces());
 }
 
 void Cache::store(Compiled& variant) const {
   const std::string prefix = key_ + "-";
+  const StoredWeights held = all_weights();
   Writer writer;
-  writer(prefix, variant.binding, variant.artifact);
+  writer(prefix);
+  write_weights(writer, filtered(weights_of({&variant, 1}),
+                                 [&](const Weight& weight) { return !held.has(weight); }));
+  writer(variant.binding, variant.artifact);
   variant.cache_name = prefix + hex(writer.digest());
   folder_.write(variant.cache_name, writer.pieces());
   const std::vector<std::string> names = folder_.names_starting(prefix);

@@ -2,12 +2,13 @@
 //
 // Its key is a digest of all that decides what compiling gives. The file of that name holds the
 // signature, and the general variant if there is one. Each other variant is a file whose name
-// starts with the key; it is found by its binding, as those in memory are.
+// starts with the key; it is found by its binding, as those in memory are. It holds only the
+// weights that none of the others held when it was written.
 #pragma once
 
 #include "driver/kept_model.hpp"
 #include "driver/store/cache_folder.hpp"
-#include "driver/variant.hpp"
+#include "driver/store/stored_weights.hpp"
 #include "target/target.hpp"
 
 namespace plait::driver {
@@ -36,7 +37,10 @@ class Cache {
   Cache(CacheFolder folder, std::string key) : folder_(std::move(folder)), key_(std::move(key)) {}
 
   /// Whether there is such a file, and `take` has taken it. One that is damaged is removed.
-  bool read(const std::string& name, const std::function<bool(Reader&)>& take) const;
+  bool read(const std::string& name,
+            const std::function<bool(Reader&, const StoredWeights&)>& take) const;
+  /// Those in all the model's files.
+  StoredWeights all_weights() const;
 
   CacheFolder folder_;
   std::string key_;

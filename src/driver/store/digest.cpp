@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <future>
+#include <utility>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -30,13 +31,20 @@ struct Block {
   size_t bytes;
 };
 
-/// Of runs of bytes with these sizes.
-Digest digest_in_blocks(const std::vector<size_t>& sizes,
-                        const std::function<Digest(const Block&)>& digest_block) {
+/// A run's last block is short, or even empty, which marks where it ends.
+size_t blocks_in(size_t bytes) { return bytes / kBlockBytes + 1; }
+
+Digest joined(std::span<const Digest> digests) {
+  return digest_of(
+      std::string_view(reinterpret_cast<const char*>(digests.data()), digests.size_bytes()));
+}
+
+/// Of the blocks of runs of bytes with these sizes.
+std::vector<Digest> digest_blocks(const std::vector<size_t>& sizes,
+                                  const std::function<Digest(const Block&)>& digest_block) {
   std::vector<Block> blocks;
   size_t total = 0;
   for (size_t run = 0; run < sizes.size(); ++run) {
-    // The last block is short, or even empty, which marks where the run ends.
     for (size_t start = 0; start <= sizes[run]; start += kBlockBytes)
       blocks.push_back({run, start, std::min(kBlockBytes, sizes[run] - start)});
     total += sizes[run];
@@ -53,8 +61,17 @@ Digest digest_in_blocks(const std::vector<size_t>& sizes,
   for (size_t n = 1; n < threads; ++n) others.push_back(std::async(work));
   work();
   for (std::future<void>& other : others) other.get();
-  return digest_of(std::string_view(reinterpret_cast<const char*>(digests.data()),
-                                    digests.size() * sizeof(Digest)));
+  return digests;
+}
+
+std::vector<Digest> digest_blocks(std::span<const Array> arrays, Pages pages) {
+  const auto sizes = mapped(arrays, [](const Array& array) { return array.bytes(); });
+  return digest_blocks(sizes, [&](const Block& block) {
+    const std::string_view bytes = bytes_of(arrays[block.run]).substr(block.start, block.bytes);
+    const Digest digest = digest_of(bytes);
+    if (pages == Pages::Release) release_pages(array_of(bytes, arrays[block.run].owner()));
+    return digest;
+  });
 }
 
 Digest digest_from(XXH128_hash_t hash) { return {hash.high64, hash.low64}; }
@@ -66,19 +83,22 @@ Digest digest_of(std::string_view bytes) {
 }
 
 Digest digest_of(std::span<const Array> arrays, Pages pages) {
-  const auto sizes = mapped(arrays, [](const Array& array) { return array.bytes(); });
-  return digest_in_blocks(sizes, [&](const Block& block) {
-    const std::string_view bytes = bytes_of(arrays[block.run]).substr(block.start, block.bytes);
-    const Digest digest = digest_of(bytes);
-    if (pages == Pages::Release) release_pages(array_of(bytes, arrays[block.run].owner()));
-    return digest;
+  return joined(digest_blocks(arrays, pages));
+}
+
+std::vector<Digest> digests_of(std::span<const Array> arrays, Pages pages) {
+  const std::vector<Digest> blocks = digest_blocks(arrays, pages);
+  const Digest* next = blocks.data();
+  return mapped(arrays, [&](const Array& array) {
+    const size_t count = blocks_in(array.bytes());
+    return joined({std::exchange(next, next + count), count});
   });
 }
 
 Digest digest_of(const OpenFile& file, const std::map<size_t, size_t>& ranges) {
   const auto starts = mapped(ranges, [](const auto& range) { return range.first; });
   const auto sizes = mapped(ranges, [](const auto& range) { return range.second - range.first; });
-  return digest_in_blocks(sizes, [&](const Block& block) {
+  return joined(digest_blocks(sizes, [&](const Block& block) {
     std::vector<char> buffer(std::min(kBufferBytes, block.bytes));
     XXH3_state_t state{};
     XXH3_128bits_reset(&state);
@@ -88,7 +108,7 @@ Digest digest_of(const OpenFile& file, const std::map<size_t, size_t>& ranges) {
       XXH3_128bits_update(&state, buffer.data(), buffer.size());
     }
     return digest_from(XXH3_128bits_digest(&state));
-  });
+  }));
 }
 
 std::string hex(const Digest& digest) {

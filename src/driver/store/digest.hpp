@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "plait/array.hpp"
 
@@ -24,6 +25,8 @@ Digest digest_of(std::string_view bytes);
 enum class Pages : uint8_t { Keep, Release };
 /// Of the arrays' bytes and their number. Large ones are shared among threads, in blocks.
 Digest digest_of(std::span<const Array> arrays, Pages pages = Pages::Keep);
+/// Likewise of each by itself, all at once.
+std::vector<Digest> digests_of(std::span<const Array> arrays, Pages pages = Pages::Keep);
 /// The same as of arrays with these ranges of the file, which are given as ends by their starts.
 Digest digest_of(const OpenFile& file, const std::map<size_t, size_t>& ranges);
 

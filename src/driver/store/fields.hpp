@@ -40,20 +40,23 @@ PLAIT_FIELDS(target::Target, cpu, gpu, trainium)
 
 PLAIT_FIELDS(TensorInfo, name, dtype, shape, has_shape, is_sequence, is_optional)
 PLAIT_FIELDS(frontend::Signature, inputs, defaults, outputs)
-PLAIT_FIELDS(frontend::Imported::Output, name, form, tensors, is_packed)
-PLAIT_FIELDS(Binding::Place, parameter, element, axis)
-PLAIT_FIELDS(Binding::Layout, form, arrays)
-PLAIT_FIELDS(Binding, layouts, fixed_sizes, equal_sizes, assumed_values, guards, sources, results)
 
 PLAIT_FIELDS(KernelInfo, name, source, origins)
-PLAIT_FIELDS(CheckInfo, message, about, input)
-PLAIT_FIELDS(Manifest, target, inputs, outputs, kernels, kernel_of_launch, checks)
+PLAIT_FIELDS(CheckInfo, message, is_about_sizes)
+PLAIT_FIELDS(lower::Overlaps::Output, first_write, takes_over, base)
+PLAIT_FIELDS(lower::Overlaps, last_reads, outputs)
+PLAIT_FIELDS(Manifest, target, inputs, outputs, kernels, kernel_of_launch, checks, overlaps)
 PLAIT_FIELDS(Processor, machine, extensions)
-PLAIT_FIELDS(codegen::KernelSource, name, text, pointers, scalars, threads, dynamic_shared_bytes,
-             checks, starts_early)
+PLAIT_FIELDS(runtime::KernelForm, pointers, scalars, threads, dynamic_shared_bytes, checks,
+             starts_early, padding)
+inline auto fields_of(Stored, codegen::KernelSource& value) {
+  return std::tie(static_cast<runtime::KernelForm&>(value), value.name, value.text);
+}
 PLAIT_FIELDS(codegen::Sources, prelude, kernels)
-PLAIT_FIELDS(DeviceKernels, gpu, sources, options, source_of_launch, is_apart, weight_spans)
+PLAIT_FIELDS(DeviceKernels, gpu, sources, options, source_of_launch, is_apart)
 PLAIT_FIELDS(NkiModule, generation, text, weights)
+/// Its bytes are stored apart: see stored_weights.hpp.
+inline auto fields_of(Stored, Weight& value) { return std::tie(value.id.key, value.id.bytes); }
 PLAIT_FIELDS(Artifact, manifest, objects, weights, device, nki, processor)
 PLAIT_FIELDS(Compiled, binding, artifact, cache_name)
 

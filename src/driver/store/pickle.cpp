@@ -106,10 +106,11 @@ void CompiledProgram::write(Writer& writer) const {
   writer(Kind::Compiled);
   write_options(writer, options_);
   write_model(writer, model_);
-  writer(runs_.load(), build_identity());
+  writer(runner_.runs(), build_identity());
 
-  writer(signature(), general_ ? std::optional(general_->compiled()) : std::nullopt,
-         mapped(special_variants(), [](const Shared& variant) { return variant->compiled(); }));
+  const std::vector<Compiled> variants = compiled_variants();
+  writer(signature(), general_ != nullptr, variants);
+  write_weights(writer, weights_of(variants));
 }
 
 std::shared_ptr<const Program::Impl> CompiledProgram::read(Reader& reader,
@@ -123,16 +124,22 @@ std::shared_ptr<const Program::Impl> CompiledProgram::read(Reader& reader,
   const auto is_foreign = [&](const Compiled& one) { return is_for_another_machine(one, options); };
   bool is_usable = !build.empty() && build == build_identity();
   if (is_usable) {
-    reader(opening.signature, opening.general, variants);
-    is_usable = !opening.general || !is_foreign(*opening.general);
+    bool has_general = false;
+    reader(opening.signature, has_general, variants);
+    is_usable = !has_general || !is_foreign(variants.front());
     std::erase_if(variants, is_foreign);
+    if (is_usable) StoredWeights(reader).fill(variants);
+    if (is_usable && has_general) {
+      opening.general = std::move(variants.front());
+      variants.erase(variants.begin());
+    }
   }
 
   options.progress = progress;
   const std::shared_ptr<CompiledProgram> program =
       is_usable ? restore(std::move(model), options, std::move(opening), std::move(variants))
                 : compile(std::move(model), options);
-  program->runs_ = runs;
+  program->runner_.set_runs(runs);
   return program;
 }
 

@@ -53,6 +53,20 @@ bool is_cheap_chain(const Kernel& kernel) {
   return cost <= kMostCost;
 }
 
+/// Whether the caller may have it update one of the graph's inputs where that lies.
+bool may_be_in_place(const Operation* operation, const Graph& graph) {
+  const auto* scatter = operation != nullptr ? operation->as<Scatter>() : nullptr;
+  if (scatter == nullptr) return false;
+  const Tensor base = operation->operands[0];
+  return scatter->kept.defined() || contains(graph.inputs, base) ||
+         may_be_in_place(operation_of(base), graph);
+}
+
+bool has_checks(const Stage& stage) {
+  return std::ranges::any_of(subexpressions({stage.tensor.body()}),
+                             [](Expr e) { return e.op() == Op::Checked; });
+}
+
 }  // namespace
 
 Plan absorb_operands(Plan plan) {
@@ -66,8 +80,11 @@ Plan absorb_operands(Plan plan) {
     for (Kernel& kernel : std::span(kernels).subspan(position + 1)) {
       if (reads(kernel, operand)) readers.push_back(&kernel);
     }
+    // An index that fails its check counts as 0, which must not reach the caller's own state.
+    const bool may_fail = std::ranges::any_of(kernels[position].stages, has_checks);
     const auto absorbs = [&](const Kernel* reader) {
-      return takes_one_at_a_time(*reader, operand);
+      return takes_one_at_a_time(*reader, operand) &&
+             !(may_fail && may_be_in_place(reader->operation(), plan.graph));
     };
     if (!std::ranges::all_of(readers, absorbs)) continue;
 

@@ -1,7 +1,8 @@
 // The functions of a library's plait_model.
 #include "runtime/standalone/context.hpp"
 
-#include "runtime/standalone/calls.hpp"
+#include "runtime/standalone/image.hpp"
+#include "runtime/stop.hpp"
 
 using namespace plait::runtime;
 
@@ -30,7 +31,7 @@ bool plait_context::open(int32_t threads) {
     if (device != nullptr) shelf.device = create<DeviceArena>(*device, /*is_exact=*/false);
     if (shelf.host == nullptr || (device != nullptr && shelf.device == nullptr)) return false;
   }
-  if (device != nullptr) return lanes.resize(kImage.variants.count);
+  if (device != nullptr) return true;
   pool = resources.pool_of(threads > 0 ? threads : plait_available_threads());
   temporaries = plait_arena_create();
   return pool != nullptr && temporaries != nullptr;
@@ -40,10 +41,41 @@ plait_context::~plait_context() {
   plait_arena_destroy(temporaries);
   for (const Shelf& shelf : shelves) plait_arena_destroy(shelf.host);
   if (!resources.is_inherited()) {
-    for (plait_lane* lane : lanes) destroy(lane);
     for (const Shelf& shelf : shelves) destroy(shelf.device);
   }
   resources.release();
+}
+
+int32_t plait_context::run(const plait_value* inputs, const plait_tensor* const* destinations,
+                           plait_value* outputs, const double** seconds) {
+  if (!resources.has_its_weights()) return PLAIT_BAD_FILE;
+  const Shelf shelf = shelves[next_shelf];
+  plait_arena_reset(shelf.host);
+  if (shelf.device != nullptr && !resources.is_inherited()) shelf.device->reset();
+
+  const StopCheck stop(wants_stop, stop_user);
+  Reply reply{outputs};
+  const int32_t result = plait::runtime::run(Tables<Interface>(kImage.interface),
+                                             resources.variants(), {pool, temporaries, shelf},
+                                             {.inputs = inputs,
+                                              .destinations = destinations,
+                                              .allocator = allocator,
+                                              .user = user,
+                                              .randomness = &resources.randomness(),
+                                              .profiles = seconds != nullptr},
+                                             reply);
+  if (!resources.has_its_weights()) return PLAIT_BAD_FILE;
+  if (result == PLAIT_NOT_COMPILED) {
+    fault(
+        "the library was not compiled for this call: %s. Compile it with such a call, by `plait "
+        "compile --input NAME=FILE.npy` or `program.save(path, calls=[inputs])`",
+        last_fault());
+  }
+  if (result != PLAIT_SUCCESS) return result;
+  last_variant = reply.variant;
+  next_shelf = 1 - next_shelf;
+  if (seconds != nullptr) *seconds = reply.seconds;
+  return PLAIT_SUCCESS;
 }
 
 const char* plait_own_error() { return last_fault(); }
@@ -72,15 +104,27 @@ void plait_own_destroy_context(plait_context* context) { destroy(context); }
 
 int32_t plait_own_run_values(plait_context* context, const plait_value* inputs,
                              plait_value* outputs, const double** seconds) {
+  return plait_own_run_values_into(context, inputs, nullptr, outputs, seconds);
+}
+
+int32_t plait_own_run_values_into(plait_context* context, const plait_value* inputs,
+                                  const plait_tensor* const* destinations, plait_value* outputs,
+                                  const double** seconds) {
   if (context == nullptr || outputs == nullptr ||
       (inputs == nullptr && kImage.model->input_count > 0)) {
     return refuse_null();
   }
-  return run(*context, inputs, outputs, seconds);
+  return context->run(inputs, destinations, outputs, seconds);
 }
 
 int32_t plait_own_run(plait_context* context, const plait_tensor* inputs, int32_t input_count,
                       plait_tensor* outputs, int32_t output_count) {
+  return plait_own_run_into(context, inputs, input_count, nullptr, outputs, output_count);
+}
+
+int32_t plait_own_run_into(plait_context* context, const plait_tensor* inputs, int32_t input_count,
+                           const plait_tensor* const* destinations, plait_tensor* outputs,
+                           int32_t output_count) {
   if (context == nullptr || outputs == nullptr || (inputs == nullptr && input_count > 0))
     return refuse_null();
   const plait_model& model = *kImage.model;
@@ -93,7 +137,7 @@ int32_t plait_own_run(plait_context* context, const plait_tensor* inputs, int32_
   for (int n = 0; n < model.input_count; ++n)
     given[n] =
         n < input_count ? plait_value{PLAIT_TENSOR, 0, 1, &inputs[n]} : plait_value{PLAIT_ABSENT};
-  if (const int32_t result = run(*context, given, results, nullptr)) return result;
+  if (const int32_t result = context->run(given, destinations, results, nullptr)) return result;
   for (int n = 0; n < output_count; ++n) {
     if (results[n].form != PLAIT_TENSOR)
       return refuse("output %d is a sequence or is absent, which only run_values can return", n);
@@ -115,5 +159,5 @@ void plait_own_set_stop_check(plait_context* context, int32_t (*wants_stop)(void
 }
 
 const plait_kernel_info* plait_own_kernels(const plait_context* context) {
-  return kImage.variants.items[context != nullptr ? context->last_variant : 0].kernels.items;
+  return kImage.variants.items[context != nullptr ? context->last_variant : 0].kernels;
 }

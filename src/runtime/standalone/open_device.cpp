@@ -1,6 +1,6 @@
 // The only file of a library that leads to the vendors' code, and is linked only for a GPU.
 #include "runtime/needs.hpp"
-#include "runtime/standalone/calls.hpp"
+#include "runtime/standalone/image.hpp"
 
 namespace plait::runtime {
 namespace {

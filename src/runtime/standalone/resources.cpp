@@ -7,7 +7,7 @@
 
 #include "runtime/pool.hpp"
 #include "runtime/processor.hpp"
-#include "runtime/standalone/calls.hpp"
+#include "runtime/standalone/image.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -66,55 +66,36 @@ void Resources::release() {
 
 int32_t Resources::open(const char* folder, int32_t threads) {
   if (!has_extensions()) return PLAIT_BAD_DEVICE;
-  weights_ = kImage.weights;
+  const char* weights = kImage.weights;
   if (kImage.side_file.name != nullptr) {
     if (!side_file_.open(folder != nullptr ? folder : own_folder, threads)) return PLAIT_BAD_FILE;
-    weights_ = side_file_.bytes();
+    weights = side_file_.bytes();
   }
-  if (kImage.gpu.open == nullptr) return PLAIT_SUCCESS;
-
-  process_ = getpid();
-  device_ = static_cast<Device*>(kImage.gpu.open());
-  if (device_ == nullptr) return PLAIT_BAD_DEVICE;
-  if (!uploaded_.resize(kImage.variants.count)) return PLAIT_NO_MEMORY;
-  for (int n = 0; n < kImage.variants.count; ++n) {
-    uploaded_[n] = create<Uploaded>();
-    if (uploaded_[n] == nullptr) return PLAIT_NO_MEMORY;
-    if (!upload(kImage.variants.items[n], *uploaded_[n])) return PLAIT_BAD_DEVICE;
+  if (kImage.gpu.open != nullptr) {
+    process_ = getpid();
+    device_ = static_cast<Device*>(kImage.gpu.open());
+    if (device_ == nullptr) return PLAIT_BAD_DEVICE;
+  }
+  for (const plait_variant& variant : items_of(kImage.variants)) {
+    if (const int32_t result = load(variant, weights)) return result;
   }
   return PLAIT_SUCCESS;
 }
 
-bool Resources::upload(const plait_variant& variant, Uploaded& uploaded) {
-  for (const plait_gpu_kernel& kernel : items_of(variant.gpu_kernels)) {
-    if (!uploaded.kernels.push({kernel.name, kernel.text, kernel.pointers, kernel.scalars,
-                                kernel.threads, kernel.dynamic_shared_bytes, kernel.checks != 0,
-                                kernel.starts_early != 0})) {
-      return false;
-    }
+int32_t Resources::load(const plait_variant& stored, const char* weights) {
+  List<const void*> addresses;
+  for (const int64_t offset : items_of(stored.weight_offsets)) {
+    if (!addresses.push(weights + offset)) return PLAIT_NO_MEMORY;
   }
-  uploaded.code = create<DeviceCode>(
-      *device_, KernelSet{variant.prelude, uploaded.kernels, items_of(variant.options),
-                          items_of(variant.source_of_launch)});
-  if (uploaded.code == nullptr) return false;
-  if (!uploaded.kernels.empty() && !uploaded.code->build(0, uploaded.kernels.size())) return false;
-
-  const int64_t bytes = variant.weights_bytes;
-  uploaded.weights = device_->pool().allocate(bytes);
-  if (uploaded.weights == nullptr) return false;
-  Queue* queue = device_->common_queue();
-  return bytes == 0 ||
-         (device_->write(queue, uploaded.weights, weights_ + variant.weights_offset, bytes) &&
-          device_->finish(queue));
+  if (!variants_.push(nullptr)) return PLAIT_NO_MEMORY;
+  Variant* const variant = variants_.back() =
+      create<Variant>(Tables<Binding>(stored.binding), Tables<Code>(stored.code));
+  if (variant == nullptr) return PLAIT_NO_MEMORY;
+  return variant->load(stored.entry, addresses, device_) ? PLAIT_SUCCESS : PLAIT_BAD_DEVICE;
 }
 
 Resources::~Resources() {
-  for (Uploaded* uploaded : uploaded_) {
-    if (uploaded == nullptr) continue;
-    destroy(uploaded->code);
-    if (uploaded->weights != nullptr) device_->release(uploaded->weights);
-    destroy(uploaded);
-  }
+  for (Variant* variant : variants_) destroy(variant);
   for (plait_pool* pool : pools_) plait_pool_destroy(pool);
 }
 
@@ -123,11 +104,6 @@ bool Resources::has_its_weights() {
 }
 
 bool Resources::is_inherited() const { return device_ != nullptr && process_ != getpid(); }
-
-const void* Resources::weights_of(int variant) const {
-  if (device_ != nullptr) return uploaded_[variant]->weights;
-  return weights_ + kImage.variants.items[variant].weights_offset;
-}
 
 plait_pool* Resources::pool_of(int32_t threads) {
   const Lock lock(mutex);

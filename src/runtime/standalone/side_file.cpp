@@ -9,7 +9,7 @@
 #include <cstdio>
 
 #include "runtime/fault.hpp"
-#include "runtime/standalone/calls.hpp"
+#include "runtime/standalone/image.hpp"
 
 namespace plait::runtime {
 

@@ -79,7 +79,7 @@ TEST_P(WithoutBarriers, DISABLED_MatchesTheEvaluator) {
   for (ir::Function& function : compiled.forms.lowered.module.functions)
     removed += remove_barriers(function.body);
   ASSERT_GT(removed, 0);
-  const Array weights = compiled.artifact.weights;
+  const std::vector<driver::Weight> weights = compiled.artifact.weights;
   compiled.artifact = driver::generate(compiled.forms, target);
   compiled.artifact.weights = weights;
   EXPECT_TRUE(matches_evaluator(graph, compiled, target, GetParam().sizes));

@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 import plait
 from support.platforms import BUILD
-from support.small_models import lookup, parse, shift
+from support.small_models import appending, lookup, parse, shift
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[2] / "examples"
@@ -68,6 +68,12 @@ def test_outputs_from_an_allocator_must_be_apart(run, tmp_path):
     pair = parse("pair (float[n] x) => (float[n] y, float[n] z) { y = Neg(x)  z = Add(x, x) }")
     plait.compile(pair).save(tmp_path / "pair.so")
     run("cc", "-Wall", "-Werror", "-I.", HERE / "c_allocator.c", "./pair.so")
+    assert run("./a.out") == "done\n"
+
+
+def test_a_c_program_updates_a_cache_in_place(run, tmp_path):
+    plait.compile(appending()).save(tmp_path / "append.so")
+    run("cc", "-Wall", "-Werror", "-I.", HERE / "c_destinations.c", "./append.so")
     assert run("./a.out") == "done\n"
 
 

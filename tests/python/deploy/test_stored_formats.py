@@ -57,6 +57,17 @@ def test_a_library():
     assert_right(plait.load(STORED / "classifier.so")(VALUES["x"]))
 
 
+@on_x86
+def test_a_library_from_before_out_takes_it():
+    program, y = plait.load(STORED / "classifier.so"), np.zeros_like(VALUES["y"])
+    name = program.outputs[0].name
+    with pytest.raises(plait.InputError, match=r"must be f32\[7, 10\], but it is f32\[6, 10\]"):
+        program.run({"x": VALUES["x"]}, out={name: y[1:]})
+    assert not y.any()
+    program.run({"x": VALUES["x"]}, out={name: y})
+    assert_right(y)
+
+
 def test_a_program_built_on_the_old_header_runs_a_new_library(tmp_path):
     library = tmp_path / "classifier.so"
     plait.compile(STORED / "graph.plait").save(library)

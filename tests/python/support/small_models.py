@@ -3,6 +3,8 @@
 import numpy as np
 from onnx import helper, numpy_helper, parser
 
+from support.graphs import build
+
 DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES += ["float32", "float64"]
 
@@ -82,3 +84,15 @@ def shift(offset=1.0, width=4):
 
 def summing():
     return parse("sum (float[a, b] x, int64[k] axes) => (float[] y) { y = ReduceSum(x, axes) }")
+
+
+HEADS, WIDTH = 2, 64
+
+
+def appending(element="float"):
+    return build(
+        f"{element}[b, 2, room, 64] past, {element}[b, 2, n, 64] new, int64[b] at",
+        "present = TensorScatter(past, new, at)",
+        "present",
+        opset=24,
+    )

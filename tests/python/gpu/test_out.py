@@ -1,0 +1,89 @@
+"""`run(inputs, out=...)` on a GPU."""
+
+import numpy as np
+import pytest
+
+import plait
+from support.graphs import build, normal
+from support.platforms import EMULATED, POCL, REAL, Double, on
+from support.producer import Library
+from support.small_models import HEADS, WIDTH, appending
+
+
+def step(cache, at):
+    return {"past": cache, "new": normal(1, HEADS, 1, WIDTH), "at": np.array([at])}
+
+
+def after_step(cache, at):
+    wanted = cache.copy()
+    wanted[:, :, at] = normal(1, HEADS, 1, WIDTH)[:, :, 0]
+    return wanted
+
+
+@on(*EMULATED, *REAL)
+def test_a_cache_on_the_device_is_updated_where_it_lies(target):
+    program, start = plait.compile(appending(), target), normal(1, HEADS, 8, WIDTH)
+    cache = plait.to_device(start, target)
+    assert program.run(step(cache, 3), out={"present": cache})["present"] is cache
+    np.testing.assert_array_equal(cache.numpy(), after_step(start, 3))
+
+
+@on(*EMULATED)
+def test_the_kernel_that_copies_the_cache_is_then_left_out(target):
+    program, double = plait.compile(appending(), target), Double(target)
+    cache, other = (plait.to_device(normal(1, HEADS, 8, WIDTH), target) for _ in range(2))
+
+    def work(present):
+        counters = ["kernels run", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"]
+        before = np.array([double[name] for name in counters])
+        program.run(step(cache, 3), out={"present": present})
+        return ([double[name] for name in counters] - before).tolist()
+
+    assert (work(other), work(cache)) == ([3, 0, 0], [2, 0, 0])
+
+
+@on(*EMULATED, *POCL, *REAL)
+def test_arrays_on_the_host_take_the_results(target):
+    program, cache = plait.compile(appending(), target), normal(1, HEADS, 8, WIDTH)
+    wanted = after_step(cache, 3)
+    program.run(step(cache, 3), out={"present": cache})
+    np.testing.assert_array_equal(cache, wanted)
+    with pytest.raises(plait.InputError, match="write index is 8"):
+        program.run(step(cache, 8), out={"present": cache})
+    np.testing.assert_array_equal(cache, wanted)
+
+
+@on(*EMULATED, *REAL)
+def test_an_index_out_of_range_leaves_the_cache_as_it_was(target):
+    start = normal(1, HEADS, 8, WIDTH)
+    cache = plait.to_device(start, target)
+    with pytest.raises(plait.InputError, match="write index is 8"):
+        plait.compile(appending(), target).run(step(cache, 8), out={"present": cache})
+    np.testing.assert_array_equal(cache.numpy(), start)
+
+
+@on(*EMULATED, *REAL)
+def test_any_other_overlap_goes_through_a_copy(target):
+    program = plait.compile(build("float[9, 9] x", "y = Transpose(x) z = Neg(x)", "y, z"), target)
+    x = plait.to_device(normal(9, 9), target)
+    z = program.run({"x": x}, out={"y": x})["z"]
+    np.testing.assert_array_equal(x.numpy(), normal(9, 9).T)
+    np.testing.assert_array_equal(z.numpy(), -normal(9, 9))
+
+
+@on("emulated-cuda")
+def test_another_librarys_array_is_written_unless_it_has_gaps(target):
+    program, x = plait.compile(build("float[n] x", "y = Neg(x)"), target), normal(7)
+    with Library(target) as library:
+        base = np.zeros(14, "f4")
+        for view in (base[:7], base[1:8]):
+            tensor = library.tensor(base, view)
+            program.run({"x": x}, out={"y": tensor})
+            np.testing.assert_array_equal(program(tensor).numpy(), x)
+        with pytest.raises(plait.InputError, match="row-major"):
+            program.run({"x": x}, out={"y": library.tensor(base, base[::2])})
+    with pytest.raises(
+        plait.InputError, match=r'output "y" is on cuda@0, but the program is for cpu'
+    ):
+        on_cpu = plait.compile(build("float[n] x", "y = Neg(x)"))
+        on_cpu.run({"x": x}, out={"y": plait.to_device(x, target)})
