@@ -11,7 +11,7 @@ from plait.errors import InputError
 
 
 class Destinations:
-    """`dense` has what kernels can write to: the caller's memory itself, wherever it is row-major."""
+    """`dense` has what kernels can write to: the caller's own memory, if it is row-major."""
 
     def __init__(self, out: Mapping[str, object], outputs: Sequence[TensorInfo]) -> None:
         if not isinstance(out, Mapping):

@@ -107,8 +107,8 @@ OVERLAPPING = {
     "two scatters of one base": "y = ScatterND(x, reversed, w)  z = ScatterND(x, reversed, y)",
     "loop without trips": """
         none = Cast<to=7>(nothing)
-        kept = Loop(none, "", x) <body = b (int64 i, bool c, float[40, 40] s) => (bool d, float[40, 40] t)
-            { d = Identity(c)  t = Neg(s) }>
+        kept = Loop(none, "", x) <body = b (int64 i, bool c, float[40, 40] s)
+            => (bool d, float[40, 40] t) { d = Identity(c)  t = Neg(s) }>
         y = Neg(w)  sums = CumSum(y, zero)  z = Add(kept, sums)""",
 }
 

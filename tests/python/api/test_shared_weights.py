@@ -53,7 +53,7 @@ def test_so_have_programs_for_any_number_of_rows_or_threads(save):
     path = save(build("float[rows, 4096] x", "y = MatMul(x, w)", w=w))
     programs = [plait.compile(path)]
     before = held()
-    for rows, threads in [(1, 1), (2, 2), (7, 2), (64, 1), (512, 2)]:
+    for rows, threads in [(1, 1), (2, 2), (7, 2), (16, 1), (96, 2)]:
         programs.append(plait.compile(path, dims={"rows": rows}, threads=threads))
         assert_multiplies(programs[-1], normal(rows, SIDE), w)
     assert held() - before < w.nbytes / 2

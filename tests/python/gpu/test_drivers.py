@@ -133,6 +133,7 @@ FALLIBLE = {
 def test_any_call_may_fail_and_nothing_leaks(target):
     double = Double(target)
     assert_chains(chain(target), 7)
+    chain.cache_clear()  # Or the programs below would share its weights, and allocate nothing.
     kinds = ["stream", "module", "function", "program", "graph", "graph instance", "contexts"]
     gc.collect()
     before = [double[kind] for kind in kinds]

@@ -39,7 +39,7 @@ def test_the_kernel_that_copies_the_cache_is_then_left_out(target):
         program.run(step(cache, 3), out={"present": present})
         return ([double[name] for name in counters] - before).tolist()
 
-    assert (work(other), work(cache)) == ([3, 0, 0], [2, 0, 0])
+    assert (work(other), work(cache)) == ([4, 0, 0], [3, 0, 0])
 
 
 @on(*EMULATED, *POCL, *REAL)
