@@ -1,100 +1,23 @@
-// A short transform is a product with a matrix of roots of unity. A long one whose length is fixed
-// and composite splits into two shorter ones, as Cooley and Tukey's does. Angles are reduced in
-// integers, so a root is as accurate at any length.
 #include "ops/signal.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "base/error.hpp"
-#include "ir/algebra.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ops/fourier.hpp"
 #include "ops/indexed.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
 namespace {
 
-/// The longest transform that has a matrix: 4 MB of f32 for a complex signal.
-constexpr int64_t kMaxTabulated = 512;
 /// Keeps the product of two subscripts from overflowing.
 constexpr int64_t kMaxLength = int64_t{1} << 30;
 
 Expr angle_of(Expr steps, Expr per_turn) {
   return cast(DType::F64, steps % per_turn) / cast(DType::F64, per_turn) * (2 * std::numbers::pi);
-}
-
-/// The n-th roots of unity, clockwise unless `inverse`, each as the 2 x 2 matrix that multiplies a
-/// row of parts by it.
-Tensor roots_of_unity(Context& context, Expr n, DType dtype, bool inverse) {
-  return compute(context, {n, 2, 2}, [&](const Exprs& i) {
-    const Expr angle = angle_of(i[0], n);
-    const Expr sine = sin(angle) * cast(DType::F64, inverse ? i[2] - i[1] : i[1] - i[2]);
-    const Expr entry = select(eq(i[1], i[2]), cos(angle), sine);
-    return cast(dtype, select(eq(4 * i[0] % n, 0), round(entry), entry));
-  });
-}
-
-/// The largest factor that is at most the square root; 1 for a prime.
-int64_t middle_factor(int64_t n) {
-  auto factor = static_cast<int64_t>(std::sqrt(static_cast<double>(n)));
-  while (n % factor != 0) --factor;
-  return factor;
-}
-
-Tensor transform(Tensor x, Expr bins, bool inverse);
-
-/// Sample `j * columns + c` goes to bin `r + rows * k` by a transform over j, a turn of `r * c`
-/// steps, and a transform over c.
-Tensor split_transform(Tensor x, Expr bins, bool inverse, Expr rows, Expr columns) {
-  Context& context = x.context();
-  const size_t at = x.rank() - 2;
-  const Shape batch = take(x.shape(), at);
-  const Tensor strided =
-      compute(context, joined(batch, {columns, rows, x.shape().back()}), [&](const Exprs& i) {
-        return x(joined(take(i, at), {i[at + 1] * columns + i[at], i.back()}));
-      });
-  const Tensor first = transform(strided, rows, inverse);
-  const Tensor roots = roots_of_unity(context, rows * columns, x.dtype(), inverse);
-  const Tensor turned = compute(context, joined(batch, {rows, columns, 2}), [&](const Exprs& i) {
-    const auto term = [&](int part) {
-      return first(joined(take(i, at), {i[at + 1], i[at], part})) *
-             roots({i[at] * i[at + 1], part, i.back()});
-    };
-    return term(0) + term(1);
-  });
-  const Tensor second = transform(turned, ceil_div(bins, rows), inverse);
-  return compute(context, joined(batch, {bins, 2}), [&](const Exprs& i) {
-    return second(joined(take(i, at), {i[at] % rows, i[at] / rows, i.back()}));
-  });
-}
-
-/// From [..., n, parts] to the first bins, as [..., bins, 2]. Neither direction is scaled.
-Tensor transform(Tensor x, Expr bins, bool inverse) {
-  Context& context = x.context();
-  const size_t at = x.rank() - 2;
-  const Shape line = drop(shape_of(x), at);
-  const Expr n = line[0];
-  const bool is_short = proves(n <= kMaxTabulated);
-  if (!is_short && n.is_literal()) {
-    const int64_t rows = middle_factor(n.bits());
-    if (rows > 1) return split_transform(x, bins, inverse, rows, n / rows);
-  }
-  const Tensor roots = roots_of_unity(context, n, x.dtype(), inverse);
-  const Formula entry = [&](const Exprs& i) {
-    return roots({i[0] * (i[2] / 2) % n, i[1], i[2] % 2});
-  };
-  const Tensor matrix = is_short ? compute(context, joined(line, {2 * bins}), entry) : Tensor();
-  const Tensor sums =
-      compute(context, joined(take(x.shape(), at), {2 * bins}), [&](const Exprs& i) {
-        return sum(context, line, [&](const Exprs& j) {
-          const Exprs place = joined(j, {i.back()});
-          return x(joined(take(i, at), j)) * (is_short ? matrix(place) : entry(place));
-        });
-      });
-  return reshape(sums, joined(take(x.shape(), at), {bins, 2}));
 }
 
 /// Cuts [..., n, parts], or fills it with zeros.
@@ -155,12 +78,12 @@ Tensor dft(Tensor x, int64_t along, Expr length, Fourier fourier) {
   const Tensor lines = in_accumulator_type(transpose(x, order));
   Tensor y;
   if (fourier.inverse) {
-    y = transform(fourier.one_sided ? with_both_sides(lines, length) : with_length(lines, length),
-                  length, true);
+    y = fft(fourier.one_sided ? with_both_sides(lines, length) : with_length(lines, length), length,
+            true);
     if (fourier.one_sided) y = slice(y, {{-1, 0, 1}});
     y = map(y, [&](Expr total) { return total / same_type(total, length); });
   } else {
-    y = transform(with_length(lines, length), fourier.one_sided ? length / 2 + 1 : length, false);
+    y = fft(with_length(lines, length), fourier.one_sided ? length / 2 + 1 : length, false);
   }
   return transpose(astype(y, x.dtype()), order);
 }

@@ -60,10 +60,9 @@ Results mel_weight_matrix(Node& node) {
 }  // namespace
 
 Operators signal_operators() {
-  constexpr std::string_view kCost = "Takes quadratic time in a length that is prime or not fixed.";
   return {
-      {"DFT", dft, kCost},
-      {"STFT", stft, kCost},
+      {"DFT", dft},
+      {"STFT", stft},
       {"HannWindow", [](Node& node) { return window(node, {0.5, -0.5}); }},
       {"HammingWindow", hamming_window},
       {"BlackmanWindow", [](Node& node) { return window(node, {0.42, -0.5, 0.08}); }},

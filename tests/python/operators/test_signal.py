@@ -1,6 +1,7 @@
 """Fourier transforms and windows, against NumPy."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import plait
@@ -26,13 +27,13 @@ KINDS = [
 @pytest.mark.parametrize(("how", "parts", "transform"), KINDS)
 def test_any_length(how, parts, transform):
     program = plait.compile(build(f"float[b, n, {parts}] x", f"y = DFT{how}(x)"))
-    for shape in [(2, 2), (3, 7), (1, 64), (0, 5)]:
+    for shape in [(2, 2), (3, 7), (1, 64), (0, 5), (0, 37), (2, 17), (3, 360), (2, 1018)]:
         x = normal(*shape, parts)
         assert_results(program, {"x": x}, as_parts(transform(as_complex(x))))
 
 
 @pytest.mark.parametrize(("how", "parts", "transform"), KINDS)
-@pytest.mark.parametrize("length", [9, 1030])
+@pytest.mark.parametrize("length", [9, 1030, 1031, 1042])
 def test_a_fixed_length_cuts_or_fills_the_signal(how, parts, transform, length):
     model = build(
         f"float[n, 2, {parts}] x", f"y = DFT{how}(x, length, axis)", length=length, axis=0
@@ -49,6 +50,39 @@ def test_long_transforms_keep_their_digits(length):
     x = normal(1, length, 1).astype(np.float64)
     program = plait.compile(build(f"double[1, {length}, 1] x", "y = DFT(x)"))
     assert_results(program, {"x": x}, as_parts(np.fft.fft(x[..., 0])), rtol=0, atol=1e-10)
+
+
+def error_of(y, x):
+    wanted = as_parts(np.fft.fft(as_complex(x.astype(np.float64))))
+    return np.linalg.norm(y - wanted) / np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [("float", 4e-7), ("double", 2e-15)])
+def test_every_open_length_keeps_its_digits(dtype, bound):
+    program = plait.compile(build(f"{dtype}[1, n, 2] x", "y = DFT(x)"))
+    for n in [*range(1, 300), 13**4, 2**17, 131071, 2 * 65537]:
+        x = normal(1, n, 2).astype(np.float32 if dtype == "float" else np.float64)
+        assert error_of(program(x), x) < bound, n
+
+
+@pytest.mark.parametrize("size", ["n", "{}"], ids=["open", "fixed"])
+@pytest.mark.parametrize("length", [512, 65537])
+def test_as_accurate_as_onnxruntime(size, length):
+    model = build(f"float[2, {size.format(length)}, 1] x", "y = DFT(x)")
+    x = normal(2, length, 1)
+    (theirs,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    assert error_of(plait.compile(model)(x), x) <= error_of(theirs, x)
+
+
+@pytest.mark.parametrize("length", [60, 1024, 2 * 1031])
+def test_an_open_length_keeps_lines_apart_and_real_bins_real(length):
+    x = np.round(normal(4, length, 1) * 10)
+    x[0, 3], x[1, 5], x[2] = np.nan, 1e36, 0
+    y = plait.compile(build("float[b, n, 1] x", "y = DFT<onesided=1>(x)"))(x)
+    assert np.isnan(y[0, :, 0]).all()
+    np.testing.assert_allclose(np.abs(as_complex(y[1].astype(np.float64))), 1e36, 1e-5)
+    np.testing.assert_array_equal(y[2], 0)
+    assert (y[3, 0, 0], y[3, 0, 1], y[3, -1, 1]) == (x[3].sum(), 0, 0)
 
 
 def test_stft():
