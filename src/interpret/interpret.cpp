@@ -88,24 +88,28 @@ std::vector<Array> run_loop(const ir::Operation& operation, const ir::Loop& loop
                             std::vector<Array> arguments, const Environment& environment) {
   for (int i = 0; i < loop.carried; ++i)
     arguments[i] = reshaped(arguments[i], values_of(loop.initial_shapes[i], environment));
-  const std::vector<Array> stacks =
-      mapped(std::span(operation.results).subspan(loop.carried),
-             [&](ir::Tensor stack) { return zeros_like(stack, environment); });
+  std::vector<std::vector<std::byte>> stacks(operation.results.size() - loop.carried);
   const int64_t trips = value_of(loop.trips, environment);
-  for (int64_t iteration = 0; iteration < trips; ++iteration) {
+  int64_t length = 0;
+  while (length < trips) {
     Environment inside{environment.symbols};
-    inside.symbols[loop.iteration] = iteration;
+    inside.symbols[loop.iteration] = length++;
     const std::vector<Array> outputs =
         run_body(operation.bodies[0], arguments, loop.carried, std::move(inside));
     std::copy_n(outputs.begin(), loop.carried, arguments.begin());
     for (size_t i = 0; i < stacks.size(); ++i) {
       const Array& slice = outputs[loop.carried + i];
-      std::memcpy(stacks[i].data() + iteration * slice.bytes(), slice.data(), slice.bytes());
+      stacks[i].insert(stacks[i].end(), slice.data(), slice.data() + slice.bytes());
     }
     if (loop.may_stop && outputs.back().integer_at(0) == 0) break;
   }
   arguments.resize(loop.carried);
-  append(arguments, stacks);
+  Environment after{environment.symbols};
+  if (loop.may_stop && !stacks.empty()) after.symbols[operation.symbols.back()] = length;
+  for (const std::vector<std::byte>& bytes : stacks) {
+    arguments.push_back(zeros_like(operation.results[arguments.size()], after));
+    std::ranges::copy(bytes, arguments.back().data());
+  }
   return arguments;
 }
 

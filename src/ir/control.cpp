@@ -212,7 +212,8 @@ class LoopBuilder {
   Tensors build(const Body& body) {
     while (!try_body(body)) {
     }
-    if (open_.outputs.size() == (loop_.may_stop ? 1 : 0)) return {};
+    const int results = static_cast<int>(open_.outputs.size()) - (loop_.may_stop ? 1 : 0);
+    if (results == 0) return {};
     Operation made{loop_, initial_};
     std::vector<Shape> shapes;
     for (int i = 0; i < loop_.carried; ++i) {
@@ -220,7 +221,10 @@ class LoopBuilder {
         return made.symbols.emplace_back(context_.late_symbol("size", hint));
       }));
     }
-    for (size_t i = loop_.carried; !loop_.may_stop && i < open_.outputs.size(); ++i) {
+    Expr length = loop_.trips;
+    if (loop_.may_stop && results > loop_.carried)
+      length = made.symbols.emplace_back(context_.late_symbol("length", kTypicalSize));
+    for (int i = loop_.carried; i < results; ++i) {
       Shape& shape = shapes.emplace_back(current_shape(open_.outputs[i]));
       if (!std::ranges::all_of(shape,
                                [&](Expr size) { return is_known_before(size, loop_.iteration); })) {
@@ -229,7 +233,7 @@ class LoopBuilder {
             "to the next",
             to_string(shape));
       }
-      shape.insert(shape.begin(), loop_.trips);
+      shape.insert(shape.begin(), length);
     }
     return finish(context_, std::move(made), {open_}, shapes);
   }
@@ -262,7 +266,6 @@ class LoopBuilder {
     append(open_.outputs, step.slices);
     loop_.may_stop = step.proceed.defined() && !step.proceed.is_true();
     if (loop_.may_stop) {
-      ensure(step.slices.empty(), "a loop that may stop has no stacks");
       open_.outputs.push_back(
           define(context_, {}, [&](const Exprs&) { return cast(DType::I64, step.proceed); }));
     }

@@ -73,7 +73,7 @@ struct Loop {
   Expr trips;      ///< Not negative.
   Expr iteration;  ///< A symbol, from 0.
   int carried = 0;
-  /// A loop that may stop has no stacks.
+  /// If so, its last symbol is the length of any stacks, which have room for all the trips.
   bool may_stop = false;
   /// The shapes of the initial state. Where the body's input has a symbol of the loop's own
   /// instead, that size may change from one iteration to the next.
@@ -143,7 +143,7 @@ struct Iteration {
   Tensors next;
   /// To be stacked along a new first axis. Their shapes cannot depend on the iteration.
   Tensors slices;
-  /// If defined, a bool as in `branch`: whether to go on. Then there can be no slices.
+  /// If defined, a bool as in `branch`: whether to go on. Stacks still take memory for all trips.
   Expr proceed;
 };
 /// The last state, then the stacks. `trips` is a size, and may be as large as 2^48. The state keeps

@@ -298,10 +298,12 @@ class MixedBuilder {
     const Graph& graph = step.regions[0].graph;
     const Exprs initial = mapped(std::span(operation.operands).first(loop.carried),
                                  [&](Tensor tensor) { return pointer_of(tensor); });
-    for (Tensor stack : std::span(operation.results).subspan(loop.carried)) {
-      block.emplace_back(
-          Allocate{pointer_of(stack), product(stack.shape()), Allocate::Memory::Global});
+    const std::span stacks = std::span(operation.results).subspan(loop.carried);
+    for (Tensor stack : stacks) {
+      const Expr room = loop.trips * product(std::span(stack.shape()).subspan(1));
+      block.emplace_back(Allocate{pointer_of(stack), room, Allocate::Memory::Global});
     }
+    const Expr length = loop.may_stop && !stacks.empty() ? variable(block, "length", 0) : Expr();
     const Exits exits = declare_exits(block, operation, initial, loop.initial_shapes);
     For iterations{.var = loop.iteration, .begin = 0, .end = loop.trips};
     if (loop.may_stop) iterations.proceed = variable(block, "proceed", boolean(true));
@@ -312,7 +314,7 @@ class MixedBuilder {
     Block copies;
     emit(iterations.body, step.regions[0], [&](Block& place, int position, Expr pointer) {
       const Expr count = product(graph.outputs[position].shape);
-      if (position >= loop.carried && !loop.may_stop) {
+      if (position >= loop.carried && position < std::ssize(operation.results)) {
         const Expr slice = address(pointer_of(operation.results[position]), loop.iteration * count);
         const Expr bytes = count * size_of(pointer.dtype());
         if (keeps_alignment(bytes)) {
@@ -330,8 +332,10 @@ class MixedBuilder {
     if (loop.may_stop)
       iterations.body.emplace_back(
           Assign{{iterations.proceed}, {ne(element(graph.outputs.back().tensor, 0), 0)}});
+    if (length.defined()) iterations.body.emplace_back(Assign{{length}, {loop.iteration + 1}});
     block.emplace_back(std::move(iterations));
     bind_exits(block, exits, operation.results);
+    if (length.defined()) bind_symbol(block, operation.symbols.back(), length);
   }
 
   const Schedule& schedule_;

@@ -9,6 +9,7 @@
 #include "ir/traverse.hpp"
 #include "ops/known.hpp"
 #include "ops/movement.hpp"
+#include "ops/search.hpp"
 
 namespace plait::ops {
 namespace {
@@ -117,11 +118,9 @@ class Pieces {
  public:
   Pieces(Tensor lengths, Expr total)
       : lengths_(lengths), ends_(accumulate(lengths, ir::Op::Add, {})) {
-    owners_ = compute(lengths.context(), {total}, [&](const Exprs& i) {
-      return ir::sum(lengths.context(), lengths.shape(), [&](const Exprs& k) {
-        return cast(DType::I64, ends_(k) <= cast(DType::I64, i[0]));
-      });
-    });
+    const Tensor positions =
+        compute(lengths.context(), {total}, [](const Exprs& i) { return i[0]; });
+    owners_ = count_at_most(ends_, positions);
   }
 
   struct Piece {
@@ -214,6 +213,14 @@ Sequence insert(SizeReader& sizes, const Sequence& sequence, Expr position, Tens
   return splice(sizes, whole, position, position, pack(x.context(), {x.dtype(), {x}}, common));
 }
 
+Sequence extend(SizeReader& sizes, const Sequence& sequence, const Sequence& more) {
+  if (sequence.length() == Expr(0)) return more;
+  const Shape common = common_sizes(common_sizes(sequence).value(), more.common);
+  Context& context = more.shapes.context();
+  return splice(sizes, pack(context, sequence, common), sequence.length(), sequence.length(),
+                pack(context, more, common));
+}
+
 Sequence erase(SizeReader& sizes, const Sequence& sequence, Expr position) {
   position = resolve(sizes, sequence, position, sequence.length());
   if (!sequence.is_packed() && position.is_literal()) {
@@ -254,17 +261,18 @@ Sequence cut(SizeReader& sizes, Tensor x, int axis, Tensor lengths) {
 
 Sequence unstack(Tensor x, int axis) {
   const Expr length = simplify(x.dim(axis));
+  if (!length.is_literal() || length.bits() > kLongestList)
+    return packed_slices(move_axis(x, axis, 0));
   Sequence sequence{x.dtype()};
-  if (length.is_literal() && length.bits() <= kLongestList) {
-    for (int64_t k = 0; k < length.bits(); ++k) sequence.list.push_back(pick(x, axis, k));
-    return sequence;
-  }
-  const Tensor stacked = move_axis(x, axis, 0);
-  sequence.common = drop(shape_of(stacked), 1);
-  sequence.elements = in_a_row(stacked);
-  sequence.shapes =
-      table_of(x.context(), length, sequence.common.size(), [&](Expr) { return sequence.common; });
+  for (int64_t k = 0; k < length.bits(); ++k) sequence.list.push_back(pick(x, axis, k));
   return sequence;
+}
+
+Sequence packed_slices(Tensor x) {
+  const Shape common = drop(shape_of(x), 1);
+  const Tensor shapes =
+      table_of(x.context(), shape_of(x)[0], common.size(), [&](Expr) { return common; });
+  return {x.dtype(), {}, in_a_row(x), shapes, common};
 }
 
 Tensor concatenate(SizeReader& sizes, const Sequence& sequence, int64_t along) {

@@ -39,12 +39,16 @@ Sequence pack(Context& context, const Sequence& sequence, const Shape& common);
 
 Tensor element_at(SizeReader& sizes, const Sequence& sequence, Expr position);
 Sequence insert(SizeReader& sizes, const Sequence& sequence, Expr position, Tensor x);
+/// The tensors of one packed sequence, after those of another of any form.
+Sequence extend(SizeReader& sizes, const Sequence& sequence, const Sequence& more);
 Sequence erase(SizeReader& sizes, const Sequence& sequence, Expr position);
 
 /// Pieces of `x` along an axis, whose lengths are in an i64 vector and add up to that axis.
 Sequence cut(SizeReader& sizes, Tensor x, int axis, Tensor lengths);
 /// Each position along an axis of `x`, without that axis.
 Sequence unstack(Tensor x, int axis);
+/// Likewise along the first axis, and always packed.
+Sequence packed_slices(Tensor x);
 /// Joins the tensors along one of their axes, or along a new one.
 Tensor concatenate(SizeReader& sizes, const Sequence& sequence, int64_t axis);
 Tensor stack(SizeReader& sizes, const Sequence& sequence, int64_t axis);

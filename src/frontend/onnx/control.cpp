@@ -135,82 +135,180 @@ Step take_step(Environment& environment, const Repetition& loop, Expr iteration,
   return step;
 }
 
-/// Thrown by a loop whose slices cannot be written to their places, as it does not know how many
-/// there will be.
+using Body = std::function<Step(Expr iteration, const Data& state)>;
+
+/// One loop of the graph.
+Repeated carry(ir::Context& context, Expr trips, const Data& initial, const Body& body) {
+  Carrier carrier(context);
+  carrier.admit(initial);
+  const auto iterate = [&](Expr iteration, Tensors state) {
+    const Step made = body(iteration, carrier.unflatten(state));
+    if (carrier.admit(made.next)) throw Again();
+    return ir::Iteration{carrier.flatten(made.next), made.slices, made.proceed};
+  };
+  while (true) {
+    try {
+      Tensors results = ir::loop(context, trips, carrier.flatten(initial), iterate);
+      Data last = carrier.unflatten(results);
+      return {std::move(last), results};
+    } catch (const Again&) {
+      continue;
+    }
+  }
+}
+
+/// Removes and returns the last values.
+Data take_last(Data& data, size_t count) {
+  const Data last(data.end() - static_cast<std::ptrdiff_t>(count), data.end());
+  data.resize(data.size() - count);
+  return last;
+}
+
+/// Thrown by a loop that cannot make room for all its slices, as it does not know how many there
+/// will be.
 struct MayStop : std::exception {};
 
-/// The iterations from `first` on, as one loop of the graph.
+/// The iterations from `first` on, without unrolling. What the body appends to a sequence is taken
+/// as one more slice.
+///
+/// A loop's state is copied in each iteration, so slices that cannot go straight to their places
+/// are gathered in rounds, and only a whole round is joined to those before it.
 class RolledLoop {
  public:
   RolledLoop(Environment& environment, const Repetition& loop, int64_t first, Expr trips)
-      : environment_(environment), loop_(loop), first_(first), trips_(trips) {}
+      : environment_(environment),
+        context_(environment.context),
+        loop_(loop),
+        first_(first),
+        trips_(trips) {}
 
   Repeated run(const Data& initial) {
-    try {
-      return carry(initial, [&](Expr i, const Data& state) { return step(i, state); });
-    } catch (const MayStop&) {
-      return collect(initial);
-    } catch (const ir::SliceVaries&) {
-      return collect(initial);
+    Data state = initial;
+    for (const size_t n : loop_.appended) {
+      empty_sequences_.emplace_back(ops::Sequence{initial[n].sequence.dtype});
+      state[n] = Datum::absent();
     }
+    auto [last, slices] = gather(state);
+    const Data tails = take_last(slices, loop_.appended.size());
+    for (size_t n = 0; n < tails.size(); ++n) {
+      const size_t position = loop_.appended[n];
+      last[position] =
+          Datum(extend(environment_.sizes, initial[position].sequence, sequence_of(tails[n])));
+    }
+    return {last, mapped(slices, [&](const Datum& all) {
+              return all.form == Form::Tensor ? all.tensor
+                                              : stack(environment_.sizes, all.sequence, 0);
+            })};
   }
 
  private:
-  Step step(Expr iteration, const Data& state) {
+  struct Gathered {
+    Data last;
+    Data slices;  ///< Each kind as a stack, or as a packed sequence.
+  };
+
+  static ops::Sequence sequence_of(const Datum& slices) {
+    return slices.form == Form::Tensor ? ops::packed_slices(slices.tensor) : slices.sequence;
+  }
+
+  Gathered gather(const Data& initial) {
+    try {
+      try {
+        return stacked(trips_, initial, [&](Expr iteration, const Data& state) {
+          Step made = step(iteration, state);
+          if (!made.proceed.is_true() && !made.slices.empty()) throw MayStop();
+          return made;
+        });
+      } catch (const MayStop&) {
+        // Each round is twice as long as the last.
+        return in_rounds(initial, &RolledLoop::stacked,
+                         [](Expr round) { return (kFirstRound << min(round, 48)) - kFirstRound; });
+      }
+    } catch (const ir::SliceVaries&) {
+      // Copying within the rounds and between them balance if n trips make sqrt(n) rounds.
+      return in_rounds(initial, &RolledLoop::listed,
+                       [](Expr round) { return round * (round + kFirstRound); });
+    }
+  }
+
+  Step step(Expr iteration, Data state) {
+    for (size_t n = 0; n < loop_.appended.size(); ++n)
+      state[loop_.appended[n]] = empty_sequences_[n];
     Step made = take_step(environment_, loop_, iteration + first_, state);
-    slice_count_ = made.slices.size();
+    for (const size_t n : loop_.appended)
+      made.slices.push_back(std::exchange(made.next[n], Datum::absent()).sequence.list.at(0));
+    no_slices_ = mapped(made.slices, [](Tensor x) { return Datum(ops::Sequence{x.dtype()}); });
     return made;
   }
 
-  Repeated carry(const Data& initial, const std::function<Step(Expr, const Data&)>& body) {
-    Carrier carrier(environment_.context);
-    carrier.admit(initial);
-    const auto iterate = [&](Expr iteration, Tensors state) {
-      const Step made = body(iteration, carrier.unflatten(state));
-      if (!made.proceed.is_true() && !made.slices.empty()) throw MayStop();
-      if (carrier.admit(made.next)) throw Again();
-      return ir::Iteration{carrier.flatten(made.next), made.slices, made.proceed};
-    };
-    while (true) {
-      try {
-        Tensors results = ir::loop(environment_.context, trips_, carrier.flatten(initial), iterate);
-        Data last = carrier.unflatten(results);
-        return {std::move(last), results};
-      } catch (const Again&) {
-        continue;
-      }
-    }
+  Gathered stacked(Expr trips, const Data& initial, const Body& body) const {
+    const Repeated result = carry(context_, trips, initial, body);
+    return {result.last, mapped(result.stacks, [](Tensor stack) { return Datum(stack); })};
   }
 
-  /// Carries the slices along, in sequences that grow.
-  Repeated collect(Data initial) {
-    const size_t carried = initial.size();
-    initial.resize(carried + slice_count_, Datum(ops::Sequence()));
-    Repeated result = carry(initial, [&](Expr iteration, Data state) {
-      const Data collected(state.begin() + static_cast<std::ptrdiff_t>(carried), state.end());
-      state.resize(carried);
-      Step made = step(iteration, state);
-      for (size_t n = 0; n < collected.size(); ++n) {
-        ops::Sequence sequence = collected[n].sequence;
-        sequence.dtype = made.slices[n].dtype();
-        made.next.emplace_back(
-            insert(environment_.sizes, sequence, sequence.length(), made.slices[n]));
-      }
-      made.slices.clear();
-      return made;
+  /// For slices whose shapes differ: carries them along, in sequences that grow.
+  Gathered listed(Expr trips, const Data& initial, const Body& body) const {
+    return extending(trips, initial, [&](Expr iteration, const Data& state) {
+      const Step made = body(iteration, state);
+      const auto alone = [&](Tensor slice) {
+        return Datum(pack(context_, ops::Sequence{slice.dtype(), {slice}}, ops::shape_of(slice)));
+      };
+      return std::pair(Gathered{made.next, mapped(made.slices, alone)}, made.proceed);
     });
-    for (size_t n = carried; n < result.last.size(); ++n) {
-      result.stacks.push_back(stack(environment_.sizes, result.last[n].sequence, 0));
-    }
-    result.last.resize(carried);
-    return result;
   }
+
+  /// A loop in which each iteration gives any number of slices, and says whether to go on.
+  Gathered extending(
+      Expr trips, Data initial,
+      const std::function<std::pair<Gathered, Expr>(Expr, const Data&)>& body) const {
+    const size_t kinds = no_slices_.size();
+    append(initial, no_slices_);
+    Data last = carry(context_, trips, initial, [&](Expr iteration, Data state) {
+                  const Data earlier = take_last(state, kinds);
+                  auto [made, proceed] = body(iteration, state);
+                  for (size_t n = 0; n < kinds; ++n) {
+                    made.last.emplace_back(extend(environment_.sizes, earlier[n].sequence,
+                                                  sequence_of(made.slices[n])));
+                  }
+                  return Step{made.last, {}, proceed};
+                }).last;
+    const Data slices = take_last(last, kinds);
+    return {last, slices};
+  }
+
+  /// `trips_before` takes a round's number, and gives the trips before it, both as i64s.
+  Gathered in_rounds(const Data& initial, decltype(&RolledLoop::stacked) run_round,
+                     Expr (*trips_before)(Expr)) {
+    const auto start_of = [&](Expr round) {
+      return cast(ir::kIndex, clamp(trips_before(cast(DType::I64, round)), 0, ir::kLargestSize));
+    };
+    const auto flag = [&](Expr value) { return Datum(ops::full(context_, {}, value)); };
+    return extending(kMostRounds, initial, [&](Expr round, Data state) {
+      const Expr start = start_of(round);
+      const Expr end = start_of(round + 1);
+      state.push_back(flag(ir::boolean(true)));
+      Gathered made =
+          (this->*run_round)(min(end, trips_) - start, state, [&](Expr iteration, Data inner) {
+            inner.pop_back();
+            Step taken = step(start + iteration, inner);
+            taken.next.push_back(flag(taken.proceed));
+            return taken;
+          });
+      const Expr proceed = take_last(made.last, 1)[0].tensor({}) & (end < trips_);
+      return std::pair(made, proceed);
+    });
+  }
+
+  static constexpr int64_t kFirstRound = 4;
+  static constexpr int64_t kMostRounds = int64_t{1} << 24;
 
   Environment& environment_;
+  ir::Context& context_;
   const Repetition& loop_;
   int64_t first_;
   Expr trips_;
-  size_t slice_count_ = 0;
+  Data empty_sequences_;  ///< What the body appends to.
+  Data no_slices_;        ///< An empty sequence for each kind of slice.
 };
 
 /// Imports one iteration after another. If it cannot tell whether the loop goes on, it either
@@ -299,6 +397,7 @@ Repeated repeat(Environment& environment, const Repetition& loop) {
   if (fixed > 0) return unroll(environment, loop, fixed, true);
   // The body is imported only for the shapes of its slices.
   Repetition idle = loop;
+  idle.appended.clear();
   idle.body = [&](Expr iteration, const Data&) {
     return Step{{}, loop.body(iteration, loop.initial).slices};
   };

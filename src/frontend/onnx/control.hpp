@@ -29,6 +29,9 @@ struct Repetition {
   std::function<Step(Expr iteration, const Data& state)> body;
   /// The most trips that are worth unrolling.
   int64_t short_length = 1;
+  /// The positions of the sequences that the body appends one tensor to, and does not otherwise
+  /// use.
+  std::vector<size_t> appended;
 };
 
 struct Repeated {

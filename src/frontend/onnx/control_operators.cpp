@@ -1,5 +1,6 @@
 // Operators that run a subgraph.
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -76,6 +77,40 @@ Results branch(Node& node) {
       [&] { return environment.call_graph(no, {}); });
 }
 
+/// How often a graph reads or returns a name, in its subgraphs too.
+int64_t uses_in(const GraphProto& graph, std::string_view name) {
+  int64_t uses = std::ranges::count(graph.outputs, name, &ValueProto::name);
+  for (const NodeProto& node : graph.nodes) {
+    uses += std::ranges::count(node.inputs, name);
+    for (const AttributeProto& attribute : node.attributes) {
+      // One that a function's caller supplies might read anything.
+      if (!attribute.reference.empty() && attribute.type == AttributeProto::Type::Graph) ++uses;
+      for (const GraphProto& inner : attribute.graphs) uses += uses_in(inner, name);
+    }
+  }
+  return uses;
+}
+
+/// See Repetition::appended.
+std::vector<size_t> appended_in(const GraphProto& body, const Data& state) {
+  std::vector<size_t> positions;
+  for (size_t n = 0; n < state.size(); ++n) {
+    if (state[n].form != Datum::Form::Sequence) continue;
+    if (n + 2 >= body.inputs.size() || n + 1 >= body.outputs.size()) break;
+    const std::string_view before = body.inputs[n + 2].name;
+    const std::string_view after = body.outputs[n + 1].name;
+    const auto appends = [&](const NodeProto& node) {
+      return node.op_type == "SequenceInsert" && node.domain.empty() && node.inputs.size() >= 2 &&
+             node.inputs[0] == before && (node.inputs.size() == 2 || node.inputs[2].empty()) &&
+             node.outputs == std::vector{after};
+    };
+    if (std::ranges::any_of(body.nodes, appends) && uses_in(body, before) == 1 &&
+        uses_in(body, after) == 1)
+      positions.push_back(n);
+  }
+  return positions;
+}
+
 Results loop(Node& node) {
   Environment& environment = node.environment();
   const GraphProto& body = node.graph("body");
@@ -97,7 +132,8 @@ Results loop(Node& node) {
     return step;
   };
   return all_of(environment,
-                repeat(environment, {trips, initial, iterate, short_length(body, initial)}));
+                repeat(environment, {trips, initial, iterate, short_length(body, initial),
+                                     appended_in(body, initial)}));
 }
 
 /// An attribute with one entry for each of `count` values, all 0 by default.
@@ -251,7 +287,9 @@ Results sequence_map(Node& node) {
   if (length.integer() == 0) return empty;
   // A list stays one, whose tensors may differ in rank.
   const bool is_list = !node.sequence(0).is_packed();
-  return repeat(environment, {length, empty, iterate, is_list ? ops::kLongestList : 1}).last;
+  std::vector<size_t> all(empty.size());
+  std::iota(all.begin(), all.end(), 0);
+  return repeat(environment, {length, empty, iterate, is_list ? ops::kLongestList : 1, all}).last;
 }
 
 }  // namespace
@@ -261,9 +299,7 @@ Operators control_operators() {
       {"If", branch,
        "If the branches differ in rank, each way is compiled by itself, and the condition must "
        "follow from sizes and small inputs."},
-      {"Loop", loop,
-       "The scan outputs of a loop that may stop early are copied in each iteration. A loop that "
-       "changes a value's rank is unrolled, to at most 1024 trips."},
+      {"Loop", loop, "A loop that changes a value's rank is unrolled, to at most 1024 trips."},
       {"Scan", scan},
       {"SequenceMap", sequence_map},
   };

@@ -121,8 +121,7 @@ Operators sequence_operators() {
       {"SequenceLength", sequence_length},
       {"SequenceAt", sequence_at},
       {"SequenceInsert", sequence_insert,
-       "A sequence whose length is known only at run time holds tensors of one rank, and is "
-       "copied."},
+       "A sequence whose length is known only at run time holds tensors of one rank."},
       {"SequenceErase", sequence_erase},
       {"SplitToSequence", split_to_sequence},
       {"ConcatFromSequence", concat_from_sequence},

@@ -413,10 +413,10 @@ class Elaborator {
       const Node& yield = body(node[2]);
       const Tensors values = wholes(yield.from(1));
       const bool may_stop = yield[0].is_present();
-      if (values.size() < states.size() || (may_stop && values.size() > states.size())) {
-        refuse(yield.at, "expected the next value of each of the {} states{}", states.size(),
-               may_stop ? "; a loop with a \"while\" stacks nothing"
-                        : ", and then any slices to stack");
+      if (values.size() < states.size()) {
+        refuse(yield.at,
+               "expected the next value of each of the {} states, and then any slices to stack",
+               states.size());
       }
       const auto middle = values.begin() + std::ssize(states);
       return Iteration{
