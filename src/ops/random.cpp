@@ -6,7 +6,10 @@
 #include <numbers>
 
 #include "base/error.hpp"
-#include "ops/ops.hpp"
+#include "ops/indexed.hpp"
+#include "ops/movement.hpp"
+#include "ops/scalar.hpp"
+#include "ops/search.hpp"
 
 namespace plait::ops {
 namespace {
@@ -50,6 +53,31 @@ Expr fraction_of(Block bits, DType precision) {
   return cast(DType::F32, cast(DType::I32, bits.high >> 8)) * 0x1p-24;
 }
 
+/// With Gumbel's noise added, each column is the largest as often as its probability says.
+Tensor draw_once(Tensor key, Tensor logits) {
+  const Tensor fractions = random_uniform(key, logits.shape(), DType::F64);
+  const Tensor noisy = map(astype(logits, DType::F64), fractions, [](Expr logit, Expr fraction) {
+    // In f32, a fraction that is near 1 keeps its digits as its distance from there.
+    const Expr is_small = fraction < 0.5;
+    const Expr logarithm = select(is_small, log(cast(DType::F32, max(fraction, 0x1p-54))),
+                                  log1p(cast(DType::F32, fraction - 1.0)));
+    return logit - cast(DType::F64, log(-logarithm));
+  });
+  return argmax(noisy, 1, Tie::First);
+}
+
+/// Each draw is sought among the running sums of the probabilities.
+Tensor draw_by_search(Tensor key, Tensor logits, Expr draws) {
+  const Tensor weights = map(logits, reduce(logits, ir::Op::Max, {1}), [](Expr logit, Expr top) {
+    const Expr is_top = eq(logit, top) | is_nan(logit);
+    return select(is_top, 1.0, cast(DType::F64, select(logit < top, exp(logit - top), 0.0)));
+  });
+  const Tensor ends = accumulate(weights, ir::Op::Add, {.axis = 1});
+  const Tensor totals = narrow(ends, 1, shape_of(logits)[1] - 1, 1);
+  const Tensor fractions = random_uniform(key, {logits.dim(0), draws}, DType::F64);
+  return count_at_most(ends, map(fractions, totals, std::multiplies<>()));
+}
+
 }  // namespace
 
 Tensor random_key(Context& context, const Exprs& ingredients) {
@@ -82,12 +110,8 @@ Tensor random_categorical(Tensor key, Tensor logits, Expr draws) {
   require_rank(logits, 2);
   key.context().require(shape_of(logits)[1] > 0,
                         fmt::format("{} must have a class to draw", describe(logits)));
-  // With Gumbel's noise added, each column is the largest as often as its probability says.
-  const Tensor fractions = random_uniform(key, {logits.dim(0), draws, logits.dim(1)}, DType::F64);
-  const Tensor noisy = compute(key.context(), fractions.shape(), [&](const Exprs& i) {
-    return cast(DType::F64, logits({i[0], i[2]})) - log(-log(max(fractions(i), 0x1p-54)));
-  });
-  return squeeze(argmax(noisy, 2, Tie::First), {2});
+  logits = in_accumulator_type(logits);
+  return draws == Expr(1) ? draw_once(key, logits) : draw_by_search(key, logits, draws);
 }
 
 }  // namespace plait::ops

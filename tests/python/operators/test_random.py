@@ -99,6 +99,25 @@ def test_multinomial():
     assert np.all(np.abs(shares - chances) <= 4 * np.sqrt(chances * (1 - chances) / COUNT))
 
 
+def test_single_draws():
+    chances = np.array([0.1, 0, 0.2, 0.7])
+    with np.errstate(divide="ignore"):
+        logits = np.tile(np.float32(np.log(chances)), (COUNT, 1))
+    y = plait.compile(build("float[n, c] x", "y = Multinomial(x)"))(logits)
+    shares = np.bincount(y[:, 0], minlength=4) / COUNT
+    assert np.all(np.abs(shares - chances) <= 4 * np.sqrt(chances * (1 - chances) / COUNT))
+
+
+@pytest.mark.parametrize("draws", [0, 1, 30])
+def test_a_certain_class_is_drawn(draws):
+    program = plait.compile(build("float[n, c] x", f"y = Multinomial<sample_size={draws}>(x)"))
+    for classes in (1, 2, 7, 64, 1000):
+        for certain, others in [(0, -np.inf), (np.inf, 5), (np.nan, 5)]:
+            y = program(np.where(np.eye(classes), certain, others).astype(np.float32))
+            np.testing.assert_array_equal(y, np.tile(np.arange(classes)[:, None], draws))
+    assert program(np.zeros((0, 3), np.float32)).shape == (0, draws)
+
+
 def test_only_floats_are_drawn():
     with pytest.raises(plait.ModelError, match="`dtype` must be a float, but is i32"):
         plait.compile(build("int32[3] x", "y = RandomNormalLike(x)"))
