@@ -1,10 +1,15 @@
-// The one operator on text that also takes tokens as integers.
+// The one operator on text that also takes tokens as integers. Each n-gram of the input is sought
+// in a hash table of the pool, which is made when compiling, and adds 1 to the feature that counts
+// it.
 #include <algorithm>
+#include <bit>
+#include <numeric>
 #include <span>
 #include <utility>
 
 #include "base/error.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "ir/operation.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -67,6 +72,83 @@ Grams read_grams(Node& node) {
   return table;
 }
 
+/// Which of 2^bits buckets an n-gram is in, from its tokens and then zeros.
+Expr bucket_of(const Exprs& tokens, int bits) {
+  const Expr golden = ir::literal_from_bits(DType::U64, std::bit_cast<int64_t>(0x9e3779b97f4a7c15));
+  Expr hash = ir::literal(DType::U64, 0);
+  for (const Expr token : tokens) hash = ((hash ^ (hash >> 32)) + cast(DType::U64, token)) * golden;
+  return cast(ir::kIndex, cast(DType::I32, hash >> (64 - bits)));
+}
+
+/// The features that count something, bucket by bucket.
+struct Buckets {
+  int bits = 0;
+  Array starts;    ///< i32[2^bits + 1]
+  Array features;  ///< i32[features]
+  int64_t fullest = 0;
+};
+
+Buckets hash_grams(const Grams& grams) {
+  const int64_t count = grams.lengths.count();
+  const int64_t longest = grams.tokens.shape()[1];
+  const int bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(count)));
+  std::vector<std::pair<int64_t, int32_t>> entries;
+  for (int32_t feature = 0; feature < count; ++feature) {
+    if (grams.lengths.integer_at(feature) == 0) continue;
+    const auto gram = grams.tokens.elements<int64_t>().subspan(feature * longest, longest);
+    entries.emplace_back(bucket_of({gram.begin(), gram.end()}, bits).bits(), feature);
+  }
+  std::ranges::sort(entries);
+  Buckets buckets{bits, {DType::I32, {(int64_t{1} << bits) + 1}}, {DType::I32, {count}}};
+  const std::span starts = buckets.starts.elements<int32_t>();
+  for (size_t n = 0; n < entries.size(); ++n) {
+    buckets.features.elements<int32_t>()[n] = entries[n].second;
+    buckets.fullest = std::max<int64_t>(buckets.fullest, ++starts[entries[n].first + 1]);
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return buckets;
+}
+
+/// The feature that counts each n-gram of the rows of `x`, or -1, as [rows, lengths, skips,
+/// starts].
+Tensor features_in(Tensor x, const Grams& grams, int64_t skips) {
+  ir::Context& context = x.context();
+  const Buckets buckets = hash_grams(grams);
+  const Tensor tokens = ir::constant(context, grams.tokens);
+  const Tensor lengths = ir::constant(context, grams.lengths);
+  const Tensor starts = ir::constant(context, buckets.starts);
+  const Tensor features = ir::constant(context, buckets.features);
+  const Expr size = x.dim(1);
+  const int64_t longest = tokens.dim(1).bits();
+  const Expr strides = longest > 1 ? min(size, std::min(skips, ir::kLargestSize) + 1) : 1;
+  const Shape shape{x.dim(0), longest, strides, size};
+
+  const auto gram_at = [&](const Exprs& i) {
+    Exprs gram;
+    for (int64_t n = 0; n < longest; ++n) {
+      const Expr at = i[3] + n * (i[2] + 1);
+      gram.push_back(ir::read(x, {i[0], at}, (n <= i[1]) & (at < size), 0));
+    }
+    return gram;
+  };
+  const Tensor firsts = ops::compute(context, shape, [&](const Exprs& i) {
+    return starts({bucket_of(gram_at(i), buckets.bits)});
+  });
+  return ops::compute(context, shape, [&](const Exprs& i) {
+    // Skipping makes no new 1-grams.
+    const Expr exists = (i[3] + i[1] * (i[2] + 1) < size) & ((i[1] > 0) | eq(i[2], 0));
+    const Exprs gram = gram_at(i);
+    const Expr found = reduce(context, ir::Op::Max, {buckets.fullest}, [&](const Exprs& k) {
+      const Expr feature = features({min(cast(ir::kIndex, firsts(i)) + k[0], tokens.dim(0) - 1)});
+      const Expr row = cast(ir::kIndex, feature);
+      Expr matches = eq(lengths({row}), cast(DType::I64, i[1] + 1));
+      for (int64_t n = 0; n < longest; ++n) matches = matches & eq(tokens({row, n}), gram[n]);
+      return select(matches, feature, -1);
+    });
+    return select(exists, cast(DType::I64, found), -1);
+  });
+}
+
 Results tf_idf(Node& node) {
   enum class Mode : uint8_t { Counts, Weights, WeightedCounts };
   const auto mode = node.choice<Mode>(
@@ -78,31 +160,20 @@ Results tf_idf(Node& node) {
 
   ir::Context& context = node.context();
   const Grams grams = read_grams(node);
-  const Tensor tokens = ir::constant(context, grams.tokens);
-  const Tensor lengths = ir::constant(context, grams.lengths);
   const Tensor weights = ir::constant(context, grams.weights);
-  const size_t last = x.rank() - 1;
-  const Expr size = x.dim(x.rank() - 1);
-  const Expr strides = min(size, std::min(skips, ir::kLargestSize) + 1);
-
-  return ops::compute(context, ops::replaced(x.shape(), last, tokens.dim(0)), [&](const Exprs& i) {
-    const Expr length = lengths({i[last]});
-    const auto occurs = [&](Expr skip, Expr start) {
-      return ir::reduce(context, ir::Op::And, {tokens.dim(1)}, [&](const Exprs& j) {
-        const Expr at = start + j[0] * (skip + 1);
-        const Expr token =
-            ir::read(x, ops::replaced(i, last, at), at < size, ir::literal(x.dtype(), 0));
-        return (cast(DType::I64, j[0]) >= length) |
-               ((at < size) & eq(cast(DType::I64, token), tokens({i[last], j[0]})));
-      });
-    };
-    const Expr count = ir::sum(context, {strides, size}, [&](const Exprs& k) {
-      // Skipping makes no new 1-grams.
-      const Expr is_distinct = (length > 1) | (eq(length, 1) & eq(k[0], 0));
-      return cast(DType::F32, is_distinct & occurs(k[0], k[1]));
-    });
-    if (mode == Mode::Counts) return count;
-    return (mode == Mode::Weights ? min(count, 1.0) : count) * weights({i[last]});
+  const Expr width = weights.dim(0);
+  const Tensor rows = ops::astype(x.rank() == 1 ? ops::expand_dims(x, {0}) : x, DType::I64);
+  const Tensor found = features_in(rows, grams, skips);
+  const Tensor places = ops::compute(context, found.shape(), [&](const Exprs& i) {
+    return select(found(i) < 0, -1, found(i) + cast(DType::I64, i[0] * width));
+  });
+  const Shape shape = ops::replaced(x.shape(), x.rank() - 1, width);
+  const Tensor counts =
+      ir::scatter(ops::full(context, shape, ir::literal(DType::F32, 0)), places,
+                  ops::full(context, found.shape(), ir::literal(DType::F32, 1)), 1, ir::Op::Add);
+  if (mode == Mode::Counts) return counts;
+  return ops::map(counts, weights, [&](Expr count, Expr weight) {
+    return (mode == Mode::Weights ? min(count, 1.0) : count) * weight;
   });
 }
 
@@ -110,8 +181,7 @@ Results tf_idf(Node& node) {
 
 Operators text_operators() {
   return {{"TfIdfVectorizer", tf_idf,
-           "Integer tokens only. Each n-gram of the pool is sought in turn, and needs an index of "
-           "its own."}};
+           "Integer tokens only. Each n-gram of the pool needs an index of its own."}};
 }
 
 }  // namespace plait::onnx

@@ -11,6 +11,8 @@ Passes trainium_passes();
 
 /// Throws an UnsupportedError that lists each node that the machine cannot run, and why.
 void refuse_for_trainium(const ir::Graph& graph, const target::Trainium& machine);
+/// Whether it is a scatter that adds one literal to single elements.
+bool is_histogram(const ir::Operation& operation);
 /// Makes formulas of the scans and scatters that were not refused.
 ir::Graph spell_out_operations(const ir::Graph& graph);
 /// Gives a tensor of its own to each part of a formula that only the host can compute. A read that

@@ -61,7 +61,8 @@ class Refuser {
     }
     const Operation& operation = *operation_of(tensor);
     if (operation.as<Sort>()) return "it sorts, and the hardware has no instruction for that";
-    if (const auto* scatter = operation.as<Scatter>(); scatter != nullptr && scatter->op) {
+    if (const auto* scatter = operation.as<Scatter>();
+        scatter != nullptr && scatter->op && !is_histogram(operation)) {
       return "it scatters to indices that may repeat, and the hardware has no atomic update";
     }
     if (const auto* scan = operation.as<Scan>(); scan != nullptr && !scan->fold.simple_op())

@@ -59,7 +59,25 @@ Tensor replaced_rows(Tensor result, const Scatter& scatter, const Tensors& opera
   });
 }
 
+/// Each element adds up the updates that name it.
+Tensor counted(Tensor result, const Scatter& scatter, const Tensors& operands) {
+  return in_place_of(result, [&](Expr position) {
+    const Expr total = sum(result.context(), {scatter.updates}, [&](const Exprs& update) {
+      const Expr names_it = eq(element_at(operands[1], update[0]), cast(DType::I64, position));
+      return select(names_it, operands[2].body(), 0);
+    });
+    return element_at(operands[0], position) + total;
+  });
+}
+
 }  // namespace
+
+bool is_histogram(const Operation& operation) {
+  const auto* scatter = operation.as<Scatter>();
+  return scatter != nullptr && scatter->op == Op::Add && scatter->width == Expr(1) &&
+         operation.results.size() == 1 && operation.operands[2].kind() == TensorKind::Compute &&
+         operation.operands[2].body().is_literal();
+}
 
 Graph spell_out_operations(const Graph& graph) {
   const auto is_indexed = [](Tensor tensor) {
@@ -75,6 +93,7 @@ Graph spell_out_operations(const Graph& graph) {
     const Operation& operation = *operation_of(tensor);
     const Tensors operands = mapped(operation.operands, replacement);
     if (const auto* scan = operation.as<Scan>()) return scanned(tensor, *scan, operands[0]);
+    if (is_histogram(operation)) return counted(tensor, *operation.as<Scatter>(), operands);
     return replaced_rows(tensor, std::get<Scatter>(operation.kind), operands);
   });
 }

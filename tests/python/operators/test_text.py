@@ -41,6 +41,21 @@ def test_counts_match_onnxruntime(changes):
         assert_results(program, feeds, *session.run(None, feeds))
 
 
+def test_a_large_pool():
+    rng = np.random.default_rng(0)
+    words = np.append(rng.integers(-(2**63), 2**63, 39), 0)
+    pairs = words[np.transpose(np.divmod(rng.permutation(40 * 40)[:900], 40))]
+    model = vectorizer(
+        max_gram_length=2,
+        pool_int64s=np.append(words[10:], pairs).tolist(),
+        ngram_counts=[0, 30],
+        ngram_indexes=rng.permutation(1000)[:930].tolist(),
+    )
+    feeds = {"x": rng.choice(words, (3, 500))}
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    assert_results(plait.compile(model), feeds, *session.run(None, feeds))
+
+
 def test_a_weight_follows_its_gram():
     model = vectorizer(
         mode='"IDF"', weights=[0.5, 2.0, 3.0, 4.0, 5.0], ngram_indexes=[4, 3, 2, 1, 0]

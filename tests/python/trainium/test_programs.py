@@ -372,3 +372,10 @@ def test_targets():
     assert "simulator" in known["nki:trn2"].description
     with pytest.raises(plait.InputError, match="nki:trn1, nki:trn2, nki:trn3"):
         plait.compile(SOFTMAX, target="nki:trn9")
+
+
+def test_a_scatter_that_counts():
+    how = """mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0, ngram_counts=[0],
+             pool_int64s=[5, 7, 9], ngram_indexes=[0, 1, 2]"""
+    program = plait.compile(build("int64[2, n] x", f"y = TfIdfVectorizer<{how}>(x)"), "nki")
+    np.testing.assert_array_equal(program(np.array([[5, 9, 5], [0, 7, 1]])), [[2, 0, 1], [0, 1, 0]])
