@@ -123,7 +123,8 @@ Tensor per_channel(Tensor vector, Tensor x, std::string_view role);
 Tensor matmul(Tensor a, Tensor b);
 Tensor einsum(std::string_view equation, const Tensors& operands);
 
-// Sliding windows (window.cpp), over the axes of [batch, channels, ...] after the first two.
+// Sliding windows (window.cpp, pool.cpp), over the axes of [batch, channels, ...] after the first
+// two.
 
 struct Window {
   /// The Same kinds give ceil(size / stride) positions, and put an odd cell at the named end.

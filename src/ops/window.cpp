@@ -1,11 +1,11 @@
-// Convolution and pooling. Padding is a tensor of its own, so a window's reads need no guards.
+// The geometry of windows, and convolution. Padding is a tensor of its own, so a window's reads
+// need no guards.
 #include "ops/window.hpp"
 
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "ops/scalar.hpp"
 
 namespace plait::ops {
 namespace {
@@ -38,36 +38,6 @@ Track track_along(Tensor x, const Window& window, int axis) {
     track.overhang = max(end_of_last() - padded, 0);
   }
   return track;
-}
-
-Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill) {
-  Padding padding{{0, 0}, {0, 0}};
-  for (const Track& track : tracks) {
-    padding.before.push_back(track.before);
-    padding.after.push_back(track.after + track.overhang);
-  }
-  return pad(x, padding, fill);
-}
-
-Tensor pool(Tensor x, const Tracks& tracks, ir::Op op, Expr identity) {
-  const Tensor padded = padded_for(tracks, x, identity);
-  return compute(x.context(), joined(take(x.shape(), 2), positions_of(tracks)),
-                 [&](const Exprs& i) {
-                   return reduce(x.context(), op, taps_of(tracks), [&](const Exprs& tap) {
-                     return padded(joined(take(i, 2), cell_of(tracks, drop(i, 2), tap)));
-                   });
-                 });
-}
-
-/// How many taps of the window at a position fall on the input, or on that and its padding.
-Expr taps_inside(const Track& track, Expr position, bool count_padding) {
-  const Expr begin = count_padding ? 0 : track.before;
-  const Expr end = track.before + track.length + (count_padding ? track.after : 0);
-  const auto taps_before = [&](Expr cell) {
-    return clamp(ceil_div(cell - position * track.stride, track.dilation), 0, track.taps);
-  };
-  const bool may_leave = track.overhang != Expr(0) || (!count_padding && track.after != Expr(0));
-  return (may_leave ? taps_before(end) : track.taps) - taps_before(begin);
 }
 
 }  // namespace
@@ -124,6 +94,15 @@ Exprs cell_of(const Tracks& tracks, const Exprs& position, const Exprs& tap) {
   return cell;
 }
 
+Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill) {
+  Padding padding{{0, 0}, {0, 0}};
+  for (const Track& track : tracks) {
+    padding.before.push_back(track.before);
+    padding.after.push_back(track.after + track.overhang);
+  }
+  return pad(x, padding, fill);
+}
+
 Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups) {
   Context& context = x.context();
   require_type(x, Elements::Number);
@@ -150,58 +129,6 @@ Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups) {
     return sum(context, joined({simplify(depth)}, taps_of(tracks)),
                [&](const Exprs& k) { return term(k[0], drop(k, 1)); });
   });
-}
-
-Tensor max_pool(Tensor x, const Window& window) {
-  require_type(x, Elements::Number);
-  return pool(x, tracks_of(x, window), ir::Op::Max, ir::lowest(x.dtype()));
-}
-
-Tensor average_pool(Tensor x, const Window& window, bool count_padding) {
-  require_type(x, Elements::Float);
-  const Tracks tracks = tracks_of(x, window);
-  const Tensor count = compute(x.context(), positions_of(tracks), [&](const Exprs& position) {
-    Expr cells = 1;
-    for (size_t axis = 0; axis < tracks.size(); ++axis) {
-      cells = cells * taps_inside(tracks[axis], position[axis], count_padding);
-    }
-    return cast(x.dtype(), cells);
-  });
-  return map(sum_pool(x, window), count, std::divides<>());
-}
-
-Tensor argmax_pool(Tensor x, const Window& window, bool column_major) {
-  require_type(x, Elements::Number);
-  Context& context = x.context();
-  const Tracks tracks = tracks_of(x, window);
-  const Shape image = drop(shape_of(x), 2);
-  const Tensor top = max_pool(x, window);
-  const Expr nowhere = ir::highest(DType::I64);
-  const Tensor first = compute(context, top.shape(), [&](const Exprs& i) {
-    return reduce(context, ir::Op::Min, taps_of(tracks), [&](const Exprs& tap) {
-      Exprs cell = cell_of(tracks, drop(i, 2), tap);
-      for (size_t axis = 0; axis < cell.size(); ++axis)
-        cell[axis] = cell[axis] - tracks[axis].before;
-      const Expr inside = is_within(cell, image);
-      const Expr value = read(x, joined(take(i, 2), cell), inside, ir::lowest(x.dtype()));
-      const Expr is_top = inside & (eq(value, top(i)) | is_nan(value));
-      return select(is_top, cast(DType::I64, flatten(cell, image)), nowhere);
-    });
-  });
-  return compute(context, top.shape(), [&](const Exprs& i) {
-    Expr cell = cast(ir::kIndex, min(first(i), ir::kLargestSize));
-    if (column_major) {
-      const Exprs at = unflatten(cell, image);
-      cell = ir::flatten({at.rbegin(), at.rend()}, {image.rbegin(), image.rend()});
-    }
-    const Expr position = (i[0] * x.dim(1) + i[1]) * product(image) + cell;
-    return select(eq(first(i), nowhere), -1, position);
-  });
-}
-
-Tensor sum_pool(Tensor x, const Window& window) {
-  require_type(x, Elements::Number);
-  return pool(x, tracks_of(x, window), ir::Op::Add, ir::literal(x.dtype(), 0));
 }
 
 Expr is_within(const Exprs& at, const Shape& shape) {

@@ -31,10 +31,12 @@ Shape positions_of(const Tracks& tracks);
 Shape taps_of(const Tracks& tracks);
 /// Where in the padded input a tap of the window at a position falls.
 Exprs cell_of(const Tracks& tracks, const Exprs& position, const Exprs& tap);
+/// `x` with all the cells that the windows reach.
+Tensor padded_for(const Tracks& tracks, Tensor x, Expr fill);
 /// Whether each subscript is in range.
 Expr is_within(const Exprs& at, const Shape& shape);
 
-// Pooling (window.cpp).
+// Pooling (pool.cpp).
 
 Tensor sum_pool(Tensor x, const Window& window);
 /// The position in all of `x` of each window's first maximum, or -1 if it covers only padding.
