@@ -2,6 +2,7 @@
 #include "ops/movement.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -12,6 +13,9 @@
 
 namespace plait::ops {
 namespace {
+
+/// The most parts in one formula: a loop is cut into only so many pieces, and tests for the rest.
+constexpr int64_t kMostPieces = 32;
 
 bool is_one(Expr size) { return size.integer() == 1; }
 
@@ -65,6 +69,16 @@ Expr fold_into(Expr position, Expr size, Border border) {
   const bool bounces_once = proves((-last <= position) & (position <= 2 * last));
   const Expr phase = bounces_once ? max(position, -position) : position % (2 * last);
   return min(phase, 2 * last - phase);
+}
+
+/// Concatenates neighbours, so that fewer parts are left.
+Tensors joined_in_groups(const Tensors& parts, int axis) {
+  Tensors groups;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto last = std::ranges::next(first, kMostPieces, parts.end());
+    groups.push_back(concatenate({std::exchange(first, last), last}, axis));
+  }
+  return groups;
 }
 
 Expr block_size(Tensor x, int64_t block) {
@@ -177,6 +191,7 @@ Tensor concatenate(const Tensors& parts, int64_t along) {
     if (simplify(part.dim(axis)).integer() != 0) filled.push_back(part);
   }
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
+  if (std::ssize(filled) > kMostPieces) return concatenate(joined_in_groups(filled, axis), axis);
   const Expr zero = ir::literal(parts[0].dtype(), 0);
   return compute(parts[0].context(), replaced(parts[0].shape(), axis, total), [&](const Exprs& i) {
     Expr value;
@@ -299,7 +314,10 @@ Tensor pad(Tensor x, const Padding& padding, Border border) {
   return compute(x.context(), shape, [&](Exprs i) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (shape[axis] == sizes[axis]) continue;
-      i[axis] = fold_into(i[axis] - added.before[axis], sizes[axis], border);
+      // The test lets a loop be cut at the borders, between which the subscript is plain.
+      const Expr position = i[axis] - added.before[axis];
+      i[axis] = select((0 <= position) & (position < sizes[axis]), position,
+                       fold_into(position, sizes[axis], border));
     }
     return x(i);
   });

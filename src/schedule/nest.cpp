@@ -13,7 +13,7 @@ using namespace ir;
 namespace {
 
 /// More pieces than this cost more code than their conditions cost time.
-constexpr size_t kMostCuts = 16;
+constexpr size_t kMostCuts = 48;
 /// A condition that inner loops move by more than this is undecided almost everywhere.
 constexpr int64_t kWidestUndecided = 64;
 
