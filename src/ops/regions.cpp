@@ -16,6 +16,8 @@ namespace {
 using ir::kIndex;
 using ir::Op;
 
+constexpr int64_t kTypicalWidth = 32;
+
 /// Validates the operands, and returns each region's image.
 Tensor images_of(Tensor x, const Regions& regions) {
   require_type(x, Elements::Float);
@@ -43,10 +45,10 @@ Expr end_of(const Regions& regions, Expr region, int axis, bool is_far) {
 }
 
 /// The largest of some i64s, brought within [1, limit], as a size.
-Expr read_largest(Tensor counts, Expr limit) {
+Expr read_largest(Tensor counts, Expr limit, int64_t typical = 2) {
   const Tensor largest = map(reduce(counts, Op::Max, axis_range(0, counts.rank())),
                              [&](Expr top) { return max(min(top, cast(DType::I64, limit)), 1); });
-  return ir::read_sizes(largest, "taps", 2)[0];
+  return ir::read_sizes(largest, "taps", typical)[0];
 }
 
 /// Along one axis, where the bins of each region are sampled.
@@ -117,6 +119,45 @@ class SampledAxis {
   Expr size_;
 };
 
+/// The runs of cells that hold the taps of each region, or of each of its bins.
+struct Runs {
+  Tensor firsts;  ///< [regions, 1 or bins]. A run starts early rather than leave the image.
+  Expr length;
+
+  Expr first(Expr region, Expr bin) const {
+    return cast(kIndex, firsts({region, firsts.dim(1) == Expr(1) ? 0 : bin}));
+  }
+};
+
+Runs runs_over(const SampledAxis& sampled, const Ints& axes, Expr size, int64_t typical) {
+  const Expr end = cast(DType::I64, size);
+  const Tensor lows = reduce(
+      map(sampled.cells, [&](Expr cell) { return select(cell < 0, end, cell); }), Op::Min, axes);
+  const Tensor lengths = map(lows, reduce(sampled.cells, Op::Max, axes),
+                             [](Expr low, Expr high) { return high - low + 1; });
+  const Expr length = min(read_largest(lengths, size, typical), size);
+  const Tensor firsts =
+      map(lows, [&](Expr low) { return min(low, end - cast(DType::I64, length)); });
+  return {squeeze(firsts, {2, 3}), length};
+}
+
+/// For each cell of the runs, its share in each bin's mean, as [regions, cells, bins]. It is
+/// negative if the bin has no tap there.
+Tensor shares_in(const Runs& runs, const SampledAxis& sampled) {
+  Context& context = sampled.cells.context();
+  const Shape taps = sampled.cells.shape();
+  return compute(context, {taps[0], runs.length, taps[1]}, [&](const Exprs& i) {
+    const auto fold = [&](Op op, Expr elsewhere) {
+      return reduce(context, op, drop(taps, 2), [&](const Exprs& k) {
+        const Exprs tap = joined({i[0], i[2]}, k);
+        const Expr is_here = eq(cast(kIndex, sampled.cells(tap)), runs.first(i[0], i[2]) + i[1]);
+        return select(is_here, sampled.weights(tap), elsewhere);
+      });
+    };
+    return select(fold(Op::Max, -1.0) < 0, -1.0, fold(Op::Add, 0.0) / sampled.counts({i[0]}));
+  });
+}
+
 /// Along one axis, the elements in each bin of each region.
 struct CoveredAxis {
   Tensor firsts;   ///< [regions, bins]
@@ -153,6 +194,36 @@ Expr element_of(Tensor x, Tensor images, const Exprs& i, const Exprs& cell, Expr
   return read(x, at, wanted & is_within(at, shape_of(x)), fill);
 }
 
+/// For samples that are at most an element apart, so that a bin touches a run of cells, and most of
+/// those several times. Averages each row of bins down its region's columns, which are contiguous,
+/// and then across them.
+Tensor mean_of_runs(Tensor x, Tensor images, const Shape& shape, const SampledAxis& down,
+                    const SampledAxis& across) {
+  Context& context = x.context();
+  const Runs rows = runs_over(down, {2, 3}, shape_of(x)[2], kTypicalWidth / 8);
+  const Runs columns = runs_over(across, {1, 2, 3}, shape_of(x)[3], kTypicalWidth);
+  const Tensor row_shares = shares_in(rows, down);
+  const Tensor column_shares = shares_in(columns, across);
+  const auto weighted = [](Expr share, Expr value) {
+    return select(share < 0, 0.0, share * value);
+  };
+  const Tensor strips = compute(context, replaced(shape, 3, columns.length), [&](const Exprs& i) {
+    return sum(context, {rows.length}, [&](const Exprs& k) {
+      const Exprs cell{rows.first(i[0], i[2]) + k[0], columns.first(i[0], 0) + i[3]};
+      const Expr element = x(joined({cast(kIndex, images({i[0]})), i[1]}, cell));
+      return weighted(row_shares({i[0], k[0], i[2]}), cast(row_shares.dtype(), element));
+    });
+  });
+  // With a region's bins last, vectors run along those.
+  const Tensor means =
+      compute(context, {shape[1], shape[2], shape[0], shape[3]}, [&](const Exprs& i) {
+        return sum(context, {columns.length}, [&](const Exprs& k) {
+          return weighted(column_shares({i[2], k[0], i[3]}), strips({i[2], i[0], i[1], k[0]}));
+        });
+      });
+  return astype(transpose(means, {2, 0, 1, 3}), x.dtype());
+}
+
 }  // namespace
 
 Tensor region_align(Tensor x, const Regions& regions, const RegionSampling& sampling) {
@@ -162,6 +233,8 @@ Tensor region_align(Tensor x, const Regions& regions, const RegionSampling& samp
   }
   const SampledAxis rows(x, regions, sampling, 0);
   const SampledAxis columns(x, regions, sampling, 1);
+  if (sampling.samples == 0 && !sampling.take_max)
+    return mean_of_runs(x, images, pooled_shape(x, regions), rows, columns);
   const Shape taps = joined(drop(rows.cells.shape(), 2), drop(columns.cells.shape(), 2));
   const Tensor pooled = compute(x.context(), pooled_shape(x, regions), [&](const Exprs& i) {
     return reduce(x.context(), sampling.take_max ? Op::Max : Op::Add, taps, [&](const Exprs& k) {

@@ -1,6 +1,8 @@
-// Non-maximum suppression. Each class's candidates are sorted by score. Then, in all classes at
-// once, an iteration chooses the best that is still open and closes those that overlap it: so there
-// are as many iterations as one class chooses boxes, each a pass of vectors over the candidates.
+// Non-maximum suppression. Each class's best candidates are sorted by score. Then, in all classes
+// at once, an iteration chooses the best that is still open and closes those that overlap it: so
+// there are as many iterations as one class chooses boxes, each a pass of vectors over those
+// candidates. If a class runs out of them before it has enough, it all starts again with several
+// times as many.
 #include <algorithm>
 #include <array>
 
@@ -17,12 +19,17 @@ using ir::kIndex;
 using ir::Op;
 
 constexpr int64_t kTypicalCandidates = 1024;
+/// Each attempt takes this many times the candidates of the one before.
+constexpr int64_t kGrowth = 4;
+/// The first takes these, beyond a quarter more than the boxes that are wanted.
+constexpr int64_t kSpareCandidates = 16;
 
 /// A candidate's standing.
 constexpr int kOpen = 0;
 constexpr int kChosen = 1;
 constexpr int kClosed = 2;
 Expr standing(int which) { return ir::literal(DType::I32, which); }
+Expr is_chosen(Expr standing) { return eq(standing, kChosen); }
 
 /// Where the candidates begin and end along one direction, as [batch, classes, candidates].
 struct Extent {
@@ -103,19 +110,38 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
   // The candidates must come first, and a NaN would come before them.
   const Tensor keys = map(
       scores, [](Expr score) { return select(is_nan(score), ir::lowest(score.dtype()), score); });
-  const Tensor order = argsort(keys, 2, sizes[0], /*descending=*/true);
-  const Tensor initial = compute(context, order.shape(), [&](const Exprs& i) {
-    return select(i[2] < cast(kIndex, counts(replaced(i, 2, 0))), standing(kOpen),
-                  standing(kClosed));
-  });
-  const Boxes sorted{extent_along(0, boxes, order, suppression.is_centred),
-                     extent_along(1, boxes, order, suppression.is_centred)};
-  const Tensor standings =
-      choose(sorted, initial, sizes[1], cast(boxes.dtype(), suppression.most_overlap));
+  const Expr most = sizes[1];
+  const Expr most_overlap = cast(boxes.dtype(), suppression.most_overlap);
 
-  const Tensor chosen = flat_nonzero(map(standings, [](Expr s) { return eq(s, kChosen); }));
+  // The state is the candidates' standings, and their boxes' numbers.
+  const auto attempt = [&](Expr, const Tensors& state) {
+    const Expr tried = state[0].dim(2);
+    const Expr taken = min(max(tried * kGrowth, most + most / 4 + kSpareCandidates), sizes[0]);
+    const Tensor order = argsort(keys, 2, taken, /*descending=*/true);
+    const Tensor initial = compute(context, order.shape(), [&](const Exprs& i) {
+      return select(i[2] < cast(kIndex, counts(replaced(i, 2, 0))), standing(kOpen),
+                    standing(kClosed));
+    });
+    const Boxes sorted{extent_along(0, boxes, order, suppression.is_centred),
+                       extent_along(1, boxes, order, suppression.is_centred)};
+    const Tensor standings = choose(sorted, initial, most, most_overlap);
+    const Tensor found = sum(astype(map(standings, is_chosen), DType::I64), {2});
+    const Tensor falls_short = map(found, counts, [&](Expr chosen, Expr count) {
+      return (chosen < cast(DType::I64, most)) & (cast(DType::I64, taken) < count);
+    });
+    return ir::Iteration{.next = {standings, order},
+                         .proceed = item(reduce(falls_short, Op::Max, {0, 1}), "")};
+  };
+  const Shape none = replaced(shape_of(scores), 2, 0);
+  const Tensors last =
+      ir::loop(context, ir::kLargestSize,
+               {full(context, none, standing(kOpen)), full(context, none, 0)}, attempt);
+  const Tensor standings = last[0];
+  const Tensor order = last[1];
+
+  const Tensor chosen = flat_nonzero(map(standings, is_chosen));
   return compute(context, {chosen.dim(0), 3}, [&](const Exprs& i) {
-    const Exprs place = ir::unflatten(cast(kIndex, chosen({i[0]})), order.shape());
+    const Exprs place = ir::unflatten(cast(kIndex, chosen({i[0]})), standings.shape());
     return select(i[1] < 1, place[0], select(i[1] < 2, place[1], cast(kIndex, order(place))));
   });
 }

@@ -131,25 +131,57 @@ Tensor blocks_of(Tensor x, Tensor weights, int64_t groups) {
                  {x.dim(0), groups * columns, positions});
 }
 
-/// Adds up, at each cell of images of this shape, the elements of the blocks that fall there.
+/// Along a track, the phases that have any taps, and the taps of the longest.
+Band whole_band(const Track& track) {
+  const int64_t spacing = std::gcd(track.stride, track.dilation);
+  const int64_t stride = track.stride / spacing;
+  return {spacing,
+          stride,
+          track.dilation / spacing,
+          0,
+          min(track.taps, stride),
+          ceil_div(track.taps, stride)};
+}
+
+/// Adds up, at each cell of images of this shape, the elements of the blocks that fall there. Each
+/// phase is summed by itself, so that a cell costs only the taps that can reach it.
 Tensor overlap(Tensor blocks, const Shape& shape, const Tracks& tracks) {
   Context& context = blocks.context();
+  const Bands bands = mapped(tracks, whole_band);
   const Shape taps = taps_of(tracks);
   const Shape positions = positions_of(tracks);
-  return compute(context, shape, [&](const Exprs& i) {
-    return sum(context, taps, [&](const Exprs& tap) {
-      Expr reaches = ir::boolean(true);
+  const Shape columns = joined(mapped(bands, std::mem_fn(&Band::phases)), {shape[1]});
+  Shape spans;
+  Shape terms;
+  for (size_t axis = 0; axis < bands.size(); ++axis) {
+    const Band& band = bands[axis];
+    spans.push_back(positions[axis] + (band.taps - 1) * band.dilation);
+    terms.push_back(proves(positions[axis] < band.taps) ? positions[axis] : band.taps);
+  }
+  const Shape phased = joined({shape[0], product(columns)}, spans);
+  const Tensor sums = compute(context, phased, [&](const Exprs& i) {
+    const Exprs column = unflatten(i[1], columns);
+    return sum(context, terms, [&](const Exprs& k) {
+      Exprs tap;
       Exprs position;
-      for (size_t axis = 0; axis < tracks.size(); ++axis) {
-        const Track& track = tracks[axis];
-        const Expr start = i[2 + axis] + track.before - tap[axis] * track.dilation;
-        reaches = reaches & eq(start % track.stride, 0);
-        position.push_back(start / track.stride);
+      for (size_t axis = 0; axis < bands.size(); ++axis) {
+        const Band& band = bands[axis];
+        // Few positions meet only the steps up to the last that the cell is beyond.
+        const Expr step =
+            terms[axis] == band.taps ? k[axis] : i[2 + axis] / band.dilation - k[axis];
+        tap.push_back(column[axis] + step * band.stride);
+        position.push_back(i[2 + axis] - step * band.dilation);
       }
-      const Exprs at{i[0], i[1] * product(taps) + flatten(tap, taps), flatten(position, positions)};
-      return read(blocks, at, reaches & is_within(position, positions),
+      const Exprs at{i[0], column.back() * product(taps) + flatten(tap, taps),
+                     flatten(position, positions)};
+      return read(blocks, at, is_within(tap, taps) & is_within(position, positions),
                   ir::literal(blocks.dtype(), 0));
     });
+  });
+  return compute(context, shape, [&](Exprs i) {
+    for (size_t axis = 0; axis < tracks.size(); ++axis)
+      i[2 + axis] = i[2 + axis] + tracks[axis].before;
+    return interleaved(sums, bands, shape[1], 1, i);
   });
 }
 
