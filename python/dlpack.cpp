@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "plait/error.hpp"
+#include "plait/interop.hpp"
 
 namespace plait::python {
 namespace {
@@ -61,29 +62,9 @@ struct Exchange {
   int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
 
-/// -1 for the types of less than a byte, which DLPack packs and plait does not.
-int code_of(DType dtype) {
-  using enum DType;
-  switch (dtype) {
-    case BF16: return 4;
-    case Bool: return 6;
-    case F8E4M3FN: return 10;
-    case F8E4M3FNUZ: return 11;
-    case F8E5M2: return 12;
-    case F8E5M2FNUZ: return 13;
-    case F8E8M0: return 14;
-    case F4E2M1:
-    case I4:
-    case U4:
-    case I2:
-    case U2: return -1;
-    default: return is_float(dtype) ? 2 : is_signed(dtype) ? 0 : 1;
-  }
-}
-
 DType dtype_of(const Tensor& tensor) {
   for (const DType dtype : all_dtypes()) {
-    if (code_of(dtype) == tensor.code && 8 * size_of(dtype) == tensor.bits && tensor.lanes == 1)
+    if (dlpack_code(dtype) == tensor.code && 8 * size_of(dtype) == tensor.bits && tensor.lanes == 1)
       return dtype;
   }
   throw InputError("plait has no element type for DLPack's code " + std::to_string(tensor.code) +
@@ -164,7 +145,7 @@ PyObject* give(const Array& array, Kind managed) {
       .device_type = array.location().kind == Location::Kind::Hip ? kRocm : kCuda,
       .device_id = array.location().device,
       .rank = static_cast<int32_t>(array.shape().size()),
-      .code = static_cast<uint8_t>(code_of(array.dtype())),
+      .code = static_cast<uint8_t>(dlpack_code(array.dtype()).value()),
       .bits = static_cast<uint8_t>(8 * size_of(array.dtype())),
       .lanes = 1,
       .shape = const_cast<int64_t*>(loan->array.shape().data()),
@@ -182,7 +163,7 @@ PyObject* give(const Array& array, Kind managed) {
 }  // namespace
 
 PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy) {
-  if (code_of(array.dtype()) < 0) {
+  if (!dlpack_code(array.dtype())) {
     return PyErr_Format(PyExc_BufferError, "DLPack cannot carry %s at a byte for each element",
                         std::string(name_of(array.dtype())).c_str());
   }

@@ -112,6 +112,12 @@ Value borrow_value(nb::handle object) {
   return sequence;
 }
 
+NamedArrays borrow_arrays(const nb::dict& objects) {
+  NamedArrays arrays;
+  for (auto [name, object] : objects) arrays.emplace(encode(name), borrow_array(object));
+  return arrays;
+}
+
 NamedValues borrow_values(const nb::dict& objects) {
   NamedValues values;
   for (auto [name, object] : objects) values.emplace(encode(name), borrow_value(object));
@@ -308,9 +314,7 @@ nb::object serve_run(const Program& program, const NamedValues& inputs, const Na
 void bind_program(nb::module_& module) {
   const auto run = [](const Program& self, const nb::dict& out, const nb::dict& inputs,
                       nb::handle progress) {
-    NamedArrays arrays;
-    for (auto [name, object] : out) arrays.emplace(encode(name), borrow_array(object));
-    return serve_run(self, borrow_values(inputs), arrays, progress);
+    return serve_run(self, borrow_values(inputs), borrow_arrays(out), progress);
   };
   const auto run_plain = [](const Program& self, nb::handle inputs, nb::handle out,
                             nb::handle array_class) -> nb::object {
@@ -373,6 +377,11 @@ void bind_model(nb::module_& module) {
           "from_bytes",
           [](const nb::bytes& bytes) { return Model::from_bytes(std::string(view_of(bytes))); })
       .def("metadata", [](const Model& self) { return describe_metadata(metadata_of(self)); })
+      .def("with_weights",
+           [](const Model& self, const nb::dict& weights) {
+             const NamedArrays arrays = borrow_arrays(weights);
+             return without_gil([&] { return self.with_weights(arrays); });
+           })
       .def("inputs",
            [](const Model& self) {
              return describe_tensors(without_gil([&] { return inputs_of(self); }));

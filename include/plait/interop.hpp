@@ -1,10 +1,15 @@
 // For code that shares a GPU with plait, and has memory of its own there.
 #pragma once
 
+#include <optional>
+
 #include "plait/array.hpp"
 #include "plait/export.hpp"
 
 namespace plait {
+
+/// Nothing for the types of under a byte, which DLPack packs and plait does not.
+PLAIT_API std::optional<int> dlpack_code(DType dtype);
 
 /// Starts only that vendor's driver, and gives 0 if there is none. The host counts as one.
 PLAIT_API int count_devices(Location::Kind kind);

@@ -52,6 +52,8 @@ struct Options {
   std::optional<bool> cache;
 };
 
+using NamedArrays = std::map<std::string, Array, std::less<>>;
+
 /// A model, read or built but not yet compiled.
 class PLAIT_API Model {
  public:
@@ -60,6 +62,10 @@ class PLAIT_API Model {
   /// A serialised ONNX model. It cannot refer to external data.
   static Model from_bytes(std::string bytes);
 
+  /// The same model with a copy of each array as a constant, in place of the initializer, constant
+  /// or input of that name. It must have that one's type and shape.
+  Model with_weights(const NamedArrays& weights) const;
+
   struct Impl;
   explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
   const Impl& impl() const { return *impl_; }
@@ -67,8 +73,6 @@ class PLAIT_API Model {
  private:
   std::shared_ptr<const Impl> impl_;
 };
-
-using NamedArrays = std::map<std::string, Array, std::less<>>;
 
 /// A compiled model. Any number of threads may run it at once.
 ///

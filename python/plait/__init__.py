@@ -27,6 +27,7 @@ from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lo
 from plait._program import KernelInfo, Program, load
 from plait._report import Report, report
 from plait._tensors import TensorInfo
+from plait._weights import with_weights
 from plait.errors import (
     DeviceError,
     Error,
@@ -79,6 +80,7 @@ __all__ = [
     "targets",
     "to_device",
     "to_json",
+    "with_weights",
 ]
 
 

@@ -12,6 +12,7 @@
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
 #include "plait/files.hpp"
+#include "plait/interop.hpp"
 #include "plait/metadata.hpp"
 #include "plait/passes.hpp"
 #include "plait/plait.hpp"
@@ -147,6 +148,15 @@ Model Model::load(const std::string& path) {
 Model Model::from_bytes(std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
   return driver::model_of(driver::KeptModel(frontend::Source(onnx::Source{*owner, owner, ""})));
+}
+
+Model Model::with_weights(const NamedArrays& weights) const {
+  frontend::Weights copies;
+  for (const auto& [name, array] : weights)
+    copy_into(copies[name] = Array(array.dtype(), array.shape()), array);
+  const Model same = driver::model_of(impl_->kept.with_weights(copies));
+  signature_of(same);  // For what it finds wrong with them.
+  return same;
 }
 
 Model model_of(const Program& program) {

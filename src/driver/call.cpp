@@ -1,7 +1,5 @@
 #include "driver/call.hpp"
 
-#include <cctype>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/exchange.hpp"
@@ -12,19 +10,7 @@ namespace {
 
 using Form = Value::Form;
 
-std::string dim_text(const Dim& dim) {
-  const auto* name = std::get_if<std::string>(&dim);
-  if (name == nullptr) return std::to_string(std::get<int64_t>(dim));
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return std::ranges::all_of(*name, is_plain) ? *name : quote(*name);
-}
-
 }  // namespace
-
-std::string type_text(const TensorInfo& info) {
-  return fmt::format("{}{}{}", info.is_sequence ? "a sequence of " : "", name_of(info.dtype),
-                     info.has_shape ? "[" + join(info.shape, ", ", dim_text) + "]" : "");
-}
 
 std::string names_text(std::string_view role, const std::vector<TensorInfo>& tensors) {
   if (tensors.empty()) return fmt::format("the model has no {}", role);

@@ -24,8 +24,7 @@ using Destinations = std::vector<const Array*>;
 
 /// `the model's inputs are "a", "b"`, for the role "inputs".
 std::string names_text(std::string_view role, const std::vector<TensorInfo>& tensors);
-/// "f32[batch, 3]"
-std::string type_text(const TensorInfo& info);
+using frontend::type_text;
 
 /// A model's inputs, then those with a default. Every mismatch here is an InputError.
 class Parameters {

@@ -3,9 +3,11 @@
 #include <atomic>
 
 #include "base/error.hpp"
+#include "base/narrow.hpp"
 #include "driver/buffers.hpp"
 #include "driver/device.hpp"
 #include "plait/interop.hpp"
+#include "plait/plait.h"
 
 namespace plait {
 namespace driver {
@@ -48,6 +50,21 @@ void download(runtime::Device& device, void* to, const void* from, int64_t bytes
 }
 
 }  // namespace driver
+
+std::optional<int> dlpack_code(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return PLAIT_BOOL;
+    case DType::BF16: return PLAIT_BFLOAT;
+    case DType::F8E4M3FN: return 10;
+    case DType::F8E4M3FNUZ: return 11;
+    case DType::F8E5M2: return 12;
+    case DType::F8E5M2FNUZ: return 13;
+    case DType::F8E8M0: return 14;
+    default: break;
+  }
+  if (bit_width(dtype) < 8) return std::nullopt;
+  return is_float(dtype) ? PLAIT_FLOAT : is_signed(dtype) ? PLAIT_INT : PLAIT_UINT;
+}
 
 Array to_host(const Array& array) {
   if (array.location().kind == Location::Kind::Host) return array;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "driver/store/archive.hpp"
 #include "driver/store/identity.hpp"
 
 namespace plait::driver {
@@ -25,6 +26,13 @@ KeptModel KeptModel::with_outputs(const std::vector<std::string>& names) const {
   return KeptModel(std::move(same));
 }
 
+KeptModel KeptModel::with_weights(const frontend::Weights& weights) const {
+  ModelFiles same = files();
+  same.source = same.source.with_weights(weights);
+  if (same.outline) same.outline = same.outline->with_weights(weights);
+  return KeptModel(std::move(same));
+}
+
 frontend::Source KeptModel::source() const {
   const ModelFiles& kept = files();
   if (!kept.content) return kept.source;
@@ -44,6 +52,8 @@ const frontend::Source& KeptModel::outline() const {
   return kept.outline ? *kept.outline : kept.source;
 }
 
-Digest KeptModel::content() const { return content_of(files()); }
+Digest KeptModel::content() const {
+  return Writer()(content_of(files()), outline().weights()).digest();
+}
 
 }  // namespace plait::driver

@@ -18,12 +18,14 @@ class KeptModel {
 
   /// The same, with these tensors after its outputs.
   KeptModel with_outputs(const std::vector<std::string>& names) const;
+  /// The same, with these weights too. It shares their elements.
+  KeptModel with_weights(const frontend::Weights& weights) const;
 
   /// To import, and then to let go. A ModelError if it is lost, or large and written over.
   frontend::Source source() const;
   /// For everything but importing: it may lack the weights, and costs nothing.
   const frontend::Source& outline() const;
-  /// `content_of` the source.
+  /// A digest of its files and its weights.
   Digest content() const;
   /// Of the files that it was loaded from.
   std::vector<std::string> paths() const {

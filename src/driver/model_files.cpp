@@ -156,8 +156,12 @@ std::optional<onnx::Source> private_copy(const onnx::Source& mapped) {
   for (auto& [location, file] : *external) {
     for (auto& [offset, part] : file.parts) part = *++next;
   }
-  return onnx::Source{bytes_of(copies->front()), copies->front().owner(), mapped.path,
-                      mapped.extra_outputs, external};
+  return onnx::Source{bytes_of(copies->front()),
+                      copies->front().owner(),
+                      mapped.path,
+                      mapped.extra_outputs,
+                      external,
+                      mapped.weights};
 }
 
 }  // namespace plait::driver

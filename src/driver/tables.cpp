@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
-#include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "driver/store/digest.hpp"
+#include "plait/interop.hpp"
 #include "plait/plait.h"
 
 namespace plait::driver {
@@ -208,19 +208,8 @@ void add_gpu_kernels(TableWriter<Code>& writer, const DeviceKernels& device, Cod
 }  // namespace
 
 int code_of(DType dtype, TypeCodes codes) {
-  if (codes == TypeCodes::Onnx) return static_cast<int>(dtype);
-  switch (dtype) {
-    case DType::Bool: return PLAIT_BOOL;
-    case DType::BF16: return PLAIT_BFLOAT;
-    case DType::F8E4M3FN: return 10;
-    case DType::F8E4M3FNUZ: return 11;
-    case DType::F8E5M2: return 12;
-    case DType::F8E5M2FNUZ: return 13;
-    case DType::F8E8M0: return 14;
-    default: break;
-  }
-  if (bit_width(dtype) < 8) return PLAIT_UINT;
-  return is_float(dtype) ? PLAIT_FLOAT : is_signed(dtype) ? PLAIT_INT : PLAIT_UINT;
+  return codes == TypeCodes::Onnx ? static_cast<int>(dtype)
+                                  : dlpack_code(dtype).value_or(PLAIT_UINT);
 }
 
 int device_type_of(Location location) {

@@ -86,6 +86,25 @@ Source Source::with_outputs(std::vector<std::string> names) const {
   return same;
 }
 
+Source Source::with_weights(const Weights& more) const {
+  const auto given_more = [&](auto model) {
+    for (const auto& [name, array] : more) model.weights[name] = array;
+    return model;
+  };
+  Source same = *this;
+  if (more.empty()) return same;
+  if (const onnx::Source* model = as_onnx()) {
+    same.form_ = given_more(*model);
+  } else {
+    same.form_ = std::make_shared<const text::Document>(given_more(*as_document()));
+  }
+  return same;
+}
+
+const Weights& Source::weights() const {
+  return as_onnx() != nullptr ? as_onnx()->weights : as_document()->weights;
+}
+
 Signature Source::signature(const std::map<std::string, int64_t>& dims) const {
   if (const auto* model = std::get_if<onnx::Source>(&form_))
     return onnx::signature_of(*model, dims);

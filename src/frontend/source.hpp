@@ -31,6 +31,10 @@ class Source {
   /// The same, with these tensors after its outputs. Importing it checks the names.
   Source with_outputs(std::vector<std::string> names) const;
 
+  /// The same, with these weights too. Importing it checks them.
+  Source with_weights(const Weights& more) const;
+  const Weights& weights() const;
+
   /// `dims` pins named input sizes; a name that no input has is an InputError.
   Signature signature(const std::map<std::string, int64_t>& dims = {}) const;
   /// A graph in a context of its own. What is wrong only with `options.call` is an InputError.

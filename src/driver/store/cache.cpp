@@ -22,6 +22,7 @@ bool has_constants(const text::Node& node) {
 /// Their owner may be keeping them off the disk on purpose, as with a model that was decrypted.
 bool has_weights_in_memory(const frontend::Source& source) {
   const text::Document* document = source.as_document();
+  if (!source.weights().empty()) return true;
   return source.path().empty() && (document == nullptr || has_constants(document->kernel));
 }
 

@@ -69,6 +69,7 @@ void write_model(Writer& writer, const KeptModel& model) {
     const auto json = std::make_shared<const std::string>(text::to_json(*source->as_document()));
     writer(ModelForm::Json, array_of(*json, json), source->path(), Digest());
   }
+  writer(source->weights());
 }
 
 KeptModel read_model(Reader& reader, const Options& options) {
@@ -76,7 +77,10 @@ KeptModel read_model(Reader& reader, const Options& options) {
   if (form == ModelForm::Lost)
     return KeptModel::lost("its files had changed or gone when the program was stored");
   const auto kept = [&](auto model) {
-    return KeptModel(frontend::Source(std::move(model)).with_outputs(options.extra_outputs));
+    const auto weights =
+        reader.version() > 1 ? reader.read<frontend::Weights>() : frontend::Weights();
+    return KeptModel(frontend::Source(std::move(model)).with_outputs(options.extra_outputs))
+        .with_weights(weights);
   };
   const auto [bytes, path] = reader.read<std::pair<Array, std::string>>();
   onnx::Source model{bytes_of(bytes), bytes.owner(), path};

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/given_weights.hpp"
 #include "frontend/onnx/outputs.hpp"
 #include "frontend/onnx/walk.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 ModelProto parse(const Source& source) {
   ModelProto model =
       parse_model(source.bytes, source.path.empty() ? "the data" : quote(source.path));
+  take_weights(model.graph, source.weights);
   add_outputs(model.graph, source.extra_outputs);
   return model;
 }

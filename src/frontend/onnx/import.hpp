@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/weights.hpp"
 #include "ir/graph.hpp"
 #include "plait/error.hpp"
 #include "plait/value.hpp"
@@ -23,6 +24,7 @@ struct Source {
   std::string path;                        ///< For messages; empty if it did not come from a file.
   std::vector<std::string> extra_outputs;  ///< Tensors that are to follow the model's own outputs.
   std::shared_ptr<const ExternalData> external;  ///< Null if it did not come from a file.
+  frontend::Weights weights;
 };
 
 /// What a model declares, found without importing its nodes.

@@ -9,8 +9,9 @@
 #include <vector>
 
 namespace plait {
+class Array;
 struct Metadata;
-}
+}  // namespace plait
 
 namespace plait::onnx {
 
@@ -23,6 +24,7 @@ struct TensorProto {
   std::vector<int64_t> integers;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
+  const Array* given = nullptr;  ///< The user's, in place of all those.
 };
 
 struct SparseTensorProto {

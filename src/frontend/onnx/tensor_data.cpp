@@ -88,6 +88,7 @@ Extent extent_of(const TensorProto& tensor) {
 }
 
 Array TensorReader::read(const TensorProto& tensor) {
+  if (tensor.given != nullptr) return *tensor.given;
   const DType dtype = dtype_of(tensor.data_type);
   const size_t width = size_of(dtype);
   const size_t expected = stored_bytes(tensor);

@@ -42,7 +42,8 @@ class Elaborator {
         context_(*graph_.context),
         scope_(context_, document),
         formulas_(scope_),
-        pins_(pins) {}
+        pins_(pins),
+        weights_(document.weights) {}
 
   Graph run(const Node& kernel) {
     current_ = &kernel;
@@ -53,6 +54,7 @@ class Elaborator {
     if (const Node* yield = statements(kernel[2]))
       refuse(yield->at, "only a branch or a loop yields; a kernel lists its outputs after \"->\"");
     current_ = &kernel;
+    frontend::require_known(weights_, replaceable_);
     outputs(kernel[1]);
     graph_.binders =
         mapped(context_.binders(0), [](const TensorNode* node) { return Tensor(node); });
@@ -77,15 +79,58 @@ class Elaborator {
     return context_.symbol(name, scope_.hint_for(name, kUsualHint));
   }
 
+  /// The weight that is given in place of a parameter or a constant, if any.
+  const Array* weight_for(const Node& declaration) const {
+    const auto given = weights_.find(declaration.text);
+    return given != weights_.end() ? &given->second : nullptr;
+  }
+
+  /// Its sizes fix those of the parameter that have names.
+  void take_sizes(const Array& weight, const Node& parameter) {
+    const std::span<const Node> sizes = parameter.from(1);
+    frontend::require_fit(weight,
+                          {parameter.text, dtype_of(parameter),
+                           mapped(sizes, [](const Node& size) { return Dim(summary_of(size)); })});
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis].is(Kind::Name) && scope_.find(sizes[axis].text) == nullptr)
+        scope_.define(sizes[axis], Operand{Expr(weight.shape()[axis])});
+    }
+  }
+
+  Tensor weight_in_place_of(const Node& declaration, const Shape& shape) {
+    const Array& weight = *weight_for(declaration);
+    frontend::require_fit(weight,
+                          {declaration.text, dtype_of(declaration), mapped(shape, [](Expr size) {
+                             return size.is_literal() ? Dim(size.bits()) : Dim(to_string(size));
+                           })});
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      scope_.require(declaration.at, eq(shape[axis], weight.shape()[axis]),
+                     fmt::format("axis {} of the weight {} has {} elements", axis,
+                                 quote(declaration.text), weight.shape()[axis]));
+    }
+    return ir::constant(context_, weight);
+  }
+
   /// A size that is a formula gets a name of its own, and must then equal the formula.
   void parameters(const Nodes& declarations) {
     for (const Node& parameter : declarations) {
-      for (const Node& size : expect(parameter, Kind::Declaration, "name: type").from(1)) {
+      replaceable_.push_back(expect(parameter, Kind::Declaration, "name: type").text);
+      if (const Array* weight = weight_for(parameter)) take_sizes(*weight, parameter);
+    }
+    for (const Node& parameter : declarations) {
+      for (const Node& size : parameter.from(1)) {
         if (size.is(Kind::Name) && scope_.find(size.text) == nullptr)
           scope_.define(size, Operand{new_size(size.text)});
       }
     }
+    Tensors tensors;
     for (const Node& parameter : declarations) {
+      if (weight_for(parameter) != nullptr) {
+        const Shape sizes =
+            mapped(parameter.from(1), [&](const Node& n) { return formulas_.size(n); });
+        tensors.push_back(weight_in_place_of(parameter, sizes));
+        continue;
+      }
       Shape shape;
       for (const Node& node : parameter.from(1)) {
         if (node.is(Kind::Name)) {
@@ -102,9 +147,9 @@ class Elaborator {
       }
       ops::valid_shape(context_, shape);
       graph_.inputs.push_back(input(context_, parameter.text, dtype_of(parameter), shape));
+      tensors.push_back(graph_.inputs.back());
     }
-    for (size_t n = 0; n < declarations.size(); ++n)
-      scope_.define(declarations[n], graph_.inputs[n]);
+    for (size_t n = 0; n < declarations.size(); ++n) scope_.define(declarations[n], tensors[n]);
     pins_.require_all_met();
   }
 
@@ -259,6 +304,9 @@ class Elaborator {
       return formulas_.number(size, 0, kLargestSize, "a constant's size");
     });
     const int64_t count = product(ops::valid_shape(context_, {shape.begin(), shape.end()})).bits();
+    replaceable_.push_back(node[0].text);
+    if (weight_for(node[0]) != nullptr)
+      return weight_in_place_of(node[0], {shape.begin(), shape.end()});
     Array array;
     if (node[1].is_present()) {
       std::vector<const Node*> elements;
@@ -442,6 +490,8 @@ class Elaborator {
   Scope scope_;
   Formulas formulas_;
   frontend::Pins pins_;
+  const frontend::Weights& weights_;
+  std::vector<std::string> replaceable_;  ///< The names that a weight could have.
   std::map<std::pair<std::string, std::string>, int> origins_;
   const Node* current_ = nullptr;
   int open_blocks_ = 0;

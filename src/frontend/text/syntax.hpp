@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "frontend/weights.hpp"
 #include "plait/array.hpp"
 
 namespace plait::text {
@@ -107,6 +108,8 @@ struct Document {
   std::string text;  ///< What its places are in, if it was text.
   /// Whether `unchecked(x)` is believed. If not it is plain x, which is checked like anything else.
   bool is_trusted = false;
+  /// In place of the parameters and the constants that have these names.
+  frontend::Weights weights;
 };
 
 /// A mistake in a document. It is no ModelError, which a branch would put off until it is taken.
