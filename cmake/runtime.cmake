@@ -44,7 +44,7 @@ set(own_runtime ${PROJECT_BINARY_DIR}/libplait_runtime.a)
 set(embedded ${own_runtime} ${other_runtime} include/plait/plait.h src/runtime/abi.h
   src/runtime/standalone/image.h)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/ REGEX "^(include|src)/")
-set_property(SOURCE src/driver/standalone/embedded.cpp PROPERTY OBJECT_DEPENDS ${embedded})
-set_property(SOURCE src/driver/standalone/embedded.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE src/driver/store/library/embedded.cpp PROPERTY OBJECT_DEPENDS ${embedded})
+set_property(SOURCE src/driver/store/library/embedded.cpp PROPERTY COMPILE_DEFINITIONS
   PLAIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" PLAIT_OWN_RUNTIME="${own_runtime}"
   PLAIT_OTHER_RUNTIME="${other_runtime}")

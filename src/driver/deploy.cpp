@@ -3,8 +3,8 @@
 
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
-#include "driver/standalone/load.hpp"
-#include "driver/standalone/save.hpp"
+#include "driver/store/library/load.hpp"
+#include "driver/store/library/save.hpp"
 
 namespace plait {
 

@@ -2,8 +2,8 @@
 
 #include "base/deep_stack.hpp"
 #include "base/support.hpp"
-#include "driver/program.hpp"
-#include "driver/tables.hpp"
+#include "driver/program/program.hpp"
+#include "driver/program/tables.hpp"
 #include "interpret/interpret.hpp"
 #include "plait/device.hpp"
 

@@ -4,7 +4,7 @@
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/machines.hpp"
+#include "driver/compile/machines.hpp"
 #include "frontend/builder/state.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/json.hpp"

@@ -8,8 +8,8 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "compile/harness.hpp"
-#include "driver/pipeline.hpp"
-#include "driver/standalone/embedded.hpp"
+#include "driver/compile/pipeline.hpp"
+#include "driver/store/library/embedded.hpp"
 #include "ops/packing.hpp"
 #include "ops/quantize.hpp"
 

@@ -7,7 +7,7 @@
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "compile/harness.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "fuse/cpu/tilings.hpp"
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"

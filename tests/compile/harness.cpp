@@ -9,9 +9,9 @@
 
 #include "base/dispatch.hpp"
 #include "base/support.hpp"
-#include "driver/executable.hpp"
-#include "driver/pipeline.hpp"
-#include "driver/processor.hpp"
+#include "driver/compile/pipeline.hpp"
+#include "driver/compile/processor.hpp"
+#include "driver/program/executable.hpp"
 #include "interpret/interpret.hpp"
 #include "ir/print.hpp"
 

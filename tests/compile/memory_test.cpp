@@ -1,7 +1,7 @@
 // Kernels that memory bounds: streamed results, long reductions, siblings and equal layers.
 #include "base/support.hpp"
 #include "compile/harness.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "ir/algebra.hpp"
 #include "ops/ops.hpp"
 

@@ -6,7 +6,7 @@
 #include "base/support.hpp"
 #include "codegen/llvm/codegen.hpp"
 #include "compile/harness.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "lower/legalize.hpp"
 #include "ops/packing.hpp"
 #include "ops/quantize.hpp"

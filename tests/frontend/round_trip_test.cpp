@@ -6,7 +6,7 @@
 
 #include "base/support.hpp"
 #include "compile/random_graph.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "frontend/text/text.hpp"
 #include "interpret/interpret.hpp"
 #include "ir/json.hpp"

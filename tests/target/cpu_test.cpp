@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "driver/processor.hpp"
+#include "driver/compile/processor.hpp"
 #include "plait/error.hpp"
 
 namespace plait::target {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 
 namespace plait::driver {
 

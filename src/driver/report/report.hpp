@@ -1,7 +1,7 @@
 // The report on one compilation.
 #pragma once
 
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "plait/report.hpp"
 
 namespace plait::driver {

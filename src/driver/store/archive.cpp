@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/buffers.hpp"
+#include "driver/program/buffers.hpp"
 
 namespace plait::driver {
 namespace {

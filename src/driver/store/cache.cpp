@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
 #include "frontend/text/syntax.hpp"

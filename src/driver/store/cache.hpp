@@ -6,8 +6,8 @@
 // weights that none of the others held when it was written.
 #pragma once
 
-#include "driver/kept_model.hpp"
 #include "driver/store/cache_folder.hpp"
+#include "driver/store/kept_model.hpp"
 #include "driver/store/stored_weights.hpp"
 #include "target/target.hpp"
 

@@ -4,8 +4,8 @@
 // Only the build of plait that wrote these reads them, so they are free to change.
 #pragma once
 
+#include "driver/program/variant.hpp"
 #include "driver/store/archive.hpp"
-#include "driver/variant.hpp"
 #include "target/target.hpp"
 
 namespace plait::driver {

@@ -5,8 +5,8 @@
 // compiles the model again.
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "driver/device.hpp"
-#include "driver/program.hpp"
+#include "driver/program/device.hpp"
+#include "driver/program/program.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
 #include "driver/store/options.hpp"

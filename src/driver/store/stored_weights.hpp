@@ -1,8 +1,8 @@
 // The weights of stored variants, which name them only by their keys.
 #pragma once
 
+#include "driver/program/variant.hpp"
 #include "driver/store/archive.hpp"
-#include "driver/variant.hpp"
 
 namespace plait::driver {
 

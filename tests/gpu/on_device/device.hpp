@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 
 namespace plait::testing {
 

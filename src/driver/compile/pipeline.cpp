@@ -1,0 +1,96 @@
+#include "driver/compile/pipeline.hpp"
+
+#include "base/error.hpp"
+#include "base/support.hpp"
+#include "driver/compile/machines.hpp"
+#include "driver/compile/weights.hpp"
+#include "ir/verify.hpp"
+#include "lower/arrays.hpp"
+#include "lower/atomics.hpp"
+#include "runtime/abi.h"
+
+namespace plait::driver {
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+void announce(const Reporter& report, const Progress& progress) {
+  if (report) report(progress);
+}
+
+target::Precision precision_named(const std::string& name) {
+  constexpr std::string_view kNames[] = {"f32", "tf32", "f16", "bf16"};
+  const int position = position_of(kNames, name);
+  if (position < 0)
+    fail<InputError>("precision is {}; it must be f32, tf32, f16 or bf16", quote(name));
+  return static_cast<target::Precision>(position);
+}
+
+}  // namespace
+
+target::Cpu cpu_for(const Options& options) {
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    fail<InputError>("threads is {}; it must be from 1 to {}, or 0 for all that are available",
+                     options.threads, kMostThreads);
+  }
+  target::Cpu cpu = target::find_cpu(options.target);
+  cpu.threads = options.threads > 0 ? options.threads : plait_available_threads();
+  cpu.policy = {options.deterministic, options.exact, precision_named(options.precision)};
+  return cpu;
+}
+
+lower::Placement placement_for(const target::Target& target) {
+  return machine_of(target).placement();
+}
+
+ir::Graph optimized(const ir::Graph& graph, const target::Target& target) {
+  return optimize::optimize(graph, target, machine_of(target).passes);
+}
+
+Forms translate(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
+  const Machine& machine = machine_of(target);
+  Forms forms;
+  ir::verify(graph);
+  announce(report, {"fusing"});
+  forms.plan = machine.fuse(graph, target);
+  fuse::verify(forms.plan);
+  announce(report, {"scheduling"});
+  forms.schedule = machine.schedule(forms.plan, target);
+  forms.lowered = lower::make_mixed(forms.schedule, machine.placement());
+  ir::Function& mixed = forms.lowered.module.functions.front();
+  if (machine.plan_memory != nullptr) {
+    machine.plan_memory(mixed, forms.lowered.placement);
+  } else {
+    lower::leave_memory_to_arrays(mixed.body);
+  }
+  lower::split_host_and_device(forms.lowered.module);
+  ir::verify(forms.lowered.module);
+  lower::verify_atomics(forms.lowered.module);
+  return forms;
+}
+
+Forms forms_of(const ir::Graph& graph, const target::Target& target, const Reporter& report) {
+  return translate(optimize::separate_weights(optimized(graph, target)).main, target, report);
+}
+
+Artifact generate(const Forms& forms, const target::Target& target,
+                  const std::function<void(int, int)>& progress) {
+  return machine_of(target).generate(forms, target, progress);
+}
+
+Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
+                          const Reporter& report) {
+  ir::verify(graph);
+  announce(report, {"optimizing"});
+  const optimize::Separated graphs = optimize::separate_weights(optimized(graph, target));
+  WeightKeys keys(graphs.constants);
+  Compilation result{.forms = translate(graphs.main, target, report)};
+  result.artifact = generate(result.forms, target, [&](int done, int total) {
+    announce(report, {"generating code", done, total});
+  });
+  announce(report, {"preparing weights"});
+  result.artifact.weights = prepare_weights(graphs, keys.get(), target.cpu.threads);
+  return result;
+}
+
+}  // namespace plait::driver
