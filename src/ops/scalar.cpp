@@ -140,6 +140,16 @@ Expr power(Expr base, Expr exponent) {
   return same_type(base, pow(cast(DType::F64, base), cast(DType::F64, exponent)));
 }
 
+Expr hash_of(const ir::Exprs& integers) {
+  const Expr golden = ir::literal_from_bits(DType::U64, std::bit_cast<int64_t>(0x9e3779b97f4a7c15));
+  Expr hash = ir::literal(DType::U64, 0);
+  for (const Expr integer : integers) {
+    hash = hash + cast(DType::U64, integer);
+    hash = (hash ^ (hash >> 32)) * golden;
+  }
+  return hash;
+}
+
 Expr log1p(Expr x) {
   // The quotient undoes the rounding of the sum.
   const Expr sum = 1.0 + x;

@@ -31,6 +31,9 @@ Expr sign(Expr x);
 Expr floor_mod(Expr a, Expr b);
 Expr power(Expr base, Expr exponent);
 
+/// A u64 whose high bits depend on every bit of these integers, and on their order.
+Expr hash_of(const ir::Exprs& integers);
+
 Expr log1p(Expr x);
 Expr expm1(Expr x);
 Expr tan(Expr x);

@@ -1,6 +1,7 @@
 // Ordering and choosing. A result whose size depends on data is made in three steps: a scan numbers
 // the chosen elements, the last number is read as a size, and a scatter puts each in its place.
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "ir/algebra.hpp"
@@ -9,12 +10,19 @@
 #include "ir/traverse.hpp"
 #include "ops/indexed.hpp"
 #include "ops/known.hpp"
+#include "ops/scalar.hpp"
 #include "ops/subscripts.hpp"
 
 namespace plait::ops {
 namespace {
 
 using ir::kIndex;
+
+/// Up to here, comparing all pairs by vectors is quicker than sorting.
+constexpr int64_t kMostCounted = 128;
+/// The keys that vectors pass over at once, in lines of at least the second number.
+constexpr int64_t kBlock = 32;
+constexpr int64_t kFewestForBlocks = 4096;
 
 Tensor iota(Context& context, Expr count) {
   return compute(context, {count}, [](const Exprs& i) { return i[0]; });
@@ -27,6 +35,12 @@ Expr at(Tensor positions, Expr index) { return cast(kIndex, positions({index}));
 Tensor pick(Tensor x, Tensor positions, int axis = 0) {
   return compute(x.context(), replaced(x.shape(), axis, positions.dim(0)),
                  [&](const Exprs& i) { return x(replaced(i, axis, at(positions, i[axis]))); });
+}
+
+/// Likewise for `take_along_axis`.
+Tensor pick_along(Tensor x, Tensor positions, int axis) {
+  return compute(x.context(), positions.shape(),
+                 [&](const Exprs& i) { return x(replaced(i, axis, cast(kIndex, positions(i)))); });
 }
 
 /// The vector of that size with each of `values` at its position, unless that is negative. The
@@ -79,14 +93,14 @@ Tensor lexicographic_order(Tensor matrix) {
   })[0];
 }
 
+Expr is_same(Expr a, Expr b) { return eq(a, b) | (is_nan(a) & is_nan(b)); }
+
 /// Whether each row differs from the one before it.
 Tensor starts_of_runs(Tensor matrix) {
   return compute(matrix.context(), {matrix.dim(0)}, [&](const Exprs& i) {
     return eq(i[0], 0) |
            reduce(matrix.context(), ir::Op::Or, {matrix.dim(1)}, [&](const Exprs& column) {
-             const Expr a = matrix({max(i[0] - 1, 0), column[0]});
-             const Expr b = matrix({i[0], column[0]});
-             return ne(a, b) & !(is_nan(a) & is_nan(b));
+             return !is_same(matrix({max(i[0] - 1, 0), column[0]}), matrix({i[0], column[0]}));
            });
   });
 }
@@ -102,7 +116,127 @@ Tensor as_matrix(Tensor x, int axis) {
   });
 }
 
+/// In a short line, a key's place is the number of those that come before it.
+Tensor best_by_counting(Tensor keys, int axis, Expr keep, bool descending) {
+  Context& context = keys.context();
+  const Expr length = simplify(keys.dim(axis));
+  const auto beats = [&](Expr a, Expr b) {
+    if (descending) std::swap(a, b);
+    return !(is_nan(a) | (a >= b));
+  };
+  const auto narrow = [](Expr position) { return cast(DType::I32, position); };
+  const Tensor places = compute(context, keys.shape(), [&](const Exprs& i) {
+    return sum(context, {length}, [&](const Exprs& k) {
+      const Expr other = keys(replaced(i, axis, k[0]));
+      const Expr is_earlier = narrow(k[0]) < narrow(i[axis]);
+      return narrow(beats(other, keys(i)) | (is_earlier & !beats(keys(i), other)));
+    });
+  });
+  return compute(context, replaced(keys.shape(), axis, keep), [&](const Exprs& i) {
+    return cast(DType::I64, reduce(context, ir::Op::Max, {length}, [&](const Exprs& k) {
+                  return select(eq(places(replaced(i, axis, k[0])), narrow(i[axis])), narrow(k[0]),
+                                0);
+                }));
+  });
+}
+
+/// The best keys are in the blocks whose own best are best, so only those are sorted.
+Tensor best_by_blocks(Tensor keys, int axis, Expr keep, bool descending) {
+  Context& context = keys.context();
+  const Expr length = simplify(keys.dim(axis));
+  const Expr last =
+      is_float(keys.dtype()) ? ir::literal(keys.dtype(), std::nan("")) : ir::highest(keys.dtype());
+  const Expr worst = descending ? ir::lowest(keys.dtype()) : last;
+  const auto key_at = [&](const Exprs& i, Expr position) {
+    return read(keys, replaced(i, axis, position), position < length, worst);
+  };
+  const ir::Combiner better = [&](const Exprs& a, const Exprs& b) {
+    return Exprs{descending ? max(a[0], b[0]) : select((a[0] < b[0]) | is_nan(b[0]), a[0], b[0])};
+  };
+  const auto shape_with = [&](Expr size) { return replaced(keys.shape(), axis, size); };
+  const Tensor leaders =
+      compute(context, shape_with(ceil_div(length, kBlock)), [&](const Exprs& i) {
+        return reduce_tuple(context, {kBlock}, {worst}, better, [&](const Exprs& k) {
+          return Exprs{key_at(i, i[axis] * kBlock + k[0])};
+        })[0];
+      });
+  // The blocks stay in their order, so that equal keys do.
+  const Tensor winners = argsort(leaders, axis, keep, descending);
+  const Tensor blocks =
+      pick_along(winners, argsort(winners, axis, keep, /*descending=*/false), axis);
+  const auto position_of = [&](const Exprs& i, Expr candidate) {
+    return cast(kIndex, blocks(replaced(i, axis, candidate / kBlock))) * kBlock +
+           candidate % kBlock;
+  };
+  const Tensor candidates = compute(context, shape_with(keep * kBlock), [&](const Exprs& i) {
+    return key_at(i, position_of(i, i[axis]));
+  });
+  const Tensor order = argsort(candidates, axis, keep, descending);
+  return compute(context, order.shape(),
+                 [&](const Exprs& i) { return position_of(i, cast(kIndex, order(i))); });
+}
+
+Unique unique_by_sorting(Tensor x, int axis, bool sorted) {
+  Context& context = x.context();
+  const Expr length = simplify(x.dim(axis));
+  const Tensor matrix = as_matrix(x, axis);
+  const Tensor order = lexicographic_order(matrix);
+  const Tensor is_start = starts_of_runs(pick(matrix, order));
+  const Tensor runs_so_far = running_count(is_start);
+  const Tensor starts = positions_of(is_start, runs_so_far);
+  const Expr size = starts.dim(0);
+
+  Tensor first = pick(order, starts);
+  Tensor inverse = placed(map(runs_so_far, [](Expr runs) { return runs - 1; }), order, length);
+  Tensor counts = compute(context, {size}, [&](const Exprs& i) {
+    return ir::read(starts, {i[0] + 1}, i[0] + 1 < size, length) - starts(i);
+  });
+  if (!sorted) {
+    const Tensor by_occurrence = argsort(first, 0, size, /*descending=*/false);
+    first = pick(first, by_occurrence);
+    counts = pick(counts, by_occurrence);
+    inverse = pick(placed(iota(context, size), by_occurrence, size), inverse);
+  }
+  return {pick(x, first, axis), first, inverse, counts};
+}
+
+/// For each element of a vector, its own position or that of the first that equals it. Each slot of
+/// a hash table holds the first element to fall there, so few values leave few elements their own.
+Tensor twins_in(Tensor x) {
+  constexpr int64_t kMostSlots = 1 << 18;
+  Context& context = x.context();
+  const Expr length = simplify(x.dim(0));
+  const Expr size = clamp(4 * length, 1, kMostSlots);
+  const Tensor slots = map(x, [&](Expr value) {
+    if (value.type().is_float()) {
+      value = value.dtype() == DType::F64 ? bitcast(DType::U64, value)
+                                          : bitcast(DType::U32, cast(DType::F32, value));
+    }
+    return cast(DType::I64, (hash_of({value}) >> 32) * cast(DType::U64, size) >> 32);
+  });
+  const Tensor firsts = ir::scatter(full(context, {size}, ir::highest(DType::I64)), slots,
+                                    iota(context, length), 1, ir::Op::Min);
+  return compute(context, {length}, [&](const Exprs& i) {
+    const Expr first = at(firsts, at(slots, i[0]));
+    return select(is_same(x({first}), x(i)), first, i[0]);
+  });
+}
+
 }  // namespace
+
+Tensor best_positions(Tensor keys, int axis, Expr keep, bool descending) {
+  const Expr length = simplify(keys.dim(axis));
+  if (keep == Expr(1) && descending && proves(length < kFewestForBlocks))
+    return argmax(keys, axis, Tie::First);
+  if (proves((length <= kMostCounted) & (length <= kBlock * keep)))
+    return best_by_counting(keys, axis, keep, descending);
+  const auto by_blocks = [&] {
+    const Tensor wide = in_accumulator_type(keys);
+    return Tensors{best_by_blocks(wide, axis, keep, descending)};
+  };
+  return ir::branch(keys.context(), (8 * kBlock * keep <= length) & (kFewestForBlocks <= length),
+                    by_blocks, [&] { return Tensors{argsort(keys, axis, keep, descending)}; })[0];
+}
 
 Top top_k(Tensor x, Expr count, int64_t along, bool largest) {
   require_type(x, Elements::Number);
@@ -110,11 +244,8 @@ Top top_k(Tensor x, Expr count, int64_t along, bool largest) {
   x.context().require((0 <= count) & (count <= simplify(x.dim(axis))),
                       fmt::format("k ({}) must be from 0 to the size of axis {} of {}",
                                   to_string(count), axis, describe(x)));
-  const Tensor indices = argsort(x, axis, simplify(count), largest);
-  const Tensor values = compute(x.context(), indices.shape(), [&](const Exprs& i) {
-    return x(replaced(i, axis, cast(kIndex, indices(i))));
-  });
-  return {values, indices};
+  const Tensor indices = best_positions(x, axis, simplify(count), largest);
+  return {pick_along(x, indices, axis), indices};
 }
 
 Tensor flat_nonzero(Tensor x) {
@@ -146,26 +277,20 @@ Tensor compress(Tensor x, Tensor condition, int64_t along) {
 Unique unique(Tensor x, int64_t along, bool sorted) {
   Context& context = x.context();
   const int axis = normalize_axis(along, x.rank());
-  const Expr length = simplify(x.dim(axis));
   const Tensor matrix = as_matrix(x, axis);
-  const Tensor order = lexicographic_order(matrix);
-  const Tensor is_start = starts_of_runs(pick(matrix, order));
-  const Tensor runs_so_far = running_count(is_start);
-  const Tensor starts = positions_of(is_start, runs_so_far);
-  const Expr size = starts.dim(0);
+  if (simplify(matrix.dim(1)) != Expr(1)) return unique_by_sorting(x, axis, sorted);
 
-  Tensor first = pick(order, starts);
-  Tensor inverse = placed(map(runs_so_far, [](Expr runs) { return runs - 1; }), order, length);
-  Tensor counts = compute(context, {size}, [&](const Exprs& i) {
-    return ir::read(starts, {i[0] + 1}, i[0] + 1 < size, length) - starts(i);
+  const Tensor twins = twins_in(reshape(matrix, {matrix.dim(0)}));
+  const Tensor is_own = map(twins, iota(context, twins.dim(0)), ir::eq);
+  const Tensor own_so_far = running_count(is_own);
+  const Tensor own = positions_of(is_own, own_so_far);
+  const Unique few = unique_by_sorting(pick(x, own, axis), axis, sorted);
+  const Tensor inverse = compute(context, twins.shape(), [&](const Exprs& i) {
+    return few.inverse({at(own_so_far, at(twins, i[0])) - 1});
   });
-  if (!sorted) {
-    const Tensor by_occurrence = argsort(first, 0, size, /*descending=*/false);
-    first = pick(first, by_occurrence);
-    counts = pick(counts, by_occurrence);
-    inverse = pick(placed(iota(context, size), by_occurrence, size), inverse);
-  }
-  return {pick(x, first, axis), first, inverse, counts};
+  const Tensor counts = ir::scatter(full(context, few.counts.shape(), 0), inverse,
+                                    full(context, inverse.shape(), 1), 1, ir::Op::Add);
+  return {few.values, pick(own, few.first_indices), inverse, counts};
 }
 
 }  // namespace plait::ops

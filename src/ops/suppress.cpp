@@ -107,9 +107,11 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
   });
   const Exprs sizes = read_sizes(limits, "candidates", kTypicalCandidates);
 
-  // The candidates must come first, and a NaN would come before them.
-  const Tensor keys = map(
-      scores, [](Expr score) { return select(is_nan(score), ir::lowest(score.dtype()), score); });
+  // The candidates must come first, and a NaN would come before them. The others sort quickest if
+  // they are equal.
+  const Tensor keys = map(scores, [&](Expr score) {
+    return select(is_candidate(score) & !is_nan(score), score, ir::lowest(score.dtype()));
+  });
   const Expr most = sizes[1];
   const Expr most_overlap = cast(boxes.dtype(), suppression.most_overlap);
 
@@ -117,7 +119,7 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
   const auto attempt = [&](Expr, const Tensors& state) {
     const Expr tried = state[0].dim(2);
     const Expr taken = min(max(tried * kGrowth, most + most / 4 + kSpareCandidates), sizes[0]);
-    const Tensor order = argsort(keys, 2, taken, /*descending=*/true);
+    const Tensor order = best_positions(keys, 2, taken, /*descending=*/true);
     const Tensor initial = compute(context, order.shape(), [&](const Exprs& i) {
       return select(i[2] < cast(kIndex, counts(replaced(i, 2, 0))), standing(kOpen),
                     standing(kClosed));

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ir/operation.hpp"
+#include "ops/scalar.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -74,10 +75,7 @@ Grams read_grams(Node& node) {
 
 /// Which of 2^bits buckets an n-gram is in, from its tokens and then zeros.
 Expr bucket_of(const Exprs& tokens, int bits) {
-  const Expr golden = ir::literal_from_bits(DType::U64, std::bit_cast<int64_t>(0x9e3779b97f4a7c15));
-  Expr hash = ir::literal(DType::U64, 0);
-  for (const Expr token : tokens) hash = ((hash ^ (hash >> 32)) + cast(DType::U64, token)) * golden;
-  return cast(ir::kIndex, cast(DType::I32, hash >> (64 - bits)));
+  return cast(ir::kIndex, cast(DType::I32, ops::hash_of(tokens) >> (64 - bits)));
 }
 
 /// The features that count something, bucket by bucket.

@@ -210,6 +210,64 @@ def test_no_formula_chooses_among_hundreds_of_parts():
     assert max(str(stage).count("select(") for k in kernels for stage in k["stages"]) < 48
 
 
+def check_top(target, dtype, size, axis, largest, cases):
+    """If the size is fixed, so is k."""
+    shape = [size, 3] if axis == 0 else [3, size]
+    body = f"y, at = TopK<axis={axis}, largest={largest}>(x, k)"
+    inputs = f"{dtype}[{shape[0]}, {shape[1]}] x" + (", int64[1] k" if size == "n" else "")
+    fixed = {} if size == "n" else {"k": [cases[0][1]]}
+    program = plait.compile(build(inputs, body, "y, at", **fixed), target)
+    rng = np.random.default_rng(0)
+    for length, k in cases:
+        x = rng.integers(0, 200, (3, length)).astype({"float": "f4"}.get(dtype, dtype))
+        x[1] = 255 if dtype == "uint8" else rng.choice([np.nan, np.nan, -np.inf], length)
+        if dtype != "uint8":
+            x[2] = rng.choice([np.nan, np.inf, 0.0, -0.0], length, p=[0.997, *[0.001] * 3])
+        rank = np.where(np.isnan(x), 1e9, np.clip(x.astype(float), -1e8, 1e8))
+        at = np.argsort(-rank if largest else rank, 1, "stable")[:, :k]
+        x, y, at = (a.T if axis == 0 else a for a in (x, np.take_along_axis(x, at, 1), at))
+        feeds = {"x": x} if fixed else {"x": x, "k": np.array([k])}
+        assert_results(program, feeds, y, at, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("dtype", "axis"), [("float", 1), ("float16", 0), ("uint8", 1)])
+def test_top_k_keeps_ties_and_nan_in_order(dtype, axis, largest):
+    long = [(0, 0), (1, 1), (4096, 0), (4097, 16), (9001, 1), (9001, 35), (9001, 36)]
+    check_top("cpu", dtype, "n", axis, largest, long)
+    for length, k in [(1, 1), (20, 1), (70, 5), (70, 70)]:
+        check_top("cpu", dtype, length, axis, largest, [(length, k)])
+
+
+def sorted_bytes(model):
+    return sum(k["bytes"] for k in plait.report(model).data["kernels"] if k["kind"] == "sort")
+
+
+def test_top_k_sorts_little_of_a_long_line_and_none_of_a_short_one():
+    long, short = (
+        build(f"float[{n}] x", "y, at = TopK(x, k)", "y, at", k=[10]) for n in (10**6, 64)
+    )
+    assert sorted_bytes(long) < 4 * 10**6 / 20
+    assert sorted_bytes(short) == 0
+
+
+def check_unique(target, dtype, lengths):
+    model = build(
+        f"{dtype}[n] x", "y, first, inverse, counts = Unique(x)", "y, first, inverse, counts"
+    )
+    program = plait.compile(model, target)
+    for length in lengths:
+        x = np.random.default_rng(0).integers(-length // 3, length // 3 + 1, length).astype(dtype)
+        if dtype == "double":
+            x[3::7], x[4::7], x[5::7] = np.nan, -0.0, -np.nan
+        assert_results(program, {"x": x}, *np.unique(x, True, True, True), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int8", "double"])
+def test_unique_whether_or_not_values_share_a_slot(dtype):
+    check_unique("cpu", dtype, [0, 1, 9, 300_000])
+
+
 def check_suppression(target, cases):
     inputs = "float[b, n, 4] boxes, float[b, c, n] scores, int64[1] most, float[1] bar"
     model = build(inputs, "y = NonMaxSuppression(boxes, scores, most, overlap, bar)", overlap=[0.3])
@@ -241,7 +299,7 @@ def test_suppression_sorts_candidates_as_it_needs_them():
         most=[10],
     )
     sorts = [k for k in plait.report(model).data["kernels"] if k["kind"] == "sort"]
-    assert [kernel["within"] for kernel in sorts] == [["a loop"]]
+    assert {tuple(kernel["within"][:1]) for kernel in sorts} == {("a loop",)}
 
 
 LOOPS = {
@@ -303,6 +361,9 @@ def test_on_a_device(target):
     for window in WINDOWS[1:3]:
         check_pools(target, *window)
     check_aligning(target)
+    check_top(target, "float", "n", 1, 0, [(5, 2), (4097, 16)])
+    check_top(target, "float", 20, 0, 1, [(20, 3)])
+    check_unique(target, "int64", [0, 500])
     for kind in LOOPS:
         check_gathering(target, kind, [(0, 5), (100, 13)])
     check_suppression(target, [(0, 1, 5, 0), (300, 1.5, 8, 100)])
