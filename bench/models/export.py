@@ -167,6 +167,39 @@ def _whisper_encoder() -> Export:
     return _selected(model.encoder, example, "last_hidden_state")
 
 
+def _wav2vec2() -> Export:
+    model = _transformer(transformers.Wav2Vec2ForCTC, "facebook/wav2vec2-base-960h")
+    example = {"input_values": torch.randn(2, 16000)}
+    export = _selected(model, example, "logits", {0: Dim("batch"), 1: Dim("samples")})
+    return replace(export, is_traced=True)
+
+
+class _Segmenter(nn.Module):  # type: ignore[misc]
+    """A feature pyramid on ResNet-18, which gives a score for each class at each pixel."""
+
+    def __init__(self, width: int = 64, classes: int = 8) -> None:
+        super().__init__()
+        create = partial(timm.create_model, "resnet18.a1_in1k", features_only=True)
+        self.encoder = _pretrained_or_seeded("resnet18", partial(create, pretrained=True), create)
+        channels = self.encoder.feature_info.channels()[1:]
+        self.sides = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
+        self.mixers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in channels[1:])
+        self.head = nn.Conv2d(width, classes, 1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        levels = [side(x) for side, x in zip(self.sides, self.encoder(image)[1:], strict=True)]
+        x = levels.pop()
+        for mixer in self.mixers:
+            x = mixer(levels.pop() + nn.functional.interpolate(x, scale_factor=2.0)).relu()
+        return nn.functional.interpolate(self.head(x), scale_factor=4.0, mode="bilinear")
+
+
+def _segmenter() -> Export:
+    sizes = {0: Dim("batch"), 2: Dim("height"), 3: Dim("width")}
+    example = (torch.randn(2, 3, 128, 160),)
+    return Export(_Segmenter(), example, ["image"], ["scores"], (sizes,), is_traced=True)
+
+
 class _WhisperDecoder(nn.Module):  # type: ignore[misc]
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -272,6 +305,8 @@ EXPORTS: dict[str, Callable[[], Export]] = {
     ),
     "smollm2": _smollm2,
     "gpt2": _gpt2,
+    "wav2vec2": _wav2vec2,
+    "segmenter": _segmenter,
     "whisper-encoder": _whisper_encoder,
     "whisper-decoder": _whisper_decoder,
 }

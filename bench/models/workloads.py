@@ -119,6 +119,27 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
         "smollm2-decode-2048": _generation("smollm2", 2048),
         "piper": Workload("piper", _utterance, tolerance=AUDIO_TOLERANCE),
     },
+    # Each model is compiled without knowing which of these sizes it will get.
+    "sizes": {
+        **{
+            f"wav2vec2-{seconds}s": Workload(
+                "wav2vec2",
+                partial(_normal, "input_values", (1, 16000 * seconds)),
+                tolerance=AUDIO_TOLERANCE,
+            )
+            for seconds in (1, 5, 30)
+        },
+        **{
+            f"segmenter-{side}": Workload(
+                "segmenter", partial(_normal, "image", (1, 3, side, side))
+            )
+            for side in (128, 512, 1280)
+        },
+        **{
+            f"bert-{batch}x{length}": Workload("bert", partial(_sentences, batch, length))
+            for batch, length in [(1, 8), (1, 512), (32, 32), (32, 512)]
+        },
+    },
     "quantized": {
         **{
             f"minilm-int8-{length}": Workload(

@@ -32,6 +32,7 @@ inline constexpr std::tuple kOptionFields{
     OptionField{"precision", &Options::precision, Affects::Target},
     OptionField{"extra_outputs", &Options::extra_outputs, Affects::Code},
     OptionField{"cache", &Options::cache, Affects::Process},
+    OptionField{"hints", &Options::hints, Affects::Code},
 };
 
 template <class... T>

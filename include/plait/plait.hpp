@@ -50,6 +50,8 @@ struct Options {
   /// Whether `compile` uses the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
   /// By default it does, unless that would put on disk weights that were given in memory.
   std::optional<bool> cache;
+  /// Typical values of named sizes. They bear only on speed: every size is still served.
+  std::map<std::string, int64_t> hints;
 };
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;

@@ -91,6 +91,7 @@ def compile(model: ModelSource, target: str = "cpu", **options: Unpack[Keywords]
         target: The name of one of `targets()`.
         threads: How many to run on. By default, all that affinity and the cgroup quota allow.
         dims: Named sizes to pin.
+        hints: Typical values of named sizes. They bear only on speed: every size is still served.
         exact: Leaves out the guarded shortcuts, such as Winograd's algorithm.
         seed: For random operators that have none of their own.
         deterministic: If false, threads may update floats in any order.

@@ -70,6 +70,7 @@ class Keywords(TypedDict, total=False):
 
     threads: Annotated[int | None, _Option(None, thread_count)]
     dims: Annotated[Mapping[str, int] | None, _Option(None, _sizes)]
+    hints: Annotated[Mapping[str, int] | None, _Option(None, _sizes)]
     exact: Annotated[bool, _Option(False, _flag)]
     seed: Annotated[int, _Option(0, _seed)]
     deterministic: Annotated[bool, _Option(True, _flag)]

@@ -15,6 +15,7 @@ struct Flag {
 constexpr Flag kFlags[] = {
     {"target", "--target", "NAME", "One of `plait targets` (default: cpu)"},
     {"threads", "--threads", "N", "Threads to run on (default, or 0: all that are allowed)"},
+    {"hints", "--hint", "NAME=SIZE", "A typical value of a named size; every size is still served"},
     {"exact", "--exact", "", "Leave out the guarded shortcuts"},
     {"seed", "--seed", "N", "For random operators without one of their own (default: 0)"},
     {"deterministic", "--deterministic,!--no-deterministic", "",

@@ -39,7 +39,7 @@ frontend::Signature signature_of(const Model& model) {
 /// The graph that needs no call.
 ir::Graph general_graph(const Model& model, const Options& options) {
   if (options.progress) options.progress({"reading"});
-  return source_of(model, options).import({options.dims, options.seed}).graph;
+  return driver::import_model(model.impl().kept.source(), options).graph;
 }
 
 /// The graph that serves a call, and the arrays for its inputs.

@@ -26,11 +26,7 @@ Model model_of(text::Document document) {
 }
 
 ir::Graph graph_of(const Model& model, const Options& options) {
-  return model.impl()
-      .kept.source()
-      .with_outputs(options.extra_outputs)
-      .import({options.dims, options.seed})
-      .graph;
+  return driver::import_model(model.impl().kept.source(), options).graph;
 }
 
 ir::Module module_at(Stage stage, const Model& model, const Options& options) {

@@ -11,7 +11,7 @@ std::optional<int64_t> Pins::meet(const std::string& name) {
   const auto pin = sizes_.find(name);
   if (pin == sizes_.end()) return std::nullopt;
   if (pin->second < 0 || pin->second > ir::kLargestSize) {
-    fail<InputError>("the size {} is pinned to {}, and must be from 0 to 2^48", quote(name),
+    fail<InputError>("the size {} is given as {}, and must be from 0 to 2^48", quote(name),
                      pin->second);
   }
   return pin->second;

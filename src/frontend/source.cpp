@@ -121,7 +121,7 @@ Signature Source::signature(const std::map<std::string, int64_t>& dims) const {
 Imported Source::import(const ImportOptions& options) const {
   if (const auto* model = std::get_if<onnx::Source>(&form_))
     return onnx::import_variant(*model, options);
-  Imported imported{text::elaborate(*std::get<1>(form_), options.dims)};
+  Imported imported{text::elaborate(*std::get<1>(form_), options.dims, options.hints)};
   add_outputs(imported.graph, extra_outputs_);
   if (options.call != nullptr) require_equal_sizes(imported.graph, *options.call);
   for (const ir::Tensor input : imported.graph.inputs)

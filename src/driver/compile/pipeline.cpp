@@ -28,6 +28,12 @@ target::Precision precision_named(const std::string& name) {
 
 }  // namespace
 
+frontend::Imported import_model(const frontend::Source& source, const Options& options,
+                                const NamedValues* call) {
+  return source.with_outputs(options.extra_outputs)
+      .import({options.dims, options.seed, call, options.hints});
+}
+
 target::Cpu cpu_for(const Options& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     fail<InputError>("threads is {}; it must be from 1 to {}, or 0 for all that are available",

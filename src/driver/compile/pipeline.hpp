@@ -24,6 +24,10 @@ inline Model model_of(KeptModel kept) {
 
 using Reporter = std::function<void(const Progress&)>;
 
+/// The model's graph as the options have it: for one call, or else for all that need no other.
+frontend::Imported import_model(const frontend::Source& source, const Options& options,
+                                const NamedValues* call = nullptr);
+
 /// The processor that the options name, with their number of threads.
 target::Cpu cpu_for(const Options& options);
 /// Likewise for a GPU too, whose host is this machine.

@@ -73,7 +73,7 @@ Options reporting_to(const ProgressCallback& progress, Options options) {
 std::optional<frontend::Imported> import_general(const frontend::Source& source,
                                                  const Options& options) {
   try {
-    return source.import({options.dims, options.seed});
+    return import_model(source, options);
   } catch (const frontend::NeedsCall&) {
     return std::nullopt;
   }
@@ -83,7 +83,7 @@ frontend::Imported import_for_call(const frontend::Source& source, const Options
                                    const Parameters& parameters, const Call& call) {
   NamedValues values = parameters.named(call);
   for (auto& [name, value] : values) value.arrays = mapped(value.arrays, to_host);
-  return source.import({options.dims, options.seed, &values});
+  return import_model(source, options, &values);
 }
 
 CompiledProgram::CompiledProgram(KeptModel model, Options options, target::Target target,
@@ -234,7 +234,7 @@ std::vector<Compiled> CompiledProgram::variants_for(const std::vector<Call>& cal
       all.push_back(compile_for(call, compiling.progress));
   }
   try {
-    if (all.empty()) model_.source().import({options_.dims, options_.seed});
+    if (all.empty()) import_model(model_.source(), options_);
   } catch (const frontend::NeedsCall& need) {
     fail<InputError>(
         "{}. Ahead of time, give a call to compile for: `plait compile --input NAME=FILE.npy`, or "

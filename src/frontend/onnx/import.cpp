@@ -4,6 +4,7 @@
 #include "base/support.hpp"
 #include "frontend/onnx/given_weights.hpp"
 #include "frontend/onnx/outputs.hpp"
+#include "frontend/onnx/typical_sizes.hpp"
 #include "frontend/onnx/walk.hpp"
 
 namespace plait::onnx {
@@ -67,12 +68,20 @@ Imported import_variant(const Source& source, const ImportOptions& options) {
     fail<ModelError>("the model declares no ONNX opset version; the file may be truncated");
   }
   require_known_opset(model.opsets);
-  try {
+  signature_of(model.graph, options.hints);  // For a name that no input has.
+  const auto import_with = [&](const ImportOptions& given) {
     try {
-      return import_graph(source, model, catalog, options, false);
+      return import_graph(source, model, catalog, given, false);
     } catch (const Undecidable&) {
-      return import_graph(source, model, catalog, options, true);
+      return import_graph(source, model, catalog, given, true);
     }
+  };
+  try {
+    Imported first = import_with(options);
+    ImportOptions better = options;
+    better.hints = typical_sizes(first.graph, options.hints);
+    // Sizes that come from data have their hints from those of the inputs, as the graph is made.
+    return better.hints == options.hints ? first : import_with(better);
   } catch (const ModelError& error) {
     // An import without a call has already thrown whatever was wrong up to the first use of one.
     if (options.call == nullptr) throw;

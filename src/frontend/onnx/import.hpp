@@ -48,6 +48,8 @@ struct ImportOptions {
   uint64_t seed = 0;
   /// A call to specialise on, as far as that is needed. Its names are all the model's.
   const NamedValues* call = nullptr;
+  /// Typical values of named sizes, for costs. The others are guessed from the graph.
+  std::map<std::string, int64_t> hints;
 };
 
 /// A graph, how its tensors stand for the model's values, and which calls it serves.

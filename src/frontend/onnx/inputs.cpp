@@ -11,7 +11,7 @@
 namespace plait::onnx {
 namespace {
 
-/// The size that costs assume for a named axis, unless it looks like a batch.
+/// The first guess at a named axis, unless it looks like a batch. See typical_sizes.hpp.
 constexpr int64_t kTypicalLength = 128;
 
 bool is_named(DimProto dim) { return dim.value < 0 && !dim.name.empty() && dim.name != "?"; }
@@ -88,6 +88,7 @@ class InputMaker {
   InputMaker(const GraphProto& graph, const ImportOptions& options, Assumptions& assumptions,
              Imported& imported)
       : call_(options.call),
+        hints_(options.hints),
         names_(graph, options.dims),
         assumptions_(assumptions),
         imported_(imported) {
@@ -157,7 +158,10 @@ class InputMaker {
           unequal_.contains(*size_name) ? names_.place_name(label, shape.size()) : *size_name;
       const bool is_batch = shape.empty() && (dims.size() >= 3 || unknown > 1);
       Expr& symbol = symbols_[key];
-      if (!symbol.defined()) symbol = context.symbol(key, is_batch ? 1 : kTypicalLength);
+      const auto hint = hints_.find(hints_.contains(key) ? key : *size_name);
+      const int64_t guess = is_batch ? 1 : kTypicalLength;
+      if (!symbol.defined())
+        symbol = context.symbol(key, hint != hints_.end() ? hint->second : guess);
       shape.push_back(symbol);
     }
     const Tensor tensor = ir::input(context, label, dtype, ops::valid_shape(context, shape));
@@ -168,6 +172,7 @@ class InputMaker {
   }
 
   const NamedValues* call_;
+  const std::map<std::string, int64_t>& hints_;
   SizeNames names_;
   Assumptions& assumptions_;
   Imported& imported_;

@@ -37,12 +37,14 @@ void collect_leaves(const Node& node, std::vector<const Node*>& leaves) {
 
 class Elaborator {
  public:
-  Elaborator(const Document& document, const std::map<std::string, int64_t>& pins)
+  Elaborator(const Document& document, const std::map<std::string, int64_t>& pins,
+             const std::map<std::string, int64_t>& hints)
       : graph_{std::make_shared<Context>()},
         context_(*graph_.context),
         scope_(context_, document),
         formulas_(scope_),
         pins_(pins),
+        hints_(hints),
         weights_(document.weights) {}
 
   Graph run(const Node& kernel) {
@@ -75,8 +77,9 @@ class Elaborator {
   }
 
   Expr new_size(const std::string& name) {
+    const std::optional<int64_t> hint = hints_.meet(name);
     if (const auto pin = pins_.meet(name)) return *pin;
-    return context_.symbol(name, scope_.hint_for(name, kUsualHint));
+    return context_.symbol(name, hint.value_or(scope_.hint_for(name, kUsualHint)));
   }
 
   /// The weight that is given in place of a parameter or a constant, if any.
@@ -151,6 +154,7 @@ class Elaborator {
     }
     for (size_t n = 0; n < declarations.size(); ++n) scope_.define(declarations[n], tensors[n]);
     pins_.require_all_met();
+    hints_.require_all_met();
   }
 
   void outputs(const Node& list) {
@@ -490,6 +494,7 @@ class Elaborator {
   Scope scope_;
   Formulas formulas_;
   frontend::Pins pins_;
+  frontend::Pins hints_;
   const frontend::Weights& weights_;
   std::vector<std::string> replaceable_;  ///< The names that a weight could have.
   std::map<std::pair<std::string, std::string>, int> origins_;
@@ -499,8 +504,9 @@ class Elaborator {
 
 }  // namespace
 
-Graph elaborate(const Document& document, const std::map<std::string, int64_t>& dims) {
-  Elaborator elaborator(document, dims);
+Graph elaborate(const Document& document, const std::map<std::string, int64_t>& dims,
+                const std::map<std::string, int64_t>& hints) {
+  Elaborator elaborator(document, dims, hints);
   const auto report = [&](Fault fault) {
     const Node& statement = elaborator.current();
     if (fault.at == kNowhere) fault.at = statement.at;

@@ -23,8 +23,10 @@ std::string summary_of(const Node& node);
 Document from_json(std::string_view json, std::string path = "");
 std::string to_json(const Document& document);
 
-/// `dims` pins named sizes; a name that no parameter has is an InputError.
-ir::Graph elaborate(const Document& document, const std::map<std::string, int64_t>& dims = {});
+/// `dims` pins named sizes, and `hints` come before the kernel's own. A name that no parameter has
+/// is an InputError.
+ir::Graph elaborate(const Document& document, const std::map<std::string, int64_t>& dims = {},
+                    const std::map<std::string, int64_t>& hints = {});
 /// For a graph as a front end made it. The document shares its constants' elements.
 Document transcribe(const ir::Graph& graph, std::string name = "main");
 
