@@ -42,9 +42,10 @@ inline Evaluate await_copies(Context& context, int pending) {
 /// The elements of a line of a swizzled panel, and its depth.
 inline constexpr int kPanelLine = 64;
 
-/// Adds to `sums` the product of two panels of 16-bit floats in Shared memory, each kPanelLine
-/// deep. Four subgroups share the 64 rows of `a`, and each holds `columns` of its own 16 as the
-/// fragments of a target::MatrixInstruction. It returns when the product before it is finished.
+/// `wgmma`. Adds to `sums` the product of two panels of 16-bit floats in Shared memory, each
+/// kPanelLine deep. Four subgroups share the 64 rows of `a`, and each holds `columns` of its own 16
+/// as the fragments of a target::MatrixInstruction. It returns when the product before it is
+/// finished.
 ///
 /// A panel is blocks of 64 by 64, at a multiple of 1,024 bytes into the kernel's first Shared
 /// allocation. Piece p of 8 elements of line n is at the place `p xor n % 8` of that line.
@@ -64,12 +65,13 @@ inline Evaluate await_panels(Expr sums, int count) {
   return {call(*sums.context(), DType::I32, "await_panels_" + std::to_string(count), {sums})};
 }
 
-/// A kernel that calls this may be started while the one before it is still running, and lets the
-/// next one start. Before it, the kernel may mention only Global memory that no kernel writes.
+/// Programmatic dependent launch. A kernel that calls this may be started while the one before it
+/// is still running, and lets the next one start. Before it, the kernel may mention only Global
+/// memory that no kernel writes.
 inline Evaluate await_earlier_kernel(Context& context) {
   return {call(context, DType::I32, "await_earlier_kernel", {})};
 }
-/// Starts to bring Global memory into the device's cache. Both arguments are multiples of 16.
+/// Starts to bring Global memory into L2. Both arguments are multiples of 16.
 inline Evaluate prefetch_bytes(Expr from, Expr bytes) {
   return {call(*from.context(), DType::I32, "prefetch_bytes", {from, bytes})};
 }
@@ -77,10 +79,41 @@ inline Evaluate prefetch_bytes(Expr from, Expr bytes) {
 /// Of an f32 that is at most 0, to 1e-5 or so. Only where there are matrix instructions.
 inline Expr rough_exp(Expr x) { return call(*x.context(), DType::F32, "rough_exp", {x}); }
 
-inline bool acts_alone(Expr builtin) {
-  const std::string_view name = builtin.name();
-  return name.ends_with("_copies") || name == "await_earlier_kernel" || name == "prefetch_bytes" ||
-         name == "rough_exp";
+/// Those that are not just called, and the rest.
+enum class Builtin : uint8_t {
+  Shuffle,
+  CommitCopies,
+  AwaitCopies,
+  MultiplyPanels,
+  AwaitEarlierKernel,
+  PrefetchBytes,
+  RoughExp,
+  Other
+};
+
+/// A Call has only a name, which may go on with a builtin's parameters. Nothing else reads it.
+inline Builtin builtin_of(Expr call) {
+  constexpr std::pair<std::string_view, Builtin> kStems[] = {
+      {"shuffle_", Builtin::Shuffle},
+      {"commit_copies", Builtin::CommitCopies},
+      {"await_copies", Builtin::AwaitCopies},
+      {"multiply_panels_", Builtin::MultiplyPanels},
+      {"await_earlier_kernel", Builtin::AwaitEarlierKernel},
+      {"prefetch_bytes", Builtin::PrefetchBytes},
+      {"rough_exp", Builtin::RoughExp}};
+  for (const auto& [stem, builtin] : kStems) {
+    if (call.name().starts_with(stem)) return builtin;
+  }
+  return Builtin::Other;
+}
+
+inline bool orders_copies(Builtin builtin) {
+  return builtin == Builtin::CommitCopies || builtin == Builtin::AwaitCopies;
+}
+
+inline bool acts_alone(Builtin builtin) {
+  return orders_copies(builtin) || builtin == Builtin::AwaitEarlierKernel ||
+         builtin == Builtin::PrefetchBytes || builtin == Builtin::RoughExp;
 }
 
 }  // namespace plait::ir

@@ -160,6 +160,18 @@ struct Stmt : std::variant<Let, Assign, Store, For, If, Allocate, Atomic, Evalua
   variant& base() { return *this; }
 };
 
+/// What a GPU kernel's statements ask of its signature and its launch.
+struct Needs {
+  bool checks = false;
+  /// Whether it may begin before the earlier kernel ends, and waits for that itself.
+  bool starts_early = false;
+  bool fixed_subgroup = false;
+  /// Whether its shared memory comes from the launch, and not from declarations.
+  bool dynamic_shared = false;
+  /// The parameters that may be declared `restrict`.
+  Exprs restricted;
+};
+
 struct Function {
   enum class Kind : uint8_t {
     Mixed,   ///< Host code with Device regions in it.
@@ -174,6 +186,7 @@ struct Function {
   /// Promises that memory written through one pointer parameter is not reached through another.
   bool no_alias = true;
   Block body;
+  Needs needs;  ///< For a GPU, once legalized.
 };
 
 struct Module {

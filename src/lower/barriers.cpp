@@ -61,7 +61,7 @@ class Agreement {
            "{} has a barrier that only some threads of a group may reach", kernel_.name);
     const Exprs uses = uses_of(stmt);
     for (const Expr e : subexpressions(uses)) {
-      if (e.op() != Op::Call || acts_alone(e)) continue;
+      if (e.op() != Op::Call || acts_alone(builtin_of(e))) continue;
       ensure(control != Differs::ByThread,
              "{} has a {} that only some threads of a subgroup may reach", kernel_.name, e.name());
       ensure(subgroup_ > 1 && members_.end.bits() % subgroup_ == 0,

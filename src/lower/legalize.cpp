@@ -6,11 +6,13 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/builtin.hpp"
 #include "ir/traverse.hpp"
 #include "lower/atomics.hpp"
 #include "lower/barriers.hpp"
 #include "lower/math.hpp"
 #include "lower/narrow.hpp"
+#include "lower/needs.hpp"
 #include "lower/reach.hpp"
 
 namespace plait::lower {
@@ -37,7 +39,7 @@ Expr expand(Expr e) {
 void make_copies_synchronous(ir::Block& block) {
   std::erase_if(block, [](const ir::Stmt& stmt) {
     const auto* evaluate = std::get_if<ir::Evaluate>(&stmt);
-    return evaluate != nullptr && evaluate->call.name().ends_with("_copies");
+    return evaluate != nullptr && orders_copies(builtin_of(evaluate->call));
   });
   for (ir::Stmt& stmt : block) {
     if (auto* copy = std::get_if<ir::Copy>(&stmt)) copy->is_async = false;
@@ -77,6 +79,7 @@ void legalize(ir::Module& module, const target::Gpu& gpu) {
     if (!gpu.has_async_copies) make_copies_synchronous(function.body);
     require_features(function, gpu);
     verify_cooperation(function, gpu);
+    function.needs = needs_of(function, gpu);
   }
   retarget(module, target::atomics_of(gpu.dialect));
   bound_reaches(module);

@@ -10,8 +10,9 @@ namespace plait::lower {
 /// ones that it has.
 void legalize(ir::Module& module, const target::Cpu& cpu);
 
-/// Readies the kernels of a split module for printing, and sets the reach of each launch. Throws a
-/// DeviceError if one needs what the GPU lacks. Nothing else in the host function changes.
+/// Readies the kernels of a split module for printing, and sets their needs and the reach of each
+/// launch. Throws a DeviceError if one needs what the GPU lacks. Nothing else in the host function
+/// changes.
 void legalize(ir::Module& module, const target::Gpu& gpu);
 
 }  // namespace plait::lower

@@ -28,11 +28,19 @@ ir::Graph anywhere(const ir::Graph& graph, const target::Target& /*target*/) {
 
 // The passes that machines share.
 
-/// As ir::widen; but the operands of sums of products are rounded to the policy's precision, or to
-/// their own 16-bit type if the target has matrix instructions for that.
-ir::Graph widen_and_round(const ir::Graph& graph, const target::Target& target);
+/// Which products a machine takes in 16 bits.
+struct Narrowing {
+  /// For those of f32 tensors.
+  target::Precision precision = target::Precision::Full;
+  /// The narrow types that it has matrix instructions for. Products of these keep their type.
+  std::vector<DType> native;
+  /// Whether other readers of a narrow operand take it narrow too, which saves storing it in f32.
+  bool shares_operands = false;
+};
+/// As ir::widen; but the operands of sums of products are rounded.
+ir::Graph widen_and_round(const ir::Graph& graph, const Narrowing& narrowing);
 /// Likewise, and makes each tensor its own meaning, by which `check` compares what becomes of it.
-ir::Graph widen_and_label(const ir::Graph& graph, const target::Target& target);
+ir::Graph widen_and_label(const ir::Graph& graph, const Narrowing& narrowing);
 
 /// Applies the facts, drops axes of size 1, merges equal tensors, and gives each reduction a tensor
 /// of its own. The later passes keep that form.

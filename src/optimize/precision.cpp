@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/narrow.hpp"
+#include "base/support.hpp"
 #include "ir/product.hpp"
 #include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
@@ -56,14 +57,9 @@ class Rounder {
 };
 
 /// What the operands of a sum of that type are rounded to, if anything.
-std::optional<DType> operand_type(DType sum, const target::Target& target) {
-  if (sum != DType::F32) {
-    const bool is_half = sum == DType::F16 || sum == DType::BF16;
-    const bool has_instruction =
-        target.gpu ? target.gpu->matrix_for(sum) != nullptr : target.trainium && is_half;
-    return has_instruction ? std::optional(sum) : std::nullopt;
-  }
-  switch (target.policy().precision) {
+std::optional<DType> operand_type(DType sum, const Narrowing& narrowing) {
+  if (sum != DType::F32) return contains(narrowing.native, sum) ? std::optional(sum) : std::nullopt;
+  switch (narrowing.precision) {
     case target::Precision::F16: return DType::F16;
     case target::Precision::BF16: return DType::BF16;
     default: return std::nullopt;
@@ -90,11 +86,12 @@ std::unordered_set<Tensor> shared_operands(const Graph& graph) {
 
 }  // namespace
 
-Graph widen_and_round(const Graph& graph, const target::Target& target) {
+Graph widen_and_round(const Graph& graph, const Narrowing& narrowing) {
   Rounder rounder;
-  const auto shared = target.gpu ? shared_operands(graph) : std::unordered_set<Tensor>();
+  const auto shared =
+      narrowing.shares_operands ? shared_operands(graph) : std::unordered_set<Tensor>();
   return widen(graph, [&](Tensor original, Expr wide) {
-    const std::optional<DType> narrow = operand_type(original.dtype(), target);
+    const std::optional<DType> narrow = operand_type(original.dtype(), narrowing);
     if (!narrow) return wide;
     if (multiplies_reads(wide)) wide = rounder.round(wide, *narrow);
     return original.dtype() == narrow && shared.contains(original) ? round_trip(wide, *narrow)
@@ -102,8 +99,8 @@ Graph widen_and_round(const Graph& graph, const target::Target& target) {
   });
 }
 
-Graph widen_and_label(const Graph& graph, const target::Target& target) {
-  Graph wide = widen_and_round(graph, target);
+Graph widen_and_label(const Graph& graph, const Narrowing& narrowing) {
+  Graph wide = widen_and_round(graph, narrowing);
   for (const Tensor tensor : wide.tensors()) tensor.label().meaning = tensor(tensor.axes());
   return wide;
 }

@@ -44,31 +44,47 @@ Gpu nvidia(int capability, const std::string& family, int units) {
   const std::string architecture = fmt::format("sm_{}", capability);
   Gpu gpu{"cuda:" + architecture, "NVIDIA " + family, Dialect::Cuda, architecture};
   gpu.units = units;
+  gpu.static_shared_bytes = 48 << 10;
   if (capability < 80) return gpu;
-  gpu.has_early_start = capability >= 90;
-  gpu.has_panel_products = capability == 90;
-  gpu.shared_bytes = (gpu.has_panel_products ? 227 : 96) << 10;
+  gpu.shared_bytes = 96 << 10;
   gpu.has_async_copies = gpu.has_matrix_loads = true;
+  gpu.has_dependent_launch = capability >= 90;
   gpu.matrices = tensor_cores();
+  // Only reasoned. Each has 96 KB of buffers, and the small one is for few results, so its warps
+  // share the depth too.
+  gpu.tuning.matrix_tiles = {
+      {.rows = 128, .columns = 128, .depth = 4, .grid = {2, 2, 1}, .buffers = 3},
+      {.rows = 64, .columns = 64, .depth = 4, .grid = {2, 2, 2}, .buffers = 6}};
+  if (capability != 90) return gpu;
+  gpu.shared_bytes = 227 << 10;
+  // Only reasoned. A warp has 16 whole rows. An SM holds the buffers of one large group, or two of
+  // the others.
+  gpu.tuning.wgmma_tiles = {
+      {.rows = 128, .columns = 256, .depth = 4, .grid = {1, 8, 1}, .buffers = 4},
+      {.rows = 128, .columns = 128, .depth = 4, .grid = {1, 8, 1}, .buffers = 3},
+      {.rows = 64, .columns = 64, .depth = 4, .grid = {1, 4, 1}, .buffers = 6}};
   return gpu;
 }
 
 Gpu amd(const std::string& architecture, const std::string& family, int subgroup, int units) {
   Gpu gpu{"hip:" + architecture, "AMD " + family, Dialect::Hip, architecture, subgroup, 64 << 10};
   gpu.units = units;
-  if (subgroup == 64) gpu.matrices = matrix_cores();
+  if (subgroup != 64) return gpu;
+  gpu.matrices = matrix_cores();
+  // Only reasoned. The next operands wait in registers, where the large tile has room for less.
+  gpu.tuning.matrix_tiles = {{.rows = 128, .columns = 128, .depth = 2, .grid = {2, 2, 1}},
+                             {.rows = 64, .columns = 64, .depth = 4, .grid = {2, 2, 1}}};
   return gpu;
 }
 
 Gpu intel(const std::string& architecture, const std::string& family, int units, bool has_f64) {
-  return {"opencl:" + architecture,
-          "Intel " + family,
-          Dialect::OpenCl,
-          "",
-          16,
-          64 << 10,
-          units,
-          has_f64};
+  return {.name = "opencl:" + architecture,
+          .description = "Intel " + family,
+          .dialect = Dialect::OpenCl,
+          .subgroup = 16,
+          .shared_bytes = 64 << 10,
+          .units = units,
+          .has_f64 = has_f64};
 }
 
 /// NVIDIA's later generations have all that the earlier ones do.
@@ -102,11 +118,6 @@ std::vector<Gpu> all_gpus() {
           amd("gfx1201", "RDNA 4", 32, 64),
           intel("dg2", "Arc", 32, false),
           intel("pvc", "Data Center GPU Max", 128, true)};
-}
-
-bool names_gpu(std::string_view name) {
-  constexpr std::string_view kDialects[] = {"cuda", "hip", "opencl"};
-  return contains(kDialects, name.substr(0, name.find(':')));
 }
 
 Gpu find_gpu(std::string_view name) {

@@ -178,7 +178,6 @@ const Dialect& cuda() {
       .restrict = "__restrict__",
       .shared = "__shared__",
       .aligned = "__align__(16)",
-      .most_declared_bytes = 48 << 10,
       .group = "blockIdx.x",
       .thread = "threadIdx.x",
       .barrier = "__syncthreads()",

@@ -7,9 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/pointers.hpp"
+
 namespace plait::codegen::c_family {
 
-enum class Space : uint8_t { Global, Shared, Stack };
+using ir::Space;
 inline constexpr std::array<std::string_view, 3> kSpaceNames{"global", "shared", "stack"};
 
 /// Defines a family of identifiers. Text that mentions one of them gets its definition put in the
@@ -43,11 +45,10 @@ struct Dialect {
   /// Of a pointer into each Space, with a space after it.
   std::array<std::string_view, 3> qualifiers;
   std::string_view restrict;
-  /// Declares an array in shared memory, and aligns an array to 16 bytes.
+  /// Declares an array in shared memory, and aligns an array to 16 bytes. Dynamic shared memory is
+  /// the definition `dynamic_shared`.
   std::string_view shared;
   std::string_view aligned;
-  /// Beyond this, shared memory is the launch's to ask for, and is called `dynamic_shared`.
-  int64_t most_declared_bytes = INT64_MAX;
   /// Whether a pointer comes as a buffer and a number of bytes into it.
   bool has_offsets = false;
   std::string_view group;

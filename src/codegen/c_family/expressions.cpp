@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/builtin.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::codegen::c_family {
@@ -171,9 +172,12 @@ Code Expressions::spell_load(Expr e) const {
 
 Code Expressions::spell_builtin(Expr e) const {
   const Codes args = mapped(e.args(), [&](Expr arg) { return code_of(arg); });
-  if (e.name() == "await_copies") return call("await_all_but_" + args[0].text + "_batches", {});
-  if (!e.name().starts_with("shuffle_")) return call(e.name(), args);
-  return call(fmt::format("{}_{}", e.name(), name_of(e.dtype())), args);
+  switch (ir::builtin_of(e)) {
+    case ir::Builtin::AwaitCopies: return call("await_all_but_" + args[0].text + "_batches", {});
+    case ir::Builtin::Shuffle:
+      return call(fmt::format("{}_{}", e.name(), name_of(e.dtype())), args);
+    default: return call(e.name(), args);
+  }
 }
 
 Code Expressions::spell_index(Expr e) const {

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "codegen/c_family/pointers.hpp"
+#include "codegen/c_family/dialect.hpp"
 #include "codegen/c_family/spelling.hpp"
 #include "ir/device_function.hpp"
 
@@ -41,7 +41,7 @@ class Expressions {
   std::string type_of(ir::Expr e) const;
   /// The type of a pointer to other elements in the same memory.
   std::string pointer_type(ir::Expr pointer, std::string_view element) const;
-  const Pointers& pointers() const { return pointers_; }
+  const ir::Pointers& pointers() const { return pointers_; }
 
  private:
   using Counts = std::unordered_map<ir::Expr, int>;
@@ -60,7 +60,7 @@ class Expressions {
   ir::Exprs widest_first(ir::Exprs operands) const;
 
   const Dialect& dialect_;
-  Pointers pointers_;
+  ir::Pointers pointers_;
   ir::UnboundedIndices unbounded_;
   std::unordered_set<ir::Expr> unstable_;
   /// Throughout the kernel.

@@ -58,7 +58,6 @@ const Dialect& hip() {
     like_cuda.options = {"-O3", "-ffp-contract=off", "-fno-strict-aliasing"};
     like_cuda.kernel = "extern \"C\" __global__ void __launch_bounds__({})";
     like_cuda.aligned = "__attribute__((aligned(16)))";
-    like_cuda.most_declared_bytes = INT64_MAX;
     like_cuda.definitions = {kDefinitions, cuda_and_hip_definitions(), portable_definitions()};
     return like_cuda;
   }();

@@ -7,7 +7,6 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "codegen/c_family/expressions.hpp"
-#include "codegen/c_family/needs.hpp"
 #include "codegen/c_family/prelude.hpp"
 #include "ir/traverse.hpp"
 #include "target/atomics.hpp"
@@ -50,7 +49,7 @@ class KernelPrinter {
         gpu_(gpu),
         dialect_(dialect_of(gpu)),
         out_(kernel, dialect_),
-        needs_(needs_of(kernel, out_.pointers(), dialect_)) {}
+        needs_(kernel.needs) {}
 
   KernelSource print() {
     const ir::ThreadLoops loops = thread_loops(kernel_);
@@ -252,7 +251,7 @@ class KernelPrinter {
   const target::Gpu& gpu_;
   const Dialect& dialect_;
   Expressions out_;
-  Needs needs_;
+  const ir::Needs& needs_;
   KernelSource source_;
   std::vector<std::string> parameters_;
 };

@@ -56,10 +56,10 @@ Tensors chain_of(Expr weight) {
 }
 
 /// If every score is -inf, the graph's own formula subtracts that from itself.
-Expr as_in_graph(const Fold& rescaled, Component component) {
-  const Expr top = rescaled.results[kTop];
-  const Expr is_undefined = eq(top, lowest(top.dtype())) & (volume(rescaled.reduction.axes) > 0);
-  return select(is_undefined, literal(top.type(), std::nan("")), rescaled.results[component]);
+Expr as_in_graph(const Fold& fold, Component component) {
+  const Expr top = fold.results[kTop];
+  const Expr is_undefined = eq(top, lowest(top.dtype())) & (volume(fold.reduction.axes) > 0);
+  return select(is_undefined, literal(top.type(), std::nan("")), fold.results[component]);
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ Expr shift_for(Expr top) {
   return select(eq(top, lowest(top.dtype())), literal(top.type(), 0), top);
 }
 
-Fold rescaled_sum(const Attention& attention) {
+Fold online_softmax(const Attention& attention) {
   Context& context = *attention.key.context();
   const Expr zero = literal(DType::F32, 0);
   Reduction fold =
@@ -120,11 +120,11 @@ Fold rescaled_sum(const Attention& attention) {
            context.local("sum", DType::F32)}};
 }
 
-Expr weighted_sum(const Fold& rescaled) { return as_in_graph(rescaled, kSum); }
+Expr weighted_sum(const Fold& fold) { return as_in_graph(fold, kSum); }
 
-Expr with_totals(Expr e, const Attention& attention, const Fold& rescaled) {
+Expr with_totals(Expr e, const Attention& attention, const Fold& fold) {
   return rewrite(e, [&](Expr part) {
-    return is_fold_of(part, Op::Add, attention.power, attention.key) ? as_in_graph(rescaled, kTotal)
+    return is_fold_of(part, Op::Add, attention.power, attention.key) ? as_in_graph(fold, kTotal)
                                                                      : part;
   });
 }

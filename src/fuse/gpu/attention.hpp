@@ -1,5 +1,6 @@
-// The rule that makes attention one pass over its keys: a sum of `exp(s - max s) * v` merges with
-// its maximum, and with the sum of those powers, into one fold that rescales as the maximum grows.
+// Online softmax, which makes attention one pass over its keys: a sum of `exp(s - max s) * v`
+// merges with its maximum, and with the sum of those exponentials, into one fold that rescales as
+// the maximum grows.
 #pragma once
 
 #include "fuse/gpu/nest.hpp"
@@ -14,8 +15,8 @@ struct Attention {
   ir::Expr power;  ///< As the graph has it.
   ir::Expr score;  ///< With that sum of products inside it, as an Op::Reduce.
   ir::Expr value;
-  ir::Expr headroom;  ///< The powers' scale, which depends only on sizes.
-  /// The tensors from that sum to the powers, and the maximum.
+  ir::Expr headroom;  ///< The exponentials' scale, which depends only on sizes.
+  /// The tensors from that sum to the exponentials, and the maximum.
   ir::Tensors parts;
 
   Attention at(const ir::Substitution& axes) const;
@@ -29,15 +30,15 @@ struct Scaled {
 };
 Scaled without_scale(ir::Expr e);
 
-/// Folds (score, 1, value * headroom) into (maximum, sum of powers, weighted sum).
-Fold rescaled_sum(const Attention& attention);
+/// Folds (score, 1, value * headroom) into (maximum, sum of exponentials, weighted sum).
+Fold online_softmax(const Attention& attention);
 /// What the graph's own weighted sum is, from that fold's results.
-ir::Expr weighted_sum(const Fold& rescaled);
-/// `e`, with reads of the sum of powers taken from that fold.
-ir::Expr with_totals(ir::Expr e, const Attention& attention, const Fold& rescaled);
+ir::Expr weighted_sum(const Fold& fold);
+/// `e`, with reads of the sum of exponentials taken from that fold.
+ir::Expr with_totals(ir::Expr e, const Attention& attention, const Fold& fold);
 
 /// What is subtracted from scores whose maximum so far is `top`. While all are -inf, it is 0, so
-/// that their powers are 0 and a later score can still count.
+/// that their exponentials are 0 and a later score can still count.
 ir::Expr shift_for(ir::Expr top);
 
 }  // namespace plait::fuse

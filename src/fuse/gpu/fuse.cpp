@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/error.hpp"
 #include "base/support.hpp"
 #include "fuse/gpu/attention.hpp"
+#include "fuse/gpu/strands.hpp"
 #include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
+#include "ir/print.hpp"
 
 namespace plait::fuse {
 
@@ -16,26 +19,17 @@ using namespace ir;
 
 namespace {
 
-/// These bound a kernel's registers, and the time to compile it.
-constexpr size_t kMostStages = 24;
-/// Rows that take several passes cannot be split among groups, so a few long ones stay apart.
-constexpr int64_t kLongestLoneRow = 64 << 10;
-/// Each product of a kernel has code of its own.
-constexpr size_t kMostSiblings = 4;
-/// One thread can take a row this short, wherever its elements are.
-constexpr int64_t kShortRow = 16;
-
 bool has_check(Tensor tensor) { return !find_all(tensor.body(), Op::Checked).empty(); }
 
 /// What products must have in common to take the same tiles. Empty unless the stages are one.
-std::optional<std::tuple<Expr, Expr, std::vector<DType>>> outline_of(const Stages& stages) {
-  const auto nest = nest_of(stages);
-  if (!nest || nest->folds.empty() || nest->is_attention || nest->has_passes()) return std::nullopt;
-  const auto product = match_product(nest->folds[0].reduction, nest->axes);
-  if (!product) return std::nullopt;
+std::optional<std::tuple<Expr, Expr, std::vector<DType>>> outline_of(const Stages& stages,
+                                                                     const target::Gpu& gpu) {
+  const auto strand = strand_of(stages, gpu);
+  if (!strand || !strand->product) return std::nullopt;
+  const Product& product = *strand->product;
   return std::tuple(
-      volume(product->rows), volume(nest->inner),
-      std::vector{product->a.dtype(), narrow(product->a).dtype(), narrow(product->b).dtype()});
+      volume(product.rows), volume(product.depth),
+      std::vector{product.a.dtype(), narrow(product.a).dtype(), narrow(product.b).dtype()});
 }
 
 class Fuser {
@@ -51,12 +45,21 @@ class Fuser {
     merge_where([](int) { return true; });
 
     for (int id : groups_.ids()) join_sibling(id);
-    return groups_.kernels([](Stages stages) { return Kernel{std::move(stages)}; },
+    return groups_.kernels([&](const Stages& stages) { return kernel_of(stages); },
                            [&](const Graph& body) { return fuse_for_gpu(body, gpu_); });
   }
 
  private:
-  /// The parts, the weighted sum, the sum of the powers and whatever divides by it.
+  Kernel kernel_of(const Stages& stages) const {
+    const auto solved = [&](const Stages& own) {
+      std::optional<Strand> strand = strand_of(own, gpu_);
+      ensure(strand.has_value(), "the stages of {} share no loops", name_of(own.back().tensor));
+      return std::move(*strand);
+    };
+    return {stages, std::make_shared<Strands>(mapped(unconnected(stages), solved))};
+  }
+
+  /// The parts, the weighted sum, the sum of the exponentials and whatever divides by it.
   void gather_attention(int id) {
     if (!groups_.contains(id) || groups_.tensors(id).size() != 1) return;
     const Tensor sum = groups_.tensors(id)[0];
@@ -99,11 +102,12 @@ class Fuser {
   bool are_siblings(const std::vector<int>& ids) const {
     const auto stages = groups_.joined(ids);
     if (!stages) return false;
-    const std::vector<Stages> strands = strands_of(*stages);
-    const auto count_in = [&](int id) { return strands_of(*groups_.joined({id})).size(); };
-    if (strands.size() > kMostSiblings || strands.size() != count_in(ids[0]) + count_in(ids[1]))
+    const std::vector<Stages> strands = unconnected(*stages);
+    const auto count_in = [&](int id) { return unconnected(*groups_.joined({id})).size(); };
+    if (std::ssize(strands) > gpu_.tuning.most_siblings ||
+        strands.size() != count_in(ids[0]) + count_in(ids[1]))
       return false;
-    const auto outlines = mapped(strands, outline_of);
+    const auto outlines = mapped(strands, [&](const Stages& own) { return outline_of(own, gpu_); });
     return outlines[0] && std::ranges::count(outlines, outlines[0]) == std::ssize(outlines);
   }
 
@@ -116,7 +120,8 @@ class Fuser {
 
   /// Null if the stages can be one kernel.
   const char* objection_to(const Stages& stages) const {
-    if (stages.size() > kMostStages) return "one kernel would have too many stages";
+    if (std::ssize(stages) > gpu_.tuning.most_stages)
+      return "one kernel would have too many stages";
     if (std::ranges::any_of(stages, has_check, &Stage::tensor))
       return "an index that comes from data is checked in a kernel of its own";
     const auto nest = nest_of(stages);
@@ -137,10 +142,11 @@ class Fuser {
     if (std::ranges::any_of(nest.folds, is_tiled))
       return "a tiled product cannot share a kernel with a second pass over its sum";
     const int64_t length = hinted(volume(nest.inner));
-    if (length <= kShortRow && volume(nest.inner).is_literal()) return nullptr;
-    const bool fills_device = length <= kLongestLoneRow || hinted(volume(nest.axes)) >= gpu_.units;
+    if (length <= gpu_.tuning.short_row && volume(nest.inner).is_literal()) return nullptr;
+    const bool fills_device =
+        length <= gpu_.tuning.longest_lone_row || hinted(volume(nest.axes)) >= gpu_.units;
     if (!fills_device)
-      return "a few long rows, each kept to one group, would leave the device idle";
+      return "a few long rows, each kept to one block, would leave the device idle";
     const bool is_dense = runs_along(nest.folds[0].reduction.values, nest.inner, nest.axes);
     return is_dense ? nullptr : "one kernel would pass twice over rows that are not contiguous";
   }

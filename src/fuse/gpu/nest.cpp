@@ -74,12 +74,13 @@ class Solver {
     return !attention_ || absorb_attention(anchor);
   }
 
-  /// The scores, their powers and their totals cease to be stages.
+  /// The scores, their exponentials and their totals cease to be stages.
   bool absorb_attention(Tensor anchor) {
     const auto is_part = [&](const Stage& stage) {
-      const bool folds_powers = is_reduction(stage.tensor) && stage.tensor != anchor &&
-                                contains(stage.tensor.operands(), tensor_of(attention_->power));
-      return folds_powers || contains(attention_->parts, stage.tensor);
+      const bool folds_exponentials =
+          is_reduction(stage.tensor) && stage.tensor != anchor &&
+          contains(stage.tensor.operands(), tensor_of(attention_->power));
+      return folds_exponentials || contains(attention_->parts, stage.tensor);
     };
     if (std::ranges::any_of(filtered(stages_, is_part), &Stage::is_result)) return false;
     std::erase_if(stages_, is_part);
@@ -177,7 +178,7 @@ class Solver {
   /// The components of one tuple are tensors of their own, and become one fold again.
   Expr add_fold(Tensor tensor) {
     if (attention_) {
-      nest_.folds.push_back(rescaled_sum(*attention_));
+      nest_.folds.push_back(online_softmax(*attention_));
       return weighted_sum(nest_.folds[0]);
     }
     Reduction reduction = reduction_of(tensor.body());
@@ -215,7 +216,7 @@ bool Nest::has_passes() const {
 
 std::optional<Nest> nest_of(const Stages& stages) { return Solver(stages).run(); }
 
-std::vector<Stages> strands_of(const Stages& stages) {
+std::vector<Stages> unconnected(const Stages& stages) {
   std::vector<Stages> strands;
   for (const Stage& stage : stages) {
     const Tensors operands = stage.tensor.operands();

@@ -29,7 +29,7 @@ struct Nest {
   ir::Exprs inner;
   std::vector<Fold> folds;
   std::vector<Write> writes;
-  /// If so, the one fold is `rescaled_sum`'s.
+  /// If so, the one fold is `online_softmax`'s.
   bool is_attention = false;
 
   /// Whether it goes along its inner axes more than once.
@@ -40,6 +40,6 @@ struct Nest {
 std::optional<Nest> nest_of(const Stages& stages);
 
 /// The stages, divided into sets that do not read each other.
-std::vector<Stages> strands_of(const Stages& stages);
+std::vector<Stages> unconnected(const Stages& stages);
 
 }  // namespace plait::fuse

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "ir/product.hpp"
-#include "target/gpu.hpp"
 
 namespace plait::fuse {
 
@@ -18,17 +17,6 @@ bool runs_along(const ir::Exprs& values, const ir::Exprs& axes, const ir::Exprs&
 std::optional<ir::Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
 /// Whether the tensor's formula is one.
 bool is_tiled_product(ir::Tensor tensor);
-
-/// The two products in a `rescaled_sum`. Columns are those of the second.
-struct AttentionProducts {
-  ir::Expr scores;  ///< The first one, an Op::Reduce.
-  ir::Expr query;
-  ir::Expr key;
-  ir::Exprs batch, rows, columns;
-};
-/// Nothing unless a group's shared memory can hold whole queries and values.
-std::optional<AttentionProducts> match_products(const ir::Reduction& rescaled,
-                                                const ir::Exprs& axes, const target::Gpu& gpu);
 
 /// What a value is before it is widened to f32, if that is a 16-bit float; otherwise itself.
 ir::Expr narrow(ir::Expr value);

@@ -1,4 +1,4 @@
-// Which formulas a tile machine computes. Its engines do all arithmetic in f32, so they have the
+// Which formulas Trainium computes. Its engines do all arithmetic in f32, so they have the
 // integers only as far as an f32 holds them; and its addresses move by fixed strides.
 #pragma once
 

@@ -1,4 +1,4 @@
-// What a tile machine's functions can call. A tile, a view of one, a list of tiles and a tensor in
+// What Trainium's functions can call. A tile, a view of one, a list of tiles and a tensor in
 // HBM are all pointers. An instruction is an Evaluate of a Call whose arguments have names.
 #pragma once
 

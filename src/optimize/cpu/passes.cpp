@@ -7,7 +7,10 @@ using ir::Graph;
 Passes cpu_passes() {
   using target::Target;
   static constexpr Pass kPasses[] = {
-      {"widen", widen_and_label},
+      {"widen",
+       [](const Graph& graph, const Target& target) {
+         return widen_and_label(graph, {target.policy().precision});
+       }},
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},
       {"integers",

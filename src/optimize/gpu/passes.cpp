@@ -1,13 +1,29 @@
 #include "optimize/gpu/passes.hpp"
 
+#include <array>
+
+#include "base/support.hpp"
+
 namespace plait::optimize {
 
 using ir::Graph;
 
+namespace {
+
+Narrowing narrowing_for(const target::Gpu& gpu) {
+  const auto is_native = [&](DType dtype) { return gpu.matrix_for(dtype) != nullptr; };
+  return {gpu.policy.precision, filtered(std::array{DType::F16, DType::BF16}, is_native), true};
+}
+
+}  // namespace
+
 Passes gpu_passes() {
   using target::Target;
   static constexpr Pass kPasses[] = {
-      {"widen", widen_and_label},
+      {"widen",
+       [](const Graph& graph, const Target& target) {
+         return widen_and_label(graph, narrowing_for(*target.gpu));
+       }},
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},
       {"inline",

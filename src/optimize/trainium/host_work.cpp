@@ -1,4 +1,4 @@
-// What a tile machine cannot do, and is little work, is left to the host: integers and addresses.
+// What Trainium cannot do, and is little work, is left to the host: integers and addresses.
 #include <algorithm>
 #include <utility>
 

@@ -54,8 +54,10 @@ Graph stride_broadcasts(const Graph& graph) {
   });
 }
 
-/// A tensor that is read at `[..., i / d, ..., i % d]` gets those two axes side by side, so that
-/// the reader's position is linear in `i`: attention's heads, as the next product sees them.
+/// A tensor that a reduction reads at `[..., i / d, ..., i % d]` gets those two axes side by side.
+/// The position is then linear in `i`, and one transfer can take a range of it. That is any
+/// Transpose and merging Reshape before a reduction: attention's heads, a channel shuffle, or
+/// patches that are flattened for a product.
 Graph join_divided_axes(const Graph& graph) {
   std::unordered_map<Tensor, std::pair<int, int>> neighbours;
   for (Tensor reader : graph.tensors()) {
@@ -128,7 +130,7 @@ Passes trainium_passes() {
       {"widen",
        [](const Graph& graph, const Target& target) {
          refuse_for_trainium(graph, *target.trainium);
-         return widen_and_round(graph, target);
+         return widen_and_round(graph, {target.policy().precision, {DType::F16, DType::BF16}});
        }},
       {"spell-out", anywhere<spell_out_operations>},
       {"normalize", anywhere<normalize>},

@@ -1,4 +1,4 @@
-// What a tile machine cannot do, and the host should not: arithmetic in f64 or a sort would be the
+// What Trainium cannot do, and the host should not: arithmetic in f64 or a sort would be the
 // model itself.
 #include <algorithm>
 #include <unordered_set>

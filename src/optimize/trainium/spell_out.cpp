@@ -1,4 +1,4 @@
-// A tile machine has no scans or scatters, so the simple ones become formulas.
+// Trainium has no scans or scatters, so the simple ones become formulas.
 #include <algorithm>
 
 #include "base/support.hpp"

@@ -1,12 +1,11 @@
-// A group keeps a block of queries in shared memory and goes along the keys a block at a time.
-// Scores never reach global memory: each block's are turned into powers in registers, and the sums
-// so far are rescaled when a row's maximum grows. With few queries, the keys are split among groups
-// too.
+// FlashAttention's schedule for an online softmax. A group keeps a tile of queries in shared memory
+// and goes along the keys a tile at a time. Scores never reach global memory: each tile's become
+// exponentials in registers, and the sums so far are rescaled when a row's maximum grows. With few
+// queries, the keys are split among groups too.
 #include "fuse/gpu/attention.hpp"
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
 #include "ir/builtin.hpp"
 #include "schedule/gpu/epilogue.hpp"
@@ -18,52 +17,44 @@ using namespace ir;
 
 namespace {
 
-constexpr int kSmallest = 16;
-constexpr int kLargest = 64;
+constexpr int kSmallest = fuse::kSmallestAttentionTile;
 
 /// Queries by keys, and queries by columns. A thread has the same rows of both.
 struct Tiles {
   Tile scores;
   Tile sums;
+  fuse::AttentionPanels panels;
 };
 
 class Attention {
  public:
   Attention(Writer& out, const Work& work)
-      : out_(out), work_(work), fold_(work.folds[0].reduction) {
-    const Exprs axes = filtered(work.axes, [&](Expr axis) { return axis != work.part; });
-    products_ = *fuse::match_products(fold_, axes, out.gpu());
+      : out_(out), work_(work), fold_(work.folds[0].reduction), products_(work.attention.value()) {
     if (work.part.defined()) products_.batch.insert(products_.batch.begin(), work.part);
-    const Exprs depth = reduction_of(products_.scores).axes;
-    queries_ = {products_.query, products_.rows, depth};
-    keys_ = {products_.key, work.inner, depth};
-    fuse::Scaled values = fuse::without_scale(fold_.values.back());
-    // Powers that are rounded to f16 have no range to spare for a scale.
-    if (fuse::narrow(values.rest).dtype() == DType::F16)
-      values = {fold_.values.back(), literal(DType::F32, 1)};
-    values_ = {values.rest, products_.columns, work.inner};
-    headroom_ = values.scale;
   }
 
-  Expr rows() const { return volume(products_.rows); }
+  Expr rows() const { return volume(products_.queries.side); }
   Expr groups(const Tiles& tiles) const {
     return volume(products_.batch) * ceil_div(rows(), tiles.sums.rows);
   }
 
   /// The largest that fit, with at most `most` queries.
   Tiles tiles(int most) const {
-    const target::MatrixInstruction* op = instruction_for(queries_, keys_, out_.gpu());
-    if (most == kSmallest || op != instruction_for(values_, values_, out_.gpu())) op = nullptr;
+    const target::Gpu& gpu = out_.gpu();
+    const auto* op = instruction_for(products_.queries, products_.keys, gpu);
+    if (most == kSmallest || op != instruction_for(products_.values, products_.values, gpu))
+      op = nullptr;
 
-    const auto padded = [](const Exprs& axes) {
-      return static_cast<int>(round_up(volume(axes).bits(), kSmallest));
-    };
     for (int rows = most; rows >= kSmallest; rows /= 2) {
-      for (int keys = kLargest; keys >= kSmallest && 2 * keys >= rows; keys /= 2) {
-        const Grid grid = op != nullptr ? Grid{{1, rows / op->m, 1}} : Grid{{16, 16, 1}};
-        const Tiles tiles{{rows, keys, padded(keys_.depth), grid, op},
-                          {rows, padded(values_.side), keys, grid, op}};
-        if (shared_bytes(tiles) <= out_.gpu().shared_bytes) return tiles;
+      for (int keys = gpu.tuning.largest_attention_tile; keys >= kSmallest && 2 * keys >= rows;
+           keys /= 2) {
+        const fuse::AttentionPanels panels = panels_for(products_, rows, keys, op, gpu);
+        if (panels.bytes(gpu) > gpu.shared_bytes) continue;
+        const Grid grid =
+            op != nullptr ? Grid{{1, rows / op->m, 1}} : Grid{{kSmallest, kSmallest, 1}};
+        return {{rows, keys, panels.keys.depth, grid, op},
+                {rows, panels.values.side, keys, grid, op},
+                panels};
       }
     }
     // Fusion has seen only to it that the smallest fit, which take no instruction.
@@ -73,8 +64,8 @@ class Attention {
 
   void write(const Tiles& tiles) {
     out_.kernel(groups(tiles), tiles.sums.threads(out_.gpu()), [&] {
-      place_ = place_tile(out_, out_.group(), products_.batch, products_.rows, tiles.sums.rows,
-                          products_.columns, tiles.sums.columns);
+      place_ = place_tile(out_, out_.group(), products_.batch, products_.queries.side,
+                          tiles.sums.rows, products_.values.side, tiles.sums.columns);
       const Multiplier second(out_, tiles.sums);
       const State state{along_rows(Op::Max, second, "top"), along_rows(Op::Add, second, "total"),
                         second.zeros(DType::F32, "acc")};
@@ -95,22 +86,6 @@ class Attention {
     Tuples sums;
   };
 
-  std::array<Panel, 4> panels(const Tiles& tiles) const {
-    const auto& [scores, sums] = tiles;
-    const target::MatrixInstruction* op = scores.instruction;
-    return {panel_for(queries_, scores.rows, scores, out_.gpu()),
-            panel_for(keys_, scores.columns, scores, out_.gpu()),
-            panel_for(values_, sums.columns, sums, out_.gpu()),
-            Panel{op != nullptr ? op->operands : DType::F32, sums.rows, sums.depth, op == nullptr}};
-  }
-
-  int shared_bytes(const Tiles& tiles) const {
-    // Without shuffles, each of two folds across threads posts a float for each row slot.
-    int bytes = out_.gpu().subgroup >= 16 ? 0 : 2 * tiles.sums.rows * 16 * 4;
-    for (const Panel& panel : panels(tiles)) bytes += panel.bytes();
-    return bytes;
-  }
-
   Tuples along_rows(Op op, const Multiplier& multiplier, const char* name) const {
     const Expr identity = op == Op::Max ? lowest(DType::F32) : literal(DType::F32, 0);
     const Combiner combiner = [&](const Exprs& a, const Exprs& b) {
@@ -125,13 +100,13 @@ class Attention {
 
   /// Keys arrive during the second product, and values during the first.
   void go_along_keys(const Tiles& tiles, const Multiplier& second, const State& state) const {
-    const std::array<Panel, 4> layouts = panels(tiles);
-    const Loader queries = loader(queries_, layouts[0]);
-    const Loader keys = loader(keys_, layouts[1]);
-    const Loader values = loader(values_, layouts[2]);
-    Panel powers = layouts[3];
+    const Loader queries = loader(products_.queries, tiles.panels.queries);
+    const Loader keys = loader(products_.keys, tiles.panels.keys);
+    const Loader values = loader(products_.values, tiles.panels.values);
+    Panel exponentials = tiles.panels.exponentials;
     const bool in_registers = Multiplier::takes_sums(tiles.sums);
-    if (!in_registers) powers.pointer = out_.shared("powers", powers.dtype, powers.size());
+    if (!in_registers)
+      exponentials.pointer = out_.shared("powers", exponentials.dtype, exponentials.size());
     const auto arrive = [&](const Loader& loader) {
       loader.finish(0);
       if (queries.is_async() || loader.is_async()) {
@@ -160,12 +135,12 @@ class Attention {
           const Tuples scores = first.zeros(DType::F32, "scores");
           first.multiply(scores, queries.panel(), keys.panel());
           const Tuples tops = apply_formula(first, scores, (steps.first + step) * tiles.sums.depth);
-          take_powers(first, second, scores, tops, state, tiles.sums.instruction != nullptr);
-          if (!in_registers) first.store(scores, powers);
+          exponentiate(first, second, scores, tops, state, tiles.sums.instruction != nullptr);
+          if (!in_registers) first.store(scores, exponentials);
           arrive(values);
           start_keys(step + 1);
           if (in_registers) return second.multiply(state.sums, scores, values.panel());
-          second.multiply(state.sums, powers, values.panel());
+          second.multiply(state.sums, exponentials, values.panel());
         },
         "step");
   }
@@ -182,7 +157,7 @@ class Attention {
           out_.unrolled(first.column_slots(), [&](Expr j) {
             const Expr key = first_key + first.column(j);
             Substitution point =
-                place_.batch + point_at(products_.rows, row) +
+                place_.batch + point_at(products_.queries.side, row) +
                 point_at(work_.inner, out_.index("key", min(key, length - 1), length));
             point[products_.scores] = scores.at(first.position(i, j))[0];
             scores.set(
@@ -196,9 +171,9 @@ class Attention {
     return tops;
   }
 
-  /// Turns scores into powers, and brings the state to the new maximum.
-  void take_powers(const Multiplier& first, const Multiplier& second, const Tuples& scores,
-                   const Tuples& block_tops, const State& state, bool are_rounded) const {
+  /// Turns scores into exponentials, and brings the state to the new maximum.
+  void exponentiate(const Multiplier& first, const Multiplier& second, const Tuples& scores,
+                    const Tuples& block_tops, const State& state, bool are_rounded) const {
     out_.unrolled(
         first.row_slots(),
         [&](Expr i) {
@@ -215,7 +190,7 @@ class Attention {
             const Expr exponent = scores.at(first.position(i, j))[0] - shift;
             const Expr power = out_.let("power", are_rounded ? rough_exp(exponent) : exp(exponent));
             state.totals.add(i, {power});
-            scores.set(first.position(i, j), {power * headroom_});
+            scores.set(first.position(i, j), {power * products_.headroom});
           });
         },
         "i");
@@ -225,23 +200,22 @@ class Attention {
   const Work& work_;
   const Reduction& fold_;
   fuse::AttentionProducts products_;
-  Operand queries_, keys_, values_;
-  Expr headroom_;  ///< Applied to the powers, so that values are copied as they are.
   TilePlace place_;
 };
 
 }  // namespace
 
 void schedule_attention(Writer& out, const Work& work) {
-  constexpr int kLeastPart = 128;
   Attention attention(out, work);
   const auto few_queries = [&] {
     const Tiles tiles = attention.tiles(kSmallest);
-    in_parts(out, work, parts_to_fill(out, work, attention.groups(tiles), 2, kLeastPart),
-             [&](const Work& some) { Attention(out, some).write(tiles); });
+    in_parts(
+        out, work,
+        parts_to_fill(out, work, attention.groups(tiles), 2, out.tuning().fewest_keys_per_group),
+        [&](const Work& some) { Attention(out, some).write(tiles); });
   };
   out.when(attention.rows() <= kSmallest, few_queries,
-           [&] { attention.write(attention.tiles(kLargest)); });
+           [&] { attention.write(attention.tiles(out.tuning().largest_attention_tile)); });
 }
 
 }  // namespace plait::schedule::gpu

@@ -17,14 +17,13 @@ constexpr int kRunsTogether = 4;
 
 /// The batch, row and column of a tile. They go down bands of rows, so that those which run
 /// together cover a square and share both operands in the cache.
-Exprs in_bands(Expr number, const Shape& grid) {
-  constexpr int kBand = 8;
-  if (proves(grid[1] <= 1) || proves(grid[2] <= kBand)) return unflatten(number, grid);
+Exprs in_bands(Expr number, const Shape& grid, int band) {
+  if (proves(grid[1] <= 1) || proves(grid[2] <= band)) return unflatten(number, grid);
   const Exprs at = unflatten(number, {grid[0], grid[1] * grid[2]});
-  const Expr first_row = at[1] / (kBand * grid[2]) * kBand;
-  const Expr in_band = at[1] % (kBand * grid[2]);
+  const Expr first_row = at[1] / (band * grid[2]) * band;
+  const Expr in_band = at[1] % (band * grid[2]);
   const Expr height =
-      is_multiple(grid[1], kBand) ? Expr(kBand) : max(min(grid[1] - first_row, kBand), 1);
+      is_multiple(grid[1], band) ? Expr(band) : max(min(grid[1] - first_row, band), 1);
   return {at[0], first_row + in_band % height, in_band / height};
 }
 
@@ -115,7 +114,7 @@ TilePlace place_tile(Writer& out, Expr number, const Exprs& batch, const Exprs& 
                      const Exprs& columns, int tile_columns) {
   const Shape grid{volume(batch), ceil_div(volume(rows), tile_rows),
                    ceil_div(volume(columns), tile_columns)};
-  const Exprs at = in_bands(number, grid);
+  const Exprs at = in_bands(number, grid, out.tuning().band_rows);
   TilePlace place{.batch = point_at(batch, at[0]), .rows = rows, .columns = columns};
   for (Expr axis : batch)
     place.batch[axis] = out.index("batch", place.batch[axis], extent_of(axis));

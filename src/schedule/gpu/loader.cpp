@@ -14,10 +14,6 @@ using namespace ir;
 
 namespace {
 
-bool runs_along_depth(const Operand& operand) {
-  return fuse::runs_along({operand.value}, operand.depth, operand.side);
-}
-
 /// `value` where the guard holds, and otherwise 0, with no load.
 Expr or_zero(Expr value, Expr guard) {
   if (guard.is_true()) return value;
@@ -29,18 +25,8 @@ Expr or_zero(Expr value, Expr guard) {
 
 }  // namespace
 
-const target::MatrixInstruction* instruction_for(const Operand& a, const Operand& b,
-                                                 const target::Gpu& gpu) {
-  const DType dtype = fuse::narrow(a.value).dtype();
-  return dtype == fuse::narrow(b.value).dtype() ? gpu.matrix_for(dtype) : nullptr;
-}
-
 Panel panel_for(const Operand& operand, int side, const Tile& tile, const target::Gpu& gpu) {
-  if (tile.instruction == nullptr) return {operand.value.dtype(), side, tile.depth, true};
-  Panel panel{tile.instruction->operands, side, tile.depth, !runs_along_depth(operand)};
-  const int line_bytes = (panel.is_depth_major ? side : tile.depth) * size_of(panel.dtype);
-  panel.is_swizzled = gpu.has_async_copies && line_bytes % kSwizzledBytes == 0;
-  return panel;
+  return fuse::panel_for(operand, side, tile.depth, tile.instruction, gpu);
 }
 
 Loader::Loader(Writer& out, const Operand& operand, const Panel& panel)
@@ -48,7 +34,7 @@ Loader::Loader(Writer& out, const Operand& operand, const Panel& panel)
       operand_{panel.dtype == operand.value.dtype() ? operand.value : fuse::narrow(operand.value),
                operand.side, operand.depth},
       panel_(panel),
-      runs_along_depth_(runs_along_depth(operand)) {
+      runs_along_depth_(operand.runs_along_depth()) {
   const Exprs& axes = runs_along_depth_ ? operand.depth : operand.side;
   const int elements = panel.side * panel.depth;
   width_ = lanes_dividing(axes.empty() ? Expr(1) : extent_of(axes.back()),

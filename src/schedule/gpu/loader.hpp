@@ -7,15 +7,7 @@
 
 namespace plait::schedule::gpu {
 
-struct Operand {
-  ir::Expr value;
-  ir::Exprs side;
-  ir::Exprs depth;
-};
-
-/// The matrix instruction for the product of two operands, if there is one.
-const target::MatrixInstruction* instruction_for(const Operand& a, const Operand& b,
-                                                 const target::Gpu& gpu);
+using fuse::Operand;
 
 /// The layout in which the tile's multiplier wants the operand, which covers that side of it.
 Panel panel_for(const Operand& operand, int side, const Tile& tile, const target::Gpu& gpu);

@@ -13,8 +13,6 @@ using namespace ir;
 
 namespace {
 
-/// Below this many elements, a thread for each leaves the device idle enough.
-constexpr int64_t kFewestForLanes = 4096;
 constexpr int kSquare = 32;
 /// With a shorter side, too little of each square would be used.
 constexpr int64_t kShortestSide = 8;
@@ -37,7 +35,7 @@ Work with_merged_axes(Work work) {
 
 void in_order(Writer& out, const Work& work) {
   const Expr total = volume(work.axes);
-  const bool is_small = total.integer().value_or(kFewestForLanes) < kFewestForLanes;
+  const bool is_small = total.is_literal() && total.bits() < out.tuning().fewest_for_wide_accesses;
   const bool is_narrow = std::ranges::all_of(
       work.writes, [](const Assignment& write) { return size_of(write.pointer.dtype()) <= 2; });
   const int width = is_small ? 1 : is_narrow ? 8 : 4;

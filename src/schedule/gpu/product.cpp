@@ -6,7 +6,6 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
-#include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
 #include "ir/builtin.hpp"
 #include "schedule/gpu/epilogue.hpp"
@@ -18,21 +17,19 @@ using namespace ir;
 
 namespace {
 
-constexpr int kLarge = 128;
-constexpr int kMedium = 64;
-constexpr int kSmall = 32;
-/// With this few rows, each element of `b` is hardly reused, and the product is a plain reduction.
-constexpr int kMostPlainRows = 2;
+using target::TileShape;
+
+int shortest_side(const target::Tuning& tuning) { return tuning.fma_tiles.back().rows; }
 
 class Product {
  public:
   Product(Writer& out, const Work& work)
       : out_(out),
         work_(work),
-        product_(*fuse::match_product(work.folds[0].reduction, without_part(work))),
+        product_(work.product.value()),
         a_{product_.a, product_.rows, work.inner},
         b_{product_.b, product_.columns, work.inner},
-        instruction_(instruction_for(a_, b_, out.gpu())) {
+        instruction_(fuse::instruction_for(a_, b_, out.gpu())) {
     if (work.part.defined()) product_.batch.insert(product_.batch.begin(), work.part);
   }
 
@@ -41,17 +38,14 @@ class Product {
 
   /// The largest first.
   std::vector<Tile> tiles() const {
+    const target::Tuning& tuning = out_.tuning();
     if (instruction_ == nullptr)
-      return {plain_tile(kLarge), plain_tile(kMedium), plain_tile(kSmall)};
-    if (out_.gpu().has_panel_products && size_of(instruction_->operands) == 2)
-      return {panel_tile(kLarge, 2 * kLarge, 4), panel_tile(kLarge, kLarge, 3),
-              panel_tile(kMedium, kMedium, 6)};
-    const int depth = 4 * instruction_->k;
-    const int shares = kGroupThreads / (4 * out_.gpu().subgroup);
-    // Registers hold a step of the operands that do not arrive asynchronously.
-    const int large_depth = out_.gpu().has_async_copies ? depth : depth / 2;
-    return {{kLarge, kLarge, large_depth, {{2, 2, 1}}, instruction_, 3},
-            {kMedium, kMedium, depth, {{2, 2, shares}}, instruction_, 6}};
+      return mapped(tuning.fma_tiles, [&](const TileShape& shape) { return fitted(shape); });
+    const bool uses_wgmma = !tuning.wgmma_tiles.empty() && size_of(instruction_->operands) == 2;
+    return mapped(uses_wgmma ? tuning.wgmma_tiles : tuning.matrix_tiles, [&](const TileShape& s) {
+      return Tile{s.rows,    s.columns, s.depth * instruction_->k, {s.grid}, instruction_,
+                  s.buffers, uses_wgmma};
+    });
   }
 
   Expr groups(const Tile& tile) const {
@@ -80,29 +74,18 @@ class Product {
   }
 
  private:
-  static Exprs without_part(const Work& work) {
-    return filtered(work.axes, [&](Expr axis) { return axis != work.part; });
-  }
-
-  Tile panel_tile(int rows, int columns, int buffers) const {
-    return {rows,         columns, kPanelLine, {{1, rows / instruction_->m, 1}},
-            instruction_, buffers, true};
-  }
-
   /// For fused multiply-adds. No side is much longer than a fixed size that it covers.
-  Tile plain_tile(int side) const {
-    const auto cut = [&](Expr extent) {
+  Tile fitted(const TileShape& shape) const {
+    const target::Tuning& tuning = out_.tuning();
+    const auto cut = [&](Expr extent, int side) {
       const auto size = static_cast<uint64_t>(extent.integer().value_or(side));
-      return static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(size), kSmall, side));
+      return static_cast<int>(
+          std::clamp<uint64_t>(std::bit_ceil(size), shortest_side(tuning), side));
     };
-    Tile tile{cut(rows()), cut(columns()), 16, {{16, 16, 1}}};
-    if (side == kSmall) {
-      tile.grid = {{8, 8, 4}};
-      tile.depth = 32;
-    } else if (tile.rows * tile.columns > kMedium * kLarge) {
-      tile.depth = 8;
-    }
-    return fits(tile) ? tile : Tile{kSmall, kSmall, 16, {{16, 16, 1}}};
+    Tile tile{cut(rows(), shape.rows), cut(columns(), shape.columns), shape.depth, {shape.grid}};
+    if (tile.rows * tile.columns > tuning.most_sums_at_full_depth) tile.depth /= 2;
+    const TileShape& lean = tuning.leanest_fma_tile;
+    return fits(tile) ? tile : Tile{lean.rows, lean.columns, lean.depth, {lean.grid}};
   }
 
   int buffer_bytes(const Tile& tile) const {
@@ -114,7 +97,7 @@ class Product {
   bool fits(const Tile& tile) const {
     const int sums = tile.rows * tile.columns * size_of(product_.a.dtype());
     const int scratch = tile.grid.extents[2] > 1 ? sums * tile.grid.extents[2] : 0;
-    return sums <= kLarge * kLarge * 4 &&
+    return sums <= out_.tuning().most_sum_bytes &&
            2 * buffer_bytes(tile) + scratch <= out_.gpu().shared_bytes;
   }
 
@@ -124,7 +107,7 @@ class Product {
   }
 
   /// Those that are being multiplied at once. The others are being filled.
-  static int busy_buffers(const Tile& tile) { return tile.takes_panels ? 2 : 1; }
+  static int busy_buffers(const Tile& tile) { return tile.uses_wgmma ? 2 : 1; }
 
   /// An operand that passes through registers can be only one step ahead.
   int buffers(const Tile& tile) const {
@@ -173,13 +156,13 @@ class Product {
           left.finish(step % count);
           right.finish(step % count);
           if (is_async) out_.add(await_copies(out_.context(), ahead - 1));
-          if (tile.takes_panels) out_.add(publish_panels(out_.context()));
+          if (tile.uses_wgmma) out_.add(publish_panels(out_.context()));
           out_.barrier();
           start(step + ahead);
           multiplier.multiply(sums, left.panel(), right.panel(), step % count);
         },
         "step");
-    if (tile.takes_panels) out_.add(await_panels(sums.array(), sums.count()));
+    if (tile.uses_wgmma) out_.add(await_panels(sums.array(), sums.count()));
     return sums;
   }
 
@@ -217,25 +200,25 @@ void write_side_by_side(Writer& out, std::span<const Product> products, const Ti
 
 /// Whether the tile is not mostly padding, and leaves enough groups. With an instruction, loads
 /// bound the time, and a smaller tile has more of those, so a third of the units may stay idle.
-Expr suits(const Tile& tile, std::span<const Product> products, int units) {
-  const auto covers = [](Expr extent, int side) {
-    return boolean(side == kSmall) | (extent > side / 2);
+Expr suits(const Tile& tile, std::span<const Product> products, const target::Gpu& gpu) {
+  const int wanted = tile.instruction != nullptr ? gpu.units * 2 / 3 : gpu.units;
+  const auto covers = [&](Expr extent, int side) {
+    return boolean(side == shortest_side(gpu.tuning)) | (extent > side / 2);
   };
   return covers(products[0].rows(), tile.rows) & covers(products[0].columns(), tile.columns) &
-         (groups_of(products, tile) >= (tile.instruction != nullptr ? units * 2 / 3 : units));
+         (groups_of(products, tile) >= wanted);
 }
 
 /// Splits the sum among groups, if that saves more than the launch that merging costs.
 void write_in_parts(Writer& out, const Work& work, const Tile& tile) {
-  constexpr int kFewestSteps = 16;
   const bool has_instruction = tile.instruction != nullptr;
   const Expr parts = parts_to_fill(out, work, Product(out, work).groups(tile),
                                    has_instruction ? 1 : 2, tile.depth * (has_instruction ? 4 : 8));
   const auto write = [&](const Work& some) {
     write_side_by_side(out, std::array{Product(out, some)}, tile);
   };
-  in_parts(out, work, select(volume(work.inner) >= kFewestSteps * tile.depth, parts, 1), write,
-           tile.depth);
+  const Expr is_long = volume(work.inner) >= out.tuning().fewest_steps_to_split * tile.depth;
+  in_parts(out, work, select(is_long, parts, 1), write, tile.depth);
 }
 
 }  // namespace
@@ -250,10 +233,10 @@ void schedule_products(Writer& out, const std::vector<Work>& works) {
     if (works.size() == 1) return write_in_parts(out, works[0], tiles.back());
     write_side_by_side(out, products, tiles.back());
   };
-  std::vector<Writer::Case> cases{{products[0].rows() <= kMostPlainRows, plainly}};
+  std::vector<Writer::Case> cases{{products[0].rows() <= out.tuning().most_plain_rows, plainly}};
   for (const Tile& tile : std::span(tiles).first(tiles.size() - 1))
     cases.push_back(
-        {suits(tile, products, out.gpu().units), [&] { write_side_by_side(out, products, tile); }});
+        {suits(tile, products, out.gpu()), [&] { write_side_by_side(out, products, tile); }});
   cases.push_back({boolean(true), with_smallest});
   out.choose(cases);
 }

@@ -16,15 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// A thread takes this many positions alone, wherever they are.
-constexpr int kShort = 16;
-/// Loops up to this long are unrolled, so that a window's subscripts are constants.
-constexpr int kLongestUnrolled = 32;
 /// No thread adds more than this many values in a row, which bounds the rounding error of a sum.
 constexpr int kLongestRun = 2048;
-/// What a unit must be running to keep enough loads in flight.
-constexpr int kResidentGroups = 4;
-constexpr int kResidentThreads = kResidentGroups * kGroupThreads;
 
 int lanes_for(const Work& work) {
   return work.axes.empty() ? 1 : lanes_dividing(extent_of(work.axes.back()), 4);
@@ -52,7 +45,7 @@ void by_columns(Writer& out, const Work& work, int sharers) {
         });
       };
       const Expr steps = ceil_div(work.span(), sharers);
-      if (steps.integer().value_or(INT64_MAX) <= kLongestUnrolled) {
+      if (steps.integer().value_or(INT64_MAX) <= out.tuning().longest_unrolled) {
         out.unrolled(static_cast<int>(steps.bits()), step, "step");
       } else {
         out.repeat(steps, step, "step");
@@ -83,29 +76,33 @@ int sharers_for(const Work& work) {
 
 void schedule_merge(Writer& out, const Work& work) {
   if (work.axes.empty()) return schedule_rows(out, work);
-  const bool is_short = volume(work.inner).integer().value_or(kShort) <= kShort;
-  const bool is_few = volume(work.axes).integer().value_or(kResidentThreads) < kResidentThreads;
+  const int short_row = out.tuning().short_row;
+  const int resident = out.tuning().resident_groups * kGroupThreads;
+  const bool is_short = volume(work.inner).integer().value_or(short_row) <= short_row;
+  const bool is_few = volume(work.axes).integer().value_or(resident) < resident;
   by_columns(out, work, is_short && !is_few ? 1 : sharers_for(work));
 }
 
 void schedule_reduction(Writer& out, const Work& work) {
   const Expr length = volume(work.inner);
+  const int short_row = out.tuning().short_row;
+  const int resident = out.tuning().resident_groups;
   if (work.has_passes()) return schedule_rows(out, work);
-  if (proves(length <= kShort)) return by_columns(out, work, 1);
+  if (proves(length <= short_row)) return by_columns(out, work, 1);
 
   if (fuse::runs_along(work.folds[0].reduction.values, work.inner, work.axes)) {
     constexpr int kLeastPart = 16 * kGroupThreads;
-    const Expr parts = max(parts_to_fill(out, work, volume(work.axes), kResidentGroups, kLeastPart),
+    const Expr parts = max(parts_to_fill(out, work, volume(work.axes), resident, kLeastPart),
                            length / (kLongestRun * kGroupThreads));
     return in_parts(out, work, parts, [&](const Work& some) { schedule_rows(out, some); });
   }
   const int sharers = sharers_for(work);
   const Expr runs = volume(work.axes) / lanes_for(work);
   const Expr groups = ceil_div(runs, kGroupThreads / sharers);
-  const Expr parts = max(parts_to_fill(out, work, groups, kResidentGroups, 8 * sharers),
+  const Expr parts = max(parts_to_fill(out, work, groups, resident, 8 * sharers),
                          length / (kLongestRun * sharers));
-  const Expr fills_device = runs >= out.gpu().units * kResidentThreads;
-  out.when((length <= 4 * kShort) | (fills_device & (length <= kLongestRun)),
+  const Expr fills_device = runs >= out.gpu().units * resident * kGroupThreads;
+  out.when((length <= 4 * short_row) | (fills_device & (length <= kLongestRun)),
            [&] { by_columns(out, work, 1); },
            [&] {
              in_parts(out, work, parts, [&](const Work& some) { by_columns(out, some, sharers); });

@@ -7,7 +7,6 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
-
 #include "schedule/gpu/tuples.hpp"
 #include "schedule/gpu/work.hpp"
 
@@ -17,8 +16,7 @@ using namespace ir;
 
 namespace {
 
-/// The elements of a row that one thread may hold.
-constexpr int kMostHeld = 32;
+/// A warp, for rows whose length is known only to be short.
 constexpr int kSmallTeam = 32;
 
 /// The largest parts of `roots` for which `wanted` holds.
@@ -177,10 +175,10 @@ void schedule_rows(Writer& out, const Work& work) {
         std::clamp<int64_t>(ceil_div(runs.bits(), runs_per_thread), 1, kGroupThreads);
     const auto team = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(wanted)));
     const int64_t steps = ceil_div(runs.bits(), team);
-    return rows(team, steps * width <= kMostHeld ? static_cast<int>(steps) : 0)();
+    return rows(team, steps * width <= out.tuning().most_held ? static_cast<int>(steps) : 0)();
   }
   if (work.part.defined()) return rows(kGroupThreads, 0)();
-  const int steps = kMostHeld / 2 / width;
+  const int steps = out.tuning().most_held / 2 / width;
   out.choose(
       {{runs <= kSmallTeam * steps, rows(kSmallTeam, steps)},
        {boolean(work.has_passes()) & (runs <= kGroupThreads * steps), rows(kGroupThreads, steps)},

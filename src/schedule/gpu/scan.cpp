@@ -26,13 +26,6 @@ constexpr int kRun = 4;
 constexpr int kTeam = 64;
 /// The totals that a thread reads from shared memory after one barrier.
 constexpr int kRadix = 8;
-/// With this many lines side by side, a thread for each reads whole memory transactions.
-constexpr int kWideInner = 16;
-constexpr int kShortLine = 32;
-constexpr int kThreadsPerUnit = 1024;
-/// Fewer blocks, or fewer tuples for each thread of one, do not pay for a second pass.
-constexpr int kFewestBlocks = 4;
-constexpr int kFewestTuples = 16;
 
 Exprs load_tuple(const Exprs& pointers, Expr index) {
   return mapped(pointers, [&](Expr pointer) { return load(pointer, index); });
@@ -178,7 +171,9 @@ class Sweep {
 
 void write_scan(Writer& out, const Scan& scan, const ScanEnds& ends) {
   const Lines& lines = scan.lines;
-  const Expr is_alone = (lines.inner >= kWideInner) | (lines.length <= kShortLine);
+  const target::Tuning& tuning = out.tuning();
+  const Expr is_alone =
+      (lines.inner >= tuning.fewest_lines_abreast) | (lines.length <= tuning.short_line);
   const auto sweep = [&](const Blocks& blocks) {
     out.when(
         is_alone, [&] { Sweep(out, scan, ends, blocks, 1).write(); },
@@ -186,9 +181,10 @@ void write_scan(Writer& out, const Scan& scan, const ScanEnds& ends) {
   };
   const Expr team = select(is_alone, 1, kTeam);
   const Expr breadth = lines.outer * lines.inner;
-  const Expr wanted = min(out.gpu().units * kThreadsPerUnit / max(breadth * team, 1),
-                          lines.length / (team * kFewestTuples));
-  const Expr is_cut = wanted >= kFewestBlocks;
+  const Expr wanted =
+      min(out.gpu().units * tuning.resident_groups * kGroupThreads / max(breadth * team, 1),
+          lines.length / (team * tuning.fewest_scan_tuples));
+  const Expr is_cut = wanted >= tuning.fewest_scan_blocks;
   if (is_cut.is_false()) return sweep({1, lines.length});
 
   const Expr stretches = ceil_div(lines.length, select(is_cut, wanted, 1) * team * kRun);

@@ -21,13 +21,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int kFewUpdates = 64;
-/// Leaves room on a unit for several groups.
-constexpr int kCopyBytes = 16 << 10;
-/// The updates to an element of a copy that pay for clearing and merging it.
-constexpr int kUpdatesPerCopy = 4;
-constexpr int kCopiesPerUnit = 4;
-
 class ScatterWriter {
  public:
   ScatterWriter(Writer& out, const Scatter& scatter, const ScatterMemory& memory)
@@ -42,14 +35,15 @@ class ScatterWriter {
   void write() {
     if (allows_atomics()) {
       // No group has a copy unless each of its threads has several updates.
-      const Expr copies = elements_ / (max(memory_.base_elements, kGroupThreads) * kUpdatesPerCopy);
-      const Expr is_small = memory_.base_elements <= kCopyBytes / size_of(dtype_);
+      const Expr copies =
+          elements_ / (max(memory_.base_elements, kGroupThreads) * out_.tuning().updates_per_copy);
+      const Expr is_small = memory_.base_elements <= most_copied();
       out_.when(
           boolean(!yields_previous()) & is_small & (copies >= 1), [&] { by_copies(copies); },
           [&] { by_atomics(); });
     } else {
       out_.when(
-          updates_ <= kFewUpdates, [&] { by_searching(); },
+          updates_ <= out_.tuning().most_searched_updates, [&] { by_searching(); },
           [&] { op_ ? by_sorting() : by_bidding(); });
     }
   }
@@ -63,6 +57,8 @@ class ScatterWriter {
   };
   using Body = std::function<void(const Update&)>;
 
+  /// The elements of the base that a group may have a copy of.
+  int most_copied() const { return out_.tuning().most_copy_bytes / size_of(dtype_); }
   bool yields_previous() const { return memory_.previous.defined(); }
 
   bool allows_atomics() const {
@@ -84,13 +80,14 @@ class ScatterWriter {
 
   void by_copies(Expr wanted) {
     const Expr size = memory_.base_elements;
-    const Expr groups = at_least(out_, "groups", min(wanted, out_.gpu().units * kCopiesPerUnit), 1);
+    const Expr groups =
+        at_least(out_, "groups", min(wanted, out_.gpu().units * out_.tuning().resident_groups), 1);
     const auto shared_out = [&](Expr count, Expr first, Expr stride, const Writer::IndexedCode& f) {
       out_.repeat(ceil_div(count, stride),
                   [&](Expr turn) { out_.within("element", turn * stride + first, count, f); });
     };
     out_.kernel(groups, kGroupThreads, [&] {
-      const auto room = static_cast<int>(size.integer().value_or(kCopyBytes / size_of(dtype_)));
+      const auto room = static_cast<int>(size.integer().value_or(most_copied()));
       // An atomic update of a narrow element swaps the whole word.
       const Expr copy = out_.shared("copy", dtype_, (room + 3) / 4 * 4);
       shared_out(size, out_.thread(), kGroupThreads,
@@ -132,7 +129,8 @@ class ScatterWriter {
   void by_bidding() {
     require_short(out_, updates_, "a GPU scatters at most {limit} rows, but there are {found}");
     const Expr height = memory_.base_elements / max(width_, 1);
-    const Expr bids = out_.global("bids", DType::I32, select(updates_ > kFewUpdates, height, 0));
+    const Expr bids = out_.global(
+        "bids", DType::I32, select(updates_ > out_.tuning().most_searched_updates, height, 0));
     const auto bid = [&](Op op, const std::function<Expr(Expr number)>& amount) {
       thread_for_each(out_, "update", updates_, [&](Expr number) {
         const Expr row = out_.let("row", row_of(number));

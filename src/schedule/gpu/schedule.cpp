@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "base/error.hpp"
 #include "base/support.hpp"
-#include "fuse/gpu/structure.hpp"
 #include "ir/algebra.hpp"
-#include "ir/print.hpp"
 #include "ir/traverse.hpp"
-#include "schedule/gpu/early_start.hpp"
+#include "schedule/gpu/dependent_launch.hpp"
 #include "schedule/gpu/indexed.hpp"
 #include "schedule/gpu/work.hpp"
 #include "schedule/steps.hpp"
@@ -20,37 +17,39 @@ using namespace ir;
 
 namespace {
 
-gpu::Work work_of(const fuse::Nest& nest, const PointerOf& pointer_of) {
+gpu::Work work_of(const fuse::Strand& strand, const PointerOf& pointer_of) {
   const auto with_loads = [&](Expr value) {
     return rewrite(value, [&](Expr e) {
       return e.op() == Op::Read ? as_load(e, pointer_of(tensor_of(e)), position_read(e)) : e;
     });
   };
-  gpu::Work work{nest.axes, nest.inner, nest.folds};
+  const fuse::Nest& nest = strand.nest;
+  gpu::Work work{nest.axes, nest.inner, nest.folds, {}, {}, strand.product, strand.attention};
   for (fuse::Fold& fold : work.folds)
     fold.reduction.values = mapped(fold.reduction.values, with_loads);
   for (const auto& [tensor, indices, value, is_wide] : nest.writes) {
     (is_wide ? work.wide_writes : work.writes)
         .push_back({pointer_of(tensor), flatten(indices, tensor.shape()), with_loads(value)});
   }
+  const auto load = [&](auto&... values) { ((values = with_loads(values)), ...); };
+  if (auto& p = work.product) load(p->a, p->b);
+  if (auto& a = work.attention) load(a->scores, a->queries.value, a->keys.value, a->values.value);
   return work;
 }
 
 Block schedule_formulas(const fuse::Kernel& kernel, const PointerOf& pointer_of,
                         const target::Gpu& device) {
-  const auto nests = mapped(fuse::strands_of(kernel.stages), fuse::nest_of);
-  const auto works = mapped(nests, [&](const std::optional<fuse::Nest>& nest) {
-    ensure(nest.has_value(), "the stages of {} share no loops", name_of(kernel.root()));
-    return work_of(*nest, pointer_of);
-  });
+  const auto works =
+      mapped(kernel.solved_as<fuse::Strands>()->all,
+             [&](const fuse::Strand& strand) { return work_of(strand, pointer_of); });
   const gpu::Work& work = works.front();
   gpu::Writer out(kernel.root().context(), device);
   if (volume(work.axes) == Expr(0)) return {};
   if (work.folds.empty()) {
     gpu::schedule_map(out, work);
-  } else if (nests.front()->is_attention) {
+  } else if (work.attention) {
     gpu::schedule_attention(out, work);
-  } else if (!work.has_passes() && fuse::match_product(work.folds[0].reduction, work.axes)) {
+  } else if (work.product) {
     gpu::schedule_products(out, works);
   } else {
     gpu::schedule_reduction(out, work);

@@ -47,29 +47,7 @@ int run_of(const Coordinate& coordinate) {
   return first != coordinate.end() && first->step == 1 ? first->count : 1;
 }
 
-/// The exclusive or of two indices' three lowest bits, in terms that the algebra can bound.
-Expr xor_of_octals(Expr a, Expr b) {
-  Expr result = 0;
-  for (const int bit : {1, 2, 4}) result = result + (a / bit + b / bit) % 2 * bit;
-  return result;
-}
-
 }  // namespace
-
-int Panel::pitch() const {
-  return (is_depth_major ? side : depth) +
-         (is_swizzled ? 0 : target::kWidestAccess / size_of(dtype));
-}
-
-Expr Panel::index(Expr buffer, Expr along_side, Expr along_depth) const {
-  const Expr line = is_depth_major ? along_depth : along_side;
-  const Expr along = is_depth_major ? along_side : along_depth;
-  if (!is_swizzled) return buffer * size() + line * pitch() + along;
-  const int block = kSwizzledBytes / size_of(dtype);
-  const int piece = target::kWidestAccess / size_of(dtype);
-  return buffer * size() + (along / block * (is_depth_major ? depth : side) + line) * block +
-         xor_of_octals(along / piece, line) * piece + along % piece;
-}
 
 Multiplier::Multiplier(Writer& out, const Tile& tile)
     : out_(out),
@@ -136,7 +114,7 @@ Tuples Multiplier::zeros(DType dtype, const char* name) const {
 }
 
 void Multiplier::multiply(const Tuples& sums, const Panel& a, const Panel& b, Expr buffer) const {
-  if (tile_.takes_panels) {
+  if (tile_.uses_wgmma) {
     by_panels(sums, a, b, buffer);
   } else if (tile_.instruction != nullptr) {
     by_instruction(sums, [&](Expr depth) { return fragments(a, true, buffer, depth); }, b, buffer);

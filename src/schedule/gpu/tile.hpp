@@ -2,11 +2,13 @@
 // matrix instruction. Either way a thread's sums are some rows by some columns of the result.
 #pragma once
 
+#include "fuse/gpu/panel.hpp"
 #include "schedule/gpu/lanes.hpp"
 #include "schedule/gpu/tuples.hpp"
 
 namespace plait::schedule::gpu {
 
+/// A target::TileShape, as one product takes it.
 struct Tile {
   int rows;
   int columns;
@@ -16,33 +18,15 @@ struct Tile {
   const target::MatrixInstruction* instruction = nullptr;
   /// The steps of the operands that shared memory holds, if they arrive asynchronously.
   int buffers = 2;
-  /// Whether it goes by ir::multiply_panels, which leaves the sums as the instruction would.
-  bool takes_panels = false;
+  /// See ir::multiply_panels, which leaves the sums as the instruction would.
+  bool uses_wgmma = false;
 
   int threads(const target::Gpu& gpu) const {
     return grid.stride(2) * grid.extents[2] * (instruction != nullptr ? gpu.subgroup : 1);
   }
 };
 
-inline constexpr int kSwizzledBytes = 128;
-
-/// One operand of a tile in shared memory. Its side is the rows of `a`, or the columns of `b`.
-struct Panel {
-  DType dtype;
-  int side;
-  int depth;
-  bool is_depth_major;  ///< Whether each step of the depth is a line along the side.
-  /// Whether its lines are cut into blocks of kSwizzledBytes and shuffled, as ir::multiply_panels
-  /// describes. That keeps each line of an asynchronous copy in one row of the banks.
-  bool is_swizzled = false;
-  ir::Expr pointer;
-
-  /// Lines that are not swizzled are padded, so that those read together are in different banks.
-  int pitch() const;
-  int size() const { return pitch() * (is_depth_major ? depth : side); }
-  int bytes() const { return size() * size_of(dtype); }
-  ir::Expr index(ir::Expr buffer, ir::Expr along_side, ir::Expr along_depth) const;
-};
+using fuse::Panel;
 
 class Multiplier {
  public:

@@ -1,7 +1,7 @@
-// A kernel's nest in terms of memory: what each family of schedules takes.
+// A kernel's strand in terms of memory: what each family of schedules takes.
 #pragma once
 
-#include "fuse/gpu/nest.hpp"
+#include "fuse/gpu/strands.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/gpu/lanes.hpp"
 
@@ -15,6 +15,8 @@ struct Work {
   Assignments writes;
   /// Those with an element for each point of the inner axes too.
   Assignments wide_writes;
+  std::optional<ir::Product> product;
+  std::optional<fuse::AttentionProducts> attention;
 
   /// If defined, the first of `axes`. Each of its values folds only the next `part_span`
   /// row-major positions of the inner axes.
@@ -52,9 +54,9 @@ ir::Expr parts_to_fill(const Writer& out, const Work& work, ir::Expr groups, int
 
 /// Without folds.
 void schedule_map(Writer& out, const Work& work);
-/// Each with one fold that fuse::match_product takes. They have the same types, rows and depth.
+/// Each with a `product`. They have the same types, rows and depth.
 void schedule_products(Writer& out, const std::vector<Work>& works);
-/// With one fold that has fuse::AttentionProducts.
+/// With `attention`.
 void schedule_attention(Writer& out, const Work& work);
 /// With any folds.
 void schedule_reduction(Writer& out, const Work& work);

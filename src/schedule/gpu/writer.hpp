@@ -14,6 +14,7 @@ using target::kGroupThreads;
 class Writer : public BlockWriter {
  public:
   Writer(ir::Context& context, const target::Gpu& gpu) : BlockWriter(context), gpu_(gpu) {}
+  const target::Tuning& tuning() const { return gpu().tuning; }
   const target::Gpu& gpu() const { return gpu_; }
 
   /// A Device region of `groups` groups, each of that many threads.

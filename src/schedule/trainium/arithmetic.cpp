@@ -165,7 +165,8 @@ bool is_sigmoid(Expr a, Expr b, Expr x) {
 Expr quotient(Expr a, Expr b) {
   if (a.op() == Op::Select && a.arg(0).op() == Op::Lt) {
     const Expr x = a.arg(0).arg(0);
-    if (x.type() == DType::F32 && is_sigmoid(a, b, x)) return activation("sigmoid", x);
+    if (x.type() == DType::F32 && !x.is_literal() && is_sigmoid(a, b, x))
+      return activation("sigmoid", x);
   }
   if (a == real(1)) return reciprocal(b);
   int exponent = 0;

@@ -1,4 +1,4 @@
-// Scatters, scans and sorts on GPUs, at sizes that reach each of their variants. Floats are sums of
+// Scatters, scans and sorts on GPUs, at sizes that reach each of their cases. Floats are sums of
 // eighths, which no order rounds, so results must be exact.
 #include <gtest/gtest.h>
 

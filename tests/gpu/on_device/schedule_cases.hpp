@@ -1,4 +1,4 @@
-// One small graph for each family of GPU schedules, at sizes that reach each of its variants.
+// One small graph for each family of GPU schedules, at sizes that reach each of its cases.
 #pragma once
 
 #include <functional>

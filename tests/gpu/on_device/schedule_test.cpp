@@ -40,7 +40,7 @@ INSTANTIATE_TEST_SUITE_P(Rounded, Schedule, ::testing::ValuesIn(cases_where(true
 class WithoutWgmma : public Schedule {};
 
 TEST_P(WithoutWgmma, TheirOwnTilesMatchTheEvaluator) {
-  target.gpu->has_panel_products = false;
+  target.gpu->tuning.wgmma_tiles.clear();
   EXPECT_TRUE(matches_evaluator(graph, driver::compile_graph(graph, target), target,
                                 GetParam().sizes, GetParam().tolerance));
 }

@@ -1,13 +1,15 @@
-#include "codegen/c_family/needs.hpp"
+#include "lower/needs.hpp"
 
 #include "base/support.hpp"
+#include "ir/builtin.hpp"
 #include "ir/device_function.hpp"
+#include "ir/pointers.hpp"
 #include "ir/traverse.hpp"
 
-namespace plait::codegen::c_family {
+namespace plait::lower {
 
-Needs needs_of(const ir::Function& kernel, const Pointers& pointers, const Dialect& dialect) {
-  Needs needs{.dynamic_shared = shared_bytes(kernel) > dialect.most_declared_bytes};
+ir::Needs needs_of(const ir::Function& kernel, const target::Gpu& gpu) {
+  ir::Needs needs{.dynamic_shared = shared_bytes(kernel) > gpu.static_shared_bytes};
   bool has_barriers = false;
   ir::Exprs before_the_wait;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
@@ -16,12 +18,14 @@ Needs needs_of(const ir::Function& kernel, const Pointers& pointers, const Diale
       needs.checks |= e.op() == ir::Op::Checked;
       if (!needs.starts_early && e.type().is_pointer()) before_the_wait.push_back(e);
       if (e.op() != ir::Op::Call) continue;
-      needs.fixed_subgroup |= e.name().starts_with("shuffle_");
+      const ir::Builtin builtin = builtin_of(e);
+      needs.fixed_subgroup |= builtin == ir::Builtin::Shuffle;
       // Only dynamic memory is aligned as panels must be.
-      needs.dynamic_shared |= e.name().starts_with("multiply_panels_");
-      needs.starts_early |= e.name() == "await_earlier_kernel";
+      needs.dynamic_shared |= builtin == ir::Builtin::MultiplyPanels;
+      needs.starts_early |= builtin == ir::Builtin::AwaitEarlierKernel;
     }
   });
+  const ir::Pointers pointers(kernel);
   // A compiler may move accesses through a restricted pointer across a barrier, or a wait.
   needs.restricted = filtered(kernel.params, [&](ir::Expr param) {
     if (!param.type().is_pointer()) return false;
@@ -31,4 +35,4 @@ Needs needs_of(const ir::Function& kernel, const Pointers& pointers, const Diale
   return needs;
 }
 
-}  // namespace plait::codegen::c_family
+}  // namespace plait::lower

@@ -1,4 +1,4 @@
-#include "schedule/gpu/early_start.hpp"
+#include "schedule/gpu/dependent_launch.hpp"
 
 #include <unordered_set>
 
@@ -13,8 +13,6 @@ using namespace ir;
 
 namespace {
 
-/// More would push out of the cache what the running kernel needs.
-constexpr int64_t kMostFetchedBytes = 16 << 20;
 /// What one thread asks for.
 constexpr int kPieceBytes = 4 << 10;
 
@@ -28,10 +26,11 @@ std::unordered_set<Expr> mentioned_in(const Block& block) {
 
 /// The groups that run first take the pieces in turn.
 void fetch(BlockWriter& out, const Weight& weight, const For& groups, const For& members,
-           int units) {
+           const target::Gpu& gpu) {
+  const int units = gpu.units;
   const int size = size_of(weight.pointer.dtype());
   const int64_t bytes = weight.count * size / target::kWidestAccess * target::kWidestAccess;
-  if (bytes == 0 || bytes > kMostFetchedBytes) return;
+  if (bytes == 0 || bytes > gpu.tuning.most_prefetched_bytes) return;
   const Expr offset = (members.var * min(groups.end, units) + groups.var) * kPieceBytes;
   out.when((groups.var < units) & (offset < bytes), [&] {
     out.add(
@@ -42,7 +41,7 @@ void fetch(BlockWriter& out, const Weight& weight, const For& groups, const For&
 }  // namespace
 
 void start_early(Block& host, std::span<const Weight> weights, const target::Gpu& gpu) {
-  if (!gpu.has_early_start) return;
+  if (!gpu.has_dependent_launch) return;
   for (Stmt& stmt : host) {
     auto* region = std::get_if<Device>(&stmt);
     if (region == nullptr) {
@@ -54,7 +53,7 @@ void start_early(Block& host, std::span<const Weight> weights, const target::Gpu
     const std::unordered_set<Expr> mentioned = mentioned_in(members.body);
     BlockWriter out(*members.var.context());
     for (const Weight& weight : weights) {
-      if (mentioned.contains(weight.pointer)) fetch(out, weight, groups, members, gpu.units);
+      if (mentioned.contains(weight.pointer)) fetch(out, weight, groups, members, gpu);
     }
     out.add(await_earlier_kernel(out.context()));
     const Block first = out.finish();

@@ -1,12 +1,10 @@
-#include "codegen/c_family/pointers.hpp"
+#include "ir/pointers.hpp"
 
 #include <algorithm>
 
 #include "base/support.hpp"
 
-namespace plait::codegen::c_family {
-
-using namespace ir;
+namespace plait::ir {
 
 Pointers::Pointers(const Function& kernel) {
   const auto define = [&](const Let& s) {
@@ -56,4 +54,4 @@ void Pointers::mark_written(Expr pointer) {
   for (const Expr origin : origins_of(pointer)) written_.insert(origin);
 }
 
-}  // namespace plait::codegen::c_family
+}  // namespace plait::ir
