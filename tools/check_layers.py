@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Checks that includes only run down the layers."""
+"""Checks that includes only run down the layers, and that shared code serves any machine."""
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,9 +40,41 @@ BELOW: dict[str, list[str]] = {
     "python": [PUBLIC],
 }
 
+MACHINES = {"cpu", "gpu", "trainium"}
+STAGES = ("src/optimize", "src/fuse", "src/schedule")
+# In the driver: the machines' rows and printers, the GPU vendors' rows, and Trainium's end.
+TABLES = {"machines", "sources", "device", "trainium"}
+ASKS_FOR_THE_TARGET = re.compile(
+    r"\b(t|\w*target_?)(\.|->)((gpu|trainium)\b|name\(\)( [=!]=|\.starts_with))"
+    r"|\bDialect::(Cuda|Hip|OpenCl)\b"
+)
+
 
 def reachable(layer: str) -> set[str]:
     return {layer}.union(*(reachable(lower) for lower in BELOW.get(layer, [])))
+
+
+def machine_of(name: Path) -> str | None:
+    """The machine whose folder in a stage holds that file."""
+    is_in_a_stage = any(name.is_relative_to(stage) for stage in STAGES)
+    return name.parts[2] if is_in_a_stage and name.parts[2] in MACHINES else None
+
+
+def leaks_of_machines(root: Path, name: Path) -> Iterator[str]:
+    own = machine_of(name)
+    if any(name.is_relative_to(stage) for stage in STAGES):
+        for line, header in direct_includes(root / name, root):
+            if (machine := machine_of(header.relative_to(root))) not in (None, own):
+                yield f"{name}:{line}: includes {header.relative_to(root)}, which is {machine}'s"
+    is_a_table = name.is_relative_to("src/driver") and name.stem in TABLES
+    if own or is_a_table or name.is_relative_to("src/target"):
+        return
+    for line, text in enumerate((root / name).read_text(encoding="utf-8").splitlines(), start=1):
+        if asked := ASKS_FOR_THE_TARGET.search(text):
+            yield (
+                f"{name}:{line}: asks which target it is on ({asked[0]}); "
+                "read the machine's row or its description instead"
+            )
 
 
 def violations(root: Path) -> Iterator[str]:
@@ -58,11 +91,12 @@ def violations(root: Path) -> Iterator[str]:
                     f"{name}:{line}: includes {header.relative_to(root)}, "
                     f"but {layer} may include only {', '.join(allowed)}"
                 )
+        yield from leaks_of_machines(root, name)
 
 
 def main() -> int:
     found = list(violations(ROOT))
-    print("\n".join(found) or "Includes only run down the layers.")
+    print("\n".join(found) or "Includes only run down the layers, and machines keep to their own.")
     return 1 if found else 0
 
 

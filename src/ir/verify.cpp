@@ -75,6 +75,27 @@ void verify_graph(const Graph& graph, Exprs symbols) {
   }
 }
 
+void verify_region(const Region& region, const Schedule& schedule) {
+  std::unordered_set<Tensor> results;
+  for (const Step& step : region.steps) {
+    for (Tensor result : step.results) {
+      const auto pointer = schedule.pointers.find(result);
+      if (pointer == schedule.pointers.end() || pointer->second.dtype() != result.dtype())
+        broken("the schedule", "has no pointer of the type of", name_of(result));
+      if (!results.insert(result).second)
+        broken("the schedule", "has two steps for", name_of(result));
+    }
+    const size_t bodies = step.control != nullptr ? step.control->bodies.size() : 0;
+    if (step.regions.size() != bodies)
+      broken("the schedule", "has the wrong bodies for", name_of(step.results.at(0)));
+    for (const Region& inner : step.regions) verify_region(inner, schedule);
+  }
+  for (const Output& output : region.graph.outputs) {
+    if (!results.contains(output.tensor))
+      broken("the schedule", "has no step for the output", quote(output.name));
+  }
+}
+
 class FunctionVerifier {
  public:
   FunctionVerifier(const Function& function, const Module& module)
@@ -179,6 +200,8 @@ class FunctionVerifier {
 }  // namespace
 
 void verify(const Graph& graph) { verify_graph(graph, {}); }
+
+void verify(const Schedule& schedule) { verify_region(schedule.main, schedule); }
 
 void verify(const Module& module) {
   for (const Function& function : module.functions) FunctionVerifier(function, module).run();

@@ -62,6 +62,7 @@ Forms translate(const ir::Graph& graph, const target::Target& target, const Repo
   fuse::verify(forms.plan);
   announce(report, {"scheduling"});
   forms.schedule = machine.schedule(forms.plan, target);
+  ir::verify(forms.schedule);
   forms.lowered = lower::make_mixed(forms.schedule, machine.placement());
   ir::Function& mixed = forms.lowered.module.functions.front();
   if (machine.plan_memory != nullptr) {

@@ -7,6 +7,7 @@
 #include "driver/compile/trainium.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ir/verify.hpp"
 #include "lower/legalize.hpp"
 
 namespace plait::driver {
@@ -120,12 +121,14 @@ const Printer kNkiPrinter{nki_files, nki_names, nki_source, nullptr, nki_listing
 ir::Module legal_module(const Forms& forms, const target::Cpu& cpu) {
   ir::Module module = forms.lowered.module;
   lower::legalize(module, cpu);
+  ir::verify(module);
   return module;
 }
 
 DeviceKernels device_kernels(const Forms& forms, const target::Gpu& gpu, ir::Module& host) {
   host = forms.lowered.module;
   lower::legalize(host, gpu);
+  ir::verify(host);
   DeviceKernels kernels{gpu, codegen::emit_sources(host, gpu), codegen::compiler_options(gpu)};
   host.functions.resize(1);
   const auto names = mapped(kernels.sources.kernels, std::mem_fn(&codegen::KernelSource::name));

@@ -43,6 +43,26 @@ def test_another_spelling_is_the_same_include(tmp_path, spelling):
     assert len(list(violations(tmp_path))) == 1
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "allowed"),
+    [
+        ("src/optimize/a.cpp", "if (target.gpu) return;", False),
+        ("src/driver/report/a.cpp", "return target_.trainium ? 0 : 1;", False),
+        ("src/lower/a.cpp", 'if (target.name() == "cuda") return;', False),
+        ("src/codegen/a.cpp", "if (gpu.dialect == target::Dialect::Hip) return;", False),
+        ("src/fuse/a.cpp", '#include "fuse/gpu/b.hpp"', False),
+        ("src/schedule/cpu/a.cpp", '#include "fuse/gpu/b.hpp"', False),
+        ("src/schedule/gpu/a.cpp", '#include "fuse/gpu/b.hpp"', True),
+        ("src/optimize/gpu/a.cpp", "return arrange(graph, *target.gpu);", True),
+        ("src/driver/machines.cpp", "if (target.gpu) return;", True),
+        ("src/lower/a.cpp", "if (gpu.has_f64) return target.name();", True),
+    ],
+)
+def test_shared_code_does_not_ask_which_machine_it_serves(tmp_path, file, text, allowed):
+    found = violations(write_tree(tmp_path, {file: text, "src/fuse/gpu/b.hpp": ""}))
+    assert [line.partition(" ")[0] for line in found] == ([] if allowed else [f"{file}:1:"])
+
+
 def test_a_new_folder_must_be_given_a_layer(tmp_path):
     (found,) = violations(write_tree(tmp_path, {"src/misc/a.cpp": ""}))
     assert "no layer" in found

@@ -164,6 +164,7 @@ CASES = {
         shape=[12, 5, 2],
         parts=[7, 5],
     ),
+    "quotient of a choice by a bound": case(MATRIX, "y = Pow(x, power)", [(3, 5)], power=-2.0),
     "size from a quotient": case(
         MATRIX,
         """rows = Shape <end = 1> (x) \n start = Div(rows, by) \n s = Slice(x, start, end)
