@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(gpu/emulation)
-add_subdirectory(gpu/doubles)
+add_subdirectory(gpu/mocks)
 
 add_library(plait_harness OBJECT compile/harness.cpp compile/random_graph.cpp)
 target_include_directories(plait_harness PUBLIC .)
@@ -15,7 +15,7 @@ target_link_libraries(plait_device_tests PRIVATE plait_harness plait_objects)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX
-  "/tests/(fuzz/|gpu/(doubles|emulation|on_device)/|compile/(harness|random_graph).cpp)")
+  "/tests/(fuzz/|gpu/(mocks|emulation|on_device)/|compile/(harness|random_graph).cpp)")
 add_executable(plait_tests ${test_sources})
 target_link_libraries(plait_tests PRIVATE plait_harness plait_objects plait_emulation rapidcheck)
 add_test(NAME plait_tests COMMAND plait_tests)

@@ -9,7 +9,7 @@ import pytest
 
 import plait
 from support.graphs import build, normal
-from support.platforms import EMULATED, REAL, Double, on
+from support.platforms import EMULATED, REAL, Mock, on
 from support.producer import Library, Tensor, tensor_in
 
 
@@ -19,11 +19,9 @@ def doubling(target):
 
 
 def copies(target):
-    double = Double(target)
+    mock = Mock(target)
     kinds = ("HtoD", "DtoH", "DtoD")
-    return sum(
-        double[f"cuMemcpy{kind}Async_v2"] + double[f"hipMemcpy{kind}Async"] for kind in kinds
-    )
+    return sum(mock[f"cuMemcpy{kind}Async_v2"] + mock[f"hipMemcpy{kind}Async"] for kind in kinds)
 
 
 @on(*EMULATED, *REAL)
@@ -52,7 +50,7 @@ def test_another_librarys_array_is_read_in_place_after_its_stream(target):
 
 
 @on(*EMULATED)
-def test_the_doubles_show_a_stream_that_is_not_waited_for(target):
+def test_the_mocks_show_a_stream_that_is_not_waited_for(target):
     with Library(target) as library:
         tensor = library.tensor(normal(3, 5))
         tensor.order_before = lambda stream: None
@@ -79,20 +77,20 @@ def test_a_misaligned_or_strided_array_is_copied(target):
 
 @on("emulated-cuda")
 def test_indices_beyond_32_bits_get_kernels_of_their_own(target):
-    double = Double(target)
+    mock = Mock(target)
     model = build(
         "float[m, n] x", "y = Slice(x, start, end, axis)", start=[-3], end=[2**62], axis=[1]
     )
     program = plait.compile(model, target)
     np.testing.assert_array_equal(program(normal(2, 5)), normal(2, 5)[:, -3:])
-    before = double["compile wide"]
+    before = mock["compile wide"]
     n, ends = 2**30 + 4, normal(2, 3)
     with Library(target) as library:
         address = library.allocate(8 * n, (4 * n - 12, ends[0]), (8 * n - 12, ends[1]))
         for _ in range(2):
             y = program(Tensor(library, address, np.float32, (2, n), (n, 1)))
             np.testing.assert_array_equal(y.numpy(), ends)
-    assert double["compile wide"] == before + 1
+    assert mock["compile wide"] == before + 1
 
 
 @on(*EMULATED)
@@ -111,16 +109,16 @@ def test_memory_is_not_reused_while_a_consumer_may_read_it(target):
 
 @on("emulated-cuda")
 def test_idle_memory_is_bounded(target):
-    double = Double(target)
+    mock = Mock(target)
     x = plait.to_device(np.zeros(1, np.uint8), target)
-    before = double["cuMemAlloc_v2"]
+    before = mock["cuMemAlloc_v2"]
     for _ in range(5):
         x.__dlpack__(copy=True)
-    assert double["cuMemAlloc_v2"] <= before + 1
+    assert mock["cuMemAlloc_v2"] <= before + 1
     many = [x.__dlpack__(copy=True) for _ in range(1500)]
-    before = double["cuMemFree_v2"]
+    before = mock["cuMemFree_v2"]
     del many
-    assert double["cuMemFree_v2"] >= before + 1500 - 1024
+    assert mock["cuMemFree_v2"] >= before + 1500 - 1024
 
 
 class Wrapped:

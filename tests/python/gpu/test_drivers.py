@@ -1,4 +1,4 @@
-"""How plait uses CUDA and HIP, seen by doubles of their libraries."""
+"""How plait uses CUDA and HIP, seen by mocks of their libraries."""
 
 import functools
 import gc
@@ -6,14 +6,14 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import plait
 from support.graphs import build, normal
-from support.platforms import CACHE, DOUBLES, EMULATED, PLATFORMS, Double, Worker, on
+from support.platforms import CACHE, EMULATED, MOCKS, PLATFORMS, Mock, Worker, on
 
 STAGES = 5
 OUT_OF_MEMORY, UNKNOWN = 2, 999
@@ -40,28 +40,28 @@ def assert_chains(program, n, seed=0, place=lambda x: x):
     return y
 
 
-def calls_during(double, names, work):
-    before = [double[name] for name in names]
+def calls_during(mock, names, work):
+    before = [mock[name] for name in names]
     work()
-    return [double[name] - count for name, count in zip(names, before, strict=True)]
+    return [mock[name] - count for name, count in zip(names, before, strict=True)]
 
 
 @on("emulated-cuda")
 def test_a_repeated_shape_is_one_graph_launch(target):
-    double, program = Double(target), chain(target)
+    mock, program = Mock(target), chain(target)
     names = ["cuLaunchKernel", "cuGraphInstantiateWithFlags", "cuGraphLaunch"]
-    launches, *graphs = calls_during(double, names, lambda: assert_chains(program, 7))
+    launches, *graphs = calls_during(mock, names, lambda: assert_chains(program, 7))
     assert launches >= STAGES and graphs == [0, 0]
-    assert calls_during(double, names, lambda: assert_chains(program, 7, 1)) == [0, 1, 1]
-    assert calls_during(double, names, lambda: assert_chains(program, 8)) == [launches, 0, 0]
+    assert calls_during(mock, names, lambda: assert_chains(program, 7, 1)) == [0, 1, 1]
+    assert calls_during(mock, names, lambda: assert_chains(program, 8)) == [launches, 0, 0]
 
     names += ["cuMemAlloc_v2", "cuGraphExecKernelNodeSetParams_v2", "cuStreamSynchronize"]
-    assert calls_during(double, names, lambda: assert_chains(program, 7, 2)) == [0, 0, 1, 0, 0, 1]
+    assert calls_during(mock, names, lambda: assert_chains(program, 7, 2)) == [0, 0, 1, 0, 0, 1]
 
 
 @on("emulated-cuda")
 def test_a_graph_follows_the_callers_pointers(target):
-    double, kept = Double(target), []
+    mock, kept = Mock(target), []
 
     def place(x):
         kept.append(plait.to_device(x))
@@ -70,18 +70,18 @@ def test_a_graph_follows_the_callers_pointers(target):
     def run():
         kept.extend([assert_chains(chain(target), 9, seed, place) for seed in range(5)])
 
-    made, launched = calls_during(double, ["cuGraphInstantiateWithFlags", "cuGraphLaunch"], run)
+    made, launched = calls_during(mock, ["cuGraphInstantiateWithFlags", "cuGraphLaunch"], run)
     assert (made, launched) == (1, 4)
 
 
 @on("emulated-cuda")
 def test_graphs_are_few_and_optional(target):
-    double = Double(target)
+    mock = Mock(target)
     for n in range(20, 60):
         assert_chains(chain(target), n)
         assert_chains(chain(target), n)
-    assert double["graph instance"] <= 32 + 16  # Other programs have some.
-    double.inject("cuGraphInstantiateWithFlags", OUT_OF_MEMORY)
+    assert mock["graph instance"] <= 32 + 16  # Other programs have some.
+    mock.inject("cuGraphInstantiateWithFlags", OUT_OF_MEMORY)
     for seed in range(4):
         assert_chains(chain(target), 61, seed)
 
@@ -98,13 +98,13 @@ def test_a_graph_ends_at_a_size_read(target):
             x = (np.arange(12) < ones).astype(np.float32).reshape(4, 3)
             assert program(x).shape == (ones,)
 
-    assert calls_during(Double(target), ["cuGraphLaunch"], run) == [4]
+    assert calls_during(Mock(target), ["cuGraphLaunch"], run) == [4]
 
 
 @on(*EMULATED)
 def test_each_device_is_used_by_its_number(target):
-    double = Double(target)
-    contexts = double["contexts"]
+    mock = Mock(target)
+    contexts = mock["contexts"]
     # The third of NVIDIA's is newer than its compiler.
     for ordinal in range(1, 3 if target == "cuda" else 2):
         name = f"{target}@{ordinal}"
@@ -112,7 +112,7 @@ def test_each_device_is_used_by_its_number(target):
         y = program(plait.to_device(normal(5), name))
         assert y.device == name
         np.testing.assert_array_equal(y.numpy(), -normal(5))
-    assert double["contexts"] == contexts
+    assert mock["contexts"] == contexts
     with pytest.raises(plait.DeviceError, match=r"there is no .* device 7"):
         plait.compile(chain_model(), f"{target}@7")
     named, found = ("cuda:sm_80@1", "sm_75") if target == "cuda" else ("hip:gfx942", "gfx90a")
@@ -131,12 +131,12 @@ FALLIBLE = {
 
 @on(*EMULATED)
 def test_any_call_may_fail_and_nothing_leaks(target):
-    double = Double(target)
+    mock = Mock(target)
     assert_chains(chain(target), 7)
     chain.cache_clear()  # Or the programs below would share its weights, and allocate nothing.
     kinds = ["stream", "module", "function", "program", "graph", "graph instance", "contexts"]
     gc.collect()
-    before = [double[kind] for kind in kinds]
+    before = [mock[kind] for kind in kinds]
 
     def use():
         program = plait.compile(chain_model(), target)
@@ -148,30 +148,30 @@ def test_any_call_may_fail_and_nothing_leaks(target):
             raise
 
     for function in FALLIBLE[target].split():
-        double.inject(function, UNKNOWN)
+        mock.inject(function, UNKNOWN)
         if function.endswith(("Alloc_v2", "Malloc")):  # It is tried again with the pool emptied.
-            double.set_capacity(0)
+            mock.set_capacity(0)
         try:
             with pytest.raises(plait.DeviceError, match=r"error 999|out of memory"):
                 use()
         finally:
-            double.inject(function, 0)
-            double.set_capacity()
+            mock.inject(function, 0)
+            mock.set_capacity()
     use()
     gc.collect()
-    assert [double[kind] for kind in kinds] == before
+    assert [mock[kind] for kind in kinds] == before
 
-    held = double["bytes"]
+    held = mock["bytes"]
     use()
-    assert double["bytes"] == held
+    assert mock["bytes"] == held
 
 
 @on(*EMULATED)
 def test_idle_memory_is_freed_before_running_out(target):
-    double = Double(target)
+    mock = Mock(target)
     assert_chains(chain(target), 7)
     plait.to_device(np.zeros(1 << 22, np.uint8), target)
-    double.set_capacity(double["bytes"])
+    mock.set_capacity(mock["bytes"])
     try:
         assert_chains(chain(target), 3000)
         with pytest.raises(
@@ -180,20 +180,20 @@ def test_idle_memory_is_freed_before_running_out(target):
             chain(target)(np.ones((1 << 22, 3), np.float32))
         assert_chains(chain(target), 7)
     finally:
-        double.set_capacity()
+        mock.set_capacity()
 
 
 @on("emulated-cuda")
 def test_each_tensor_can_have_a_buffer_of_just_its_size(target):
-    double = Double(target)
+    mock = Mock(target)
     gc.collect()
-    with mock.patch.dict(os.environ, PLAIT_SEPARATE_BUFFERS="1"):
+    with patch.dict(os.environ, PLAIT_SEPARATE_BUFFERS="1"):
         program = plait.compile(chain_model(), target)
     assert_chains(program, 7)
     names = ["cuMemAlloc_v2", "cuMemFree_v2", "bytes allocated", "bytes"]
     tensors = STAGES + 1
     expected = [tensors, tensors, tensors * 7 * 3 * 4, 0]
-    assert calls_during(double, names, lambda: assert_chains(program, 7)) == expected
+    assert calls_during(mock, names, lambda: assert_chains(program, 7)) == expected
 
 
 def in_new_process(name, function, **settings):
@@ -211,7 +211,7 @@ def why_it_does_not_run(target):
 
 
 def test_an_old_driver_is_named():
-    settings = {"PLAIT_LIBRARY_PATH": DOUBLES / "all", "PLAIT_DOUBLE_DRIVER_VERSION": 11080}
+    settings = {"PLAIT_LIBRARY_PATH": MOCKS / "all", "PLAIT_MOCK_DRIVER_VERSION": 11080}
     assert "for CUDA 11.8" in in_new_process("emulated-cuda", why_it_does_not_run, **settings)
 
 
@@ -227,7 +227,7 @@ def description(target):
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="ROCm's own libraries would be found first")
 def test_libraries_are_found_in_pythons_packages(tmp_path, monkeypatch):
     (tmp_path / "torch").mkdir()
-    (tmp_path / "torch/lib").symlink_to(DOUBLES / "all")
+    (tmp_path / "torch/lib").symlink_to(MOCKS / "all")
     monkeypatch.syspath_prepend(tmp_path)
     assert in_new_process("hip", description) == "Emulated CDNA 2"
 
@@ -235,17 +235,17 @@ def test_libraries_are_found_in_pythons_packages(tmp_path, monkeypatch):
 def real_images(target):
     for ordinal in range(3 if target == "cuda" else 2):
         plait.compile(build("float[n] x", "y = Neg(x)"), f"{target}@{ordinal}")
-    return Double(target)["real images"]
+    return Mock(target)["real images"]
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 def test_the_real_nvrtc_is_found_and_gives_images():
     toolkit = Path(shutil.which("nvcc")).parents[1]
-    settings = {"PLAIT_LIBRARY_PATH": DOUBLES / "drivers", "CUDA_HOME": toolkit}
+    settings = {"PLAIT_LIBRARY_PATH": MOCKS / "drivers", "CUDA_HOME": toolkit}
     assert in_new_process("emulated-cuda", real_images, **settings) >= 3
 
 
 @pytest.mark.skipif(not (CACHE / "hip/lib/libhiprtc.so").exists(), reason="needs hiprtc")
 def test_the_real_hiprtc_is_found_and_gives_images():
-    settings = {"PLAIT_LIBRARY_PATH": DOUBLES / "drivers", "ROCM_PATH": CACHE / "hip"}
+    settings = {"PLAIT_LIBRARY_PATH": MOCKS / "drivers", "ROCM_PATH": CACHE / "hip"}
     assert in_new_process("emulated-hip", real_images, **settings) >= 2

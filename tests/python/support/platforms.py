@@ -32,7 +32,7 @@ import pytest
 import plait
 
 BUILD = Path(plait.__file__).parents[2]
-DOUBLES = BUILD / "tests/gpu/doubles"
+MOCKS = BUILD / "tests/gpu/mocks"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait-dev"
 MOST_SECONDS = 900  # For one call, so that a kernel that hangs fails its test.
 
@@ -46,7 +46,7 @@ class Platform:
 
 
 def emulated(target):
-    return Platform(target, {"PLAIT_LIBRARY_PATH": DOUBLES / "all"}, is_emulated=True)
+    return Platform(target, {"PLAIT_LIBRARY_PATH": MOCKS / "all"}, is_emulated=True)
 
 
 OCLGRIND = {
@@ -79,27 +79,27 @@ def chosen():
     return ["pocl", "oclgrind", *EMULATED, *(["cuda"] if shutil.which("nvidia-smi") else [])]
 
 
-class Double:
+class Mock:
     """The controls of an emulated vendor's library, within its platform's process."""
 
     def __init__(self, target):
         self.vendor = target.partition("@")[0].encode()
-        self.library = ctypes.CDLL(str(DOUBLES / "libplait_doubles.so"))
-        self.library.plait_double_counter.restype = ctypes.c_int64
-        self.library.plait_double_broken_rules.restype = ctypes.c_char_p
+        self.library = ctypes.CDLL(str(MOCKS / "libplait_mocks.so"))
+        self.library.plait_mock_counter.restype = ctypes.c_int64
+        self.library.plait_mock_broken_rules.restype = ctypes.c_char_p
 
     def __getitem__(self, name):
         """The calls so far of a function, the live objects of a kind, or the "bytes" in use."""
-        return self.library.plait_double_counter(self.vendor, name.encode())
+        return self.library.plait_mock_counter(self.vendor, name.encode())
 
     def set_capacity(self, size=16 << 30):
-        self.library.plait_double_set_capacity(self.vendor, ctypes.c_int64(size))
+        self.library.plait_mock_set_capacity(self.vendor, ctypes.c_int64(size))
 
     def inject(self, function, code, after=0):
-        self.library.plait_double_inject(self.vendor, function.encode(), after, code)
+        self.library.plait_mock_inject(self.vendor, function.encode(), after, code)
 
     def broken_rules(self):
-        return self.library.plait_double_broken_rules(self.vendor).decode()
+        return self.library.plait_mock_broken_rules(self.vendor).decode()
 
 
 def _start(settings, log):
@@ -117,7 +117,7 @@ def _serve(platform, module, name, args, kwargs):
         trouble = traceback.format_exc()
     if platform.is_emulated:
         gc.collect(1)
-        trouble += Double(platform.target).broken_rules()
+        trouble += Mock(platform.target).broken_rules()
     return result, trouble
 
 

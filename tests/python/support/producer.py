@@ -16,7 +16,7 @@ from ctypes import (
 
 import numpy as np
 
-from support.platforms import Double
+from support.platforms import Mock
 
 CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 NAMES = {
@@ -73,7 +73,7 @@ class Library:
 
     def __init__(self, target):
         self.is_cuda = target == "cuda"
-        self.driver = Double(target).library
+        self.driver = Mock(target).library
         self.stream, self.context = c_void_p(), c_void_p()
         self.held = []
 

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <utility>
 
-#include "gpu/doubles/machine.hpp"
+#include "gpu/mocks/machine.hpp"
 #include "runtime/cuda_api.hpp"
 
-namespace plait::doubles {
+namespace plait::mocks {
 namespace {
 
 constexpr int kInvalidOption = 5;
@@ -36,7 +36,7 @@ struct Compiler {
   int create(void** handle, const char* text, const char*, int headers, const char* const*,
              const char* const*) const {
     return machine.serve("create program", [&] {
-      require(headers == 0, kInvalidValue, "the double has no headers");
+      require(headers == 0, kInvalidValue, "the mock has no headers");
       *handle = new Program{text};
       ++machine.counters["program"];
     });
@@ -54,7 +54,7 @@ struct Compiler {
     const std::vector<std::string> options(given, given + count);
     const bool is_wide = std::ranges::count(options, "-DPLAIT_WIDE") > 0;
     if (const int code = machine.serve(is_wide ? "compile wide" : "compile", [] {})) {
-      program.log = "error: the double refused";
+      program.log = "error: the mock refused";
       return code;
     }
     const std::string architecture = architecture_in(options);
@@ -130,4 +130,4 @@ struct Compiler {
 PLAIT_COMPILER_FUNCTIONS(PLAIT_BOTH)
 PLAIT_NVRTC_FUNCTIONS(PLAIT_NVRTC)
 
-}  // namespace plait::doubles
+}  // namespace plait::mocks

@@ -1,10 +1,10 @@
-#include "gpu/doubles/machine.hpp"
+#include "gpu/mocks/machine.hpp"
 
 #include <sys/mman.h>
 
 #include <cstring>
 
-namespace plait::doubles {
+namespace plait::mocks {
 namespace {
 
 /// No processor accepts such an address.
@@ -199,7 +199,7 @@ void Machine::unload(void* module) {
 Launch Machine::prepare(void* handle, const unsigned (&grid)[3], const unsigned (&block)[3],
                         unsigned shared_bytes, void** params, void** extra) {
   const std::shared_ptr<Function> function = get<Function>(handle);
-  require(function->kernel != nullptr, kNoBinaryForGpu, "the double cannot run real code");
+  require(function->kernel != nullptr, kNoBinaryForGpu, "the mock cannot run real code");
   require(grid[1] == 1 && grid[2] == 1 && block[1] == 1 && block[2] == 1, kInvalidValue,
           "the emulation has one dimension");
   require(block[0] >= 1 && block[0] <= 1024, kInvalidValue, "a block has 1 to 1024 threads");
@@ -250,4 +250,4 @@ Machine& amd() {
   return machine;
 }
 
-}  // namespace plait::doubles
+}  // namespace plait::mocks

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <utility>
 
-#include "gpu/doubles/machine.hpp"
+#include "gpu/mocks/machine.hpp"
 #include "runtime/cuda_api.hpp"
 
-namespace plait::doubles {
+namespace plait::mocks {
 namespace {
 
 namespace api = runtime::cuda;
@@ -22,7 +22,7 @@ struct Shared {
     machine.start();
   }
   static void error_text(int code, const char** text) {
-    *text = code == kOutOfMemory ? "out of memory" : "the double refused";
+    *text = code == kOutOfMemory ? "out of memory" : "the mock refused";
   }
   void count(int* count) const { *count = machine.device_count(); }
   void device(int* device, int ordinal) const {
@@ -53,7 +53,7 @@ struct Shared {
                 {kMajor, capability / 10},
                 {kMinor, capability % 10}};
     }
-    require(values.contains(attribute), kInvalidValue, "the double lacks that attribute");
+    require(values.contains(attribute), kInvalidValue, "the mock lacks that attribute");
     *value = values[attribute];
   }
 
@@ -166,7 +166,7 @@ struct Nvidia {
   Machine& machine;
 
   static void version(int* version) {
-    const char* setting = std::getenv("PLAIT_DOUBLE_DRIVER_VERSION");
+    const char* setting = std::getenv("PLAIT_MOCK_DRIVER_VERSION");
     *version = setting == nullptr ? 13000 : std::stoi(setting);
   }
   void retain_context(void** context, int device) const {
@@ -280,21 +280,21 @@ extern "C" {
 
 // The vendor is "cuda" or "hip".
 
-int64_t plait_double_counter(const char* vendor, const char* name) {
+int64_t plait_mock_counter(const char* vendor, const char* name) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
   if (std::strcmp(name, "contexts") == 0) return std::ssize(machine.contexts());
   return machine.counters[name];
 }
 
-void plait_double_set_capacity(const char* vendor, int64_t bytes) {
+void plait_mock_set_capacity(const char* vendor, int64_t bytes) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
   machine.counters["capacity"] = bytes;
 }
 
 /// One call of the function fails, after so many have not. With a code of 0, none does.
-void plait_double_inject(const char* vendor, const char* function, int calls_to_spare, int code) {
+void plait_mock_inject(const char* vendor, const char* function, int calls_to_spare, int code) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
   machine.injections[function] = {calls_to_spare, code};
@@ -302,7 +302,7 @@ void plait_double_inject(const char* vendor, const char* function, int calls_to_
 }
 
 /// Those since the last call, a line each.
-const char* plait_double_broken_rules(const char* vendor) {
+const char* plait_mock_broken_rules(const char* vendor) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
   thread_local std::string text;
@@ -312,4 +312,4 @@ const char* plait_double_broken_rules(const char* vendor) {
 }
 #pragma GCC visibility pop
 
-}  // namespace plait::doubles
+}  // namespace plait::mocks

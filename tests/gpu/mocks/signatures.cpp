@@ -1,4 +1,4 @@
-// Holds runtime/cuda_api.hpp, which both plait and the doubles are built from, against the vendors'
+// Holds runtime/cuda_api.hpp, which both plait and the mocks are built from, against the vendors'
 // own headers wherever those are installed. There is nothing to run.
 #include <cstddef>
 #include <type_traits>

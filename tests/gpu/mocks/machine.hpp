@@ -16,7 +16,7 @@
 
 #include "gpu/emulation/emulation.hpp"
 
-namespace plait::doubles {
+namespace plait::mocks {
 
 /// The numbers are the same for both vendors.
 enum Code : int {
@@ -47,9 +47,9 @@ struct Model {
   int shared_bytes;
 };
 
-/// What a compiler's double puts before the emulation's image.
+/// What a compiler's mock puts before the emulation's image.
 struct ImageHeader {
-  char magic[8] = "double";
+  char magic[8] = "mock";
   char architecture[64] = "";
 };
 
@@ -209,4 +209,4 @@ Machine& amd();
   }                                                    \
   extern "C" [[gnu::visibility("default"), gnu::ifunc("resolve_" #symbol)]] int symbol(__VA_ARGS__);
 
-}  // namespace plait::doubles
+}  // namespace plait::mocks
