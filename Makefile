@@ -54,6 +54,7 @@ format: lint-packages .venv/installed
 
 docs: build
 	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/operators_page.py
+	PYTHONPATH=$(BUILD)/python $(VENV)/python tools/architecture_page.py
 
 bench: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench $(ARGS)

@@ -72,3 +72,11 @@ def test_it_is_one_kernel_only_if_the_smallest_tiles_fit(target, depth, width, f
     inputs = f"float[1, 2, m, {depth}] q, float[1, 2, n, {depth}] k, float[1, 2, n, {width}] v"
     program = plait.compile(build(inputs, FORMS["plain"]), target, precision=precision)
     assert (len(program.kernels) == 1) == fits
+
+
+def test_explain_shows_the_loops_that_the_fuser_found():
+    fused = plait.explain(model("plain", "float"), target="cuda:sm_80")
+    assert "as an online softmax over batch [k < 2], rows [k.1 < m], columns [k.2 < 16]" in fused
+    assert "top, total, sum = fold(k.3 < n, " in fused
+    apart = plait.explain(model("plain", "float"), target="cuda:sm_80", exact=True)
+    assert (apart.count("as a tiled product"), apart.count("as a reduction")) == (2, 1)

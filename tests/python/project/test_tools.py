@@ -1,5 +1,6 @@
 import pytest
 
+import architecture_page
 import operators_page
 from check_layers import violations
 from tidy import verdict_name
@@ -96,3 +97,17 @@ def test_a_verdict_depends_on_all_that_decides_it(tmp_path):
 def test_the_page_of_operators_is_current():
     page = operators_page.PAGE.read_text()
     assert operators_page.updated(page) == page, "run `make docs`"
+
+
+def test_the_listings_of_the_architecture_page_are_what_plait_prints():
+    page = architecture_page.PAGE.read_text()
+    stages = {stage for _, _, stage in architecture_page.LISTING.findall(page)}
+    assert stages == {"graph", "optimized", "fused", "scheduled", "lowered", "source", "assembly"}
+    emptied = architecture_page.LISTING.sub(r"\1", page)
+    assert architecture_page.updated(emptied) == page, "run `make docs`"
+
+
+def test_an_excerpt_marks_each_cut():
+    lines = ["a", "  b", "  c", "d", "e", "f"]
+    runs = [("a", "a"), ("c", "d"), ("e", "e")]
+    assert architecture_page.excerpt(lines, runs) == ["a", "  ...", "  c", "d", "e", "..."]
