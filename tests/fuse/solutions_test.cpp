@@ -3,7 +3,7 @@
 
 #include "base/error.hpp"
 #include "compile/harness.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "fuse/gpu/strands.hpp"
 #include "fuse/trainium/formula.hpp"
 #include "ir/verify.hpp"

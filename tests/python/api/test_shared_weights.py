@@ -10,7 +10,7 @@ import pytest
 
 import plait
 from support.graphs import build, normal
-from support.platforms import EMULATED, Double, on
+from support.platforms import EMULATED, Mock, on
 
 MB = 1 << 20
 SIDE = 4096  # So a weight takes 64 MB.
@@ -144,17 +144,17 @@ def test_a_cached_variant_whose_weights_were_evicted_is_compiled_again(save, cac
 
 @on(*EMULATED)
 def test_a_gpu_has_one_copy_too(target):
-    w, double = normal(512, 512), Double(target)
+    w, mock = normal(512, 512), Mock(target)
     program = plait.compile(any_rank(w), target)
     assert_multiplies(program, of_rank(2, 512), w)
-    before = double["bytes"]
+    before = mock["bytes"]
     other = plait.compile(any_rank(w), target)
     for rank in (3, 4):
         assert_multiplies(program, of_rank(rank, 512), w)
     assert_multiplies(other, of_rank(2, 512), w)
-    assert double["bytes"] - before < w.nbytes / 2
+    assert mock["bytes"] - before < w.nbytes / 2
     del program
     assert_multiplies(other, of_rank(2, 512), w)
     del other
     gc.collect()
-    assert before - double["bytes"] > w.nbytes / 2
+    assert before - mock["bytes"] > w.nbytes / 2

@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from support.graphs import build, normal
-from support.platforms import EMULATED, POCL, REAL, Double, on
+from support.platforms import EMULATED, POCL, REAL, Mock, on
 from support.producer import Library
 from support.small_models import HEADS, WIDTH, appending
 
@@ -30,14 +30,14 @@ def test_a_cache_on_the_device_is_updated_where_it_lies(target):
 
 @on(*EMULATED)
 def test_the_kernel_that_copies_the_cache_is_then_left_out(target):
-    program, double = plait.compile(appending(), target), Double(target)
+    program, mock = plait.compile(appending(), target), Mock(target)
     cache, other = (plait.to_device(normal(1, HEADS, 8, WIDTH), target) for _ in range(2))
 
     def work(present):
         counters = ["kernels run", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"]
-        before = np.array([double[name] for name in counters])
+        before = np.array([mock[name] for name in counters])
         program.run(step(cache, 3), out={"present": present})
-        return ([double[name] for name in counters] - before).tolist()
+        return ([mock[name] for name in counters] - before).tolist()
 
     assert (work(other), work(cache)) == ([4, 0, 0], [3, 0, 0])
 

@@ -55,7 +55,7 @@ def test_another_spelling_is_the_same_include(tmp_path, spelling):
         ("src/schedule/cpu/a.cpp", '#include "fuse/gpu/b.hpp"', False),
         ("src/schedule/gpu/a.cpp", '#include "fuse/gpu/b.hpp"', True),
         ("src/optimize/gpu/a.cpp", "return arrange(graph, *target.gpu);", True),
-        ("src/driver/machines.cpp", "if (target.gpu) return;", True),
+        ("src/driver/compile/machines.cpp", "if (target.gpu) return;", True),
         ("src/lower/a.cpp", "if (gpu.has_f64) return target.name();", True),
     ],
 )
