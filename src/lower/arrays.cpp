@@ -20,9 +20,10 @@ Block without_destinations(Block host) {
   for (Stmt& stmt : host) {
     const auto* choice = std::get_if<If>(&stmt);
     const auto* evaluate = std::get_if<Evaluate>(&stmt);
-    if (choice != nullptr && calls(choice->condition, "plait_rt_is_in_place")) {
+    if (choice != nullptr && calls(choice->condition, "plait_rt_is_same")) {
       append(kept, choice->then);
-    } else if (evaluate == nullptr || !calls(evaluate->call, "plait_rt_expect")) {
+    } else if (evaluate == nullptr || !(calls(evaluate->call, "plait_rt_expect") ||
+                                        calls(evaluate->call, "plait_rt_await_checks"))) {
       kept.push_back(std::move(stmt));
     }
   }

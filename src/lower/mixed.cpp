@@ -27,14 +27,15 @@ class MixedBuilder {
         graph_(schedule.main.graph),
         context_(*graph_.context),
         runtime_{context_.local("call", pointer_to(DType::U8))},
-        result_{.placement = placement, .overlaps = overlaps_of(schedule)} {}
+        result_{.placement = placement, .overlaps = overlaps_of(schedule.main, schedule)} {}
 
   Lowered build() {
     Block body;
     std::unordered_map<Expr, FirstAppearance> sizes;
     for (int input = 0; input < std::ssize(graph_.inputs); ++input) take_input(body, input, sizes);
     find_weights(body);
-    emit(body, schedule_.main, [&](Block& block, int position, Expr pointer) {
+    const auto bases = mapped(result_.overlaps.outputs, std::mem_fn(&Overlaps::Output::base));
+    emit(body, schedule_.main, bases, [&](Block& block, int position, Expr pointer) {
       obtain_output(block, position, pointer);
     });
     result_.module = {graph_.context,
@@ -137,13 +138,17 @@ class MixedBuilder {
     block.emplace_back(runtime_.succeeded());
   }
 
-  /// A step of the program itself that writes an output which starts as a copy of an input.
-  void update(Block& block, const Step& step, int output) const {
+  /// For a step that writes to an output which starts as a copy of an input, and may be that input.
+  void update(Block& block, const Step& step, Tensor base, bool is_callers) const {
+    const Tensor result = step.results.front();
+    const Exprs pointers{pointer_of(result), pointer_of(base)};
     if (step.copied.defined()) {
-      block.emplace_back(If{eq(runtime_(kIndex, "is_in_place", {output}), 0), step.body});
+      const Expr is_in_place = ne(runtime_(kIndex, "is_same", pointers), 0) &
+                               eq(product(result.shape()), product(base.shape()));
+      block.emplace_back(If{!is_in_place, step.body});
       return;
     }
-    block.emplace_back(Evaluate{runtime_(kIndex, "await_checks", {output})});
+    if (is_callers) block.emplace_back(Evaluate{runtime_(kIndex, "await_checks", pointers)});
     append(block, step.body);
   }
 
@@ -167,7 +172,9 @@ class MixedBuilder {
     });
   }
 
-  void emit(Block& block, const Region& region, const PlaceOutput& place_output) {
+  /// `bases` has, for each output, the input that it may lie in and be an update of; or -1.
+  void emit(Block& block, const Region& region, const std::vector<int>& bases,
+            const PlaceOutput& place_output) {
     const Graph& graph = region.graph;
     std::vector<Fact> facts = facts_of(graph);
     const Exprs outputs =
@@ -193,9 +200,9 @@ class MixedBuilder {
           block.emplace_back(Allocate{pointer, product(result.shape()), Allocate::Memory::Global});
         }
       }
-      const int output = is_main ? position_of(outputs, pointer_of(step.results.front())) : -1;
-      if (output >= 0 && result_.overlaps.outputs[output].base >= 0) {
-        update(block, step, output);
+      const int output = position_of(outputs, pointer_of(step.results.front()));
+      if (const int base = output >= 0 ? bases[output] : -1; base >= 0) {
+        update(block, step, graph.inputs[base], is_main);
       } else {
         append(block, step.body);
       }
@@ -278,7 +285,8 @@ class MixedBuilder {
       Block& body = side == 0 ? choice.then : choice.otherwise;
       const Graph& graph = step.regions[side].graph;
       bind_captures(body, operation, graph, 0);
-      emit(body, step.regions[side], [&](Block& place, int position, Expr pointer) {
+      const std::vector<int> no_bases(graph.outputs.size(), -1);
+      emit(body, step.regions[side], no_bases, [&](Block& place, int position, Expr pointer) {
         place.emplace_back(
             Allocate{pointer, product(graph.outputs[position].shape), Allocate::Memory::Global});
       });
@@ -304,6 +312,21 @@ class MixedBuilder {
       block.emplace_back(Allocate{pointer_of(stack), room, Allocate::Memory::Global});
     }
     const Expr length = loop.may_stop && !stacks.empty() ? variable(block, "length", 0) : Expr();
+    // State that the body only updates has one buffer, so that only the first iteration copies it.
+    const Overlaps overlaps = overlaps_of(step.regions[0], schedule_);
+    std::vector<int> bases(graph.outputs.size(), -1);
+    Exprs homes(graph.outputs.size());
+    for (int state = 0; state < loop.carried; ++state) {
+      const Tensor next = graph.outputs[state].tensor;
+      if (overlaps.outputs[state].base != state ||
+          product(next.shape()) != product(graph.inputs[state].shape())) {
+        continue;
+      }
+      bases[state] = state;
+      homes[state] = context_.local("state", pointer_to(next.dtype()));
+      block.emplace_back(Allocate{homes[state], product(operation.operands[state].shape()),
+                                  Allocate::Memory::Carried});
+    }
     const Exits exits = declare_exits(block, operation, initial, loop.initial_shapes);
     For iterations{.var = loop.iteration, .begin = 0, .end = loop.trips};
     if (loop.may_stop) iterations.proceed = variable(block, "proceed", boolean(true));
@@ -312,7 +335,11 @@ class MixedBuilder {
     bind_exits(iterations.body, exits, graph.inputs);
     bind_captures(iterations.body, operation, graph, loop.carried);
     Block copies;
-    emit(iterations.body, step.regions[0], [&](Block& place, int position, Expr pointer) {
+    emit(iterations.body, step.regions[0], bases, [&](Block& place, int position, Expr pointer) {
+      if (homes[position].defined()) {
+        place.emplace_back(Let{pointer, homes[position]});
+        return;
+      }
       const Expr count = product(graph.outputs[position].shape);
       if (position >= loop.carried && position < std::ssize(operation.results)) {
         const Expr slice = address(pointer_of(operation.results[position]), loop.iteration * count);

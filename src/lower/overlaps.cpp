@@ -6,8 +6,8 @@ namespace plait::lower {
 
 using namespace ir;
 
-Overlaps overlaps_of(const Schedule& schedule) {
-  const auto& [graph, steps] = schedule.main;
+Overlaps overlaps_of(const Region& region, const Schedule& schedule) {
+  const auto& [graph, steps] = region;
   std::unordered_map<Tensor, int> last_reads;
   std::unordered_map<Expr, int> first_writes;
   for (int time = 0; time < std::ssize(steps); ++time) {

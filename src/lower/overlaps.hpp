@@ -1,4 +1,4 @@
-// When a program's outputs may lie over its inputs.
+// When the outputs of a program, or of a loop's body, may lie over its inputs.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace plait::lower {
 
-/// Times are positions among the main region's steps. An output may overlap, in any way, an input
+/// Times are positions among the region's steps. An output may overlap, in any way, an input
 /// whose last read comes before its first write.
 struct Overlaps {
   struct Output {
@@ -23,6 +23,6 @@ struct Overlaps {
   std::vector<Output> outputs;
 };
 
-Overlaps overlaps_of(const ir::Schedule& schedule);
+Overlaps overlaps_of(const ir::Region& region, const ir::Schedule& schedule);
 
 }  // namespace plait::lower

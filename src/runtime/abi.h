@@ -37,9 +37,6 @@ typedef struct plait_call {
   void* (*allocate_output)(void* user, int64_t output, const int64_t* shape, int64_t rank);
   /* Optional. Told an output's shape as soon as that is known. If it returns 0, the run fails. */
   int32_t (*expect_output)(void* user, int64_t output, const int64_t* shape, int64_t rank);
-  /* Optional. For each output that has been allocated, whether it is the very memory of the input
-     that it starts as a copy of. */
-  const uint8_t* in_place;
   /* Optional. Called after each launch that succeeds, with the arguments that it was given. */
   void (*after_launch)(void* user, int64_t kernel, const int64_t* args);
   void* user;
@@ -78,10 +75,11 @@ void* plait_rt_reserve(plait_call* call, int64_t bytes);
 /* These two set the status if the call refuses the output, or has no memory for it. */
 void plait_rt_expect(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
-int64_t plait_rt_is_in_place(plait_call* call, int64_t output);
+/* Whether an output is the very memory of the input that it starts as a copy of. */
+int64_t plait_rt_is_same(plait_call* call, const void* output, const void* input);
 /* Comes before an update of such an output. A GPU's kernels run on after a failed check, with 0 for
-   the index, so this waits to learn of one. */
-void plait_rt_await_checks(plait_call* call, int64_t output);
+   the index, so if the two are the same this waits to learn of one. */
+void plait_rt_await_checks(plait_call* call, const void* output, const void* input);
 int64_t plait_rt_status(plait_call* call);
 /* An element that a kernel has written. It waits for a GPU, and gives 0 if a kernel has failed. */
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);

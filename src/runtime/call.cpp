@@ -60,13 +60,12 @@ void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, in
   return memory;
 }
 
-int64_t plait_rt_is_in_place(plait_call* call, int64_t output) {
-  return call->in_place != nullptr ? call->in_place[output] : 0;
+int64_t plait_rt_is_same(plait_call* /*call*/, const void* output, const void* input) {
+  return output == input ? 1 : 0;
 }
 
-void plait_rt_await_checks(plait_call* call, int64_t output) {
-  if (call->lane != nullptr && plait_rt_is_in_place(call, output) != 0)
-    call->lane->await_checks(*call);
+void plait_rt_await_checks(plait_call* call, const void* output, const void* input) {
+  if (call->lane != nullptr && output == input) call->lane->await_checks(*call);
 }
 
 int64_t plait_rt_status(plait_call* call) { return call->status; }

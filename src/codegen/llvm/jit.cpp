@@ -39,7 +39,7 @@ void add_runtime(LLVMOrcLLJITRef jit) {
       symbol("plait_rt_reserve", plait_rt_reserve),
       symbol("plait_rt_expect", plait_rt_expect),
       symbol("plait_rt_output", plait_rt_output),
-      symbol("plait_rt_is_in_place", plait_rt_is_in_place),
+      symbol("plait_rt_is_same", plait_rt_is_same),
       symbol("plait_rt_await_checks", plait_rt_await_checks),
       symbol("plait_rt_status", plait_rt_status),
       symbol("plait_rt_read", plait_rt_read),

@@ -280,7 +280,7 @@ std::string code_tables(const Artifact& artifact) {
   std::vector<Code::Output> outputs;
   for (const TensorInfo& info : manifest.outputs) {
     const auto& [first_write, takes_over, base] = manifest.overlaps.outputs[outputs.size()];
-    outputs.push_back({int(info.dtype), first_write, writer.rows(takes_over), base});
+    outputs.push_back({int(info.dtype), first_write, writer.rows(takes_over)});
   }
   Code code{.inputs = writer.rows(inputs),
             .outputs = writer.rows(outputs),

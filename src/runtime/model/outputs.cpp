@@ -40,8 +40,6 @@ bool Outputs::prepare() {
                  any_on_gpu({request_.inputs, static_cast<size_t>(interface_->inputs.count)});
   if (request_.destinations == nullptr) return true;
 
-  call_.in_place = in_place_ = take<uint8_t>(*shelf_.host, count);
-  if (in_place_ == nullptr) return lacks_memory();
   const auto results = variant_.binding[&Binding::results];
   for (int n = 0; n < std::ssize(results); ++n) {
     if (request_.destinations[n] == nullptr) continue;
@@ -118,8 +116,6 @@ void* Outputs::in_destination(int64_t output) {
   if (call_.lane != nullptr && is_on_host(tensor)) return downloaded_to(tensor);
   if (!may_write_directly(output))
     return states_[output].staged = plait_rt_reserve(&call_, bytes_of(tensor));
-  const int32_t base = variant_.code[&Code::outputs][output].base;
-  in_place_[output] = base >= 0 && Extent::of(tensor) == extent_of_input(base) ? 1 : 0;
   has_written_ = true;
   return data_of(tensor);
 }

@@ -80,7 +80,6 @@ class Outputs {
   // By the graph's outputs.
   plait_tensor* tensors_ = nullptr;
   State* states_ = nullptr;
-  uint8_t* in_place_ = nullptr;
 
   bool stay_on_gpu_ = false;
   int unchecked_destinations_ = 0;

@@ -132,7 +132,6 @@ struct Code {
     int32_t element_type;
     int32_t first_write;
     Rows<int32_t> takes_over;
-    int32_t base;
   };
   struct Check {
     Text message;  ///< It may hold "{found}" and "{limit}".

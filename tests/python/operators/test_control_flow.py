@@ -136,6 +136,32 @@ def test_a_state_that_grows_and_a_value_captured_two_loops_down():
     assert program.compilations == 1
 
 
+UPDATE_ROW = """at = Reshape(i, one_index)  row = Gather(v, i)  more = Add(row, row)
+    rows = Unsqueeze(more, first)  u = ScatterND(v, at, rows)"""
+
+
+def row_loop(outputs, body_outputs, more=""):
+    graph = f"g (i, c, v) => (c, {body_outputs}) {{ {UPDATE_ROW} {more} }}"
+    body = f'{outputs} = Loop(trips, "", x) <body = {graph}>'
+    return build("int64 trips, float[n, 3] x", body, outputs, one_index=[1, 1], first=[0])
+
+
+def test_state_that_is_only_updated_is_copied_once():
+    """Each iteration of this would otherwise copy 12 MB, for a total of 12 TB."""
+    program, x = plait.compile(row_loop("y", "u")), normal(1 << 20, 3)
+    for trips in (0, 1, 5, len(x)):
+        expected = np.concatenate([2 * x[:trips], x[trips:]])
+        assert_results(program, {"trips": np.array(trips), "x": x}, expected)
+    np.testing.assert_array_equal(x, normal(1 << 20, 3))
+
+
+def test_but_not_if_its_old_value_is_read_after_the_update():
+    model = row_loop("y, changes", "u, change", "change = Sub(u, v)")
+    x = normal(4, 3)
+    changes = np.eye(4, dtype="f4")[:, :, None] * x
+    assert_results(plait.compile(model), {"trips": np.array(4), "x": x}, 2 * x, changes)
+
+
 def test_a_loop_that_changes_a_rank_is_unrolled_for_each_count():
     body = 'y = Loop(trips, "", x) <body = g (i, c, v) => (c, u) { u = Unsqueeze(v, first) }>'
     program = plait.compile(build("int64 trips, float[2] x", body, first=[0]))
