@@ -145,7 +145,7 @@ class MixedBuilder {
     if (step.copied.defined()) {
       const Expr is_in_place = ne(runtime_(kIndex, "is_same", pointers), 0) &
                                eq(product(result.shape()), product(base.shape()));
-      block.emplace_back(If{!is_in_place, step.body});
+      block.emplace_back(If{!is_in_place, step.body, {runtime_.succeeded()}});
       return;
     }
     if (is_callers) block.emplace_back(Evaluate{runtime_(kIndex, "await_checks", pointers)});

@@ -75,7 +75,8 @@ void* plait_rt_reserve(plait_call* call, int64_t bytes);
 /* These two set the status if the call refuses the output, or has no memory for it. */
 void plait_rt_expect(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
 void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, int64_t rank);
-/* Whether an output is the very memory of the input that it starts as a copy of. */
+/* Whether an output is the very memory of the input that it starts as a copy of. It may be all
+   that a loop does, so like a launch it asks whether to stop, and sets the status. */
 int64_t plait_rt_is_same(plait_call* call, const void* output, const void* input);
 /* Comes before an update of such an output. A GPU's kernels run on after a failed check, with 0 for
    the index, so if the two are the same this waits to learn of one. */

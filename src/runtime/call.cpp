@@ -60,7 +60,8 @@ void* plait_rt_output(plait_call* call, int64_t output, const int64_t* shape, in
   return memory;
 }
 
-int64_t plait_rt_is_same(plait_call* /*call*/, const void* output, const void* input) {
+int64_t plait_rt_is_same(plait_call* call, const void* output, const void* input) {
+  poll_cancel(call);
   return output == input ? 1 : 0;
 }
 
