@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "cli/progress.hpp"
 #include "cli/text.hpp"
@@ -66,17 +67,26 @@ void print_profile(const Benchmark& benchmark) {
   const std::vector<KernelInfo> kernels = benchmark.program.kernels();
   const bool has_limits = !benchmark.work.empty();
   const KernelProfile total = total_of(benchmark.profile);
+  const bool has_loops = std::ranges::any_of(
+      benchmark.profile, [](const KernelProfile& kernel) { return kernel.launches > 1; });
   Table rows = {{"kernel", "time", "share"}};
+  if (has_loops) rows.back().emplace_back("launches");
   if (has_limits) rows.back().emplace_back("of its limit");
   rows.back().emplace_back("computes");
-  for (size_t i = 0; i < kernels.size(); ++i) {
+  std::vector<size_t> order(kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t i) { return benchmark.profile[i].seconds; });
+  for (const size_t i : order) {
     const double seconds = benchmark.profile[i].seconds;
     rows.push_back(
         {name_text(kernels[i].name), seconds_text(seconds),
          fmt::format("{:4.1f}%", total.seconds > 0 ? 100 * seconds / total.seconds : 0)});
+    if (has_loops) rows.back().push_back(std::to_string(benchmark.profile[i].launches));
     if (has_limits) {
-      const Bound bound = bound_of(benchmark, i);
-      rows.back().push_back(fmt::format("{:3.0f}% {}", 100 * bound.share, bound.limit));
+      const std::optional<Bound> bound = bound_of(benchmark, i);
+      rows.back().push_back(bound ? fmt::format("{:3.0f}% {}", 100 * bound->share, bound->limit)
+                                  : "");
     }
     rows.back().push_back(origins_text(kernels[i].origins));
   }
@@ -115,16 +125,20 @@ void add_profile(Benchmark& benchmark, const Request& request) {
   benchmark.work = work_of_kernels(request.read_model(), benchmark.inputs, request.options);
   // A program that serves every call may have other kernels than one made for this call.
   if (benchmark.work.size() != benchmark.profile.size()) benchmark.work.clear();
-  if (!benchmark.work.empty()) benchmark.limits = measure_limits(benchmark.program.threads());
+  if (benchmark.work.empty()) return;
+  benchmark.limits =
+      raised_by(measure_limits(benchmark.program.threads()), benchmark.work, benchmark.profile);
 }
 
-Bound bound_of(const Benchmark& benchmark, size_t kernel) {
+std::optional<Bound> bound_of(const Benchmark& benchmark, size_t kernel) {
   const KernelWork& work = benchmark.work[kernel];
+  const KernelProfile& profile = benchmark.profile[kernel];
+  if (work.is_estimate || profile.launches == 0) return std::nullopt;
   const double computing = work.operations / benchmark.limits.operations_per_second;
   const double moving = work.bytes / benchmark.limits.bytes_per_second;
-  const double seconds = benchmark.profile[kernel].seconds;
-  return {computing > moving ? "compute" : "memory",
-          seconds > 0 ? std::max(computing, moving) / seconds : 0};
+  const double seconds = profile.seconds / double(profile.launches);
+  return Bound{computing > moving ? "compute" : "memory",
+               seconds > 0 ? std::max(computing, moving) / seconds : 0};
 }
 
 std::string_view how_made(const Program& program) {

@@ -30,7 +30,8 @@ struct Bound {
   const char* limit;
   double share;
 };
-Bound bound_of(const Benchmark& benchmark, size_t kernel);
+/// Nothing if it did not run, or if its sizes are not known.
+std::optional<Bound> bound_of(const Benchmark& benchmark, size_t kernel);
 
 /// "compiled", or what stood in for that.
 std::string_view how_made(const Program& program);

@@ -29,15 +29,16 @@ void print_benchmark_json(const Benchmark& benchmark, const Request& request) {
   for (size_t i = 0; i < benchmark.profile.size(); ++i) {
     report["profile"].push_back({{"name", kernels[i].name},
                                  {"median_ms", 1e3 * benchmark.profile[i].seconds},
+                                 {"launches", benchmark.profile[i].launches},
                                  {"guarded_terms", benchmark.profile[i].guarded_terms},
                                  {"plain_terms", benchmark.profile[i].plain_terms},
                                  {"origins", kernels[i].origins}});
     if (benchmark.work.empty()) continue;
-    const Bound bound = bound_of(benchmark, i);
+    const std::optional<Bound> bound = bound_of(benchmark, i);
     report["profile"].back().update({{"operations", benchmark.work[i].operations},
                                      {"bytes", benchmark.work[i].bytes},
-                                     {"limit", bound.limit},
-                                     {"share_of_limit", bound.share}});
+                                     {"limit", bound ? Json(bound->limit) : Json()},
+                                     {"share_of_limit", bound ? Json(bound->share) : Json()}});
   }
   if (!benchmark.work.empty()) {
     report["limits"] = {{"operations_per_second", benchmark.limits.operations_per_second},

@@ -90,13 +90,13 @@ Compilation compile_graph(const ir::Graph& graph, const target::Target& target,
   ir::verify(graph);
   announce(report, {"optimizing"});
   const optimize::Separated graphs = optimize::separate_weights(optimized(graph, target));
-  WeightKeys keys(graphs.constants);
+  WeightMaker weights(graphs);
   Compilation result{.forms = translate(graphs.main, target, report)};
   result.artifact = generate(result.forms, target, [&](int done, int total) {
     announce(report, {"generating code", done, total});
   });
   announce(report, {"preparing weights"});
-  result.artifact.weights = prepare_weights(graphs, keys.get(), target.cpu.threads);
+  result.artifact.weights = weights.finish(target.cpu.threads);
   return result;
 }
 

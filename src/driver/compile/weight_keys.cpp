@@ -53,23 +53,18 @@ class Formula {
 
 }  // namespace
 
-WeightKeys::WeightKeys(std::vector<Tensor> constants)
-    : constants_(std::move(constants)), reached_(ir::reachable_from(constants_)) {
-  contents_ = std::async([arrays = mapped(filtered(reached_, is_stored), [](Tensor tensor) {
-                            return tensor.data();
-                          })] { return digests_of(arrays, Pages::Release); });
-}
-
-std::vector<Digest> WeightKeys::get() {
-  const std::vector<Digest> contents = contents_.get();
+std::vector<Digest> keys_of(const std::vector<Tensor>& constants) {
+  const std::vector<Tensor> reached = ir::reachable_from(constants);
+  const std::vector<Digest> contents =
+      digests_of(mapped(filtered(reached, is_stored), std::mem_fn(&Tensor::data)), Pages::Release);
   auto content = contents.begin();
   Keys keys;
-  for (const Tensor tensor : reached_) {
+  for (const Tensor tensor : reached) {
     const auto shape = mapped(tensor.shape(), [](Expr size) { return size.bits(); });
     const Digest elements = is_stored(tensor) ? *content++ : Formula(keys).of(tensor);
     keys[tensor] = Writer()(tensor.kind(), tensor.dtype(), shape, elements).digest();
   }
-  return mapped(constants_, [&](Tensor tensor) { return keys.at(tensor); });
+  return mapped(constants, [&](Tensor tensor) { return keys.at(tensor); });
 }
 
 }  // namespace plait::driver

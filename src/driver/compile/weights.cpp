@@ -2,8 +2,9 @@
 // machine, and the resulting program runs once with the weights as its outputs.
 #include "driver/compile/weights.hpp"
 
-#include <future>
-#include <map>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -11,6 +12,7 @@
 #include "base/private_copy.hpp"
 #include "base/support.hpp"
 #include "driver/compile/pipeline.hpp"
+#include "driver/compile/weight_keys.hpp"
 #include "driver/program/executable.hpp"
 
 namespace plait::driver {
@@ -20,16 +22,7 @@ namespace {
 /// which a run reads a few rows. So it stays in a file, if it came from one.
 constexpr int64_t kFewestMappedBytes = int64_t{1} << 20;
 
-/// Weights that are to be made, and the constants that they stand for.
-struct Batch {
-  std::vector<Weight*> weights;
-  std::vector<ir::Tensor> constants;
-
-  void add(Weight& weight, ir::Tensor constant) {
-    weights.push_back(&weight);
-    constants.push_back(constant);
-  }
-};
+using Batch = WeightMaker::Batch;
 
 /// For each kernel, the inputs that no later one reads.
 std::vector<std::vector<size_t>> last_reads(const fuse::Plan& plan) {
@@ -61,6 +54,13 @@ void compute(const Batch& batch, const ir::Graph& main, int threads) {
   program.run(sources, {.allocate = memory_of, .after_launch = release_sources});
 }
 
+void touch(const Batch& batch) {
+  for (const Weight* weight : batch.weights) {
+    const size_t into_page = reinterpret_cast<uintptr_t>(weight->bytes.data()) % getpagesize();
+    madvise(weight->bytes.data() - into_page, into_page + weight->id.bytes, MADV_POPULATE_WRITE);
+  }
+}
+
 void copy(const Batch& batch) {
   for (size_t n = 0; n < batch.weights.size(); ++n) {
     const Array& stored = batch.constants[n].data();
@@ -86,38 +86,39 @@ int64_t bytes_in(ir::Tensor weight) {
   return product(weight.shape()).bits() * size_of(weight.dtype());
 }
 
-std::vector<Weight> prepare_weights(const optimize::Separated& graphs,
-                                    const std::vector<Digest>& keys, int threads) {
-  std::map<Digest, Weight> by_key;
+WeightMaker::WeightMaker(const optimize::Separated& graphs)
+    : graphs_(graphs), keys_(keys_of(graphs.constants)) {
   std::vector<Weight*> in_memory;
-  Batch computed;
-  Batch copied;
-  Batch in_file;
-  for (size_t n = 0; n < keys.size(); ++n) {
+  for (size_t n = 0; n < keys_.size(); ++n) {
     const ir::Tensor constant = graphs.constants[n];
-    const auto [entry, is_new] = by_key.emplace(keys[n], Weight{{keys[n], bytes_in(constant)}});
+    const auto [entry, is_new] = by_key_.emplace(keys_[n], Weight{{keys_[n], bytes_in(constant)}});
     Weight& weight = entry->second;
     if (!is_new) continue;
-    const bool is_stored = constant.kind() == ir::TensorKind::Constant;
     if (std::optional<Array> held = find_weight(weight.id)) {
       weight.bytes = std::move(*held);
-    } else if (is_stored && is_mapped(constant.data()) && weight.id.bytes >= kFewestMappedBytes) {
-      in_file.add(weight, constant);
-    } else {
-      (is_stored ? copied : computed).add(weight, constant);
-      in_memory.push_back(&weight);
+      continue;
     }
+    const bool is_stored = constant.kind() == ir::TensorKind::Constant;
+    const bool stays_in_file =
+        is_stored && is_mapped(constant.data()) && weight.id.bytes >= kFewestMappedBytes;
+    Batch& batch = stays_in_file ? in_file_ : is_stored ? copied_ : computed_;
+    batch.weights.push_back(&weight);
+    batch.constants.push_back(constant);
+    if (!stays_in_file) in_memory.push_back(&weight);
   }
   allocate(in_memory);
-  // Copying has a core to itself while the kernels that compute the rest are being scheduled.
-  std::future<void> copying = std::async([&] {
-    copy(copied);
-    map(in_file);
+  started_ = std::async([this] {
+    touch(computed_);
+    copy(copied_);
+    map(in_file_);
   });
-  if (!computed.weights.empty()) compute(computed, graphs.main, threads);
-  copying.get();
-  for (auto& [key, weight] : by_key) share(weight);
-  return mapped(keys, [&](const Digest& key) { return by_key.at(key); });
+}
+
+std::vector<Weight> WeightMaker::finish(int threads) {
+  if (!computed_.weights.empty()) compute(computed_, graphs_.main, threads);
+  started_.get();
+  for (auto& [key, weight] : by_key_) share(weight);
+  return mapped(keys_, [&](const Digest& key) { return by_key_.at(key); });
 }
 
 }  // namespace plait::driver

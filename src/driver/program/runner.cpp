@@ -121,8 +121,10 @@ std::optional<Runner::Served> Runner::run(std::span<runtime::Variant* const> var
   require_success(result, runtime::last_fault);
   if (hooks.profile != nullptr) {
     hooks.profile->clear();
-    for (int n = 0; n < variants[reply.variant]->code->kernels; ++n)
-      hooks.profile->push_back({reply.seconds[n], reply.tallies[n][0], reply.tallies[n][1]});
+    for (int n = 0; n < variants[reply.variant]->code->kernels; ++n) {
+      const auto& [runs, tally] = reply.counts[n];
+      hooks.profile->push_back({reply.seconds[n], tally[0], tally[1], runs});
+    }
   }
   return Served{exchange.results(), reply.variant};
 }

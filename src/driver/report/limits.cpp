@@ -82,6 +82,16 @@ double best_seconds(int threads, const std::function<void(int thread)>& work) {
 
 }  // namespace
 
+Limits raised_by(Limits limits, const std::vector<KernelWork>& work,
+                 const std::vector<KernelProfile>& profile) {
+  for (size_t n = 0; n < work.size(); ++n) {
+    if (work[n].is_estimate || profile[n].seconds <= 0) continue;
+    const double rate = work[n].operations * double(profile[n].launches) / profile[n].seconds;
+    limits.operations_per_second = std::max(limits.operations_per_second, rate);
+  }
+  return limits;
+}
+
 Limits measure_limits(int threads) {
   const target::Cpu cpu = driver::cpu_for({.threads = threads});
   const int lanes = cpu.lanes(DType::F32);

@@ -5,6 +5,7 @@
 #include "driver/program/buffers.hpp"
 #include "fuse/work.hpp"
 #include "ir/algebra.hpp"
+#include "ir/traverse.hpp"
 
 namespace plait::driver {
 
@@ -23,7 +24,9 @@ std::vector<KernelWork> work_of_kernels(const Graph& graph, const NamedArrays& i
   collect_kernels(plan, kernels);
   return mapped(kernels, [&](const fuse::Kernel* kernel) {
     const fuse::Work work = fuse::work_of(*kernel);
-    return KernelWork{evaluated(work.operations), evaluated(work.bytes)};
+    const bool is_known = std::ranges::all_of(free_vars(work.operations + work.bytes),
+                                              [&](Expr symbol) { return sizes.contains(symbol); });
+    return KernelWork{evaluated(work.operations), evaluated(work.bytes), !is_known};
   });
 }
 

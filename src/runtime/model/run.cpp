@@ -43,16 +43,17 @@ class Attempt {
   Randomness randomness_;
   double* launch_seconds_ = nullptr;  ///< A GPU's own times.
   double last_time_ = 0;
+  int64_t last_launch_ = -1;
   int64_t tally_[2] = {};
 };
 
 bool Attempt::start_profile() {
   plait_arena& shelf = *workspace_.shelf.host;
   reply_.seconds = take<double>(shelf, variant_.code->kernels);
-  reply_.tallies = take<int64_t[2]>(shelf, variant_.code->kernels);
+  reply_.counts = take<KernelCounts>(shelf, variant_.code->kernels);
   launch_seconds_ = take<double>(shelf, variant_.code->kernel_of_launch.count);
   last_time_ = now();
-  return reply_.seconds != nullptr && reply_.tallies != nullptr && launch_seconds_ != nullptr;
+  return reply_.seconds != nullptr && reply_.counts != nullptr && launch_seconds_ != nullptr;
 }
 
 void Attempt::after_launch(int64_t launch, const int64_t* args) {
@@ -62,7 +63,13 @@ void Attempt::after_launch(int64_t launch, const int64_t* args) {
   const double time = now();
   reply_.seconds[kernel] += call_.lane != nullptr ? std::exchange(launch_seconds_[launch], 0)
                                                   : time - std::exchange(last_time_, time);
-  for (int n : {0, 1}) reply_.tallies[kernel][n] += std::exchange(tally_[n], 0);
+  KernelCounts& counts = reply_.counts[kernel];
+  for (int n : {0, 1}) counts.tally[n] += std::exchange(tally_[n], 0);
+  // One run of a kernel may be several launches, in ascending order.
+  const bool goes_on = last_launch_ >= 0 && last_launch_ < launch &&
+                       variant_.code[&Code::kernel_of_launch][last_launch_] == kernel;
+  counts.runs += goes_on ? 0 : 1;
+  last_launch_ = launch;
 }
 
 const void* Attempt::address_of(const plait_tensor& tensor) {

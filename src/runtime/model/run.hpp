@@ -41,12 +41,17 @@ struct Request {
   bool profiles = false;
 };
 
+struct KernelCounts {
+  int64_t runs;
+  int64_t tally[2];  ///< As in plait_call.
+};
+
 struct Reply {
   plait_value* outputs = nullptr;  ///< The caller gives room for these.
   int variant = 0;                 ///< Which has served.
-  /// For a profile, by kernel: the time, and two counts as in plait_call's `tally`.
+  /// For a profile, by kernel.
   double* seconds = nullptr;
-  int64_t (*tallies)[2] = nullptr;
+  KernelCounts* counts = nullptr;
 };
 
 /// The first of the variants whose terms and guards hold gives the answer. It returns one of

@@ -259,6 +259,22 @@ def test_a_profile_counts_each_kernels_work(command, save):
     assert kernel["share_of_limit"] == pytest.approx(1e3 * at_the_limit / kernel["median_ms"])
 
 
+def test_a_profile_counts_a_loops_launches_and_lists_the_slowest_first(command, save):
+    body = """n = Neg(x)  y = Loop(trips, "", n) <body = g (i, c, v) => (c, u) {
+        [product] u = MatMul(v, w) }>"""
+    path = save(build("float[64, 256] x", body, trips=500, w=np.eye(256, dtype=np.float32)))
+    report = json.loads(command("bench", path, "--json", "--profile", "--runs=1").stdout)
+    [product] = (kernel for kernel in report["profile"] if kernel["operations"] == 2 * 64 * 256**2)
+    assert product["launches"] == 500
+    rate = 500 * product["operations"] / product["median_ms"] * 1e3
+    assert rate <= report["limits"]["operations_per_second"] * (1 + 1e-9)
+    assert product["share_of_limit"] >= rate / report["limits"]["operations_per_second"] * (
+        1 - 1e-9
+    )
+    heading, first, *_ = command("bench", path, "--profile", "--runs=1").stdout.splitlines()
+    assert "launches" in heading and "product" in first
+
+
 def test_check_passes_a_right_program(command, save):
     result = command("check", save(digits.make_model()), "--dim", "count=3", "--exact")
     assert_mentions(result.stdout, "all match", "largest relative error")
