@@ -110,14 +110,15 @@ Expr product(std::span<const Expr> factors) {
 }
 
 Expr checked(Expr index, Expr extent, int check) {
-  ensure(index.type() == kIndex && extent.type() == kIndex, "checked() takes scalar indices");
+  ensure(index.type().is_index() && extent.type().is_index(), "checked() takes indices");
   if (proves(index >= 0) && proves(index < extent)) return index;
   if (index.is_literal() && extent.is_literal()) {
     // Certain to fail, but there is no context here to hold a node that says so.
     fail<ModelError>("index {} is out of range for an axis of size {}", index.bits(),
                      extent.bits());
   }
-  return intern({.op = Op::Checked, .type = kIndex, .args = {index, extent}, .immediate = check});
+  const Type type = kIndex.with_lanes(std::max(index.type().lanes, extent.type().lanes));
+  return intern({.op = Op::Checked, .type = type, .args = {index, extent}, .immediate = check});
 }
 
 Expr load(Expr pointer, Expr index) { return load(pointer, index, boolean(true), 0); }

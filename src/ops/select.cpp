@@ -1,7 +1,7 @@
-// Ordering and choosing. A result whose size depends on data is made in three steps: a scan numbers
-// the chosen elements, the last number is read as a size, and a scatter puts each in its place.
+// Ordering and choosing. A result whose size depends on data is made in three steps: the chosen
+// elements are counted, the count is read as a size, and a sort of bools brings them to the front.
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "ir/algebra.hpp"
@@ -18,11 +18,10 @@ namespace {
 
 using ir::kIndex;
 
-/// Up to here, comparing all pairs by vectors is quicker than sorting.
-constexpr int64_t kMostCounted = 128;
-/// The keys that vectors pass over at once, in lines of at least the second number.
-constexpr int64_t kBlock = 32;
-constexpr int64_t kFewestForBlocks = 4096;
+/// Up to here, comparing all pairs in many lines at once is quicker than sorting each.
+constexpr int64_t kMostCounted = 32;
+/// Up to here, finding the largest key costs less than setting a bar.
+constexpr int64_t kMostForArgmax = 256;
 
 Tensor iota(Context& context, Expr count) {
   return compute(context, {count}, [](const Exprs& i) { return i[0]; });
@@ -43,8 +42,7 @@ Tensor pick_along(Tensor x, Tensor positions, int axis) {
                  [&](const Exprs& i) { return x(replaced(i, axis, cast(kIndex, positions(i)))); });
 }
 
-/// The vector of that size with each of `values` at its position, unless that is negative. The
-/// positions cover it.
+/// The vector of that size with each of `values` at its position, and 0 elsewhere.
 Tensor placed(Tensor values, Tensor positions, Expr size) {
   const Tensor blank = full(values.context(), {size}, ir::literal(values.dtype(), 0));
   return ir::scatter(blank, positions, values, 1, std::nullopt);
@@ -55,15 +53,11 @@ Tensor running_count(Tensor chosen) {
   return accumulate(astype(chosen, DType::I64), ir::Op::Add, {});
 }
 
-Tensor positions_of(Tensor chosen, Tensor counts) {
-  Context& context = chosen.context();
+Tensor positions_of(Tensor chosen) {
   const Expr length = simplify(chosen.dim(0));
-  const Tensor last = compute(
-      context, {}, [&](const Exprs&) { return ir::read(counts, {length - 1}, length > 0, 0); });
-  const Expr size = read_sizes(last, "count", ir::hinted(length) / 2 + 1)[0];
-  const Tensor places = compute(
-      context, {length}, [&](const Exprs& i) { return select(chosen(i), counts(i) - 1, -1); });
-  return placed(iota(context, length), places, size);
+  const Tensor count = sum(astype(chosen, DType::I64), {0});
+  const Expr size = read_sizes(count, "count", ir::hinted(length) / 2 + 1)[0];
+  return argsort(chosen, 0, size, /*descending=*/true);
 }
 
 /// The same without a run, if that is possible, so that sizes stay known. Older exporters write a
@@ -140,42 +134,6 @@ Tensor best_by_counting(Tensor keys, int axis, Expr keep, bool descending) {
   });
 }
 
-/// The best keys are in the blocks whose own best are best, so only those are sorted.
-Tensor best_by_blocks(Tensor keys, int axis, Expr keep, bool descending) {
-  Context& context = keys.context();
-  const Expr length = simplify(keys.dim(axis));
-  const Expr last =
-      is_float(keys.dtype()) ? ir::literal(keys.dtype(), std::nan("")) : ir::highest(keys.dtype());
-  const Expr worst = descending ? ir::lowest(keys.dtype()) : last;
-  const auto key_at = [&](const Exprs& i, Expr position) {
-    return read(keys, replaced(i, axis, position), position < length, worst);
-  };
-  const ir::Combiner better = [&](const Exprs& a, const Exprs& b) {
-    return Exprs{descending ? max(a[0], b[0]) : select((a[0] < b[0]) | is_nan(b[0]), a[0], b[0])};
-  };
-  const auto shape_with = [&](Expr size) { return replaced(keys.shape(), axis, size); };
-  const Tensor leaders =
-      compute(context, shape_with(ceil_div(length, kBlock)), [&](const Exprs& i) {
-        return reduce_tuple(context, {kBlock}, {worst}, better, [&](const Exprs& k) {
-          return Exprs{key_at(i, i[axis] * kBlock + k[0])};
-        })[0];
-      });
-  // The blocks stay in their order, so that equal keys do.
-  const Tensor winners = argsort(leaders, axis, keep, descending);
-  const Tensor blocks =
-      pick_along(winners, argsort(winners, axis, keep, /*descending=*/false), axis);
-  const auto position_of = [&](const Exprs& i, Expr candidate) {
-    return cast(kIndex, blocks(replaced(i, axis, candidate / kBlock))) * kBlock +
-           candidate % kBlock;
-  };
-  const Tensor candidates = compute(context, shape_with(keep * kBlock), [&](const Exprs& i) {
-    return key_at(i, position_of(i, i[axis]));
-  });
-  const Tensor order = argsort(candidates, axis, keep, descending);
-  return compute(context, order.shape(),
-                 [&](const Exprs& i) { return position_of(i, cast(kIndex, order(i))); });
-}
-
 Unique unique_by_sorting(Tensor x, int axis, bool sorted) {
   Context& context = x.context();
   const Expr length = simplify(x.dim(axis));
@@ -183,7 +141,7 @@ Unique unique_by_sorting(Tensor x, int axis, bool sorted) {
   const Tensor order = lexicographic_order(matrix);
   const Tensor is_start = starts_of_runs(pick(matrix, order));
   const Tensor runs_so_far = running_count(is_start);
-  const Tensor starts = positions_of(is_start, runs_so_far);
+  const Tensor starts = positions_of(is_start);
   const Expr size = starts.dim(0);
 
   Tensor first = pick(order, starts);
@@ -226,16 +184,17 @@ Tensor twins_in(Tensor x) {
 
 Tensor best_positions(Tensor keys, int axis, Expr keep, bool descending) {
   const Expr length = simplify(keys.dim(axis));
-  if (keep == Expr(1) && descending && proves(length < kFewestForBlocks))
+  const bool is_last = simplify(product(drop(keys.shape(), axis + 1))) == Expr(1);
+  if (keep == Expr(1) && descending && (!is_last || proves(length <= kMostForArgmax)))
     return argmax(keys, axis, Tie::First);
-  if (proves((length <= kMostCounted) & (length <= kBlock * keep)))
-    return best_by_counting(keys, axis, keep, descending);
-  const auto by_blocks = [&] {
-    const Tensor wide = in_accumulator_type(keys);
-    return Tensors{best_by_blocks(wide, axis, keep, descending)};
-  };
-  return ir::branch(keys.context(), (8 * kBlock * keep <= length) & (kFewestForBlocks <= length),
-                    by_blocks, [&] { return Tensors{argsort(keys, axis, keep, descending)}; })[0];
+  if (proves(length <= kMostCounted)) return best_by_counting(keys, axis, keep, descending);
+  if (is_last) return argsort(keys, axis, keep, descending);
+  // A sort reads its lines by vectors.
+  const int last = keys.rank() - 1;
+  Ints swapped(keys.rank());
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::swap(swapped[axis], swapped[last]);
+  return transpose(argsort(transpose(keys, swapped), last, keep, descending), swapped);
 }
 
 Top top_k(Tensor x, Expr count, int64_t along, bool largest) {
@@ -251,7 +210,7 @@ Top top_k(Tensor x, Expr count, int64_t along, bool largest) {
 Tensor flat_nonzero(Tensor x) {
   const Tensor chosen = astype(reshape(x, {product(x.shape())}), DType::Bool);
   const Tensor known = known_positions_of(chosen);
-  return known.defined() ? known : positions_of(chosen, running_count(chosen));
+  return known.defined() ? known : positions_of(chosen);
 }
 
 Tensor nonzero(Tensor x) {
@@ -281,13 +240,9 @@ Unique unique(Tensor x, int64_t along, bool sorted) {
   if (simplify(matrix.dim(1)) != Expr(1)) return unique_by_sorting(x, axis, sorted);
 
   const Tensor twins = twins_in(reshape(matrix, {matrix.dim(0)}));
-  const Tensor is_own = map(twins, iota(context, twins.dim(0)), ir::eq);
-  const Tensor own_so_far = running_count(is_own);
-  const Tensor own = positions_of(is_own, own_so_far);
+  const Tensor own = positions_of(map(twins, iota(context, twins.dim(0)), ir::eq));
   const Unique few = unique_by_sorting(pick(x, own, axis), axis, sorted);
-  const Tensor inverse = compute(context, twins.shape(), [&](const Exprs& i) {
-    return few.inverse({at(own_so_far, at(twins, i[0])) - 1});
-  });
+  const Tensor inverse = pick(placed(few.inverse, own, twins.dim(0)), twins);
   const Tensor counts = ir::scatter(full(context, few.counts.shape(), 0), inverse,
                                     full(context, inverse.shape(), 1), 1, ir::Op::Add);
   return {few.values, pick(own, few.first_indices), inverse, counts};

@@ -10,6 +10,7 @@
 #include "compile/harness.hpp"
 #include "driver/compile/pipeline.hpp"
 #include "driver/store/library/embedded.hpp"
+#include "ir/operation.hpp"
 #include "ops/packing.hpp"
 #include "ops/quantize.hpp"
 
@@ -125,6 +126,18 @@ TEST_F(AArch64, EveryKindOfScheduleIsRight) {
   const EmulatedProgram program(graph, cpu);
   EXPECT_TRUE(runs_like_evaluator(graph, [&](const auto& inputs) { return program.run(inputs); },
                                   {{{"rows", 1}}, {{"rows", 45}}}));
+}
+
+TEST_F(AArch64, SortsAndPartitionsAreRight) {
+  const Tensor keys = input({rows});
+  const Tensor signs = ops::map(keys, [](Expr key) { return key > 0; });
+  const Graph graph =
+      finish({argsort(keys, 0, rows, /*descending=*/false),
+              argsort(input({2, rows}, DType::I64), 1, rows / 9, /*descending=*/true),
+              argsort(signs, 0, rows - rows / 4, /*descending=*/true)});
+  const EmulatedProgram program(graph, target::find_cpu("cpu:aarch64"));
+  EXPECT_TRUE(runs_like_evaluator(graph, [&](const auto& inputs) { return program.run(inputs); },
+                                  {{{"rows", 11}}, {{"rows", 1203}}}));
 }
 
 }  // namespace

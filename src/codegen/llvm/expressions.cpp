@@ -8,11 +8,13 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/dot.hpp"
+#include "codegen/llvm/masks.hpp"
 #include "codegen/llvm/operations.hpp"
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
 #include "ir/dot.hpp"
 #include "ir/fold.hpp"
+#include "ir/masks.hpp"
 
 namespace plait::codegen {
 namespace {
@@ -126,9 +128,13 @@ Value Expressions::evaluate(Expr e) {
       return element_address(builder_, e.dtype(), args[0], args[1]);
     }
     case Op::Shuffle: return shuffle(e);
-    case Op::Call:
-      if (e.name() == ir::kAddDots) return add_dots(builder_, e, values(e.args()));
-      return builder_.call(e.name(), builder_.type(type), values(e.args()));
+    case Op::Call: {
+      const Values args = values(e.args());
+      if (e.name() == ir::kAddDots) return add_dots(builder_, e, args);
+      if (e.name() == ir::kCountLanes) return count_lanes(builder_, args[0]);
+      if (e.name() == ir::kListLanes) return list_lanes(builder_, args[0], args[1], args[2]);
+      return builder_.call(e.name(), builder_.type(type), args);
+    }
     case Op::Operand:
     case Op::Guarded:
     case Op::Read:
@@ -190,22 +196,24 @@ Value Expressions::index_comparison(Expr e) {
 Value Expressions::checked(Expr e) {
   ensure(caller_.worker != nullptr || caller_.call != nullptr,
          "a shared function cannot report a failed check");
-  Value index = value(e.arg(0));
-  Value extent = value(e.arg(1));
-  Value in_range = builder_.compare(LLVMIntULT, index, extent);
+  const int lanes = e.type().lanes;
+  Value index = value(e.arg(0), lanes);
+  Value extent = value(e.arg(1), lanes);
+  Value is_outside = builder_.compare(LLVMIntUGE, index, extent);
   LLVMBasicBlockRef failed = builder_.new_block("failed");
   LLVMBasicBlockRef after = builder_.new_block("checked");
-  builder_.expect(in_range, after, failed);
+  builder_.expect(no_lane(builder_, is_outside), after, failed);
 
   builder_.enter(failed);
   const bool in_kernel = caller_.worker != nullptr;
   builder_.call(
       in_kernel ? "plait_rt_worker_fail" : "plait_rt_fail", builder_.void_type(),
-      {in_kernel ? caller_.worker : caller_.call, builder_.index(e.immediate()), index, extent});
+      {in_kernel ? caller_.worker : caller_.call, builder_.index(e.immediate()),
+       at_first_lane(builder_, is_outside, index), at_first_lane(builder_, is_outside, extent)});
   LLVMBuildBr(builder_, after);
 
   builder_.enter(after);
-  return builder_.select(in_range, index, builder_.index(0));
+  return builder_.select(is_outside, builder_.integer(e.type(), 0), index);
 }
 
 Value Expressions::shuffle(Expr e) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/support.hpp"
+#include "optimize/partitions.hpp"
 
 namespace plait::optimize {
 
@@ -24,6 +25,7 @@ Passes gpu_passes() {
        [](const Graph& graph, const Target& target) {
          return widen_and_label(graph, narrowing_for(*target.gpu));
        }},
+      {"partitions", anywhere<partition_by_scans>},
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},
       {"inline",

@@ -10,6 +10,7 @@
 #include "ir/algebra.hpp"
 #include "ir/trainium/on_chip.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/partitions.hpp"
 #include "optimize/rewrite.hpp"
 
 namespace plait::optimize {
@@ -132,6 +133,7 @@ Passes trainium_passes() {
          refuse_for_trainium(graph, *target.trainium);
          return widen_and_round(graph, {target.policy().precision, {DType::F16, DType::BF16}});
        }},
+      {"partitions", anywhere<partition_by_scans>},
       {"spell-out", anywhere<spell_out_operations>},
       {"normalize", anywhere<normalize>},
       {"broadcasts", anywhere<stride_broadcasts>},

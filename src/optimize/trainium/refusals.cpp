@@ -8,6 +8,7 @@
 #include "ir/operation.hpp"
 #include "ir/trainium/on_chip.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/partitions.hpp"
 #include "optimize/trainium/passes.hpp"
 
 namespace plait::optimize {
@@ -60,7 +61,8 @@ class Refuser {
                  : nullptr;
     }
     const Operation& operation = *operation_of(tensor);
-    if (operation.as<Sort>()) return "it sorts, and the hardware has no instruction for that";
+    if (operation.as<Sort>() && !is_partition(tensor))
+      return "it sorts, and the hardware has no instruction for that";
     if (const auto* scatter = operation.as<Scatter>();
         scatter != nullptr && scatter->op && !is_histogram(operation)) {
       return "it scatters to indices that may repeat, and the hardware has no atomic update";

@@ -1,6 +1,7 @@
 #include "schedule/cpu/indexed.hpp"
 
 #include "base/error.hpp"
+#include "schedule/cpu/partition.hpp"
 #include "schedule/cpu/scan.hpp"
 #include "schedule/cpu/scatter.hpp"
 #include "schedule/cpu/sort.hpp"
@@ -27,7 +28,8 @@ Block schedule_indexed(const Operation& operation, const Exprs& operands, const 
       write_scan(writer, *scan, sources, results);
     } else {
       ensure(operation.as<Sort>() != nullptr, "control flow has no kernels of its own");
-      write_sort(writer, *operation.as<Sort>(), operands[0], results[0]);
+      const auto write = operands[0].dtype() == DType::Bool ? write_partition : write_sort;
+      write(writer, *operation.as<Sort>(), operands[0], results[0]);
     }
   });
   return writer.finish();

@@ -1,15 +1,18 @@
-// Sorts: a bottom-up merge sort of (rank, position) entries, where a rank is an integer that orders
-// as its key should.
+// Sorts, of (rank, position) entries, where a rank is an integer that orders as its key should.
 //
-// Entries gather in a buffer of about twice the number to keep. When it is full it is sorted and
-// cut back, and from then on only keys that beat the last one kept are let in. So a full sort and a
-// selection are one algorithm, of O(length * log keep) steps, and picking a few of many mostly
-// costs one comparison for each. If lines are few and long, their blocks are sorted apart, and then
-// merged in pairs, with each merge shared among tasks.
+// A bar is a rank that as many keys reach as are to be kept. A first pass over a line finds a good
+// one, and a second sieves the keys that reach it into a buffer, which is then sorted. If that
+// fills up early, it is sorted and cut back, which gives a better bar. So a full sort and a
+// selection are one algorithm, in linear time for any order of keys, and picking a few of many
+// costs little more than reading them. If lines are few and long, their blocks are sorted apart,
+// and then merged in pairs, with each merge shared among tasks.
 #include "schedule/cpu/sort.hpp"
 
 #include <bit>
 
+#include "ir/algebra.hpp"
+#include "schedule/cpu/ranks.hpp"
+#include "schedule/cpu/sieve.hpp"
 #include "schedule/indexed.hpp"
 
 namespace plait::schedule {
@@ -21,13 +24,17 @@ namespace {
 /// Room in the buffer beyond twice the entries kept, so that a short one is not sorted too often.
 constexpr int64_t kSpareEntries = 16;
 
-/// Two halves, which passes read and write by turns. Each ends in an entry that a merge may load
-/// but never uses.
-struct Entries {
-  Expr ranks;
-  Expr positions;
-  Expr half;
-};
+/// More leaders give a better bar, and take longer to search.
+constexpr int64_t kLeadersPerEntry = 4;
+/// The rows of keys that meet in registers before they meet their leaders.
+constexpr int64_t kBandRows = 8;
+/// Leaders come from a sample of about this many keys for each entry kept; but from at least one
+/// band in `kSparsestSample`.
+constexpr int64_t kSampledPerEntry = 1024;
+constexpr int64_t kSparsestSample = 8;
+
+/// In the units of `kTaskElements`.
+Expr work_of(Expr length, Expr keep) { return length / 4 + 8 * keep; }
 
 class SortWriter : MergeSort {
  public:
@@ -36,51 +43,65 @@ class SortWriter : MergeSort {
         out_(writer),
         rounds_(std::bit_width(static_cast<unsigned>(writer.cpu().threads - 1))),
         is_split_(rounds_ == 0 ? boolean(false)
-                               : (lines_ * 2 <= writer.cpu().threads) & (length_ >= kTaskElements)),
+                               : (lines_ * 2 <= writer.cpu().threads) &
+                                     (work_of(length_, sort.keep) >= 2 * kTaskElements)),
         blocks_(select(is_split_, 1 << rounds_, 1)),
         block_size_(part_size(length_, blocks_)),
-        run_size_(min(sort.keep, block_size_)) {}
+        run_size_(min(sort.keep, block_size_)),
+        position_type_(proves(length_ <= INT32_MAX) ? DType::I32 : DType::I64) {}
 
   void write() {
     if (!is_split_.is_false()) {
+      // Each half ends in an entry that a merge may load but never uses.
       const Expr half = select(is_split_, lines_ * blocks_ * run_size_, 0) + 1;
       runs_ = {out_.global("ranks", rank_type_, 2 * half),
-               out_.global("positions", DType::I64, 2 * half), half};
+               out_.global("positions", position_type_, 2 * half), half};
     }
-    constexpr int kStepsPerKey = 4;
-    out_.jobs(lines_ * blocks_, block_size_ * kStepsPerKey, [&](Expr job) {
+    out_.jobs(lines_ * blocks_, work_of(block_size_, run_size_), [&](Expr job) {
       sort_block(out_.let("line", job / blocks_), out_.let("block", job % blocks_));
     });
     out_.when(is_split_, [&] { out_.loop(0, rounds_, [&](Expr round) { merge_blocks(round); }); });
   }
 
  private:
+  /// Gives the ranks of a line's keys at some positions, where those are active.
+  using Ranks = std::function<Expr(Expr positions, Expr active)>;
+
   void sort_block(Expr line, Expr block) {
-    const Expr capacity = min(block_size_, 2 * sort_.keep + kSpareEntries);
-    const Entries buffer{out_.scratch("ranks", rank_type_, 2 * (capacity + 1)),
-                         out_.scratch("positions", DType::I64, 2 * (capacity + 1)), capacity + 1};
+    const Expr plenty = 2 * sort_.keep + kSpareEntries;
+    const Entries buffer =
+        scratch_entries(out_, rank_type_, position_type_, min(block_size_, plenty + kSieveBatch));
     const Interval range = part_of(out_, length_, blocks_, block);
-    const Expr keys = out_.let("keys", position_of(line, length_, 0));
+    const Expr first_key = out_.let("first_key", position_of(line, length_, 0));
+    const Ranks rank_at = [&](Expr position, Expr active) {
+      return rank_of(load(keys_, first_key + position * sort_.lines.inner, active, 0));
+    };
+    const Expr bar = first_bar(range, rank_at);
     const Expr next = out_.variable("next", range.begin);
     const Expr start = out_.variable("start", 0);
     const Expr held = out_.variable("held", 0);
 
+    const auto admit_batch = [&] {
+      // Once enough are held, a key that only ties with the bar comes after them all.
+      const Expr is_short = held < sort_.keep;
+      const Expr worst =
+          out_.let("worst", select(is_short | eq(bar, lowest(rank_type_)), bar, bar - 1));
+      const Sieved found = sieve(out_, {next, range.end}, keys_, [&](Expr at, Expr active) {
+        return rank_at(at, active) <= worst;
+      });
+      out_.loop(0, found.count, [&](Expr nth) {
+        const Expr position = out_.let("position", found.position(nth));
+        const Expr rank = out_.let("rank", rank_at(position, boolean(true)));
+        out_.add(Store{buffer.ranks, start + held, rank});
+        out_.add(Store{buffer.positions, start + held, cast(position_type_, position)});
+        out_.add(Assign{{held}, {held + cast(kIndex, is_short | (rank < bar))}});
+      });
+    };
     out_.loop_while(next < range.end, [&] {
-      const Expr is_open = out_.let("is_open", eq(held, 0));
-      const Expr bar = out_.let("bar", load(buffer.ranks, start + held - 1, !is_open, 0));
-      const auto offer = [&](Expr position) {
-        const Expr key = load(keys_, keys + position * sort_.lines.inner);
-        const Expr rank = out_.let("rank", rank_of(key));
-        out_.when(is_open | (rank < bar), [&] {
-          out_.add(Store{buffer.ranks, start + held, rank});
-          out_.add(Store{buffer.positions, start + held, cast(DType::I64, position)});
-          out_.add(Assign{{held}, {held + 1}});
-        });
-        out_.add(Assign{{next}, {position + 1}});
-      };
-      out_.loop(next, range.end, offer, held < capacity);
-      sort_buffer(buffer, start, held);
+      out_.loop_while((next < range.end) & (held < plenty), admit_batch);
+      sort_entries(out_, buffer, start, held);
       out_.add(Assign{{held}, {min(held, sort_.keep)}});
+      out_.add(Assign{{bar}, {load(buffer.ranks, start + held - 1)}});
     });
 
     const auto deliver = [&](const Sink& sink) {
@@ -91,20 +112,35 @@ class SortWriter : MergeSort {
         [&] { deliver(into_result(buffer, line)); });
   }
 
-  /// Sorts `count` entries. `start` is the variable that says which half they are in.
-  void sort_buffer(const Entries& buffer, Expr start, Expr count) {
-    const Expr run = out_.variable("run", 1);
-    out_.loop_while(run < count, [&] {
-      const Expr first = out_.variable("first", 0);
-      out_.loop_while(first < count, [&] {
-        const Expr middle = out_.let("middle", start + min(first + run, count));
-        const Expr end = out_.let("end", start + min(first + 2 * run, count));
-        merge(buffer, {start + first, middle}, {middle, end}, {0, end - start - first},
-              into(buffer, buffer, buffer.half - start + first));
-        out_.add(Assign{{first}, {first + 2 * run}});
+  /// A variable. The keys are seen as a matrix, and a leader is the best in a column of it. Each is
+  /// a different key, so a bar for the leaders is one for all. Columns run through the whole range,
+  /// so it is good even if the best keys lie together.
+  Expr first_bar(Interval range, const Ranks& rank_at) {
+    const int lanes = out_.cpu().lanes(DType::I32);
+    const Expr bar = out_.variable("bar", highest(rank_type_));
+    const Expr size = range.end - range.begin;
+    out_.when(size / lanes * lanes >= sort_.keep + sort_.keep / 2, [&] {
+      const Expr wanted = max(ceil_div(kLeadersPerEntry * sort_.keep, lanes), 1) * lanes;
+      const Expr leaders = out_.scratch("leaders", rank_type_, min(2 * wanted, block_size_));
+      const Expr rows = out_.let("rows", max(size / wanted, 1));
+      const Expr vectors = out_.let("vectors", size / rows / lanes);
+      const Expr sparseness = clamp(size / (kSampledPerEntry * sort_.keep), 1, kSparsestSample);
+      const Expr period = out_.let("period", sparseness * kBandRows);
+      const auto columns = [&](Expr vector) { return vector * lanes + out_.context().lane(lanes); };
+      out_.loop(0, vectors, [&](Expr vector) { out_.add(Store{leaders, columns(vector), bar}); });
+      out_.loop(0, ceil_div(rows, period), [&](Expr band) {
+        out_.loop(0, vectors, [&](Expr vector) {
+          const Expr best = out_.variable("best", bar, lanes);
+          out_.loop(band * period, min(band * period + kBandRows, rows), [&](Expr row) {
+            const Expr at = range.begin + columns(row * vectors + vector);
+            out_.add(Assign{{best}, {min(best, rank_at(at, boolean(true)))}});
+          });
+          out_.add(Store{leaders, columns(vector), min(load(leaders, columns(vector)), best)});
+        });
       });
-      out_.add(Assign{{run, start}, {2 * run, buffer.half - start}});
+      out_.add(Assign{{bar}, {bound_of_lowest(out_, leaders, vectors * lanes, sort_.keep)}});
     });
+    return bar;
   }
 
   /// Joins each pair of runs of 2^round blocks. Every block's task makes a share of the result.
@@ -173,7 +209,8 @@ class SortWriter : MergeSort {
   Sink into_result(const Entries& source, Expr line) {
     const Expr start = out_.let("start", position_of(line, sort_.keep, 0));
     return [=, this](Expr nth, Expr from) {
-      out_.add(Store{result_, start + nth * sort_.lines.inner, load(source.positions, from)});
+      out_.add(Store{result_, start + nth * sort_.lines.inner,
+                     cast(DType::I64, load(source.positions, from))});
     };
   }
 
@@ -185,6 +222,7 @@ class SortWriter : MergeSort {
   Expr blocks_;  ///< Of each line.
   Expr block_size_;
   Expr run_size_;  ///< The entries that a block keeps.
+  DType position_type_;
   Entries runs_;
 };
 

@@ -14,7 +14,7 @@ int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
   // No processor divides vectors of integers.
   const auto is_scalar = [](Expr e) {
     const bool divides = e.op() == Op::FloorDiv || e.op() == Op::FloorMod;
-    return e.op() == Op::Checked || (divides && e.arg(0).node().reads && !e.arg(1).is_literal());
+    return divides && e.arg(0).node().reads && !e.arg(1).is_literal();
   };
   return std::ranges::any_of(subexpressions(exprs), is_scalar) ? 1 : cpu.lanes(DType::F32);
 }
@@ -22,7 +22,12 @@ int lanes_for(const Exprs& exprs, const target::Cpu& cpu) {
 Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
   Exprs wide = substituted(exprs, axis, vector.first + axis.context()->lane(vector.width));
   if (vector.active.is_true()) return wide;
-  return mapped(wide, [&](Expr e) { return with_guarded_loads(e, vector.active); });
+  const auto unless_inactive = [&](Expr e) {
+    if (e.op() != Op::Checked || !e.type().is_vector()) return e;
+    return with_args(e, {select(vector.active, e.arg(0), 0), select(vector.active, e.arg(1), 1)});
+  };
+  return mapped(
+      wide, [&](Expr e) { return with_guarded_loads(rewrite(e, unless_inactive), vector.active); });
 }
 
 void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs, DType stored,

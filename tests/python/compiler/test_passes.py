@@ -17,6 +17,7 @@ MODELS = [
     build("uint8[m,64] x", "y = MatMulInteger(x, w)", w=np.ones((64, 32), np.int8)),
     build("float[1000000] x", "y = ReduceSum(x)"),
     build("float[m] x, float[n] z", "s = Add(x, z)  y = CumSum(s, axis)", axis=0),
+    build("float[n] x", "y = NonZero(x)"),
     build("int64[n] at", "y = Gather(table, at)", table=normal(9, 8)),
     build(
         "float[4,m,8] x, float[4,8,8] v",

@@ -452,3 +452,21 @@ def test_an_index_into_an_axis_of_size_1_is_checked(body, shape, is_weight):
     program(np.array([[0]]), **feeds)
     with pytest.raises(plait.InputError, match="5 is out of range"):
         program(np.array([[5]]), **feeds)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cpu:x86-64-v3"])
+def test_the_first_bad_index_of_a_vector_is_the_one_named(target):
+    program = plait.compile(build("float[n] x, int64[m] i", "y = Gather(x, i)"), target)
+    x, good = np.arange(9, dtype="f4"), np.arange(45) % 18 - 9
+    assert_exactly(program, {"x": x, "i": good}, x[good])
+    for place in (0, 5, 15, 16, 43):
+        i = good.copy()
+        i[place : place + 2] = -10, 77
+        with pytest.raises(plait.InputError, match="index -10 is out of range"):
+            program(x, i)
+
+
+def test_lanes_beyond_the_end_fail_no_check():
+    text = "kernel test(x: f32[n], k: i64[m]) -> (y) { y[i] = x[k[i] - 5] }"
+    x, k = np.arange(3, dtype="f4"), np.arange(21) % 3 + 5
+    assert_exactly(plait.compile(plait.parse(text)), {"x": x, "k": k}, x[k - 5])
