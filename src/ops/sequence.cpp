@@ -270,9 +270,12 @@ Sequence unstack(Tensor x, int axis) {
 
 Sequence packed_slices(Tensor x) {
   const Shape common = drop(shape_of(x), 1);
-  const Tensor shapes =
-      table_of(x.context(), shape_of(x)[0], common.size(), [&](Expr) { return common; });
-  return {x.dtype(), {}, in_a_row(x), shapes, common};
+  const auto row = [&](Expr) -> const Shape& { return common; };
+  return {x.dtype(),
+          {},
+          in_a_row(x),
+          table_of(x.context(), shape_of(x)[0], common.size(), row),
+          common};
 }
 
 Tensor concatenate(SizeReader& sizes, const Sequence& sequence, int64_t along) {
