@@ -56,7 +56,7 @@ Expr narrow(Expr value) {
 }
 
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
-  const auto product = axes.empty() ? std::nullopt : as_product(sum, axes, axes.back());
+  auto product = axes.empty() ? std::nullopt : as_product(sum, axes, axes.back());
   if (!product || is_few(product->rows) || is_few(product->columns) || is_few(product->depth))
     return std::nullopt;
   return product;
