@@ -83,6 +83,11 @@ def measure(name: str, scale: int, plan: Plan) -> Result:
 
     result.megabytes = [megabytes, their_megabytes]
     result.error, fault = _check(model, found, expected)
+    if fault and (exact := _in_f64(model, feeds, expected)):
+        result.remark = (
+            f"checked in f64, from which {REFERENCE} is {compare(expected, exact, np.inf)[0]:.1e}"
+        )
+        result.error, fault = _check(model, found, exact)
     if fault:
         result.failure = f"wrong result: {fault}"
     elif plan.rounds:
@@ -110,6 +115,33 @@ def _check(model: onnx.ModelProto, found: Feeds, expected: Feeds) -> tuple[float
         return compare(found, expected, INT8_TOLERANCE)
     is_f16 = any(y.dtype == np.float16 for y in expected.values())
     return compare(found, expected, F16_TOLERANCE if is_f16 else TOLERANCE)
+
+
+def _in_f64(model: onnx.ModelProto, feeds: Feeds, like: Feeds) -> Feeds | None:
+    """The peer's own results when it computes in f64, if it can: the error may be its own."""
+    wide = onnx.ModelProto()
+    wide.CopyFrom(model)
+    _widen(wide.graph)
+    given = {name: x.astype("f8") if x.dtype == "f4" else x for name, x in feeds.items()}
+    try:
+        results = open_session(wide.SerializeToString(), 1)(given)
+    except Exception:  # It lacks many operators in f64.
+        return None
+    return {name: y.astype(like[name].dtype) for name, y in results.items()}
+
+
+def _widen(graph: onnx.GraphProto) -> None:
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            value.type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            elements = onnx.numpy_helper.to_array(tensor).astype("f8")
+            tensor.CopyFrom(onnx.numpy_helper.from_array(elements, tensor.name))
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _widen(attribute.g)
 
 
 def _measure_apart(name: str, scale: int, plan: Plan) -> Result:
