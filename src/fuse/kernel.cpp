@@ -27,7 +27,11 @@ std::string plan_text(const Plan& plan, int& number) {
     text += is_control ? "host\n"
                        : fmt::format("kernel {} over {}\n", number++,
                                      ir::to_string(kernel.root().shape()));
-    for (const Stage& stage : kernel.stages) text += stage_text(stage);
+    for (const Stage& stage : kernel.stages) {
+      text += stage_text(stage);
+      if (const std::string reason = why_untiled(kernel, stage.tensor); !reason.empty())
+        text += fmt::format("    not tiled: {}\n", reason);
+    }
     if (kernel.solution) text += kernel.solution->text(kernel);
     for (const Plan& body : kernel.bodies) text += braced(plan_text(body, number));
   }
@@ -49,6 +53,17 @@ Tensors Kernel::reads() const {
     }
   }
   return all;
+}
+
+bool is_contraction(Tensor tensor) {
+  const auto product =
+      is_reduction(tensor) ? as_product(tensor.body(), tensor.axes()) : std::nullopt;
+  return product && !product->unshared().empty();
+}
+
+std::string why_untiled(const Kernel& kernel, Tensor stage) {
+  return kernel.solution && is_contraction(stage) ? kernel.solution->why_untiled(kernel, stage)
+                                                  : "";
 }
 
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels) {

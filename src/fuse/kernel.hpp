@@ -56,6 +56,11 @@ struct Solution {
   virtual std::string text(const Kernel& kernel) const = 0;
   /// Throws an InternalError unless it computes the kernel's results, each element once.
   virtual void verify(const Kernel& kernel) const = 0;
+  /// Why a stage that `is_contraction` misses the machine's fast schedule for products, as a clause
+  /// for the user. Empty if it does not.
+  virtual std::string why_untiled(const Kernel& /*kernel*/, ir::Tensor /*product*/) const {
+    return "";
+  }
 };
 
 struct Kernel {
@@ -89,6 +94,11 @@ struct Plan {
   /// In launch order.
   std::vector<Kernel> kernels;
 };
+
+/// Whether it is a sum of products that uses some elements more than once.
+bool is_contraction(ir::Tensor tensor);
+/// As `Solution::why_untiled`, for any stage.
+std::string why_untiled(const Kernel& kernel, ir::Tensor stage);
 
 /// The kernels other than those of control, at any depth, in order.
 void collect_kernels(const Plan& plan, std::vector<const Kernel*>& kernels);

@@ -54,6 +54,8 @@ struct Packing {
   DType field = DType::F32;
   /// The first depth axes, along which the parameters of a decoding formula change.
   int blocks = 0;
+  /// Up to this many rows, panels that are made as they are needed do not pay.
+  int unpacked_rows = 0;
 
   bool operator==(const Packing&) const = default;
 };

@@ -1,5 +1,6 @@
 #include "ir/product.hpp"
 
+#include "base/support.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::ir {
@@ -10,6 +11,12 @@ bool adds_products(const Reduction& fold, Expr term) {
 }
 
 }  // namespace
+
+Exprs Product::unshared() const {
+  Exprs axes = filtered(rows, [&](Expr row) { return depends_on(a, row); });
+  append(axes, columns);
+  return axes;
+}
 
 std::optional<Product> as_product(const Reduction& sum, const Exprs& axes, Expr column) {
   const Expr term = sum.values[0];

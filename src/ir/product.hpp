@@ -19,6 +19,8 @@ struct Product {
   Exprs columns;  ///< Those that only `b` does.
   Exprs batch;    ///< Those that both do.
 
+  /// The axes that only one factor depends on. Without any, no element is used twice.
+  Exprs unshared() const;
   /// One factor, and then the other.
   std::array<std::pair<Expr, Expr>, 2> either_way() const { return {{{a, b}, {b, a}}}; }
 };

@@ -55,8 +55,8 @@ std::string objection_to(const Contraction& c) {
     return fmt::format("it has {} columns, and a register tile needs at least {}", columns,
                        kFewestColumns);
   if (!tensor_of(c.b).is_constant() && c.rows.empty())
-    return "it has no rows to share its columns' operand, which is not constant, so packing that "
-           "would not pay";
+    return "it is a vector times a matrix that is not constant, or a batch of those as in a "
+           "depthwise convolution, so packing would not pay";
   if (tensor_of(c.a).is_constant() && free_vars(c.a).empty())
     return "one of its operands is a single number";
   return "";
@@ -94,14 +94,13 @@ std::optional<Contraction> best_contraction(Expr body, const Exprs& axes) {
 
 std::string why_no_contraction(Expr body, const Exprs& axes) {
   const auto product = as_product(body, axes);
-  const auto is_unshared = [&](Expr axis) {
-    return depends_on(product->a, axis) != depends_on(product->b, axis);
-  };
-  const Exprs columns = product ? filtered(axes, is_unshared) : Exprs();
-  if (columns.empty()) return "";
+  const Exprs unshared = product ? product->unshared() : Exprs();
+  if (unshared.empty()) return "";
   if (!has_tiles(body.dtype()))
     return fmt::format("no register tile sums {}", name_of(body.dtype()));
-  const auto c = match_contraction(body, axes, columns.back());
+  const auto c = match_contraction(body, axes, std::ranges::max(unshared, {}, [&](Expr axis) {
+                                     return position_of(axes, axis);
+                                   }));
   return c ? objection_to(*c) : "an operand is computed or padded inside the sum";
 }
 

@@ -13,7 +13,6 @@
 #include "driver/report/buffers.hpp"
 #include "driver/report/flow.hpp"
 #include "fuse/cpu/tilings.hpp"
-#include "fuse/gpu/structure.hpp"
 #include "fuse/work.hpp"
 #include "ir/algebra.hpp"
 #include "ir/print.hpp"
@@ -74,10 +73,8 @@ const char* kind_of(const fuse::Kernel& kernel) {
            : operation->as<ir::Scan>() != nullptr  ? "scan"
                                                    : "sort";
   }
-  const auto contracts = [&](ir::Tensor tensor) {
-    return ir::as_packed(tensor) || fuse::is_tiled_product(tensor);
-  };
-  if (std::ranges::any_of(kernel.stages, contracts, &fuse::Stage::tensor)) return "contraction";
+  if (std::ranges::any_of(kernel.stages, fuse::is_contraction, &fuse::Stage::tensor))
+    return "contraction";
   return std::ranges::any_of(kernel.stages, ir::is_reduction, &fuse::Stage::tensor) ? "reduction"
                                                                                     : "map";
 }
@@ -104,11 +101,13 @@ Json tilings_of(const fuse::Kernel& kernel) {
 Json stages_of(const fuse::Kernel& kernel, bool is_tiled) {
   return mapped(kernel.stages, [&](const fuse::Stage& stage) {
     const auto text = [](const fuse::Span& span) { return fuse::to_string(span); };
+    const std::string why_untiled = fuse::why_untiled(kernel, stage.tensor);
     return Json{{"name", tensor_name(stage.tensor)},
                 {"type", type_text(stage.tensor)},
                 {"formula", ir::to_string(stage.tensor)},
                 {"region", is_tiled ? Json("[" + join(stage.spans, ", ", text) + "]") : Json()},
-                {"is_result", stage.is_result}};
+                {"is_result", stage.is_result},
+                {"why_untiled", why_untiled.empty() ? Json() : Json(why_untiled)}};
   });
 }
 

@@ -198,4 +198,21 @@ Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages) {
   return spent != stages.end() ? spent->tensor : Tensor();
 }
 
+Expr is_left_unpacked(Tensor panels, const std::vector<Stage>& stages) {
+  const auto is_temporary = [&](Tensor tensor) {
+    const auto stage = std::ranges::find(stages, tensor, &Stage::tensor);
+    return stage != stages.end() && !stage->is_result;
+  };
+  if (!is_temporary(panels) || is_reduction(panels) ||
+      std::ranges::any_of(panels.operands(), is_temporary))
+    return boolean(false);
+  const auto readers = filtered(
+      stages, [&](const Stage& stage) { return contains(stage.tensor.operands(), panels); });
+  const auto c = readers.size() == 1 ? as_packed(readers[0].tensor) : std::nullopt;
+  if (!c || c->unpacked_rows == 0 || tensor_of(c->b) != panels || tensor_of(c->a) == panels ||
+      !find_all(panels.body(), Op::Checked).empty())
+    return boolean(false);
+  return volume(c->rows) <= c->unpacked_rows;
+}
+
 }  // namespace plait::fuse

@@ -6,17 +6,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <unordered_map>
 
 #include "base/support.hpp"
 #include "fuse/cpu/absorb.hpp"
 #include "fuse/cpu/bounds.hpp"
+#include "fuse/cpu/excess.hpp"
 #include "fuse/cpu/likeness.hpp"
 #include "fuse/cpu/pricing.hpp"
 #include "fuse/groups.hpp"
-#include "ir/traverse.hpp"
 
 namespace plait::fuse {
 
@@ -27,28 +26,6 @@ namespace {
 /// These bound a kernel's code, and so the time to compile it.
 constexpr size_t kMostStages = 24;
 constexpr int kMostContractions = 3;
-
-/// Where fusing is nearly always right, the model's error is not allowed to talk us out of it.
-constexpr double kBenefitOfDoubt = 1.15;
-/// Memory that grows as the square of a size, as attention's scores do, is worth more than that.
-constexpr double kForASquare = 1.4;
-
-bool grows_as_a_square(Tensor tensor) {
-  Exprs seen;
-  for (Expr size : tensor.shape()) {
-    if (depends_on_any(size, seen)) return true;
-    append(seen, free_vars(size));
-  }
-  return false;
-}
-
-/// Whether such a tensor is left in memory by `apart`, and is a temporary in `together`.
-bool hides_a_square(const Stages& apart, const Stages& together) {
-  return std::ranges::any_of(apart, [&](const Stage& stage) {
-    return stage.is_result && grows_as_a_square(stage.tensor) &&
-           !std::ranges::find(together, stage.tensor, &Stage::tensor)->is_result;
-  });
-}
 
 /// A group's stages with their regions, and how it would run.
 struct Priced {
@@ -62,18 +39,17 @@ struct Priced {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, const target::Cpu& cpu) : cpu_(cpu), pricer_(cpu), groups_(graph) {
+  Fuser(const Graph& graph, const target::Cpu& cpu)
+      : cpu_(cpu), pricer_(cpu), excess_(graph), groups_(graph) {
     for (int id : groups_.ids()) priced_[id] = *price(*groups_.joined({id}));
   }
 
   std::vector<Kernel> run() {
     // Contractions take their epilogues, then their packed operands.
-    merge_where(
-        kBackwards, [&](const Priced& from, const Priced&) { return has_epilogue(from.root()); },
-        kBenefitOfDoubt);
-    merge_where(
-        kBackwards, [&](const Priced& from, const Priced&) { return is_panels(from.root()); },
-        kBenefitOfDoubt);
+    merge_where(kBackwards,
+                [&](const Priced& from, const Priced&) { return has_epilogue(from.root()); });
+    merge_where(kBackwards,
+                [&](const Priced& from, const Priced&) { return is_panels(from.root()); });
     // Reductions and maps take each other: softmax, normalisations.
     merge_where(kBackwards, [](const Priced& from, const Priced& into) {
       return from.contractions + into.contractions == 0;
@@ -110,20 +86,19 @@ class Fuser {
   }
 
   template <class Eligible>
-  void merge_where(Direction direction, Eligible eligible, double allowance = 1) {
+  void merge_where(Direction direction, Eligible eligible) {
     std::vector<int> ids = groups_.ids();
     if (direction == kBackwards) std::ranges::reverse(ids);
     for (int id : ids) {
       const auto reader = groups_.first_reader({priced_.at(id).root()});
-      if (reader && eligible(priced_.at(id), priced_.at(*reader)))
-        try_merge(id, *reader, allowance);
+      if (reader && eligible(priced_.at(id), priced_.at(*reader))) try_merge(id, *reader);
     }
   }
 
   /// Kernels of one shape that read the same tensor, as Q, K and V do, share tiles and a launch.
   void merge_siblings() {
     for (int id : groups_.ids()) {
-      if (const auto sibling = next_sibling(id)) try_merge(id, *sibling, 1);
+      if (const auto sibling = next_sibling(id)) try_merge(id, *sibling);
     }
   }
 
@@ -146,7 +121,7 @@ class Fuser {
     return std::nullopt;
   }
 
-  void try_merge(int from_id, int into_id, double allowance) {
+  void try_merge(int from_id, int into_id) {
     const Priced& from = priced_.at(from_id);
     Priced& into = priced_.at(into_id);
     const auto refuse = [&](const std::string& why) { groups_.refuse({from_id, into_id}, why); };
@@ -163,8 +138,8 @@ class Fuser {
     if (!merged)
       return refuse(
           "other kernels read a tensor that the tiles of one kernel would not write exactly once");
-    if (hides_a_square(from.stages, merged->stages)) allowance = kForASquare;
-    if (const double cost = relative_cost(*merged, from, into); cost >= allowance) {
+    const double cost = relative_cost(*merged, from, into);
+    if (cost >= 1 + worth_of_memory(from, *merged)) {
       return refuse(
           fmt::format("the cost model rates one kernel at {:.2f} times the cost of the two", cost));
     }
@@ -174,17 +149,23 @@ class Fuser {
     priced_.erase(from_id);
   }
 
-  /// The geometric mean over the scales, unless one of them would lose much more than that.
+  /// What to expect, if each scale is as likely as the next.
   static double relative_cost(const Priced& merged, const Priced& a, const Priced& b) {
-    constexpr double kBearableLoss = 1.1;
-    double product = 1;
-    double worst = 0;
-    for (size_t scale = 0; scale < merged.price.size(); ++scale) {
-      const double ratio = merged.price[scale] / (a.price[scale] + b.price[scale]);
-      product *= ratio;
-      worst = std::max(worst, ratio);
+    double sum = 0;
+    for (size_t scale = 0; scale < merged.price.size(); ++scale)
+      sum += merged.price[scale] / (a.price[scale] + b.price[scale]);
+    return sum / double(merged.price.size());
+  }
+
+  /// As a share of the time: that the results of `apart` become temporaries in `merged`.
+  double worth_of_memory(const Priced& apart, const Priced& merged) const {
+    double most = 0;
+    for (const Stage& stage : apart.stages) {
+      if (stage.is_result &&
+          !std::ranges::find(merged.stages, stage.tensor, &Stage::tensor)->is_result)
+        most = std::max(most, excess_.of(stage.tensor));
     }
-    return std::max(std::pow(product, 1.0 / double(merged.price.size())), worst / kBearableLoss);
+    return most * cpu_.cycles.excess_memory;
   }
 
   /// Nothing if the stages cannot share a kernel.
@@ -210,6 +191,7 @@ class Fuser {
 
   const target::Cpu& cpu_;
   Pricer pricer_;
+  Excess excess_;
   Groups groups_;
   std::unordered_map<int, Priced> priced_;
   Likeness likeness_;

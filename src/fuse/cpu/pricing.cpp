@@ -27,8 +27,8 @@ constexpr double kCaseCycles = 4000;
 /// One that only has smaller tiles needs no code of its own, which is worth this factor.
 constexpr double kForSharedCode = 1.08;
 
-int64_t at_scale(Expr size, Scale scale) {
-  const int64_t scaled = value_of(size, [&](Expr symbol) {
+int64_t evaluated(Expr e, Scale scale) {
+  return value_of(e, [&](Expr symbol) {
     const int64_t hint = symbol.context()->hint(symbol);
     const Range range = range_of(symbol);
     const std::array lengths{hint, ceil_div(hint, 8), 4 * hint, ceil_div(hint, 64),
@@ -36,6 +36,14 @@ int64_t at_scale(Expr size, Scale scale) {
     const int64_t value = hint > 1 ? lengths[scale] : scale == kManySmall ? 8 : hint;
     return std::max(std::min(value, range.high), range.low);
   });
+}
+
+bool holds_at(Expr condition, Scale scale) {
+  return evaluated(select(condition, 1, 0), scale) != 0;
+}
+
+int64_t at_scale(Expr size, Scale scale) {
+  const int64_t scaled = evaluated(size, scale);
   // The model may not allow this scale, and then a size can come out as nothing, or less.
   return size.is_literal() ? scaled : std::max<int64_t>(scaled, 1);
 }
@@ -51,7 +59,7 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
     const Expr body = usual_form(tensor.body());
-    double cycles = (per.store + per.operation * cost_of_one_piece(body)) / lanes;
+    double cycles = target::map_cycles(cpu, cost_of_one_piece(body));
     for (Expr read : reads_in(body)) {
       if (tensor.rank() == 0) break;
       const auto line = linear_in(position_read(read), tensor.axes().back());
@@ -150,6 +158,7 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
                                    .element_bytes = size_of(operand.tensor.dtype())});
   }
   for (const Stage& stage : stages) {
+    if (holds_at(is_left_unpacked(stage.tensor, stages), scale)) continue;
     Footprint footprint{
         .role = stage.is_result ? Footprint::Role::Result : Footprint::Role::Temporary,
         .dims = reaches(stage.tensor.shape(), stage.spans, scale),

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "fuse/cpu/bounds.hpp"
 #include "ir/print.hpp"
 
 namespace plait::fuse {
@@ -28,6 +29,15 @@ void Tilings::verify(const Kernel& kernel) const {
     ensure(!is_result || std::ranges::all_of(spans, is_own), "tiles of {} overlap",
            name_of(tensor));
   }
+}
+
+std::string Tilings::why_untiled(const Kernel& kernel, ir::Tensor product) const {
+  const auto c = as_packed(product);
+  if (!c) return product.method() ? product.method()->why_not : "";
+  const ir::Expr is_unpacked = is_left_unpacked(tensor_of(c->b), kernel.stages);
+  if (is_unpacked.is_false()) return "";
+  return fmt::format("{} {} rows or fewer, which do not pay for packing its other operand",
+                     is_unpacked.is_true() ? "it has" : "at sizes that give it", c->unpacked_rows);
 }
 
 }  // namespace plait::fuse

@@ -19,6 +19,7 @@ struct Tilings : Solution {
   explicit Tilings(std::vector<SizeCase> cases) : cases(std::move(cases)) {}
   std::string text(const Kernel& kernel) const override;
   void verify(const Kernel& kernel) const override;
+  std::string why_untiled(const Kernel& kernel, ir::Tensor product) const override;
 };
 
 }  // namespace plait::fuse

@@ -96,6 +96,12 @@ std::optional<Strand> strand_of(const Stages& stages, const target::Gpu& gpu) {
 
 std::string Strands::text(const Kernel& /*kernel*/) const { return join(all, "", strand_text); }
 
+std::string Strands::why_untiled(const Kernel& /*kernel*/, Tensor product) const {
+  if (all.front().product || all.front().attention) return "";
+  const std::string reason = why_no_product(reduction_of(product.body()), product.axes());
+  return reason.empty() ? "it takes the loops of what it is fused with" : reason;
+}
+
 void Strands::verify(const Kernel& kernel) const {
   Tensors written;
   for (const auto& [nest, product, attention] : all) {

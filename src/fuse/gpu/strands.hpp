@@ -25,6 +25,7 @@ struct Strands : Solution {
   explicit Strands(std::vector<Strand> all) : all(std::move(all)) {}
   std::string text(const Kernel& kernel) const override;
   void verify(const Kernel& kernel) const override;
+  std::string why_untiled(const Kernel& kernel, ir::Tensor product) const override;
 };
 
 }  // namespace plait::fuse

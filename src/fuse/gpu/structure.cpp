@@ -1,5 +1,7 @@
 #include "fuse/gpu/structure.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/support.hpp"
@@ -31,8 +33,15 @@ int64_t least_stride(Expr position, const Exprs& axes, const Exprs& all) {
   return least;
 }
 
-bool is_few(const Exprs& axes) {
-  return volume(axes).integer().value_or(kFewestForTile) < kFewestForTile;
+/// Its rows, columns or terms, if there are too few of those; or null.
+const char* too_few_in(const Product& product) {
+  const auto is_few = [](const Exprs& axes) {
+    return volume(axes).integer().value_or(kFewestForTile) < kFewestForTile;
+  };
+  return is_few(product.rows)      ? "rows"
+         : is_few(product.columns) ? "columns"
+         : is_few(product.depth)   ? "terms"
+                                   : nullptr;
 }
 
 }  // namespace
@@ -56,10 +65,17 @@ Expr narrow(Expr value) {
 }
 
 std::optional<Product> match_product(const Reduction& sum, const Exprs& axes) {
-  auto product = axes.empty() ? std::nullopt : as_product(sum, axes, axes.back());
-  if (!product || is_few(product->rows) || is_few(product->columns) || is_few(product->depth))
-    return std::nullopt;
-  return product;
+  const auto product = axes.empty() ? std::nullopt : as_product(sum, axes, axes.back());
+  return product && too_few_in(*product) == nullptr ? product : std::nullopt;
+}
+
+std::string why_no_product(const Reduction& sum, const Exprs& axes) {
+  const auto product = as_product(sum, axes, axes.back());
+  if (!product) return "both its operands depend on its last axis, as in a depthwise convolution";
+  const char* few = too_few_in(*product);
+  return few != nullptr ? fmt::format("it has fewer than {} {}, so most of a tile would be padding",
+                                      kFewestForTile, few)
+                        : "";
 }
 
 bool is_tiled_product(Tensor tensor) {

@@ -15,6 +15,8 @@ bool runs_along(const ir::Exprs& values, const ir::Exprs& axes, const ir::Exprs&
 /// The product, if each element of either factor is used many times. `a` does not depend on the
 /// last axis.
 std::optional<ir::Product> match_product(const ir::Reduction& sum, const ir::Exprs& axes);
+/// Why a sum of products is not such a one, as a clause for the user; or empty.
+std::string why_no_product(const ir::Reduction& sum, const ir::Exprs& axes);
 /// Whether the tensor's formula is one.
 bool is_tiled_product(ir::Tensor tensor);
 

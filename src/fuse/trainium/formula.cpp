@@ -4,6 +4,7 @@
 #include "base/support.hpp"
 #include "ir/expr_printer.hpp"
 #include "ir/print.hpp"
+#include "ir/trainium/on_chip.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::fuse {
@@ -33,6 +34,10 @@ void Formula::verify(const Kernel& kernel) const {
   }
 }
 
+std::string Formula::why_untiled(const Kernel& /*kernel*/, Tensor product) const {
+  return is_product(product.body()) ? "" : "one of its operands is the same for every term";
+}
+
 std::string HostWork::text(const Kernel& kernel) const {
   const Tensor result = kernel.root();
   const std::vector<int>& origins = result.label().origins;
@@ -45,6 +50,10 @@ std::string HostWork::text(const Kernel& kernel) const {
 void HostWork::verify(const Kernel& kernel) const {
   ensure(kernel.stages.size() == 1, "the host is given {} with other stages",
          name_of(kernel.root()));
+}
+
+std::string HostWork::why_untiled(const Kernel& /*kernel*/, Tensor /*product*/) const {
+  return "it is left to the host, since " + reason;
 }
 
 }  // namespace plait::fuse

@@ -15,6 +15,7 @@ struct Formula : Solution {
   Formula(ir::Exprs axes, ir::Expr value) : axes(std::move(axes)), value(value) {}
   std::string text(const Kernel& kernel) const override;
   void verify(const Kernel& kernel) const override;
+  std::string why_untiled(const Kernel& kernel, ir::Tensor product) const override;
 };
 
 /// The kernel is one stage, which the engines cannot compute.
@@ -24,6 +25,7 @@ struct HostWork : Solution {
   explicit HostWork(std::string reason) : reason(std::move(reason)) {}
   std::string text(const Kernel& kernel) const override;
   void verify(const Kernel& kernel) const override;
+  std::string why_untiled(const Kernel& kernel, ir::Tensor product) const override;
 };
 
 }  // namespace plait::fuse

@@ -184,7 +184,9 @@ class Packer {
       }
       if (const auto factors = interleaved(c)) return *factors;
     }
-    const Packing packing = plain_packing(c);
+    Packing packing = plain_packing(c);
+    const auto line = linear_in(position_read(reads_in(source_of(c)).back()), c.column);
+    packing.unpacked_rows = target::unpacked_rows(*cpu_, line && line->stride == Expr(1));
     return {c.a, in_panels(c, c.depth, source_of(c), packing.width), c.depth, packing};
   }
 

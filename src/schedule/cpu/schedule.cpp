@@ -89,7 +89,7 @@ class RegionBuilder {
   Block build() {
     For tasks = grid_.task_loop();
     for (const fuse::Stage& stage : kernel_.stages) {
-      const Expr is_needed = !is_read_unpacked(stage);
+      const Expr is_needed = !fuse::is_left_unpacked(stage.tensor, kernel_.stages);
       append(tasks.body,
              either(is_needed, [&] { return when_stale(stage); }, [] { return Block(); }));
     }
@@ -107,36 +107,6 @@ class RegionBuilder {
     If stale{.condition = ne(held, key), .then = {Assign{{held}, {key}}}};
     append(stale.then, compute(stage));
     return {std::move(stale)};
-  }
-
-  /// Whether a stage is just the panels of a contraction with too few rows to pay for them, as a
-  /// decoder's keys and values are. That one then reads what they would be copied from.
-  Expr is_read_unpacked(const fuse::Stage& stage) const {
-    constexpr int kMostRows = 8;
-    const auto readers = filtered(kernel_.stages, [&](const fuse::Stage& other) {
-      return contains(other.tensor.operands(), stage.tensor);
-    });
-    if (stage.is_result || is_reduction(stage.tensor) || readers.size() != 1) return boolean(false);
-    const auto c = as_packed(readers[0].tensor);
-    if (!c || c->weight != c->b || tensor_of(c->b) != stage.tensor ||
-        tensor_of(c->a) == stage.tensor || !is_copy_from_memory(stage.tensor)) {
-      return boolean(false);
-    }
-    return volume(c->rows) <= kMostRows;
-  }
-
-  bool is_copy_from_memory(Tensor tensor) const {
-    const auto is_temporary = [&](Tensor operand) {
-      const fuse::Stage* stage = stage_of(operand);
-      return stage != nullptr && !stage->is_result;
-    };
-    return std::ranges::none_of(tensor.operands(), is_temporary) &&
-           find_all(tensor.body(), Op::Checked).empty();
-  }
-
-  const fuse::Stage* stage_of(Tensor tensor) const {
-    const auto found = std::ranges::find(kernel_.stages, tensor, &fuse::Stage::tensor);
-    return found != kernel_.stages.end() ? &*found : nullptr;
   }
 
   Expr scratch(const char* name, DType dtype, Expr count) {
@@ -192,9 +162,8 @@ class RegionBuilder {
     }
 
     const Buffer sums = temporary(tensor, windows, c->width);
-    const fuse::Stage* panels = stage_of(tensor_of(c->b));
     Block block = either(
-        panels != nullptr ? is_read_unpacked(*panels) : boolean(false),
+        fuse::is_left_unpacked(tensor_of(c->b), kernel_.stages),
         [&] { return formula(substitute(tensor.body(), {{c->b, expand_read(c->b)}}), sums); },
         [&] { return in_register_tiles(*c, into(sums, {}), windows); });
     if (stage.is_result) {
@@ -231,18 +200,19 @@ class RegionBuilder {
     return block;
   }
 
-  /// A slow map that rereads rows from the cache leaves memory idle, and meanwhile the next tile's
-  /// rows can be fetched. This is the address to ask for beside each element, if there is one.
+  /// A map whose arithmetic takes longer than its operand does to arrive leaves memory idle, and
+  /// meanwhile the next tile's rows can be fetched. This is the address to ask for beside each
+  /// element, if there is one.
   Expr next_tiles_element(const fuse::Stage& stage, const std::vector<Window>& windows) {
     const Tensor tensor = stage.tensor;
-    if (is_reduction(tensor) || tensor.rank() < 2 || !stage.spans.back().is_whole() ||
-        cost_of(usual_form(tensor.body())) < info(Op::Exp).cost) {
-      return {};
-    }
+    if (is_reduction(tensor) || tensor.rank() < 2 || !stage.spans.back().is_whole()) return {};
+    const double arithmetic = target::map_cycles(cpu_, cost_of(usual_form(tensor.body())));
     for (Tensor operand : tensor.operands()) {
-      const bool is_large =
-          hinted(product(operand.shape())) * size_of(operand.dtype()) > cpu_.l2_bytes;
-      if (!is_large || stage_of(operand) != nullptr || operand.shape() != tensor.shape()) continue;
+      const int bytes = size_of(operand.dtype());
+      const bool is_large = hinted(product(operand.shape())) * bytes > cpu_.l2_bytes;
+      if (!is_large || kernel_.computes(operand) || operand.shape() != tensor.shape() ||
+          arithmetic < bytes * cpu_.cycles.shared_byte)
+        continue;
       const Expr tile = product(mapped(windows, [](const Window& w) { return w.capacity; }));
       return address(pointer_of_(operand), flatten(tensor.axes(), tensor.shape()) + tile);
     }

@@ -210,6 +210,10 @@ class Estimator {
 
 }  // namespace
 
+double map_cycles(const Cpu& cpu, int operations) {
+  return (cpu.cycles.store + cpu.cycles.operation * operations) / cpu.lanes(DType::F32);
+}
+
 double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work) {
   const double lanes = cpu.lanes(DType::F32);
   const auto weights = double(work.products * work.channels) * double(work.columns);

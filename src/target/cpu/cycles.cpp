@@ -19,6 +19,9 @@ Cycles typical_cycles() {
       .reread_byte = 0.02,  // As for L2, about a quarter.
       .memory_byte = 0.1,   // 6 bytes in a cycle in all, or 18 GB/s for one core.
       .saturating_threads = 8,
+      // A judgement. It covers the model's rating of the steps that join attention's parts, which
+      // is up to a fifth above their time apart.
+      .excess_memory = 0.4,
 
       .store = 0.5,  // Two vector instructions start in a cycle.
       .operation = 0.5,
@@ -31,7 +34,12 @@ Cycles typical_cycles() {
       .load = 0.5,        // Two start in a cycle.
       .sum_stored = 4,    // The last multiply-add's latency.
       .lane_added = 0.5,  // A shuffle or an addition.
-      .transformed_vector = 8,
+      // Measured on a Zen 5, taken as 3 GHz, with 1 to 32 rows against 256 and 2,048 keys or values
+      // of 64 elements. Packing began to pay after 4 rows of keys, and after 12 or more of values.
+      .packed_element = 0.2,
+      .term_along_columns = 0.016,
+      .term_along_depth = 0.048,
+      .transformed_vector = 8,  // Its loads, its additions and its store, along both axes.
   };
 }
 

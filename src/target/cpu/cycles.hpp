@@ -21,6 +21,9 @@ struct Cycles {
   double memory_byte;  ///< More, for a tensor too large for the shared cache.
   /// So many cores use up the memory's bandwidth.
   double saturating_threads;
+  /// The share of its kernels' time that it is worth to be rid of a tensor that takes far more
+  /// memory than all that a run must hold.
+  double excess_memory;
 
   // Maps, for each vector; and then for each element that is not read in vectors.
   double store;
@@ -36,6 +39,12 @@ struct Cycles {
   double load;
   double sum_stored;  ///< To clear a vector of sums and store it.
   double lane_added;  ///< To add one of a column's lanes to the others.
+  /// To copy an element into a panel.
+  double packed_element;
+  /// More for each term than in a tile, where the operand is read as it lies: with its columns
+  /// contiguous, or else its depth.
+  double term_along_columns;
+  double term_along_depth;
   /// For each vector that goes into or out of Winograd's transforms.
   double transformed_vector;
 };

@@ -78,6 +78,12 @@ int decoding_rows(const Cpu& cpu, const ProductInstruction& product, int vectors
                   kMostRows);
 }
 
+int unpacked_rows(const Cpu& cpu, bool has_contiguous_columns) {
+  const Cycles& per = cpu.cycles;
+  return static_cast<int>(per.packed_element /
+                          (has_contiguous_columns ? per.term_along_columns : per.term_along_depth));
+}
+
 int tile_vectors(const Cpu& cpu, const ProductInstruction& product, int64_t columns) {
   const auto cost = [&](int vectors) { return cycles_with_waste(cpu, product, vectors, columns); };
   int best = 1;

@@ -37,6 +37,12 @@ int64_t depth_block(const Cpu& cpu, int vectors);
 /// Up to this many rows, a tile decodes its weights in registers. More share a decoded copy.
 int decoding_rows(const Cpu& cpu, const ProductInstruction& product, int vectors);
 
+/// Up to this many rows, reading an operand as it lies costs less than packing it for tiles.
+int unpacked_rows(const Cpu& cpu, bool has_contiguous_columns);
+
+/// For one element of a map of that many operations, whose operands are read in vectors.
+double map_cycles(const Cpu& cpu, int operations);
+
 /// `products` contractions of [rows, channels] by constant [channels, columns].
 struct ConvolutionWork {
   int64_t rows, products, channels, columns;

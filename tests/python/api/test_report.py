@@ -113,6 +113,39 @@ def test_a_reason_is_the_fusers_own(target, said):
     assert all(re.search(said, reason) for reason in reasons), reasons
 
 
+def matmul(dtype, a, b):
+    return parse(f"g ({dtype}[{a}] a, {dtype}[{b}] b) => ({dtype}[?, ?] y) {{ y = MatMul(a, b) }}")
+
+
+def untiled_in(data):
+    stages = [stage for kernel in data["kernels"] for stage in kernel["stages"]]
+    return [stage["why_untiled"] for stage in stages if stage["why_untiled"] is not None]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_90", "nki:trn2"])
+def test_a_tiled_product_needs_no_excuse(target):
+    assert untiled_in(plait.report(matmul("float", "64, 64", "64, 64"), target=target).data) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "a", "b", "said"),
+    [
+        ("cpu", "float", "3, 64", "64, 3", "it has 3 columns"),
+        ("cpu", "float", "1, 64", "64, 64", "a vector times a matrix that is not constant"),
+        ("cpu", "int64", "64, 64", "64, 64", "no register tile sums i64"),
+        ("cpu", "float", "2, 64", "64, 64", "it has 12 rows or fewer"),
+        ("cpu", "float", "rows, 64", "64, 64", "at sizes that give it 12 rows or fewer"),
+        ("cuda:sm_90", "float", "2, 64", "64, 64", "fewer than 4 rows"),
+        ("cuda:sm_90", "float", "64, 3", "3, 64", "fewer than 4 terms"),
+    ],
+)
+def test_a_product_that_misses_its_tiles_says_why(target, dtype, a, b, said):
+    model = matmul(dtype, a, b)
+    (reason,) = untiled_in(plait.report(model, target=target).data)
+    assert said in reason
+    assert f"not tiled: {reason}" in plait.explain(model, target=target, stage="fused")
+
+
 def test_edges_pass_through_a_loop():
     model = parse("""
         repeat (int64 trips, float[3] x) => (float[3] y) {
@@ -218,6 +251,12 @@ def test_the_page_works_and_names_stay_text(tmp_path):
     assert (found["shown"], found["roofs"]) == (["roofline"], 1)
     assert found["boxes"] == len(data["memory"]["buffers"])
     assert found["dots"] == sum(kernel["operations"] > 0 for kernel in data["kernels"])
+
+
+def test_the_page_says_why_a_product_is_not_tiled(tmp_path):
+    report = plait.report(matmul("float", "3, 64", "64, 3"))
+    script = 'click(all(".row").at(-2)); return texts("#details")[0];'
+    assert untiled_in(report.data)[0] in in_browser(report, tmp_path, script)
 
 
 def test_a_page_of_500_kernels_can_be_searched_and_followed(tmp_path):

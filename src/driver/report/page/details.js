@@ -44,6 +44,11 @@ function edgeCard(edge, other) {
     html("p", {}, `${edge.reason[0].toUpperCase()}${edge.reason.slice(1)}.`));
 }
 
+function untiledCard(stage) {
+  return html("div", { class: "card" },
+              html("p", {}, html("code", {}, stage.name), `: ${stage.why_untiled}.`));
+}
+
 function scheduleCards(kernel) {
   const tilings = kernel.tilings.map(({ condition, tiles }) => html(
     "p", {}, "Tiles, outermost first",
@@ -113,6 +118,8 @@ function kernelDetails(number) {
     section(`Computes ${countText(fused.length, "node")}`,
             fused.length > 0 ? [html("div", { class: "nodes" }, fused)] : []),
     section("Why its neighbours are not fused with it", neighbours),
+    section("Why its products are not tiled",
+            kernel.stages.filter((stage) => stage.why_untiled !== null).map(untiledCard)),
     section("Schedule", scheduleCards(kernel)),
     section("Code", codeCards(kernel)));
 }
