@@ -30,6 +30,14 @@ Groups::Groups(const Graph& graph) {
     if (operation != nullptr && tensor == operation->results[0])
       operations_[tensor.id()] = operation;
   }
+  // A base that a call may do without belongs to its scatter, so that nothing else is skipped.
+  for (const auto& [id, operation] : operations_) {
+    const auto* scatter = operation->as<Scatter>();
+    if (scatter == nullptr || !scatter->kept.defined()) continue;
+    const Tensor base = operation->operands[0];
+    if (readers(base).size() == 1 && may_overwrite_base(*operation) && groups_.erase(base.id()) > 0)
+      home_[base] = id;
+  }
 }
 
 std::vector<int> Groups::ids() const {
@@ -86,7 +94,7 @@ void Groups::refuse(const std::vector<int>& ids, const std::string& reason) {
 std::string Groups::why_apart(Tensor operand, const Kernel& reader) const {
   if (const Operation* operation = operation_of(operand)) return why_alone(*operation);
   if (const Operation* operation = reader.operation()) return why_alone(*operation);
-  if (!home_.contains(reader.root()))
+  if (!home_.contains(reader.root()) || !contains(home_of(reader.root())))
     return "a scatter updates its base in place, and this is the copy that it updates";
   std::pair<int, std::string> latest{
       0, "a kernel can join only its first reader, and this was not the first"};
@@ -102,7 +110,13 @@ bool Groups::may_overwrite_base(const Operation& scatter) const {
   const Operation* producer = operation_of(base);
   const bool is_ours =
       producer != nullptr ? !producer->is_control() : base.kind() == TensorKind::Compute;
-  return is_ours && !outputs_.contains(base) && readers(base).size() == scatter.results.size() &&
+  // Only formulas are sure to be: a loop may pass an operand on as its result.
+  const auto is_done_with_it = [&](Tensor reader) {
+    if (const Operation* operation = operation_of(reader)) return operation == &scatter;
+    return home_of(reader) < scatter.results[0].id();
+  };
+  return is_ours && !outputs_.contains(base) &&
+         std::ranges::all_of(readers(base), is_done_with_it) &&
          std::ranges::count(scatter.operands, base) == 1;
 }
 
@@ -119,6 +133,8 @@ std::vector<Kernel> Groups::kernels(const std::function<Kernel(Stages)>& kernel_
       base = define(base.context(), base.shape(), [&](const Exprs& i) { return base(i); });
       base.label().origins = operation->results[0].label().origins;
       by_id[id].push_back(kernel_of({{base, {}, true}}));
+    } else if (operation->as<Scatter>() != nullptr && home_of(kernel.operands[0]) == id) {
+      by_id[id].push_back(kernel_of({{kernel.operands[0], {}, true}}));
     }
     by_id[id].push_back(std::move(kernel));
   }

@@ -62,6 +62,16 @@ bool may_be_in_place(const Operation* operation, const Graph& graph) {
          may_be_in_place(operation_of(base), graph);
 }
 
+/// Whether moving `kernel` to `reader` would have it read what a scatter may by then have updated.
+bool would_read_too_late(const Kernel& kernel, const Kernel& reader) {
+  const Tensors operands = kernel.reads();
+  return std::any_of(&kernel + 1, &reader + 1, [&](const Kernel& later) {
+    const Operation* operation = later.operation();
+    return operation != nullptr && operation->as<Scatter>() != nullptr &&
+           contains(operands, operation->operands[0]);
+  });
+}
+
 bool has_checks(const Stage& stage) {
   return std::ranges::any_of(subexpressions({stage.tensor.body()}),
                              [](Expr e) { return e.op() == Op::Checked; });
@@ -84,6 +94,7 @@ Plan absorb_operands(Plan plan) {
     const bool may_fail = std::ranges::any_of(kernels[position].stages, has_checks);
     const auto absorbs = [&](const Kernel* reader) {
       return takes_one_at_a_time(*reader, operand) &&
+             !would_read_too_late(kernels[position], *reader) &&
              !(may_fail && may_be_in_place(reader->operation(), plan.graph));
     };
     if (!std::ranges::all_of(readers, absorbs)) continue;
