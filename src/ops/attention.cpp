@@ -29,6 +29,10 @@ Tensor mask_bias(Tensor mask, Tensor scores) {
   return mask;
 }
 
+Expr key_count(Tensor counts, Expr sample) {
+  return cast(ir::kIndex, clamp(cast(DType::I64, counts({sample})), 0, ir::kLargestSize));
+}
+
 /// Whether a query's position lets it see a key; undefined if it always does.
 Tensor visibility(const AttentionOptions& options, Tensor scores) {
   if (!options.key_counts.defined() && options.look_back < 0 && options.look_ahead < 0) return {};
@@ -43,8 +47,7 @@ Tensor visibility(const AttentionOptions& options, Tensor scores) {
     Expr query = i[2] + options.past;
     Expr sees = ir::boolean(true);
     if (counts.defined()) {
-      const Expr count =
-          cast(ir::kIndex, clamp(cast(DType::I64, counts({i[0]})), 0, ir::kLargestSize));
+      const Expr count = key_count(counts, i[0]);
       query = i[2] + count - shape[2];
       sees = key < count;
     }
@@ -62,6 +65,13 @@ Tensor where_visible(Tensor visible, Tensor x) {
   if (!visible.defined()) return x;
   return map({visible, x},
              [&](const Exprs& e) { return select(e[0], e[1], ir::lowest(x.dtype())); });
+}
+
+/// Those of a cache may hold anything, and a weight of 0 does not hide a NaN.
+Tensor without_unused_rows(Tensor values, Tensor counts) {
+  return compute(values.context(), values.shape(), [&](const Exprs& i) {
+    return read(values, i, i[2] < key_count(counts, i[0]), 0);
+  });
 }
 
 }  // namespace
@@ -106,6 +116,7 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
       visible, bias.defined() ? map(stages.capped, bias, std::plus<>()) : stages.capped);
   const DType precision = options.widen_softmax ? DType::F64 : q.dtype();
   stages.weights = astype(softmax(astype(stages.masked, precision), {3}), q.dtype());
+  if (options.key_counts.defined()) v = without_unused_rows(v, options.key_counts);
   stages.result = compute(context, replaced(q.shape(), 3, v.dim(3)), [&](const Exprs& i) {
     return sum(context, {keys}, [&](const Exprs& j) {
       return stages.weights(replaced(i, 3, j[0])) * v({i[0], i[1] / sharing, j[0], i[3]});

@@ -25,7 +25,7 @@ bool widens(Expr e) {
 
 /// A pad, or a scaling or the like that makes its elements no narrower.
 bool is_read_through(Tensor tensor) {
-  if (is_view(tensor.body())) return true;
+  if (is_view(tensor.body()) || is_cut_short(tensor)) return true;
   const Expr source = light_source(tensor);
   return source.defined() && size_of(source.dtype()) <= size_of(tensor.dtype());
 }

@@ -96,6 +96,13 @@ Expr light_source(Tensor tensor) {
   return is_light ? reads[0] : Expr();
 }
 
+bool is_cut_short(Tensor tensor) {
+  if (!moves_elements(tensor) || tensor.is_constant()) return false;
+  const Expr body = tensor.body();
+  return guard_of(body).node().reads && !position_read(body).node().reads &&
+         !is_reduction(tensor_of(body)) && find_all(body, Op::Checked).empty();
+}
+
 Expr guard_reads(Expr value, Expr guard) {
   if (guard.is_true()) return value;
   return rewrite(value, [&](Expr e) {

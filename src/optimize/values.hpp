@@ -21,6 +21,8 @@ bool is_expandable(ir::Expr value);
 /// If a tensor is cheap enough for a product to evaluate as it fetches its operands, as a pad or a
 /// scaling is, the one read in its formula. Otherwise undefined.
 ir::Expr light_source(ir::Tensor tensor);
+/// Whether it is a view with a fill beyond some length that comes from data, as of a cache.
+bool is_cut_short(ir::Tensor tensor);
 /// `value`, reading nothing where `guard` is false. There it may be anything.
 ir::Expr guard_reads(ir::Expr value, ir::Expr guard);
 

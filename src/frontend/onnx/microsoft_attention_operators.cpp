@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "frontend/onnx/microsoft.hpp"
 #include "frontend/onnx/quantized_inputs.hpp"
+#include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "ops/movement.hpp"
 #include "ops/scalar.hpp"
@@ -300,22 +301,31 @@ Lengths lengths_of(Node& node, Tensor q, Expr longest, Expr cached) {
   return {total, past};
 }
 
-/// Each sample's own past, then what is new, then zeros. There may be no cache.
+/// Each sample's own past, then what is new, then zeros; or if the result is written over the
+/// cache, whatever that held. There may be no cache.
 Tensor appended(Tensor cache, Tensor fresh, Tensor past, Expr capacity) {
+  ir::Context& context = fresh.context();
+  const Shape shape = ops::replaced(fresh.shape(), 2, capacity);
   const Expr zero = ir::literal(fresh.dtype(), 0);
-  if (cache.defined()) {
-    ops::require_same_type({cache, fresh});
-    ops::require_rank(cache, 4, "each cache");
-    ops::require_shape(cache, ops::replaced(fresh.shape(), 2, cache.dim(2)), "each cache");
+  const auto first_new = [&](const Exprs& i) { return cast(kIndex, past({i[0]})); };
+  if (!cache.defined()) {
+    return ops::compute(context, shape, [&](const Exprs& i) {
+      const Expr row = i[2] - first_new(i);
+      return read(fresh, ops::replaced(i, 2, row), (0 <= row) & (row < fresh.dim(2)), zero);
+    });
   }
-  return ops::compute(
-      fresh.context(), ops::replaced(fresh.shape(), 2, capacity), [&](const Exprs& i) {
-        const Expr row = i[2] - cast(kIndex, past({i[0]}));
-        const Expr recent =
-            read(fresh, ops::replaced(i, 2, row), (0 <= row) & (row < fresh.dim(2)), zero);
-        if (!cache.defined()) return recent;
-        return select(row < 0, read(cache, i, i[2] < cache.dim(2), zero), recent);
-      });
+  ops::require_same_type({cache, fresh});
+  ops::require_rank(cache, 4, "each cache");
+  ops::require_shape(cache, ops::replaced(fresh.shape(), 2, cache.dim(2)), "each cache");
+  const Tensor earlier = ops::compute(context, shape, [&](const Exprs& i) {
+    return read(cache, i, i[2] < min(first_new(i), cache.dim(2)), zero);
+  });
+  // Token by token, as they arrive.
+  const Tensor values = ops::transpose(fresh, {0, 2, 1, 3});
+  const Tensor rows = ops::compute(context, ops::take(values.shape(), 3), [&](const Exprs& i) {
+    return ir::flatten({i[0], i[2], first_new(i) + i[1]}, ops::take(shape, 3));
+  });
+  return ir::scatter(earlier, rows, values, simplify(fresh.dim(3)), std::nullopt, cache);
 }
 
 /// The positions of the new tokens. A first prompt uses only the first of those that are given.
@@ -381,7 +391,9 @@ Results group_query_attention(Node& node) {
   }
   in.k = appended(node.optional_input(3), in.k, lengths.past, max(longest, cached));
   in.v = appended(node.optional_input(4), in.v, lengths.past, max(longest, cached));
-  const auto stages = ops::attention(in.q, in.k, in.v, grouped_options(node, lengths, added));
+  const auto in_use = [&](Tensor x) { return ops::narrow(x, 2, 0, longest); };
+  const auto stages =
+      ops::attention(in.q, in_use(in.k), in_use(in.v), grouped_options(node, lengths, added));
   return Tensors{ops::merge_heads(with_sinks(node, stages)), in.k, in.v};
 }
 
@@ -398,7 +410,8 @@ Operators microsoft_attention_operators() {
        "entries."},
       {"GroupQueryAttention", group_query_attention,
        "No quantized or windowed cache, `query_seqlens`, normalising of queries and keys, or "
-       "`qk_output`."},
+       "`qk_output`. Rows of `present` beyond a sample's tokens are zeros, unless it is written "
+       "over `past`."},
       {"RotaryEmbedding", rotary_embedding, "No `is_packed_batching` or `scale`."},
   };
 }

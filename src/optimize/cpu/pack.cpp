@@ -24,6 +24,7 @@ namespace {
 
 /// Whether packing should evaluate an operand's formula, such as a scaling, rather than read it.
 bool is_worth_repeating(Tensor tensor) {
+  if (is_cut_short(tensor)) return true;
   const Expr source = light_source(tensor);
   return source.defined() && is_plain_read(source) && !is_reduction(tensor_of(source));
 }

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+from pathlib import Path
 
 import numpy as np
 
@@ -22,3 +23,12 @@ def touched_pages(array):
     start, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
     assert _libc.mincore(start, size, flags) == 0
     return sum(flag & 1 for flag in flags)
+
+
+def written_pages(array):
+    """Likewise. Those that were only read are all one page of zeros, and so are not its own."""
+    with Path("/proc/self/pagemap").open("rb", buffering=0) as pagemap:
+        pagemap.seek(array.ctypes.data // mmap.PAGESIZE * 8)
+        entries = np.frombuffer(pagemap.read(-(-array.nbytes // mmap.PAGESIZE) * 8), np.uint64)
+    is_exclusive = np.uint64(1 << 56)
+    return np.count_nonzero(entries & is_exclusive)

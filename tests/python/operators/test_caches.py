@@ -1,0 +1,126 @@
+"""Attention over key/value caches of a fixed capacity, which each step updates in place."""
+
+import numpy as np
+import pytest
+
+import plait
+from support.graphs import build, normal
+from support.pages import touched_pages, untouched, written_pages
+from support.platforms import EMULATED, on
+from support.quantized import MICROSOFT, run_onnxruntime
+
+ELEMENTS = pytest.mark.parametrize(("element", "dtype"), [("float", "f4"), ("float16", "f2")])
+CACHES = ["k1", "v1", "k2", "v2"]
+LAYER = "com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>"
+
+
+def two_layers(element="float"):
+    caches = ", ".join(f"{element}[b, 2, room, 16] past_{name}" for name in CACHES)
+    model = build(
+        f"""{element}[b, s, 64] q, {element}[b, s, 32] k, {element}[b, s, 32] v, {caches},
+            int32[b] lasts, int32 total""",
+        f"""h, k1, v1 = {LAYER}(q, k, v, past_k1, past_v1, lasts, total)
+            y, k2, v2 = {LAYER}(h, v, k, past_k2, past_v2, lasts, total)""",
+        "y, k1, v1, k2, v2",
+    )
+    model.opset_import.add(domain=MICROSOFT, version=1)
+    return model
+
+
+def step(caches, added, totals, dtype="f4"):
+    widths = {"q": 64, "k": 32, "v": 32}
+    new = {
+        name: normal(len(totals), added, width, seed=seed + totals[0]).astype(dtype)
+        for seed, (name, width) in enumerate(widths.items())
+    }
+    lengths = {"lasts": np.int32(totals) - 1, "total": np.array(max(totals), np.int32)}
+    return new | lengths | {f"past_{name}": cache for name, cache in caches.items()}
+
+
+@ELEMENTS
+def test_grouped_attention_touches_only_the_rows_in_use(element, dtype):
+    program = plait.compile(two_layers(element))
+    shared = {name: untouched((1, 2, 32768, 16), dtype) for name in CACHES}
+    grown = {name: np.zeros((1, 2, 0, 16), dtype) for name in CACHES}
+    for added, total in [(5, 5), (1, 6), (3, 9)]:
+        y = program.run(step(shared, added, [total], dtype), out=shared)["y"]
+        grown = program.run(step(grown, added, [total], dtype))
+        np.testing.assert_array_equal(y, grown.pop("y"))
+    for name, cache in shared.items():
+        assert touched_pages(cache) == 2
+        np.testing.assert_array_equal(cache[:, :, :9], grown[name])
+
+
+def check_stale_rows(target, moved):
+    model, totals = two_layers(), [7, 3]
+    is_stale = np.arange(12)[:, None] >= np.reshape(totals, (2, 1, 1, 1)) - 1
+    caches = {name: normal(2, 2, 12, 16, seed=seed) for seed, name in enumerate(CACHES)}
+    y, *presents = run_onnxruntime(model, step(caches, 1, totals))
+    program = plait.compile(model, target)
+    shared = {name: moved(np.where(is_stale, np.nan, cache)) for name, cache in caches.items()}
+
+    apart = program.run(step(shared, 1, totals))
+    np.testing.assert_allclose(apart["y"], y, 1e-4, 1e-5)
+    np.testing.assert_allclose(program.run(step(shared, 1, totals), shared)["y"], y, 1e-4, 1e-5)
+    for name, present in zip(CACHES, presents, strict=True):
+        np.testing.assert_array_equal(apart[name], present)
+        np.testing.assert_array_equal(shared[name], np.where(present == 0, np.nan, present))
+
+
+def test_stale_rows_do_not_show_and_only_a_new_array_has_zeros_for_them():
+    check_stale_rows("cpu", np.asarray)
+
+
+@on(*EMULATED)
+def test_nor_do_they_on_a_gpu(target):
+    check_stale_rows(target, lambda array: plait.to_device(array, target))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"lasts": np.int32([9])}, "`seqlens_k` holds 9"), ({"total": np.int32(9)}, "must be f32")],
+)
+def test_impossible_lengths_leave_the_caches_as_they_were(change, message):
+    caches = {name: normal(1, 2, 8, 16) for name in CACHES}
+    with pytest.raises(plait.InputError, match=message):
+        plait.compile(two_layers()).run(step(caches, 1, [4]) | change, out=caches)
+    np.testing.assert_array_equal(list(caches.values()), [normal(1, 2, 8, 16)] * 4)
+
+
+@ELEMENTS
+def test_the_standard_operators_update_in_place_and_hide_stale_rows(element, dtype):
+    model = build(
+        f"""{element}[1, 4, 1, 16] q, {element}[1, 2, 1, 16] new, int64[1] at, int64[1] count,
+            {element}[1, 2, room, 16] past_k, {element}[1, 2, room, 16] past_v""",
+        """k = TensorScatter(past_k, new, at)  v = TensorScatter(past_v, new, at)
+           y = Attention(q, k, v, "", "", "", count)""",
+        "y, k, v",
+        opset=24,
+    )
+    program = plait.compile(model)
+    k, v = (normal(1, 2, 40, 16, seed=seed).astype(dtype) for seed in (1, 2))
+    k[:, :, 5:] = v[:, :, 5:] = np.nan
+    feeds = {"q": normal(1, 4, 1, 16).astype(dtype), "new": normal(1, 2, 1, 16).astype(dtype)}
+    feeds |= {"at": np.array([5]), "count": np.array([6])}
+    wanted = program.run(feeds | {"past_k": k[:, :, :6], "past_v": v[:, :, :6]})
+    y = program.run(feeds | {"past_k": k, "past_v": v}, out={"k": k, "v": v})["y"]
+    np.testing.assert_allclose(y, wanted["y"], 4 * np.finfo(dtype).eps, 1e-6)
+    np.testing.assert_array_equal(v[:, :, :6], wanted["v"])
+
+    # Attention reads all of the capacity, so only writes can be counted.
+    k, v = (untouched((1, 2, 32768, 16), dtype) for _ in range(2))
+    program.run(feeds | {"past_k": k, "past_v": v}, out={"k": k, "v": v})
+    assert written_pages(k) == written_pages(v) == 2
+
+
+def test_a_table_may_be_read_between_two_updates():
+    model = build(
+        "float[room] table, int64[1, 1] at, int64[1] from, float[1] new",
+        """once = ScatterND(table, at, new)  seen = Gather(once, from)  more = Add(seen, new)
+           twice = ScatterND<reduction="add">(once, at, more)""",
+        "seen, twice",
+    )
+    table = untouched((1 << 20,))
+    feeds = {"table": table, "at": np.array([[9]]), "from": np.array([9]), "new": np.float32([2])}
+    assert plait.compile(model).run(feeds, out={"twice": table})["seen"] == 2
+    assert touched_pages(table) == 1 and table[9] == 6
