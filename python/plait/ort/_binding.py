@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class IOBinding:
-    """Inputs on the session's device are read in place. An output is copied into its buffer."""
+    """Inputs on the session's device are read in place, and outputs are written in place."""
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
@@ -100,19 +100,32 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         self._session._provider.wait()
 
+    def _buffers(self) -> dict[str, Content]:
+        return {
+            name: value._content
+            for name, (value, device) in self._outputs.items()
+            if _is_buffer(value, device)
+        }
+
     def _deliver(self, results: Mapping[str, Content]) -> None:
-        """Changes nothing unless every result fits its buffer."""
-        for name, (value, device) in self._outputs.items():
+        """Those that are not in their buffers already. Changes nothing unless every one fits."""
+        pending = [
+            (name, value, device)
+            for name, (value, device) in self._outputs.items()
+            if results[name] is not value._content
+        ]
+        for name, value, device in pending:
             if device is None and not _fits(results[name], value):
                 raise RuntimeError(
                     f"output {quote(name)} is {_described(results[name])}, "
                     f"but is bound to a buffer of {_described(value._content)}"
                 )
-        for name, (value, device) in self._outputs.items():
+        for name, value, device in pending:
             if _is_buffer(value, device) and _fits(results[name], value):
                 overwrite(value._tensor(), OrtValue(results[name])._tensor())
             elif device is not None:
                 value._content = moved(results[name], device)
+                value._has_given_address = False
 
 
 def _is_buffer(value: OrtValue, device: str | None) -> bool:

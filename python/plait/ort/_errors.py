@@ -60,6 +60,7 @@ class EPFail(Status, errors.DeviceError):
 
 _COUNTERPARTS: dict[type[errors.Error], type[Status]] = {
     errors.InputError: InvalidArgument,
+    errors.PartlyWrittenError: InvalidArgument,
     errors.ModelError: InvalidGraph,
     errors.UnsupportedError: NotImplemented,
     errors.DeviceError: EPFail,

@@ -13,7 +13,7 @@ import numpy as np
 from plait._compiler import _load, compile
 from plait._graph import Graph
 from plait._tensors import TensorInfo, list_names, quote
-from plait.errors import Error, ModelError
+from plait.errors import Error, InputError, ModelError, PartlyWrittenError
 from plait.ort import _random
 from plait.ort._binding import IOBinding
 from plait.ort._errors import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile, translated
@@ -182,13 +182,17 @@ class InferenceSession:
         if not names:
             raise RuntimeError("no output is bound; call bind_output first")
         try:
-            results = self._results(names, iobinding._inputs, run_options)
+            results = self._results(names, iobinding._inputs, run_options, iobinding._buffers())
             iobinding._deliver(dict(zip(names, results, strict=True)))
         except (Error, ValueError) as error:
             raise RuntimeError(str(error)) from error
 
     def _results(
-        self, names: Sequence[str] | None, feed: Mapping[str, Any], options: RunOptions | None
+        self,
+        names: Sequence[str] | None,
+        feed: Mapping[str, Any],
+        options: RunOptions | None,
+        buffers: Mapping[str, Any] | None = None,
     ) -> list[Any]:
         """Each is where the program left it."""
         if isinstance(names, str):
@@ -201,7 +205,7 @@ class InferenceSession:
         if self._provider.has_user_stream:
             self._provider.wait()
         try:
-            outputs = self._program.run(values)
+            outputs = self._run_into(buffers, values) if buffers else self._program.run(values)
         except Error as error:
             self._require_inputs(feed)
             raise translated(error) from None
@@ -212,6 +216,17 @@ class InferenceSession:
                 f"there is no output named {quote(error.args[0])}; "
                 f"the model's outputs are {list_names(self._program.outputs)}"
             ) from None
+
+    def _run_into(self, buffers: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives new arrays if the program refuses the buffers, which a binding may yet accept: one
+        may be on another device, overlap another, or be due to be replaced by one of a new shape.
+        """
+        try:
+            return self._program.run(values, buffers)
+        except PartlyWrittenError:
+            raise
+        except InputError:
+            return self._program.run(values)
 
     def _require_inputs(self, given: Iterable[str]) -> None:
         names = list(given)

@@ -8,6 +8,9 @@ import pytest
 import plait
 import plait.ort
 from ort.sessions import ADD, FEED, X, assert_equal, open_session, parse, sides
+from support.graphs import build
+from support.pages import touched_pages, untouched
+from support.small_models import HEADS, WIDTH, appending
 
 
 @sides
@@ -123,3 +126,59 @@ def test_the_address_of_a_bound_output_stays_valid(ort):
         copies += binding.copy_outputs_to_cpu()
     assert len(addresses) == 1
     assert_equal(copies, list(X + X))
+
+
+@sides
+def test_a_cache_that_is_bound_to_both_ends_is_updated_in_place(ort):
+    cache, at = untouched((1, HEADS, 32768, WIDTH)), np.array([0])
+    session = open_session(ort, appending().SerializeToString())
+    binding, value = session.io_binding(), ort.OrtValue.ortvalue_from_numpy(cache)
+    binding.bind_ortvalue_input("past", value)
+    binding.bind_ortvalue_output("present", value)
+    binding.bind_cpu_input("new", np.ones((1, HEADS, 1, WIDTH), np.float32))
+    binding.bind_cpu_input("at", at)
+    for at[0] in (700, 701):
+        session.run_with_iobinding(binding)
+    assert touched_pages(cache) == HEADS
+    at[0] = 32768
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+    assert cache[:, :, 700:702].all() and np.count_nonzero(cache) == 2 * HEADS * WIDTH
+
+
+def bound_pair(x, **buffers):
+    model = build(
+        "float[n] x, int64[1] at", "y = CumSum(x, zero)  z = Gather(y, at)", "y, z", zero=0
+    )
+    session = plait.ort.InferenceSession(model.SerializeToString())
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_cpu_input("at", np.array([2]))
+    for name, array in buffers.items():
+        binding.bind_ortvalue_output(name, plait.ort.OrtValue.ortvalue_from_numpy(array))
+    return session, binding
+
+
+def test_nothing_changes_unless_every_buffer_fits():
+    x = np.ones(3, np.float32)
+    session, binding = bound_pair(x, y=x, z=np.zeros(2, np.float32))
+    with pytest.raises(RuntimeError, match=r'"z" is float32\[1\], but is bound to .*\[2\]'):
+        session.run_with_iobinding(binding)
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_a_failure_after_a_write_says_so():
+    y = np.zeros(2, np.float32)
+    session, binding = bound_pair(np.ones(2, np.float32), y=y)
+    with pytest.raises(RuntimeError, match=r"INVALID_ARGUMENT.*partly written"):
+        session.run_with_iobinding(binding)
+
+
+def test_an_array_whose_address_was_taken_is_replaced_when_its_shape_changes():
+    session, binding = bound_pair(np.ones(3, np.float32))
+    binding.bind_output("y")
+    for length in (3, 4):
+        binding.bind_cpu_input("x", np.ones(length, np.float32))
+        session.run_with_iobinding(binding)
+        [y] = binding.get_outputs()
+        assert y.data_ptr() and y.numpy().tolist() == list(range(1, length + 1))

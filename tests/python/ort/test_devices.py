@@ -7,8 +7,9 @@ import plait
 import plait.ort
 from ort.sessions import ADD, CPU, GPUS, X, assert_equal
 from plait.ort import capi
-from support.platforms import EMULATED, REAL, on
+from support.platforms import EMULATED, REAL, Double, on
 from support.producer import Library
+from support.small_models import HEADS, WIDTH, appending
 
 
 @on(*EMULATED, *REAL)
@@ -53,6 +54,35 @@ def test_another_librarys_buffers_are_bound_by_address(target):
         session.run_with_iobinding(binding)
         assert binding.get_outputs()[0].data_ptr() == address + 16
         assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+@on(*EMULATED)
+def test_a_cache_on_the_device_is_updated_without_a_copy(target):
+    ort, double = plait.ort, Double(target)
+    session = ort.InferenceSession(appending().SerializeToString(), providers=[GPUS[target]])
+    cache = ort.OrtValue.ortvalue_from_shape_and_type([1, HEADS, 8, WIDTH], np.float32, target)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("past", cache)
+    binding.bind_ortvalue_output("present", cache)
+    binding.bind_cpu_input("new", np.ones((1, HEADS, 1, WIDTH), np.float32))
+    binding.bind_cpu_input("at", np.array([3]))
+    counters = ["kernels run", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"]
+    before = np.array([double[name] for name in counters])
+    session.run_with_iobinding(binding)
+    all_but_the_copy = len(session._program.kernels) - 1
+    assert ([double[name] for name in counters] - before).tolist() == [all_but_the_copy, 0, 0]
+    assert cache.numpy().all(axis=(0, 1, 3)).nonzero()[0].tolist() == [3]
+
+
+@on(*EMULATED)
+def test_a_session_on_the_cpu_fills_a_buffer_on_a_gpu(target):
+    session = plait.ort.InferenceSession(ADD)
+    binding, total = session.io_binding(), plait.ort.OrtValue.ortvalue_from_numpy(X[2], target)
+    binding.bind_cpu_input("a", X[0])
+    binding.bind_cpu_input("b", X[1])
+    binding.bind_ortvalue_output("sum", total)
+    session.run_with_iobinding(binding)
+    assert_equal(total.numpy(), X[0] + X[1])
 
 
 def bind_late_writes(session, target, library):
