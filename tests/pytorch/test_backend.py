@@ -32,8 +32,8 @@ def runs(monkeypatch):
     """The inputs and the outputs of each run of a program."""
     seen, original = [], plait.Program.run
 
-    def run_and_record(program, inputs):
-        seen.append((inputs, original(program, inputs)))
+    def run_and_record(program, inputs, out):
+        seen.append((inputs, original(program, inputs, out)))
         return seen[-1][1]
 
     monkeypatch.setattr(plait.Program, "run", run_and_record)

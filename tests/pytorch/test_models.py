@@ -1,5 +1,9 @@
 """Published architectures, made small and given seeded weights. Each is one program."""
 
+import gc
+import re
+from pathlib import Path
+
 import pytest
 import timm
 import torch
@@ -62,21 +66,38 @@ def test_one_program_encodes_any_batch_and_length(name, programs):
     assert len(programs) == 1
 
 
-@pytest.mark.parametrize("name", DECODERS)
-def test_generating_with_a_cache(name, programs):
+@pytest.mark.parametrize(("name", "cache"), [("gpt2", None), ("llama", None), ("llama", "static")])
+def test_generating_with_a_cache(name, cache, programs):
     model = seeded(DECODERS[name]())
     ids, mask = (t.flip(1) for t in padded_text(2, 7))
 
     def generate():
         settings = {"min_new_tokens": 8, "max_new_tokens": 8, "pad_token_id": 0}
         settings |= {"output_logits": True, "return_dict_in_generate": True}
-        result = model.generate(ids, attention_mask=mask, **settings)
+        result = model.generate(ids, attention_mask=mask, cache_implementation=cache, **settings)
         return result.sequences, result.logits
 
     expected = generate()
     model.forward = compiled(model.forward)
     assert_same(generate(), expected)
     assert len(programs) <= 3  # For the prompt, the first step, and every length.
+
+
+def anonymous_bytes():
+    gc.collect()
+    return int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def test_all_the_graphs_of_a_generation_share_one_copy_of_the_weights(programs):
+    config = hf.LlamaConfig(**SMALL | {"hidden_size": 1024, "intermediate_size": 8192})
+    model = hf.LlamaForCausalLM(config).eval()
+    model.forward = compiled(model.forward)
+    model(padded_text(1, 3)[0])
+    before = anonymous_bytes()
+    for length in (7, 20):
+        model.generate(padded_text(1, length)[0], min_new_tokens=3, max_new_tokens=3)
+    assert len(programs) >= 4
+    assert anonymous_bytes() - before < sum(weight.nbytes for weight in model.parameters())
 
 
 def test_speech(programs):

@@ -1,7 +1,7 @@
 """From Dynamo's graph to a function.
 
-AOTAutograd traces the graph into core ATen without mutation, and afterwards applies any mutations
-and aliases. In between, `partition` hands all that it can to plait's programs.
+AOTAutograd traces the graph into core ATen whose only mutations come last, and give inputs their
+new values. `partition` hands all that it can to plait's programs.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,11 +12,13 @@ import torch
 from torch import fx
 from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
 
+from plait.torch._aliases import Aliases, OverlapError
 from plait.torch._decompositions import decompositions
 from plait.torch._fallback import warn
 from plait.torch._partition import partition
 from plait.torch._runner import Runner
 from plait.torch._settings import Settings
+from plait.torch._traced import is_mutation
 
 
 def backend(
@@ -34,14 +36,30 @@ def backend(
         fw_compiler=_for_training,
         bw_compiler=_as_it_is,
         decompositions=decompositions(),
+        keep_inference_input_mutations=True,
     )
-    function: Callable[..., Any] = torch.compiler.disable(compiled)
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OverlapError as error:
+            warn(f"plait leaves this call to PyTorch: {error}")
+        return module(*arguments)
+
+    function: Callable[..., Any] = torch.compiler.disable(run)
     return function
 
 
 def _for_inference(settings: Settings, module: fx.GraphModule, _: Sequence[Any]) -> Any:
     weights = _weights_of(module.graph) if settings.constant_weights else set()
-    return make_boxed_func(partition(module, lambda region: Runner(region, weights, settings)))
+    aliases = Aliases(module.graph)
+    partitioned = partition(module, lambda region: Runner(region, weights, settings))
+
+    def run(*arguments: Any) -> Any:
+        aliases.check(arguments)
+        return partitioned(*arguments)
+
+    return make_boxed_func(run)
 
 
 def _for_training(module: fx.GraphModule, examples: Sequence[Any]) -> Any:
@@ -70,4 +88,5 @@ def _weights_of(graph: fx.Graph) -> set[fx.Node]:
         inputs[position]
         for position in context.fw_metadata.static_input_indices
         if not (lines_up and described[position].mutates_data)
+        and not any(map(is_mutation, inputs[position].users))
     }

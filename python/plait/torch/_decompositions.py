@@ -15,7 +15,7 @@ aten = torch.ops.aten
 
 # Core operators, and a few others, that PyTorch's table for core ATen leaves whole.
 _FURTHER = """
-    _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize diagonal_scatter elu
+    _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize elu
     grid_sampler_2d leaky_relu linalg_vector_norm narrow_copy permute_copy
     upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
 """

@@ -6,6 +6,7 @@ and the program itself finds the elements in that, so neither side copies.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -74,7 +75,10 @@ class Permuted:
         for axis in self.repeated:
             _require_stride(tensor, axis, 0)
             tensor = tensor.narrow(axis, 0, 1)
-        return (tensor if self._is_plain else tensor.permute(self.order)).contiguous()
+        return self.in_order(tensor).contiguous()
+
+    def in_order(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor if self._is_plain else tensor.permute(self.order)
 
     def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
         x = block if self._is_plain else block.transpose(inverse(self.order))
@@ -86,7 +90,7 @@ class Permuted:
     def tensor_of(self, block: torch.Tensor) -> torch.Tensor:
         return block if self._is_plain else block.permute(inverse(self.order))
 
-    @property
+    @cached_property
     def _is_plain(self) -> bool:
         return self.order == sorted(self.order)
 

@@ -1,4 +1,4 @@
-"""Lending contiguous tensors to plait, and taking its results, without copies.
+"""Lending contiguous tensors to plait, without copies.
 
 `Tensor.numpy()` would not do: it counts as a write, and fixes the storage's size for good.
 """
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from plait._device import DeviceArray
 from plait._tensors import Array, numpy_type
 from plait.torch._traced import TYPES
 
@@ -16,22 +15,26 @@ _NUMPY_TYPES = {dtype: numpy_type(name) for dtype, name in TYPES.items()}
 
 
 class _Loan:
-    def __init__(self, tensor: torch.Tensor, keeps_alive: bool) -> None:
+    def __init__(self, tensor: torch.Tensor, keeps_alive: bool, to_write: bool) -> None:
         size = tensor.element_size()
         self._tensor = tensor if keeps_alive else None
+        if to_write:
+            address = tensor.data_ptr()  # This also ends any copy-on-write sharing.
+        else:
+            address = torch._C._data_address(tensor) + tensor.storage_offset() * size
         self.__array_interface__ = {
             "version": 3,
             "shape": tuple(tensor.shape),
             "typestr": f"=u{size}",
-            "data": (torch._C._data_address(tensor) + tensor.storage_offset() * size, True),
+            "data": (address, not to_write),
         }
 
 
-def host_array(tensor: torch.Tensor, keeps_alive: bool = True) -> Array:
-    """The elements of a tensor on the CPU, for reading."""
+def host_array(tensor: torch.Tensor, keeps_alive: bool = True, to_write: bool = False) -> Array:
+    """The elements of a tensor on the CPU."""
     if tensor.numel() == 0 or tensor._is_zerotensor():
         return np.zeros(tensor.shape, _NUMPY_TYPES[tensor.dtype])
-    return np.asarray(_Loan(tensor, keeps_alive)).view(_NUMPY_TYPES[tensor.dtype])
+    return np.asarray(_Loan(tensor, keeps_alive, to_write)).view(_NUMPY_TYPES[tensor.dtype])
 
 
 def dense_input(tensor: torch.Tensor) -> Any:
@@ -39,10 +42,12 @@ def dense_input(tensor: torch.Tensor) -> Any:
     return host_array(tensor) if tensor.is_cpu else tensor.detach()
 
 
-def to_tensor(result: Array | DeviceArray, device: torch.device) -> torch.Tensor:
-    if isinstance(result, DeviceArray):
-        return torch.from_dlpack(result)
-    if result.dtype == _NUMPY_TYPES[torch.bfloat16]:
-        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16).to(device)
-    # A program whose inputs are all on the host returns its results there.
-    return torch.from_numpy(result).to(device)
+def dense_output(tensor: torch.Tensor) -> Any:
+    return host_array(tensor, to_write=True) if tensor.is_cpu else tensor.detach()
+
+
+def span_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """In bytes of its storage."""
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    first, count = tensor.storage_offset(), last + 1 if tensor.numel() else 0
+    return first * tensor.element_size(), (first + count) * tensor.element_size()

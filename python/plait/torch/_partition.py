@@ -4,10 +4,14 @@ The two take turns, and each node goes in the earliest turn that has its operand
 are as few and as large as they can be. PyTorch's operators keep their order, and thereby their
 random numbers. Views and arithmetic on sizes cost nothing, so each side that needs one makes it
 for itself. A view that is returned is thus a real one, with its eager strides and aliases.
+
+A region writes an input's new value over the old one, unless something later reads that. Then
+PyTorch copies it there at the end.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import sympy
@@ -18,7 +22,16 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from plait.torch._fallback import warn_of_operators
 from plait.torch._layout import is_dense
-from plait.torch._traced import example_of, formula_of, is_item, is_number, is_view, tensors_of
+from plait.torch._traced import (
+    example_of,
+    formula_of,
+    is_item,
+    is_mutation,
+    is_number,
+    is_view,
+    tensors_of,
+    typical,
+)
 from plait.torch._translate import Region, refusal
 
 aten = torch.ops.aten
@@ -32,6 +45,8 @@ def partition(module: fx.GraphModule, runner_of: Callable[[Region], Any]) -> fx.
     graph = module.graph
     for node in graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
         graph.erase_node(node)  # Tracing has checked it.
+    for node in graph.find_nodes(op="call_function", target=aten.copy_.default):
+        node.replace_all_uses_with(node.args[0])
     sources = _find_sources(graph)
     _answer_size_queries(graph, sources)
     refusals = _find_refusals(graph, sources)
@@ -49,7 +64,8 @@ def partition(module: fx.GraphModule, runner_of: Callable[[Region], Any]) -> fx.
             inputs = tuple(copies[node] for node in region.inputs)
             results = fx.Proxy(outer.call_function(_named(runner_of(region)), inputs))
             copies |= {node: results[n].node for n, node in enumerate(region.outputs)}
-    outer.node_copy(graph.output_node(), copies.__getitem__)
+    for node in turns.closing:
+        copies[node] = outer.node_copy(node, copies.__getitem__)
     return fx.GraphModule(module, outer)
 
 
@@ -104,10 +120,35 @@ def _is_operator(node: fx.Node) -> bool:
     return any(tensors_of(other) for other in [node, *node.all_input_nodes])
 
 
+def _shows_storage(graph: fx.Graph) -> bool:
+    return any("as_strided" in str(node.target) for node in graph.nodes)
+
+
+def _closing_nodes(graph: fx.Graph) -> dict[fx.Node, None]:
+    """The mutations, what depends on them, and the output."""
+    closing: dict[fx.Node, None] = {}
+    for node in graph.nodes:
+        if is_mutation(node) or node.op == "output" or closing.keys() & node.all_input_nodes:
+            closing[node] = None
+    return closing
+
+
+def _readers_of(node: fx.Node) -> Iterator[fx.Node]:
+    """Those that read its memory, perhaps through views."""
+    for user in node.users:
+        yield from _readers_of(user) if is_view(user) else [user]
+
+
+def _have_same_strides(a: fx.Node, b: fx.Node) -> bool:
+    x, y = example_of(a), example_of(b)
+    triples = zip(*(typical(list(n)) for n in (x.shape, x.stride(), y.stride())), strict=True)
+    return all(size == 1 or ours == theirs for size, ours, theirs in triples)
+
+
 def _find_refusals(graph: fx.Graph, sources: Sources) -> dict[fx.Node, str]:
-    shows_gaps = any("as_strided" in str(node.target) for node in graph.nodes)
+    shows_gaps, closing = _shows_storage(graph), _closing_nodes(graph)
     refusals = {}
-    for node in filter(_is_operator, graph.nodes):
+    for node in (node for node in graph.nodes if _is_operator(node) and node not in closing):
         if reason := refusal(Region.of([node, *filter(is_item, node.users)], [], sources)):
             refusals[node] = reason
         elif shows_gaps and not is_view(node) and not all(map(is_dense, tensors_of(node))):
@@ -119,13 +160,17 @@ class _Turns:
     """In each turn PyTorch goes first, and then plait runs a region on each device."""
 
     def __init__(self, graph: fx.Graph, refused: set[fx.Node]) -> None:
-        self._nodes = [node for node in graph.nodes if node.op != "output"]
+        self.closing = _closing_nodes(graph)  # What PyTorch runs after the last turn.
+        self._nodes = [node for node in graph.nodes if node not in self.closing]
         self._views: set[fx.Node] = set()  # Those that plait can make.
         # For what plait computes, and views of that: the turn and the device.
         self._home: dict[fx.Node, tuple[int, torch.device]] = {}
         self.ready: dict[fx.Node, int] = {}  # The first turn in which PyTorch can have a value.
         self._place(refused)
-        self._needed = self._needed_by_pytorch(graph.output_node())
+        self._mutations: dict[fx.Node, fx.Node] = {}  # As in a Region.
+        if not _shows_storage(graph):
+            self._give_copies_to_regions()
+        self._needed = self._needed_by_pytorch(self.closing) | self._mutations.keys()
 
     def _place(self, refused: set[fx.Node]) -> None:
         latest = 0  # The turn of PyTorch's last operator.
@@ -153,9 +198,39 @@ class _Turns:
     def _is_computed(self, node: fx.Node) -> bool:
         return node in self._home and node not in self._views
 
-    def _needed_by_pytorch(self, output: fx.Node) -> set[fx.Node]:
+    def _give_copies_to_regions(self) -> None:
+        copies = [node for node in self.closing if node.target is aten.copy_.default]
+        used = self._needed_by_pytorch(self.closing.keys() - copies)
+        for copy in copies:
+            old, new = copy.args
+            # The input will stand for its new value.
+            if self._may_overwrite(copy) and (new not in used or _have_same_strides(old, new)):
+                self._mutations[new] = old
+                self._views.discard(new)
+                del self.closing[copy]
+
+    def _may_overwrite(self, copy: fx.Node) -> bool:
+        """Whether the region that makes the new value may write it over the old one."""
+        old, new = copy.args
+        source = new
+        while source in self._views:
+            source = source.args[0]
+        if old.op != "placeholder" or new in self._mutations or not self._is_computed(source):
+            return False
+        x, y = example_of(old), example_of(new)
+        kinds = [(t.dtype, t.device, [*map(formula_of, t.shape)]) for t in (x, y)]
+        if kinds[0] != kinds[1] or not is_dense(x) or x.is_neg():
+            return False
+        home = self._home[new]
+        return home == self._home[source] and all(
+            self._home.get(reader) == home or self.ready.get(reader, math.inf) <= home[0]
+            for reader in _readers_of(old)
+            if reader is not copy and reader.op != "output"
+        )
+
+    def _needed_by_pytorch(self, last: Iterable[fx.Node]) -> set[fx.Node]:
         """What it runs, and what it gets from a region, if only to pass it to another."""
-        needed = set(output.all_input_nodes)
+        needed = {operand for node in last for operand in node.all_input_nodes}
         for node in reversed(self._nodes):
             if node not in self._home:
                 needed.add(node)
@@ -194,5 +269,5 @@ class _Turns:
         for (turn, _), computed in members.items():
             nodes = set(computed).union(*(self._reach(node)[0] for node in computed))
             if outputs := [node for node in computed if node in self._needed]:
-                regions[turn].append(Region.of(sorted(nodes), outputs, sources))
+                regions[turn].append(Region.of(sorted(nodes), outputs, sources, self._mutations))
         return regions

@@ -12,13 +12,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx
 
 import plait
 from plait.torch._fallback import warn
 from plait.torch._layout import Permuted
-from plait.torch._memory import host_array, to_tensor
+from plait.torch._memory import dense_output, host_array
+from plait.torch._results import Results
 from plait.torch._settings import Settings
 from plait.torch._traced import example_of, symbols_of, tensors_of
 from plait.torch._translate import Feed, Region, Translation
@@ -37,7 +39,8 @@ _Key = tuple[tuple[int, int], ...]
 class _Compiled:
     program: plait.Program
     feeds: list[Feed]
-    layouts: list[Permuted]
+    results: list[str]  # The names of the region's outputs.
+    refusals: list[str]  # Those of the others.
     watches: list[Any] = field(default_factory=list)
     calls: int = 0
 
@@ -60,6 +63,7 @@ class Runner:
     def __init__(self, region: Region, weights: Set[fx.Node], settings: Settings) -> None:
         self._region = region
         self._device = example_of(region.outputs[0]).device
+        self._results = Results(region)
         self._options = settings.for_device(self._device)
         self._is_frozen = settings.frozen_weights
         self._weights = {
@@ -76,25 +80,33 @@ class Runner:
     def __call__(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         compiled = None if self._is_refused else self._program_for(arguments)
         if compiled is None:
-            return self._run_in_pytorch(arguments)
+            return self._results.delivered(self._run_in_pytorch(arguments), arguments)
         compiled.calls += 1
         try:
-            inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
-            with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
-                outputs = list(compiled.program.run(inputs).items())
-            count = len(compiled.layouts)
-            for reason, applies in outputs[count:]:
-                if to_tensor(applies, self._device):
-                    raise plait.InputError(reason)
+            return self._run(compiled, arguments)
         except plait.InputError as error:
             # For an index that is out of range, say, this raises what eager mode would.
             results = self._run_in_pytorch(arguments)
+            if isinstance(error, plait.PartlyWrittenError) and self._is_in_place(compiled):
+                raise  # Those results may have come from inputs that were mutated already.
             warn(f"plait leaves this call to PyTorch: {error}")
-            return results
-        return [
-            layout.tensor_of(to_tensor(block, self._device))
-            for layout, (_, block) in zip(compiled.layouts, outputs[:count], strict=True)
-        ]
+            return self._results.delivered(results, arguments)
+
+    def _is_in_place(self, compiled: _Compiled) -> bool:
+        """A refusal is known only after the run, when PyTorch must still find the old values."""
+        return bool(self._region.mutations) and not compiled.refusals
+
+    def _run(self, compiled: _Compiled, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        blocks = self._results.blocks(arguments, self._is_in_place(compiled))
+        # These come first, since making a tensor writable may move it.
+        out = dict(zip(compiled.results, map(dense_output, blocks), strict=True))
+        inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
+        with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
+            outputs = compiled.program.run(inputs, out)
+        for reason in compiled.refusals:
+            if np.asarray(outputs[reason]):
+                raise plait.InputError(reason)
+        return self._results.from_blocks(blocks, arguments)
 
     def _constants_of(self, arguments: Sequence[Any]) -> dict[int, Contents]:
         """Dynamo may skip its guards on parameters, so even their shapes are checked."""
@@ -128,13 +140,15 @@ class Runner:
         # Compiling copies what it needs, and the program must not keep a discarded model alive.
         arrays = {n: host_array(block, keeps_alive=False) for n, block in blocks.items()}
         try:
-            graph, feeds, layouts = Translation(self._region, arrays).finish()
-            compiled = _Compiled(plait.compile(graph, **self._options), feeds, layouts)
+            graph, feeds = Translation(self._region, arrays).finish()
+            program = plait.compile(graph, **self._options)
         except (plait.ModelError, plait.UnsupportedError, plait.InternalError) as error:
             names = sorted({str(node.target) for node in self._region.nodes if tensors_of(node)})
             warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
             self._is_refused = True
             return None
+        names, count = [output.name for output in program.outputs], len(self._region.outputs)
+        compiled = _Compiled(program, feeds, names[:count], names[count:])
         key = _key_of(constants)
         compiled.watches = [self._watch(key, contents) for contents in constants.values()]
         self._programs[key] = compiled
@@ -156,6 +170,7 @@ class Runner:
             self._short_lived.append(key)
 
     def _run_in_pytorch(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        """Mutates nothing."""
         values = dict(zip(self._region.inputs, arguments, strict=True))
         for node in self._region.nodes:
             positional, named = fx.map_arg((node.args, node.kwargs), values.__getitem__)

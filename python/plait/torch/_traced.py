@@ -55,6 +55,11 @@ def is_view(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target.is_view)
 
 
+def is_mutation(node: fx.Node) -> bool:
+    """Whether it changes its first operand, which is then one of the graph's inputs."""
+    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
+
+
 def formula_of(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, _SYMBOLIC) else sympy.sympify(number)
 

@@ -1,7 +1,7 @@
 """From a region of an ATen graph to one of plait's graphs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from plait import build as pb
 from plait._graph import Graph
 from plait.torch._aten import LOWERINGS, Site
 from plait.torch._fallback import require
-from plait.torch._layout import Layout, Permuted, layout_of
+from plait.torch._layout import Layout, Permuted, inverse, layout_of
 from plait.torch._memory import dense_input
+from plait.torch._mutations import Mutations
 from plait.torch._sizes import Sizes, carrier_of
 from plait.torch._traced import TYPES, example_of, formula_of, is_item, symbols_of
+from plait.torch._views import Transposed, View
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,28 @@ class Region:
     inputs: list[fx.Node]
     nodes: list[fx.Node]
     outputs: list[fx.Node]
+    # The outputs that are the new values of inputs, each with the input that it is written over.
+    mutations: dict[fx.Node, fx.Node] = field(default_factory=dict)
 
     @staticmethod
     def of(
-        nodes: list[fx.Node], outputs: list[fx.Node], sources: Mapping[sympy.Symbol, fx.Node]
+        nodes: list[fx.Node],
+        outputs: list[fx.Node],
+        sources: Mapping[sympy.Symbol, fx.Node],
+        mutations: Mapping[fx.Node, fx.Node] = {},
     ) -> "Region":
         """`sources` has the node that gives each symbol its value."""
         inside = set(nodes)
         inputs = dict.fromkeys(x for node in nodes for x in node.all_input_nodes if x not in inside)
+        own = {node: mutations[node] for node in outputs if node in mutations}
+        inputs |= dict.fromkeys(own.values())
         symbols = dict.fromkeys(symbol for node in [*inputs, *nodes] for symbol in symbols_of(node))
         inputs |= dict.fromkeys(sources[symbol] for symbol in symbols if symbol in sources)
-        return Region(list(inputs), nodes, outputs)
+        return Region(list(inputs), nodes, outputs, own)
+
+    def layouts(self) -> list[Permuted]:
+        """Those of its outputs."""
+        return [Permuted.of(example_of(self.mutations.get(node, node))) for node in self.outputs]
 
 
 @dataclass(frozen=True)
@@ -82,26 +95,27 @@ class Translation:
         self._feeds: list[Feed] = []
         integers = [node for node in region.inputs if isinstance(example_of(node), torch.SymInt)]
         self._sizes = Sizes(self._builder, {node: self._names[node] for node in integers})
-        self._take_tensors(constants)
+        self._mutations = Mutations(region.mutations, self._take_tensors(constants))
         for node in region.nodes:
             self._values[node] = self._item(node) if is_item(node) else self._lower(node)
 
-    def finish(self) -> tuple[Graph, list[Feed], list[Permuted]]:
-        """The graph, its inputs, and the layouts of its results.
+    def finish(self) -> tuple[Graph, list[Feed]]:
+        """The graph, and its inputs.
 
-        Any further output says whether the call is for PyTorch, and has the reason as its name.
+        Any output after the region's own says whether the call is for PyTorch; its name says why.
         """
         for node in self._sizes.carried:
             self._feed(node, carrier_of)
-        layouts = [Permuted.of(example_of(node)) for node in self._region.outputs]
-        for node, layout in zip(self._region.outputs, layouts, strict=True):
-            self._builder.output(f"output_{node.name}", layout.write(self._values[node]))
-        return self._builder.finish(self._refusals), self._feeds, layouts
+        for node, layout in zip(self._region.outputs, self._region.layouts(), strict=True):
+            block = self._mutations.view_of(node, self._values[node]).then(Transposed(layout.order))
+            self._builder.output(f"output_{node.name}", block.tensors()[-1])
+        return self._builder.finish(self._refusals), self._feeds
 
     def _feed(self, node: fx.Node, convert: Callable[[Any], Any]) -> None:
         self._feeds.append(Feed(self._names[node], self._region.inputs.index(node), convert))
 
-    def _take_tensors(self, constants: Mapping[int, np.ndarray[Any, Any]]) -> None:
+    def _take_tensors(self, constants: Mapping[int, np.ndarray[Any, Any]]) -> dict[fx.Node, View]:
+        """Returns the mutated ones, as views of their blocks."""
         layouts = {
             node: _input_layout(node, is_constant=position in constants)
             for position, node in enumerate(self._region.inputs)
@@ -118,6 +132,7 @@ class Translation:
             if formula_of(size).is_Symbol or self._sizes.find(size) is None:
                 self._sizes.declare(size)
 
+        views = {}
         for position, node in enumerate(self._region.inputs):
             if (layout := layouts.get(node)) is None:
                 continue
@@ -130,6 +145,9 @@ class Translation:
                 block = self._builder.input(name, dtype, layout.block_shape(shape))
                 self._feed(node, _passing(layout))
             self._values[node] = layout.read(block, shape)
+            if node in self._region.mutations.values():
+                views[node] = View(block).then(Transposed(inverse(Permuted.of(example).order)))
+        return views
 
     def _value(self, node: fx.Node) -> Any:
         if node not in self._values:
@@ -156,7 +174,10 @@ class Translation:
         site = Site(
             self._builder, self._sizes, self._reshaped, self._refusals, example_of(node), arguments
         )
-        result = LOWERINGS[str(node.target)](site, *fx.map_arg(arguments, self._value))
+        values = fx.map_arg(arguments, self._value)
+        result = self._mutations.lower(node, site, *values)
+        if result is None:
+            result = LOWERINGS[str(node.target)](site, *values)
         return self._conformed(result, node) if isinstance(result, pb.Tensor) else result
 
     def _item(self, node: fx.Node) -> Any:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from plait._native import Watch
+from plait.torch._memory import span_of
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ def contents_of(weight: torch.Tensor, is_frozen: bool) -> Contents | None:
         return contents
     if is_frozen:
         return known.weights.setdefault(view, Contents(None))
-    first, end = _span_of(weight)
+    first, end = span_of(weight)
     if end > size:
         return None
     with _renewing:
@@ -62,10 +63,3 @@ def contents_of(weight: torch.Tensor, is_frozen: bool) -> Contents | None:
         else:
             contents = known.weights[view] = Contents(watch)
         return contents
-
-
-def _span_of(weight: torch.Tensor) -> tuple[int, int]:
-    """In bytes of its storage."""
-    last = sum((n - 1) * stride for n, stride in zip(weight.shape, weight.stride(), strict=True))
-    first, count = weight.storage_offset(), last + 1 if weight.numel() else 0
-    return first * weight.element_size(), (first + count) * weight.element_size()

@@ -5,7 +5,7 @@ from typing import Any
 from plait import build as pb
 from plait.torch._aten.site import Site, broadcast, cast, is_float, lowers, type_of
 from plait.torch._fallback import require
-from plait.torch._layout import inverse
+from plait.torch._views import Update
 
 _UPDATES = {
     "sum": "add",
@@ -44,13 +44,27 @@ def _gather(site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, _: bool) ->
     return found.reshape(site.shape)
 
 
-def _put(site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, values: Any, how: str) -> Any:
-    """The values may be a number, or a tensor that is larger than the indices."""
-    indices = _with_axis(indices)
+def _values_for(site: Site, indices: pb.Tensor, values: Any) -> pb.Tensor:
+    """They may be given as a number, or as a tensor that is larger than the indices."""
     if isinstance(values, pb.Tensor) and values.ndim:
         values = values[tuple(slice(size) for size in indices.shape)]
-    values = site.filled(indices.shape, values)
+    return site.filled(indices.shape, values)
+
+
+def _put(site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, values: Any, how: str) -> Any:
+    indices = _with_axis(indices)
+    values = _values_for(site, indices, values)
     return pb.put_along_axis(_with_axis(x), _unwrapped(indices), values, axis, how).reshape(x.shape)
+
+
+def along_axis(
+    site: Site, x: pb.Tensor, axis: int, indices: pb.Tensor, values: Any, how: str
+) -> Update:
+    """What `scatter` writes."""
+    indices = _with_axis(indices)
+    update = Update([], _values_for(site, indices, values), 0, how).spelled_out(x.ndim)
+    update.subscripts[x.axis(axis)] = _unwrapped(indices)
+    return update
 
 
 @lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
@@ -82,16 +96,17 @@ def _scatter_reduce(
     return total / count if is_float(site.dtype) else total // count
 
 
+def is_masked(indices: list[pb.Tensor | None]) -> bool:
+    return any(index is not None and type_of(index) in ("bool", "u8") for index in indices)
+
+
 class _Subscripts:
     """Tensors of indices for some of the axes, as in `x[:, rows, columns]`."""
 
     def __init__(self, x: pb.Tensor, indices: list[pb.Tensor | None]) -> None:
         self.axes = [axis for axis, index in enumerate(indices) if index is not None]
         given = [index for index in indices if index is not None]
-        require(
-            all(type_of(index) not in ("bool", "u8") for index in given),
-            "it is indexed by a mask, so a size depends on the data",
-        )
+        require(not is_masked(indices), "it is indexed by a mask, so a size depends on the data")
         self.indices = [cast(index, "i64") for index in given]
         self.rank = max(index.ndim for index in given)
         # That in which the indexed axes come first.
@@ -107,9 +122,11 @@ class _Subscripts:
             and all(n == 1 for own, s in enumerate(shapes) for a, n in enumerate(s) if a != own)
         )
 
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(sum(self.indices[1:], self.indices[0]).shape)
+
     def stacked(self) -> pb.Tensor:
-        shape = sum(self.indices[1:], self.indices[0]).shape
-        return pb.stack([broadcast(index, shape) for index in self.indices], -1)
+        return pb.stack([broadcast(index, self.shape()) for index in self.indices], -1)
 
     def placing(self, rank: int) -> list[int]:
         """The order of the axes that puts those of the indices where PyTorch has them."""
@@ -131,6 +148,31 @@ def _index(_: Site, x: pb.Tensor, indices: list[pb.Tensor | None]) -> pb.Tensor:
     return found.transpose(at.placing(found.ndim))
 
 
+def at_subscripts(
+    site: Site, x: pb.Tensor, indices: list[Any], values: pb.Tensor, accumulates: bool
+) -> Update:
+    """What `index_put` writes."""
+    at = _Subscripts(x, indices)
+    shape = [*at.shape(), *(x.shape[axis] for axis in at.order[len(at.axes) :])]
+    placing = at.placing(len(shape))
+    values = values.reshape(values.shape[max(values.ndim - len(shape), 0) :])
+    values = broadcast(cast(values, site.dtype), [shape[axis] for axis in placing])
+
+    # An axis that is passed over on the way to the last index gets all of its positions.
+    skipped = [axis for axis in range(at.axes[-1]) if axis not in at.axes]
+    rank = at.rank + len(skipped)
+    before = at.axes[0] if at.are_adjacent else 0
+    subscripts = {
+        axis: index[(..., *[None] * (len(skipped) - before))]
+        for axis, index in zip(at.axes, at.indices, strict=True)
+    }
+    for n, axis in enumerate(skipped):
+        after = rank - 1 - placing.index(at.rank + n)
+        subscripts[axis] = site.builder.arange(x.shape[axis])[(..., *[None] * after)]
+    how = "add" if accumulates else "replace"
+    return Update([subscripts[axis] for axis in sorted(subscripts)], values, rank, how)
+
+
 @lowers("index_put _unsafe_index_put")
 def _index_put(
     site: Site, x: pb.Tensor, indices: list[Any], values: pb.Tensor, accumulates: bool
@@ -141,15 +183,7 @@ def _index_put(
     if is_mask and values.shape in ((), (1,)):
         mask = last[(..., *[None] * (x.ndim - len(skipped) - last.ndim))]
         return pb.where(mask, x + values if accumulates else values, x)
-
-    at = _Subscripts(x, indices)
-    places, x = at.stacked(), x.transpose(at.order)
-    shape = [*places.shape[:-1], *x.shape[len(at.axes) :]]
-    placing = at.placing(len(shape))
-    values = values.reshape(values.shape[max(values.ndim - len(shape), 0) :])
-    values = broadcast(values, [shape[axis] for axis in placing]).transpose(inverse(placing))
-    updated = pb.scatter_nd(x, places, values, "add" if accumulates else "replace")
-    return updated.transpose(inverse(at.order))
+    return at_subscripts(site, x, indices, values, accumulates).applied_to(x)
 
 
 @lowers("masked_scatter")

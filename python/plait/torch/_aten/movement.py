@@ -5,7 +5,7 @@ from typing import Any
 from plait import build as pb
 from plait.torch._aten.site import Site, along, broadcast, cast, lowers
 from plait.torch._fallback import require
-from plait.torch._layout import Permuted, is_dense, strided
+from plait.torch._layout import Permuted, inverse, is_dense, strided
 from plait.torch._sizes import larger, smaller
 from plait.torch._traced import is_view
 
@@ -62,13 +62,29 @@ def _split(site: Site, x: pb.Tensor, _: Any, axis: int) -> list[pb.Tensor]:
     return pb.split(x, ends[1:-1], axis)
 
 
+def _diagonal_of(
+    x: pb.Tensor, offset: int, rows: int, columns: int, length: Any
+) -> tuple[list[int], pb.Tensor]:
+    """An order of the axes that has its two first, and its subscripts on those."""
+    pair = [x.axis(rows), x.axis(columns)]
+    positions = x.builder.arange(length)
+    places = pb.stack([positions + max(-offset, 0), positions + max(offset, 0)], -1)
+    return pair + [axis for axis in range(x.ndim) if axis not in pair], places
+
+
 @lowers("diagonal")
 def _diagonal(site: Site, x: pb.Tensor, offset: int, rows: int, columns: int) -> pb.Tensor:
-    pair = [x.axis(rows), x.axis(columns)]
-    others = [axis for axis in range(x.ndim) if axis not in pair]
-    positions = site.builder.arange(site.shape[-1])
-    places = pb.stack([positions + max(-offset, 0), positions + max(offset, 0)], -1)
-    return pb.moveaxis(pb.gather_nd(x.transpose(pair + others), places), 0, -1)
+    order, places = _diagonal_of(x, offset, rows, columns, site.shape[-1])
+    return pb.moveaxis(pb.gather_nd(x.transpose(order), places), 0, -1)
+
+
+@lowers("diagonal_scatter")
+def _replace_diagonal(
+    site: Site, x: pb.Tensor, part: pb.Tensor, offset: int, rows: int, columns: int
+) -> pb.Tensor:
+    order, places = _diagonal_of(x, offset, rows, columns, part.shape[-1])
+    values = pb.moveaxis(cast(part, site.dtype), -1, 0)
+    return pb.scatter_nd(x.transpose(order), places, values).transpose(inverse(order))
 
 
 @lowers("unfold")
@@ -165,3 +181,11 @@ def _replace_slice(
     is_replaced = (distance >= 0) & (distance % step == 0) & (distance < count * step)
     spread = pb.take(part, pb.clip(distance // step, 0, count - 1), axis)
     return pb.where(is_replaced[(..., *[None] * (x.ndim - 1 - axis))], spread, x)
+
+
+@lowers("select_scatter")
+def _replace_position(site: Site, x: pb.Tensor, part: pb.Tensor, axis: int, position: Any) -> Any:
+    axis = x.axis(axis)
+    positions = site.builder.arange(x.shape[axis])
+    is_replaced = (positions == positions[position])[(..., *[None] * (x.ndim - 1 - axis))]
+    return pb.where(is_replaced, pb.expand_dims(cast(part, site.dtype), axis), x)
