@@ -1,6 +1,7 @@
 """What surrounds the operators: memory, sizes, what stays with PyTorch, options, registration."""
 
 import os
+import resource
 import subprocess
 import sys
 import tomllib
@@ -84,6 +85,23 @@ def test_a_result_is_the_callers_to_keep_and_change():
     ones.zero_()
     assert ours(torch.zeros(3))[1].tolist() == [1, 1, 1]
     assert first.tolist() == [2, 2, 2]
+
+
+def test_results_can_be_resized():
+    y = check(lambda x: x + 1, [torch.zeros(3)])
+    assert y.resize_(1000)[:3].tolist() == [1, 1, 1]
+
+
+def test_a_large_result_reuses_the_pages_of_the_last():
+    add, x = compiled(lambda x: x + 1), torch.ones(1 << 24, dtype=torch.bfloat16)
+    add(x)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    y = add(x)
+    assert (
+        resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        < y.nbytes / resource.getpagesize() / 4
+    )
+    assert_same(y, x + 1)
 
 
 def test_inputs_are_mutated():

@@ -7,7 +7,7 @@ import mmap
 import pytest
 import torch
 import transformers
-from eager import assert_same, check, compiled
+from eager import assert_same, compiled
 from torch import nn
 
 import plait
@@ -282,8 +282,3 @@ def test_a_call_that_is_left_to_pytorch_mutates_once():
     with pytest.raises(RuntimeError, match="ZeroDivision"):
         divide(x, torch.tensor(0))
     assert x.tolist() == [1, 2, 3, 4]
-
-
-def test_results_can_be_resized():
-    y = check(lambda x: x + 1, [torch.zeros(3)])
-    assert y.resize_(1000)[:3].tolist() == [1, 1, 1]

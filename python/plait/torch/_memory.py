@@ -1,4 +1,4 @@
-"""Lending contiguous tensors to plait, without copies.
+"""Lending contiguous tensors to plait, and taking its results, without copies.
 
 `Tensor.numpy()` would not do: it counts as a write, and fixes the storage's size for good.
 """
@@ -44,6 +44,12 @@ def dense_input(tensor: torch.Tensor) -> Any:
 
 def dense_output(tensor: torch.Tensor) -> Any:
     return host_array(tensor, to_write=True) if tensor.is_cpu else tensor.detach()
+
+
+def to_tensor(result: Array) -> torch.Tensor:
+    if result.dtype == _NUMPY_TYPES[torch.bfloat16]:
+        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(result)
 
 
 def span_of(tensor: torch.Tensor) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """The tensors that a region's results go into: new ones, or the inputs that the graph mutates."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,10 +12,15 @@ from plait.errors import InputError
 from plait.torch._traced import example_of, formula_of
 from plait.torch._translate import Region
 
+# From this size on, malloc takes fresh pages each time, and plait's pool does not. Adding 1 to
+# 64 MiB took 33 ms with the first, and 3.4 ms with the second.
+_FEWEST_POOLED_BYTES = 32 << 20
+
 
 class Results:
     def __init__(self, region: Region) -> None:
         self._device = example_of(region.outputs[0]).device
+        self._is_on_cpu = self._device.type == "cpu"
         self._dtypes = [example_of(node).dtype for node in region.outputs]
         self._layouts = region.layouts()
         self._formulas = [
@@ -29,8 +35,8 @@ class Results:
             for new, old in region.mutations.items()
         }
 
-    def blocks(self, arguments: Sequence[Any], in_place: bool) -> list[torch.Tensor]:
-        """For the program to write."""
+    def blocks(self, arguments: Sequence[Any], in_place: bool) -> list[torch.Tensor | None]:
+        """For the program to write. None leaves it to the program to find the memory."""
         places = self._places.values()
         shapes = self._shapes(
             *[arguments[n] if axis is None else arguments[n].shape[axis] for n, axis in places]
@@ -41,9 +47,14 @@ class Results:
             if in_place and n in self._replaced:
                 block = self._layouts[n].in_order(arguments[self._replaced[n]])
             if block is None or not block.is_contiguous():
-                block = torch.empty(shape, dtype=dtype, device=self._device)
+                block = self._new_block(shape, dtype)
             blocks.append(block)
         return blocks
+
+    def _new_block(self, shape: list[int], dtype: torch.dtype) -> torch.Tensor | None:
+        if self._is_on_cpu and math.prod(shape) * dtype.itemsize >= _FEWEST_POOLED_BYTES:
+            return None
+        return torch.empty(shape, dtype=dtype, device=self._device)
 
     def from_blocks(
         self, blocks: Sequence[torch.Tensor], arguments: Sequence[Any]

@@ -19,7 +19,7 @@ from torch import fx
 import plait
 from plait.torch._fallback import warn
 from plait.torch._layout import Permuted
-from plait.torch._memory import dense_output, host_array
+from plait.torch._memory import dense_output, host_array, to_tensor
 from plait.torch._results import Results
 from plait.torch._settings import Settings
 from plait.torch._traced import example_of, symbols_of, tensors_of
@@ -97,16 +97,18 @@ class Runner:
         return bool(self._region.mutations) and not compiled.refusals
 
     def _run(self, compiled: _Compiled, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        blocks = self._results.blocks(arguments, self._is_in_place(compiled))
+        given = self._results.blocks(arguments, self._is_in_place(compiled))
+        blocks = dict(zip(compiled.results, given, strict=True))
         # These come first, since making a tensor writable may move it.
-        out = dict(zip(compiled.results, map(dense_output, blocks), strict=True))
+        out = {name: dense_output(block) for name, block in blocks.items() if block is not None}
         inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
         with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
             outputs = compiled.program.run(inputs, out)
         for reason in compiled.refusals:
             if np.asarray(outputs[reason]):
                 raise plait.InputError(reason)
-        return self._results.from_blocks(blocks, arguments)
+        written = [to_tensor(outputs[name]) if b is None else b for name, b in blocks.items()]
+        return self._results.from_blocks(written, arguments)
 
     def _constants_of(self, arguments: Sequence[Any]) -> dict[int, Contents]:
         """Dynamo may skip its guards on parameters, so even their shapes are checked."""
