@@ -7,7 +7,7 @@ import plait
 import plait.ort
 from ort.sessions import ADD, CPU, GPUS, X, assert_equal
 from plait.ort import capi
-from support.platforms import EMULATED, REAL, Double, on
+from support.platforms import EMULATED, REAL, Mock, on
 from support.producer import Library
 from support.small_models import HEADS, WIDTH, appending
 
@@ -58,7 +58,7 @@ def test_another_librarys_buffers_are_bound_by_address(target):
 
 @on(*EMULATED)
 def test_a_cache_on_the_device_is_updated_without_a_copy(target):
-    ort, double = plait.ort, Double(target)
+    ort, mock = plait.ort, Mock(target)
     session = ort.InferenceSession(appending().SerializeToString(), providers=[GPUS[target]])
     cache = ort.OrtValue.ortvalue_from_shape_and_type([1, HEADS, 8, WIDTH], np.float32, target)
     binding = session.io_binding()
@@ -67,10 +67,10 @@ def test_a_cache_on_the_device_is_updated_without_a_copy(target):
     binding.bind_cpu_input("new", np.ones((1, HEADS, 1, WIDTH), np.float32))
     binding.bind_cpu_input("at", np.array([3]))
     counters = ["kernels run", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"]
-    before = np.array([double[name] for name in counters])
+    before = np.array([mock[name] for name in counters])
     session.run_with_iobinding(binding)
     all_but_the_copy = len(session._program.kernels) - 1
-    assert ([double[name] for name in counters] - before).tolist() == [all_but_the_copy, 0, 0]
+    assert ([mock[name] for name in counters] - before).tolist() == [all_but_the_copy, 0, 0]
     assert cache.numpy().all(axis=(0, 1, 3)).nonzero()[0].tolist() == [3]
 
 
