@@ -325,7 +325,9 @@ Tensor appended(Tensor cache, Tensor fresh, Tensor past, Expr capacity) {
   const Tensor rows = ops::compute(context, ops::take(values.shape(), 3), [&](const Exprs& i) {
     return ir::flatten({i[0], i[2], first_new(i) + i[1]}, ops::take(shape, 3));
   });
-  return ir::scatter(earlier, rows, values, simplify(fresh.dim(3)), std::nullopt, cache);
+  // Only the caller may waive the zeros, and not a loop that updates its state in place.
+  const Tensor kept = context.current_scope() == 0 ? cache : Tensor();
+  return ir::scatter(earlier, rows, values, simplify(fresh.dim(3)), std::nullopt, kept);
 }
 
 /// The positions of the new tokens. A first prompt uses only the first of those that are given.

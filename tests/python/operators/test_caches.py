@@ -124,3 +124,22 @@ def test_a_table_may_be_read_between_two_updates():
     feeds = {"table": table, "at": np.array([[9]]), "from": np.array([9]), "new": np.float32([2])}
     assert plait.compile(model).run(feeds, out={"twice": table})["seen"] == 2
     assert touched_pages(table) == 1 and table[9] == 6
+
+
+def test_a_loop_that_carries_the_caches_gets_the_zeros():
+    model = build(
+        "float[1, 1, 64] q, float[1, 1, 32] new, float[1, 2, 8, 16] past, int32[1] first",
+        f"""k, v, last = Loop(two, "", past, past, first) <body = b (
+                int64 i, bool c, float[1, 2, 8, 16] k0, float[1, 2, 8, 16] v0, int32[1] lasts
+            ) => (bool d, float[1, 2, 8, 16] k1, float[1, 2, 8, 16] v1, int32[1] fewer) {{
+                d = Identity(c)  fewer = Sub(lasts, three)
+                y, k1, v1 = {LAYER}(q, new, new, k0, v0, lasts, total) }}>""",
+        "k, v",
+        two=2,
+        three=np.int32([3]),
+        total=np.int32(8),
+    )
+    model.opset_import.add(domain=MICROSOFT, version=1)
+    feeds = {"q": normal(1, 1, 64), "new": normal(1, 1, 32), "past": normal(1, 2, 8, 16)}
+    k = plait.compile(model).run(feeds | {"first": np.int32([5])})["k"]
+    assert k.any(axis=(0, 1, 3)).tolist() == [True] * 3 + [False] * 5
