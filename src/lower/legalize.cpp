@@ -1,6 +1,6 @@
-// For a CPU, expands the f32 math functions in place. Those on f64, and any in host code, are left
-// for the code generator, which calls the C library; a GPU has its vendor's. Casts of narrow types
-// are expanded everywhere.
+// For a CPU, expands the math functions in place. The few that it has no formula for, and any in
+// host code, are left for the code generator, which calls the C library; a GPU has its vendor's.
+// Casts of narrow types are expanded everywhere.
 #include "lower/legalize.hpp"
 
 #include <algorithm>
@@ -21,8 +21,7 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-Expr expand(Expr e) {
-  if (e.dtype() != DType::F32) return e;
+Expr expand_f32(Expr e) {
   switch (e.op()) {
     case Op::Exp: return expand_exp(e.arg(0));
     case Op::Log: return expand_log(e.arg(0));
@@ -33,6 +32,25 @@ Expr expand(Expr e) {
     case Op::Pow: return expand_pow(e.arg(0), e.arg(1));
     default: return e;
   }
+}
+
+Expr expand_f64(Expr e) {
+  switch (e.op()) {
+    case Op::Exp: return f64::expand_exp(e.arg(0));
+    case Op::Log: return f64::expand_log(e.arg(0));
+    case Op::Tanh: return f64::expand_tanh(e.arg(0));
+    case Op::Erf: return f64::expand_erf(e.arg(0));
+    case Op::Sin: return f64::expand_sin(e.arg(0));
+    case Op::Cos: return f64::expand_cos(e.arg(0));
+    default: return e;
+  }
+}
+
+Expr expand(Expr e, const target::Cpu& cpu) {
+  if (!e.type().is_float()) return e;
+  if (e.op() == Op::Rem && cpu.has_fma) return expand_rem(e.arg(0), e.arg(1));
+  if (e.dtype() == DType::F32) return expand_f32(e);
+  return e.dtype() == DType::F64 && cpu.has_fma ? expand_f64(e) : e;
 }
 
 /// Where there are no asynchronous copies, each is done at once and there is nothing to wait for.
@@ -91,7 +109,7 @@ void legalize(ir::Module& module, const target::Cpu& cpu) {
   for (ir::Function& function : module.functions) {
     const auto rule = [&](Expr e) {
       if (e.op() == Op::Cast) return expand_cast(e, native);
-      return function.kind == ir::Function::Kind::Host ? e : expand(e);
+      return function.kind == ir::Function::Kind::Host ? e : expand(e, cpu);
     };
     ir::transform_exprs(function.body, [&](Expr e) { return ir::rewrite(e, rule); });
   }

@@ -4,42 +4,14 @@
 #include "lower/math.hpp"
 
 #include <cmath>
-#include <initializer_list>
-#include <iterator>
-#include <limits>
 #include <numbers>
+
+#include "lower/math_parts.hpp"
 
 namespace plait::lower {
 namespace {
 
 using ir::Expr;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-/// The constant term comes first.
-Expr polynomial(Expr x, std::initializer_list<double> coefficients) {
-  auto coefficient = std::rbegin(coefficients);
-  Expr sum = ir::literal(x.dtype(), *coefficient);
-  while (++coefficient != std::rend(coefficients)) sum = fma(sum, x, *coefficient);
-  return sum;
-}
-
-/// `value`, negated if the sign bit of `x` is set.
-Expr times_sign(Expr value, Expr x) {
-  const Expr sign = bitcast(DType::U32, x) & 0x8000'0000U;
-  return bitcast(DType::F32, bitcast(DType::U32, value) ^ sign);
-}
-
-// Adding one of these rounds a small number to an integer n, and leaves in the low bits of the sum
-// the exponent field of 2^n.
-constexpr double kRounderF32 = 0x1.8p23 + 127;
-constexpr double kRounderF64 = 0x1.8p52 + 1023;
-
-Expr power_of_two(Expr rounded) {
-  if (rounded.dtype() == DType::F32) return bitcast(DType::F32, bitcast(DType::U32, rounded) << 23);
-  return bitcast(DType::F64, bitcast(DType::U64, rounded) << 52);
-}
 
 /// `scale - fraction * slope`, where the scale is a power of two.
 struct Power {
@@ -201,6 +173,18 @@ Expr expand_pow(Expr x, Expr y) {
   const Expr magnitude = unsigned_pow(abs(x), y);
   const Expr result = select(is_odd, times_sign(magnitude, x), magnitude);
   return select(is_one, 1.0, select(is_complex, kNan, result));
+}
+
+// While every integer up to the quotient has a float, the rounded quotient is the right one or the
+// next. For both, the remainder is a multiple of the divisor's last place, so nothing is rounded.
+Expr expand_rem(Expr x, Expr y) {
+  const Expr a = abs(x);
+  const Expr b = abs(y);
+  const Expr quotient = a / b;
+  const Expr rest = fma(-floor(quotient), b, a);
+  const Expr magnitude = select(a < b, a, select(rest < 0.0, rest + b, rest));
+  const double huge = x.dtype() == DType::F32 ? 0x1p24 : 0x1p53;
+  return select(quotient >= huge, x % y, times_sign(magnitude, x));
 }
 
 }  // namespace plait::lower

@@ -1,6 +1,7 @@
 // Every elementwise operation on every type, against the IR's own folding of literals.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "base/support.hpp"
@@ -13,6 +14,12 @@ namespace {
 
 using namespace ir;
 using namespace harness;
+
+/// The f64 math functions are approximations, whose bounds lower/math_test.cpp holds them to.
+bool is_approximated(Expr formula, Expr expected, const target::Cpu& cpu) {
+  return cpu.has_fma && formula.op() >= Op::Exp && formula.op() <= Op::Cos &&
+         std::isnormal(expected.real());
+}
 
 void check_every_operation(Type type, int lanes, const target::Cpu& cpu) {
   Exprs left;
@@ -35,6 +42,10 @@ void check_every_operation(Type type, int lanes, const target::Cpu& cpu) {
     const Exprs expected = formulas({left[i], right[i]});
     for (size_t k = 0; k < expected.size(); ++k) {
       const Expr found = literal_at(results[k], static_cast<int64_t>(i));
+      if (is_approximated(symbolic[k], expected[k], cpu)) {
+        ASSERT_DOUBLE_EQ(found.real(), expected[k].real()) << to_string(symbolic[k]);
+        continue;
+      }
       ASSERT_TRUE(agree(symbolic[k], found, expected[k]))
           << to_string(symbolic[k]) << " with a = " << to_string(left[i])
           << ", b = " << to_string(right[i]) << " is " << to_string(found) << ", not "

@@ -34,6 +34,16 @@ std::optional<ir::Linear> linear_in_lane(Expr index) {
   return linear;
 }
 
+/// Whether it is one of the calls that math functions leave for their rare arguments.
+bool calls_library(Expr e) {
+  return e.type().is_float() && (e.op() == Op::Sin || e.op() == Op::Cos || e.op() == Op::Rem);
+}
+
+Value any_lane(Builder& builder, Value condition) {
+  if (lanes_of(condition) == 1) return condition;
+  return builder.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(condition)}, {condition});
+}
+
 }  // namespace
 
 void Expressions::define(Expr var, Value value) {
@@ -109,6 +119,16 @@ Value Expressions::evaluate(Expr e) {
       return type.is_vector() && e.arg(0).type().is_index() ? index_comparison(e) : operation(e);
     case Op::Select: {
       Value condition = value(e.arg(0));
+      if (calls_library(e.arg(1))) {
+        const Values operands =
+            mapped(e.arg(1).args(), [&](Expr arg) { return value(arg, type.lanes); });
+        Value usual = value(e.arg(2), type.lanes);
+        const auto rare = [&] {
+          Value called = elementwise(builder_, e.arg(1).op(), type, operands);
+          return builder_.select(condition, called, usual);
+        };
+        return builder_.only_if(any_lane(builder_, condition), rare, usual);
+      }
       Value a = value(e.arg(1), type.lanes);
       return builder_.select(condition, a, value(e.arg(2), type.lanes));
     }
