@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "compile/harness.hpp"
+#include "compile/shuffled_graphs.hpp"
 #include "driver/compile/pipeline.hpp"
 #include "driver/store/library/embedded.hpp"
 #include "ir/operation.hpp"
@@ -138,6 +139,19 @@ TEST_F(AArch64, SortsAndPartitionsAreRight) {
   const EmulatedProgram program(graph, target::find_cpu("cpu:aarch64"));
   EXPECT_TRUE(runs_like_evaluator(graph, [&](const auto& inputs) { return program.run(inputs); },
                                   {{{"rows", 11}}, {{"rows", 1203}}}));
+}
+
+TEST_F(AArch64, ShufflesAndDoublesAreRight) {
+  const Tensor x = input({symbol("m"), symbol("n")}, DType::F64);
+  const Graph doubles = finish({ops::map(x, [](Expr v) {
+    return exp(v) + log(v + 3.0) + tanh(v) + erf(v) + sin(v) + cos(v * 0x1p40) + v % 0.3;
+  })});
+  for (const Graph& graph :
+       {transposes(), strided_reads(), short_row_maps(3), short_row_reductions(3), doubles}) {
+    const EmulatedProgram program(graph, target::find_cpu("cpu:aarch64"));
+    EXPECT_TRUE(runs_like_evaluator(graph, [&](const auto& inputs) { return program.run(inputs); },
+                                    {{{"m", 69}, {"n", 83}}}));
+  }
 }
 
 }  // namespace

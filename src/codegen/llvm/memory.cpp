@@ -1,14 +1,21 @@
 #include "codegen/llvm/memory.hpp"
 
+#include <algorithm>
+
 #include "codegen/llvm/operations.hpp"
+#include "target/cpu/strides.hpp"
 
 namespace plait::codegen {
 namespace {
 
+/// 0 if it is not a constant.
+int64_t constant_stride(const Access& access) {
+  const bool is_constant = access.stride != nullptr && LLVMIsAConstantInt(access.stride) != nullptr;
+  return is_constant ? LLVMConstIntGetSExtValue(access.stride) : 0;
+}
+
 bool is_dense(const Access& access) {
-  if (!access.type.is_vector()) return true;
-  return access.stride != nullptr && LLVMIsAConstantInt(access.stride) != nullptr &&
-         LLVMConstIntGetSExtValue(access.stride) == 1;
+  return !access.type.is_vector() || constant_stride(access) == 1;
 }
 
 bool is_masked(const Access& access) {
@@ -82,6 +89,35 @@ void store_at(Builder& builder, Value stored, Value address) {
   LLVMSetAlignment(LLVMBuildStore(builder, stored, address), 1);
 }
 
+/// A strided load, from the dense vectors between its lowest element and its highest. The last one
+/// overlaps its neighbour, so that it ends there. A mask leaves out all that lies between lanes.
+Value load_and_shuffle(Builder& builder, const Access& access, Value fill) {
+  const int lanes = access.type.lanes;
+  const auto stride = static_cast<int>(constant_stride(access));
+  const int lowest = std::min(stride * (lanes - 1), 0);
+  const int highest = std::max(stride * (lanes - 1), 0);
+  Value result = nullptr;
+  for (int next = lowest; next <= highest; next += lanes) {
+    const int start = std::min(next, highest + 1 - lanes);
+    std::vector<int> positions(lanes);
+    std::vector<int> owners(lanes, lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const int offset = lane * stride;
+      const bool is_here = offset >= next && offset < next + lanes;
+      positions[lane] = is_here ? lanes + offset - start : lane;
+      if (is_here) owners[offset - start] = lane;
+    }
+    Access dense = access;
+    dense.index = LLVMBuildAdd(builder, access.index, builder.index(start), "");
+    dense.stride = builder.index(1);
+    if (access.guard != nullptr)
+      dense.guard = builder.shuffle(access.guard, LLVMConstNull(LLVMTypeOf(access.guard)), owners);
+    Value part = load(builder, dense, LLVMConstNull(builder.type(access.type)));
+    result = builder.shuffle(result != nullptr ? result : part, part, positions);
+  }
+  return access.guard != nullptr ? builder.select(access.guard, result, fill) : result;
+}
+
 }  // namespace
 
 Value element_address(Builder& builder, DType element, Value pointer, Value index) {
@@ -95,6 +131,10 @@ Value load(Builder& builder, const Access& access, Value fill) {
   if (access.guard != nullptr && !is_masked(access)) {
     return builder.only_if(
         access.guard, [&] { return load(builder, unguarded(access), fill); }, fill);
+  }
+  if (target::is_shuffled(constant_stride(access), type.lanes) &&
+      (!is_masked(access) || builder.cpu().has_masks(type.element))) {
+    return load_and_shuffle(builder, access, fill);
   }
   if (needs_intrinsic(access)) {
     Value address = masked_address(builder, access);

@@ -21,13 +21,19 @@ bool is_constant_number(Builder& builder, Value value) {
   return LLVMIsNull(builder.compare(LLVMRealUNO, value, value)) != 0;
 }
 
+bool is_mutable_variable(Value value) {
+  return LLVMIsALoadInst(value) != nullptr &&
+         LLVMIsAAllocaInst(LLVMGetOperand(value, 0)) != nullptr;
+}
+
 Value float_extreme(Builder& builder, Op op, Type type, Value a, Value b) {
   if (builder.cpu().triple.starts_with("aarch64")) {
     const char* name = op == Op::Min ? "llvm.minimum" : "llvm.maximum";
     return builder.intrinsic(name, {builder.type(type)}, {a, b});
   }
   // This select is one x86 instruction. It gives `b` if either is NaN, so only `a` needs a test.
-  if (is_constant_number(builder, b)) std::swap(a, b);
+  // A test of a running extreme would lengthen the chain that each step waits for.
+  if (is_constant_number(builder, b) || is_mutable_variable(a)) std::swap(a, b);
   Value a_wins = builder.compare(op == Op::Min ? LLVMRealOLT : LLVMRealOGT, a, b);
   Value extreme = builder.select(a_wins, a, b);
   if (is_constant_number(builder, a)) return extreme;

@@ -1,10 +1,12 @@
 #include "schedule/cpu/accumulators.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/product.hpp"
+#include "schedule/cpu/shuffles.hpp"
 
 namespace plait::schedule {
 
@@ -58,7 +60,9 @@ Exprs Accumulators::total(Block& block) const {
 Exprs Accumulators::totals(Block& block) const {
   std::vector<Exprs> tuples;
   for (int chain = 0; chain < chains(); ++chain) tuples.push_back(tuple(chain));
-  return fold_lanes(block, std::move(tuples));
+  tuples.resize(std::bit_ceil(tuples.size()), Exprs(tuples.back()));
+  return mapped(fold_lanes(block, std::move(tuples)),
+                [&](Expr e) { return lanes_from(e, 0, chains()); });
 }
 
 /// Each step halves the lanes that a result has, and puts two tuples into one while it can.

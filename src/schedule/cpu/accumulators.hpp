@@ -30,7 +30,7 @@ class Accumulators {
 
   /// All chains and all lanes, folded into one tuple of scalars.
   ir::Exprs total(ir::Block& block) const;
-  /// The lanes of each chain, folded into one lane of a tuple. The chains are a power of two.
+  /// The lanes of each chain, folded into one lane of a tuple. The chains fit in a vector.
   ir::Exprs totals(ir::Block& block) const;
 
  private:

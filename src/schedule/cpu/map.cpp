@@ -5,6 +5,8 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
+#include "schedule/cpu/short_rows.hpp"
+#include "schedule/cpu/shuffles.hpp"
 #include "schedule/cpu/vector.hpp"
 
 namespace plait::schedule {
@@ -13,36 +15,25 @@ using namespace ir;
 
 namespace {
 
-/// Swaps ever smaller blocks across the diagonal.
-void transpose(Block& block, Exprs& rows) {
-  const int size = static_cast<int>(rows.size());
-  for (int half = size / 2; half >= 1; half /= 2) {
-    std::vector<int> upper;
-    std::vector<int> lower;
-    for (int lane = 0; lane < size; ++lane) {
-      const bool is_right = (lane & half) != 0;
-      upper.push_back(is_right ? size + lane - half : lane);
-      lower.push_back(is_right ? size + lane : lane + half);
-    }
-    for (int row = 0; row < size; ++row) {
-      if ((row & half) != 0) continue;
-      const Expr a = rows[row];
-      const Expr b = rows[row + half];
-      rows[row] = let(block, "row", ir::shuffle(a, b, upper));
-      rows[row + half] = let(block, "row", ir::shuffle(a, b, lower));
-    }
-  }
-}
+constexpr int kFloatsInLine = target::kCacheLine / sizeof(float);
 
 /// The loads that step by one along `across`, and by more along `last`.
 Exprs crosswise_loads(const Exprs& exprs, Expr across, Expr last) {
   return filtered(subexpressions(exprs), [&](Expr e) {
-    if (e.op() != Op::Load || size_of(e.dtype()) != size_of(DType::F32) || e.arg(1).node().reads)
-      return false;
+    if (e.op() != Op::Load || e.arg(1).node().reads) return false;
     const Expr step = stride_along(e.arg(1), last);
     return stride_along(e.arg(1), across) == Expr(1) && step.defined() && step != Expr(0) &&
            step != Expr(1);
   });
+}
+
+/// Of an element of those loads that have no guard.
+int narrowest_bytes(const Exprs& exprs, Expr across, Expr last) {
+  int bytes = target::kCacheLine;
+  for (Expr load : crosswise_loads(exprs, across, last)) {
+    if (load.arg(2).is_true()) bytes = std::min(bytes, size_of(load.dtype()));
+  }
+  return bytes;
 }
 
 class MapScheduler {
@@ -56,6 +47,10 @@ class MapScheduler {
       store(block, exprs, boolean(true));
       return;
     }
+    if (const auto rows = ShortRows::find(loops, exprs, pointer_.dtype(), cpu_)) {
+      in_short_rows(block, loops, *rows, {exprs[0], exprs[1]});
+      return;
+    }
     const Loop last = loops.back();
     loops.pop_back();
     const int lanes = lanes_for(exprs, cpu_);
@@ -65,16 +60,24 @@ class MapScheduler {
       return has_squares && !crosswise_loads(exprs, loop.axis, last.axis).empty();
     });
     if (across == loops.end()) {
-      nest(block, loops, {last.axis}, exprs,
-           [&](Block& body, const Exprs& at) { row(body, last, at); });
+      loops.push_back(last);
+      in_rows(block, loops, exprs);
       return;
     }
     const Loop second = *across;
     loops.erase(across);
     nest(block, loops, {second.axis, last.axis}, exprs, [&](Block& body, const Exprs& at) {
       for_each_piece(second, {last.axis}, at, [&](const Loop& piece, const Exprs& in_piece) {
-        plane(body, streams_.is_false() ? piece : in_lines(body, piece, last, in_piece), last,
-              in_piece);
+        const int side = target::kCacheLine / narrowest_bytes(in_piece, piece.axis, last.axis);
+        const auto is_long = [&](const Loop& loop) {
+          return hinted(extent_of(loop.axis)) >= 4 * side && !proves(loop.length() < side);
+        };
+        if (side > kFloatsInLine && is_long(second) && is_long(last)) {
+          narrow_plane(body, piece, last, in_piece, side);
+        } else {
+          plane(body, streams_.is_false() ? piece : in_lines(body, piece, last, in_piece), last,
+                in_piece);
+        }
       });
     });
   }
@@ -92,7 +95,35 @@ class MapScheduler {
   }
 
   void store_vector(Block& block, const Exprs& exprs, Expr axis, const Vector& vector) const {
-    store(block, vectorized({exprs[0], exprs[1]}, axis, vector), vector.active);
+    store(block, share_strided_loads(block, vectorized({exprs[0], exprs[1]}, axis, vector)),
+          vector.active);
+  }
+
+  /// As many rows at a time as a vector has lanes, and then those that are left.
+  void in_short_rows(Block& block, Loops loops, const ShortRows& rows, const Exprs& exprs) const {
+    const int lanes = lanes_for(exprs, cpu_);
+    const Exprs within = mapped(rows.loops(), [](const Loop& loop) { return loop.axis; });
+    loops.resize(loops.size() - within.size());
+    const Loop along = loops.back();
+    loops.pop_back();
+    Exprs inner = within;
+    inner.push_back(along.axis);
+    nest(block, loops, inner, exprs, [&](Block& body, const Exprs& at) {
+      for_each_piece(along, within, at, [&](const Loop& piece, const Exprs& in_piece) {
+        const Expr steps = max(piece.length(), 0) / lanes;
+        repeat(body, context_, steps, [&](Block& step, Expr i) {
+          rows.store(step, pointer_, in_piece, piece.axis, {piece.begin + i * lanes, lanes});
+        });
+        Loops rest{{piece.axis, piece.begin + steps * lanes, piece.end}};
+        append(rest, rows.loops());
+        in_rows(body, rest, in_piece);
+      });
+    });
+  }
+
+  void in_rows(Block& block, const Loops& loops, const Exprs& exprs) const {
+    nest(block, {loops.begin(), loops.end() - 1}, {loops.back().axis}, exprs,
+         [&](Block& body, const Exprs& at) { row(body, loops.back(), at); });
   }
 
   /// Runs `body` for each vector along a band of rows, which `within` numbers, with the axis and
@@ -113,8 +144,7 @@ class MapScheduler {
       const auto store_all = [&](Block& step, const std::vector<Vector>& vectors) {
         Vector wide = vectors[0];
         wide.width *= static_cast<int>(vectors.size());
-        constexpr int kLine = target::kCacheLine / sizeof(float);
-        for (int i = 0; at.size() > 2 && wide.width > 1 && i < wide.width; i += kLine)
+        for (int i = 0; at.size() > 2 && wide.width > 1 && i < wide.width; i += kFloatsInLine)
           step.emplace_back(Prefetch{substitute(at[2], {{piece.axis, wide.first + i}})});
         store_vector(step, at, piece.axis, wide);
       };
@@ -137,34 +167,60 @@ class MapScheduler {
         !std::ranges::all_of(subexpressions(exprs), is_plain)) {
       return 1;
     }
-    return exact_quotient(loop.length(), 4 * lanes) ? 4 : 2;
+    // A vector of doubles is two registers already.
+    return exprs[1].dtype() != DType::F64 && exact_quotient(loop.length(), 4 * lanes) ? 4 : 2;
   }
 
   /// Where the caches hold nothing for long, each line is read and written at one go: in blocks a
   /// line square, along the rows of what is read. Returns what is left of `across`.
   Loop in_lines(Block& block, const Loop& across, const Loop& last, const Exprs& exprs) const {
-    constexpr int kSide = target::kCacheLine / sizeof(float);
-    const int size = lanes_for(exprs, cpu_);
+    constexpr int kSide = kFloatsInLine;
     const auto is_guarded = [](Expr e) { return e.op() == Op::Load && !e.arg(2).is_true(); };
     if (std::ranges::any_of(subexpressions(exprs), is_guarded)) return across;
     const Expr blocks =
         select(streams_ & eq(last.length() % kSide, 0), max(across.length(), 0) / kSide, 0);
     repeat(block, context_, last.length() / kSide, [&](Block& strip, Expr x) {
       repeat(strip, context_, blocks, [&](Block& body, Expr y) {
-        const Expr row = context_.local("i", kIndex, 0, kSide);
-        const Expr column = context_.local("i", kIndex, 0, kSide);
-        const Exprs at = mapped(exprs, [&](Expr e) {
-          return substitute(e, {across.axis, last.axis},
-                            {across.begin + y * kSide + row, last.begin + x * kSide + column});
-        });
-        const Exprs staged = stage_square(body, at, row, column, {0, size}, kSide);
-        repeat(body, context_, kSide, [&](Block& line, Expr i) {
-          for (int first = 0; first < kSide; first += size)
-            store_vector(line, substituted(staged, row, i), column, {first, size});
-        });
+        square(body, exprs, {across.axis, last.axis},
+               {across.begin + y * kSide, last.begin + x * kSide}, kSide);
       });
     });
     return {across.axis, across.begin + blocks * kSide, across.end};
+  }
+
+  /// A vector of narrow elements is a small part of a line, so these always go in squares of whole
+  /// lines. Then come the strips to the right of those and below them.
+  void narrow_plane(Block& block, const Loop& across, const Loop& last, const Exprs& exprs,
+                    int side) const {
+    const Expr high = max(across.length(), 0) / side;
+    const Expr wide = max(last.length(), 0) / side;
+    repeat(block, context_, high, [&](Block& band, Expr y) {
+      repeat(band, context_, wide, [&](Block& body, Expr x) {
+        square(body, exprs, {across.axis, last.axis},
+               {across.begin + y * side, last.begin + x * side}, side);
+      });
+    });
+    const Expr bottom = across.begin + high * side;
+    plane(block, {across.axis, across.begin, bottom},
+          {last.axis, last.begin + wide * side, last.end}, exprs);
+    plane(block, {across.axis, bottom, across.end}, last, exprs);
+  }
+
+  /// `side` values of each of two axes, from `corner` on.
+  void square(Block& block, const Exprs& exprs, const Exprs& axes, const Exprs& corner,
+              int side) const {
+    const Expr row = context_.local("i", kIndex, 0, side);
+    const Expr column = context_.local("i", kIndex, 0, side);
+    const Exprs at = mapped(
+        exprs, [&](Expr e) { return substitute(e, axes, {corner[0] + row, corner[1] + column}); });
+    const Exprs staged = stage_square(block, at, row, column, 0, side);
+    const int size = lanes_for(exprs, cpu_);
+    const int width =
+        exprs[1].op() == Op::Load ? std::max(cpu_.lanes(pointer_.dtype()), size) : size;
+    repeat(block, context_, side, [&](Block& line, Expr i) {
+      for (int first = 0; first < side; first += width)
+        store_vector(line, substituted(staged, row, i), column, {first, std::min(width, side)});
+    });
   }
 
   /// Bands as many rows high as a vector is wide, and then the rows that are left.
@@ -178,43 +234,44 @@ class MapScheduler {
                       [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
                         const bool is_square = vector.width == size && vector.active.is_true();
                         const Exprs staged =
-                            is_square ? stage_square(step, at, within, axis, vector, size) : at;
+                            is_square ? stage_square(step, at, within, axis, vector.first, size)
+                                      : at;
                         repeat(step, context_, size, [&](Block& line, Expr i) {
                           store_vector(line, substituted(staged, within, i), axis, vector);
                         });
                       });
     });
-    const Loop rest{across.axis, across.begin + bands * size, across.end};
-    nest(block, {rest}, {last.axis}, exprs,
-         [&](Block& body, const Exprs& at) { row(body, last, at); });
+    in_rows(block, {{across.axis, across.begin + bands * size, across.end}, last}, exprs);
   }
 
-  /// Transposes a square of each crosswise load onto the stack, with `side` elements from `vector`
+  /// Transposes a square of each crosswise load onto the stack, with `side` elements from `first`
   /// on. Returns `exprs`, loading from there.
-  Exprs stage_square(Block& block, const Exprs& exprs, Expr within, Expr axis, const Vector& vector,
+  Exprs stage_square(Block& block, const Exprs& exprs, Expr within, Expr axis, Expr first,
                      int side) const {
-    const int size = vector.width;
-    const Expr lane = context_.lane(size);
     Substitution staged;
     for (Expr source : crosswise_loads(exprs, within, axis)) {
       if (!source.arg(2).is_true()) continue;
       const Expr square = context_.local("square", pointer_to(source.dtype()));
       block.emplace_back(Allocate{square, side * side, Allocate::Memory::Stack});
-      const int parts = side / size;
-      repeat(block, context_, parts * parts, [&](Block& body, Expr part) {
-        const Expr top = part % parts * size;
+      const int width = std::min(cpu_.lanes(source.dtype()), side);
+      const int size = transposed_at_once(source.dtype(), width);
+      const int parts = side / width;
+      repeat(block, context_, parts * (side / size), [&](Block& body, Expr part) {
+        const Expr top = part % parts * width;
         const Expr left = part / parts * size;
         Exprs rows;
         for (int i = 0; i < size; ++i) {
-          rows.push_back(
-              let(body, "row",
-                  substitute(source, {within, axis}, {top + lane, vector.first + left + i})));
+          rows.push_back(let(
+              body, "row",
+              substitute(source, {within, axis}, {top + context_.lane(width), first + left + i})));
         }
         transpose(body, rows);
-        for (int i = 0; i < size; ++i)
-          body.emplace_back(Store{square, (top + i) * side + left + lane, rows[i]});
+        for (int i = 0; i < width; ++i) {
+          body.emplace_back(Store{square, (top + i) * side + left + context_.lane(size),
+                                  lanes_from(rows[i % size], i / size * size, size)});
+        }
       });
-      staged[source] = load(square, within * side + axis - vector.first);
+      staged[source] = load(square, within * side + axis - first);
     }
     return mapped(exprs, [&](Expr e) { return substitute(e, staged); });
   }

@@ -3,13 +3,16 @@
 // column sum, a pool, a depthwise convolution), each lane is a result of its own. A table of
 // all pairs, such as their distances, is taken a block of rows and columns at a time.
 #include <algorithm>
+#include <cmath>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/graph.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/cpu/accumulators.hpp"
+#include "schedule/cpu/shuffles.hpp"
 #include "schedule/cpu/vector.hpp"
+#include "target/cpu/strides.hpp"
 
 namespace plait::schedule {
 
@@ -45,7 +48,8 @@ class ReductionScheduler {
   }
 
   void run(Block& block) {
-    if (kept_.empty() || suitability(reduced_.back()) > suitability(kept_.back())) {
+    if (kept_.empty() ||
+        suitability(reduced_.back(), kept_.back()) > suitability(kept_.back(), reduced_.back())) {
       along_rows(block);
       return;
     }
@@ -65,19 +69,38 @@ class ReductionScheduler {
   }
   static Exprs values_of(const Exprs& exprs) { return {exprs.begin() + 1, exprs.end()}; }
 
-  /// Roughly, the elements that a cycle would load with vectors along this loop.
-  double suitability(const Loop& loop) const {
-    const double lanes = cpu_.lanes(DType::F32);
-    double cycles = 1;
+  /// Whether `shorter` is a whole loop of less than a vector, within which a load is contiguous,
+  /// and `longer` steps from each of those runs to the next. Then vectors along it share loads.
+  bool interleaves(Expr load, const Loop& longer, const Loop& shorter) const {
+    return load.op() == Op::Load && load.arg(2).is_true() && shorter.is_whole() &&
+           shorter.end.is_literal() && shorter.end.bits() <= lanes_for(exprs_, cpu_) &&
+           stride_along(load.arg(1), shorter.axis) == Expr(1) &&
+           stride_along(load.arg(1), longer.axis) == shorter.end;
+  }
+  bool interleaves(const Loop& longer, const Loop& shorter) const {
+    return std::ranges::any_of(subexpressions(exprs_),
+                               [&](Expr e) { return interleaves(e, longer, shorter); });
+  }
+
+  /// Roughly, the elements that a cycle would take with vectors along this loop, and not the other.
+  double suitability(const Loop& loop, const Loop& other) const {
+    constexpr double kSharedLoad = 3;
+    const int lanes = cpu_.lanes(DType::F32);
+    const bool is_simple = reduction_.simple_op().has_value();
+    double cycles = is_simple ? 1 : cost_of(reduction_.combiner[0]);
     for (Expr e : subexpressions(exprs_)) {
       if (e.op() != Op::Load) continue;
-      const Expr stride = stride_along(e.arg(1), loop.axis);
-      cycles += stride == Expr(0) || stride == Expr(1) ? 1 : lanes;
+      const Expr step = stride_along(e.arg(1), loop.axis);
+      const int64_t stride = step.defined() ? step.integer().value_or(lanes) : lanes;
+      double load = stride == 0 || stride == 1 ? 1 : lanes;
+      if (target::is_shuffled(stride, lanes) && e.arg(2).is_true()) load = double(std::abs(stride));
+      cycles += interleaves(e, loop, other) ? std::min(load, kSharedLoad) : load;
     }
     const auto length = double(hinted(extent_of(loop.axis)));
-    // Folding lanes together costs about as much as two more vectors.
-    const double overhead = loop.axis == reduced_.back().axis ? 2 * lanes : 0;
-    return length / (std::max(length, lanes) + overhead) * lanes / cycles;
+    // Folding lanes together costs about as much as two more vectors, or a tuple's step for each
+    // halving.
+    const double folds = loop.axis != reduced_.back().axis ? 0 : is_simple ? 2 : std::log2(lanes);
+    return length / (std::max<double>(length, lanes) + folds * lanes) * lanes / cycles;
   }
 
   /// Serial loops over `loops`, then `innermost`, which takes `steps` steps of each accumulator.
@@ -112,19 +135,23 @@ class ReductionScheduler {
   }
 
   /// Rows that all meet one vector, as a query's keys do, share its loads and fold their lanes
-  /// together, a few at a time.
+  /// together, a few at a time. So do all the rows that are interleaved, as a pixel's channels are.
   void along_rows(Block& block) const {
+    const bool are_neighbours =
+        !kept_.empty() && stride_along(exprs_[0], kept_.back().axis) == Expr(1);
+    const bool are_interleaved = are_neighbours && interleaves(reduced_.back(), kept_.back());
     const bool shares =
-        !kept_.empty() && reduction_.simple_op() && lanes_for(exprs_, cpu_) >= kChains &&
-        cost_of(exprs_[1]) <= kFewOperations && has_load(reduced_.back().axis, kept_.back().axis) &&
-        stride_along(exprs_[0], kept_.back().axis) == Expr(1);
+        are_interleaved ||
+        (are_neighbours && reduction_.simple_op() && lanes_for(exprs_, cpu_) >= kChains &&
+         cost_of(exprs_[1]) <= kFewOperations && has_load(reduced_.back().axis, kept_.back().axis));
     if (!shares) {
       nest(block, kept_, reduced_axes_, exprs_,
            [&](Block& point, const Exprs& exprs) { along_row(point, {exprs}); });
       return;
     }
     for_each_line(block, kept_, reduced_axes_, [&](Block& line, const Loop& rows, const Exprs& at) {
-      in_groups(line, rows, at, {kChains, 1},
+      const int size = are_interleaved ? static_cast<int>(kept_.back().end.bits()) : kChains;
+      in_groups(line, rows, at, {size, 1},
                 [&](Block& body, const Points& points) { along_row(body, points); });
     });
   }
@@ -179,8 +206,10 @@ class ReductionScheduler {
                              const Exprs& taken = lanes == 1 ? points[0] : piece_values;
                              vector_loop(part, piece, chains, taken, DType::F64, cpu_,
                                          [&](Block& step, const std::vector<Vector>& vectors) {
-                                           partial.add(step, row_step(piece_values, piece.axis,
-                                                                      vectors, lanes));
+                                           partial.add(step,
+                                                       share_strided_loads(
+                                                           step, row_step(piece_values, piece.axis,
+                                                                          vectors, lanes)));
                                          });
                            });
                      });
@@ -320,7 +349,10 @@ class ReductionScheduler {
   void fold_windows(Block& block, const Exprs& values, const Accumulators& into) const {
     Loops rolled = reduced_;
     Exprs unrolled;
-    while (!rolled.empty() && proves(volume(unrolled) * rolled.back().end <= kMostUnrolled) &&
+    const int64_t most = interleaves(kept_.back(), reduced_.back())
+                             ? std::max(kMostUnrolled, reduced_.back().end.bits())
+                             : kMostUnrolled;
+    while (!rolled.empty() && proves(volume(unrolled) * rolled.back().end <= most) &&
            rolled.back().end.is_literal()) {
       unrolled.insert(unrolled.begin(), rolled.back().axis);
       rolled.pop_back();
@@ -328,12 +360,14 @@ class ReductionScheduler {
     const Expr taps = volume(unrolled);
     fold(block, rolled, taps, values, into,
          [&](Block& body, const Exprs& at, const Accumulators& partial) {
+           Exprs terms;
            for (int64_t tap = 0; tap < taps.bits(); ++tap) {
              const Exprs indices = unflatten(tap, mapped(unrolled, extent_of));
-             partial.add(body, mapped(at, [&](Expr value) {
-                           return substitute(value, unrolled, indices);
-                         }));
+             for (Expr value : at) terms.push_back(substitute(value, unrolled, indices));
            }
+           terms = share_strided_loads(body, terms);
+           for (auto tap = terms.begin(); tap != terms.end(); tap += std::ssize(at))
+             partial.add(body, {tap, tap + std::ssize(at)});
          });
   }
 

@@ -5,6 +5,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
+#include "target/cpu/strides.hpp"
 
 namespace plait::schedule {
 
@@ -30,6 +31,17 @@ Exprs vectorized(const Exprs& exprs, Expr axis, const Vector& vector) {
       wide, [&](Expr e) { return with_guarded_loads(rewrite(e, unless_inactive), vector.active); });
 }
 
+bool has_masks(const Exprs& exprs, Expr axis, DType stored, const target::Cpu& cpu) {
+  return cpu.has_masks(stored) && std::ranges::all_of(subexpressions(exprs), [&](Expr e) {
+           if (e.op() != Op::Load || !depends_on(e, axis)) return true;
+           // A masked gather is a branch for each lane.
+           const Expr step = stride_along(e.arg(1), axis);
+           const int64_t stride = step.defined() ? step.integer().value_or(0) : 0;
+           return cpu.has_masks(e.dtype()) &&
+                  (stride == 1 || target::is_shuffled(stride, cpu.lanes(DType::F32)));
+         });
+}
+
 void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs, DType stored,
                  const target::Cpu& cpu,
                  const std::function<void(Block&, const std::vector<Vector>&)>& body) {
@@ -53,13 +65,7 @@ void vector_loop(Block& block, const Loop& loop, int unroll, const Exprs& exprs,
   if (unroll > 1) steps_of(lanes, unroll);
   steps_of(lanes, 1);
   if (left == Expr(0)) return;
-  const bool has_masks =
-      cpu.has_masks(stored) && std::ranges::all_of(subexpressions(exprs), [&](Expr e) {
-        if (e.op() != Op::Load || !depends_on(e, loop.axis)) return true;
-        // A masked gather is a branch for each lane.
-        return cpu.has_masks(e.dtype()) && stride_along(e.arg(1), loop.axis) == Expr(1);
-      });
-  if (!has_masks || left == Expr(1)) {
+  if (left == Expr(1) || !has_masks(exprs, loop.axis, stored, cpu)) {
     steps_of(1, 1);
     return;
   }

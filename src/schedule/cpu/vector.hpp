@@ -31,8 +31,11 @@ int lanes_for(const ir::Exprs& exprs, const target::Cpu& cpu);
 /// `exprs` at those values of `axis`. Inactive lanes load nothing.
 ir::Exprs vectorized(const ir::Exprs& exprs, ir::Expr axis, const Vector& vector);
 
+/// Whether a vector along `axis` may have inactive lanes, in what `exprs` load and in `stored`.
+bool has_masks(const ir::Exprs& exprs, ir::Expr axis, DType stored, const target::Cpu& cpu);
+
 /// Covers a loop with steps of `unroll` whole vectors, then single ones, then a masked one; or
-/// scalars instead of that, if the processor has no masks for what `exprs` load or for `stored`.
+/// scalars instead of that, if there are no masks.
 void vector_loop(ir::Block& block, const Loop& loop, int unroll, const ir::Exprs& exprs,
                  DType stored, const target::Cpu& cpu,
                  const std::function<void(ir::Block&, const std::vector<Vector>&)>& body);
