@@ -408,6 +408,19 @@ def test_det_pivots():
         assert_results(program, {"x": x}, np.linalg.det(x.astype(np.float64)))
 
 
+@pytest.mark.parametrize("side", ["n", 16, 17, 48, 75])
+def test_det_of_several_panels(side):
+    program = plait.compile(build(f"double[b, {side}, {side}] x", "y = Det(x)"))
+    for n in [15, 32, 33, 130] if side == "n" else [side]:
+        x = normal(5, n, n).astype(np.float64)
+        x[1] = np.eye(n)[np.random.default_rng(n).permutation(n)]
+        x[2, -1] = x[2, 1]
+        x[3, :, 2] = 0
+        expected = np.linalg.det(x) * [1, 1, 0, 0, NAN]
+        x[4, -1, -2] = NAN
+        assert_results(program, {"x": x}, expected, rtol=1e-10, atol=0)
+
+
 @pytest.mark.parametrize(
     ("inputs", "body", "message"),
     [
