@@ -24,6 +24,10 @@ constexpr int64_t kGrowth = 4;
 /// The first takes these, beyond a quarter more than the boxes that are wanted.
 constexpr int64_t kSpareCandidates = 16;
 
+/// Candidates are listed before they are sorted if they are as rare as this, among enough boxes.
+constexpr int64_t kBoxesPerRareCandidate = 32;
+constexpr int64_t kFewestBoxesForListing = 1024;
+
 /// A candidate's standing.
 constexpr int kOpen = 0;
 constexpr int kChosen = 1;
@@ -100,7 +104,8 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
     const Expr bar = suppression.score_to_beat;
     return bar.defined() ? score > same_type(score, bar) : ir::boolean(true);
   };
-  const Tensor counts = sum(astype(map(scores, is_candidate), DType::I64), {2});
+  const Tensor candidates = map(scores, is_candidate);
+  const Tensor counts = sum(astype(candidates, DType::I64), {2});
   const Expr longest = max(item(reduce(counts, Op::Max, {0, 1}), ""), 0);
   const Tensor limits = compute(context, {2}, [&](const Exprs& i) {
     return select(eq(i[0], 0), longest, clamp(suppression.most_per_class, 0, longest));
@@ -109,9 +114,25 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
 
   // The candidates must come first, and a NaN would come before them. The others sort quickest if
   // they are equal.
-  const Tensor keys = map(scores, [&](Expr score) {
+  const auto key_of = [&](Expr score) {
     return select(is_candidate(score) & !is_nan(score), score, ir::lowest(score.dtype()));
-  });
+  };
+  // The keys, and the numbers of their boxes; or no numbers, if all are there.
+  const Shape none = replaced(shape_of(scores), 2, 0);
+  const Tensors pool = ir::branch(
+      context,
+      ir::boolean(suppression.score_to_beat.defined()) &
+          (max(sizes[0] * kBoxesPerRareCandidate, kFewestBoxesForListing) <=
+           simplify(scores.dim(2))),
+      [&] {
+        const Tensor listed = argsort(candidates, 2, sizes[0], /*descending=*/true);
+        return Tensors{compute(context, listed.shape(),
+                               [&](const Exprs& i) {
+                                 return key_of(scores(replaced(i, 2, cast(kIndex, listed(i)))));
+                               }),
+                       listed};
+      },
+      [&] { return Tensors{map(scores, key_of), full(context, none, 0)}; });
   const Expr most = sizes[1];
   const Expr most_overlap = cast(boxes.dtype(), suppression.most_overlap);
 
@@ -119,7 +140,10 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
   const auto attempt = [&](Expr, const Tensors& state) {
     const Expr tried = state[0].dim(2);
     const Expr taken = min(max(tried * kGrowth, most + most / 4 + kSpareCandidates), sizes[0]);
-    const Tensor order = best_positions(keys, 2, taken, /*descending=*/true);
+    const Tensor best = best_positions(pool[0], 2, taken, /*descending=*/true);
+    const Tensor order = compute(context, best.shape(), [&](const Exprs& i) {
+      return read(pool[1], replaced(i, 2, cast(kIndex, best(i))), pool[1].dim(2) > 0, best(i));
+    });
     const Tensor initial = compute(context, order.shape(), [&](const Exprs& i) {
       return select(i[2] < cast(kIndex, counts(replaced(i, 2, 0))), standing(kOpen),
                     standing(kClosed));
@@ -134,7 +158,6 @@ Tensor non_max_suppression(Tensor boxes, Tensor scores, const Suppression& suppr
     return ir::Iteration{.next = {standings, order},
                          .proceed = item(reduce(falls_short, Op::Max, {0, 1}), "")};
   };
-  const Shape none = replaced(shape_of(scores), 2, 0);
   const Tensors last =
       ir::loop(context, ir::kLargestSize,
                {full(context, none, standing(kOpen)), full(context, none, 0)}, attempt);

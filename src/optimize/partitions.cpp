@@ -11,38 +11,38 @@ using namespace ir;
 
 namespace {
 
-Tensor partition(Tensor keys, const Sort& sort, const Label& label) {
-  const Expr length = sort.lines.length;
+Tensor partition(Tensor keys, const Sort& sort, Tensor result) {
+  const Shape lines{sort.lines.outer, sort.lines.length, sort.lines.inner};
   const auto labelled = [&](Tensor tensor) {
-    tensor.label().origins = label.origins;
+    tensor.label().origins = result.label().origins;
     return tensor;
   };
-  const auto integers = [&](Expr size, const std::function<Expr(Expr)>& element) {
-    return labelled(define(keys.context(), {size},
-                           [&](const Exprs& i) { return cast(DType::I64, element(i[0])); }));
+  const auto integers = [&](const Shape& shape, const std::function<Expr(const Exprs&)>& element) {
+    return labelled(define(keys.context(), shape,
+                           [&](const Exprs& i) { return cast(DType::I64, element(i)); }));
   };
-  const auto leads = [&](Expr i) {
-    return eq(keys(unflatten(i, keys.shape())), boolean(sort.descending));
+  const auto leads = [&](const Exprs& i) {
+    return eq(keys(unflatten(flatten(i, lines), keys.shape())), boolean(sort.descending));
   };
   const Combiner add = [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0]}; };
   const Tensor counts =
-      labelled(scan({integers(length, leads)}, 0, {literal(DType::I64, 0)}, add)[0]);
-  const Tensor places = integers(length, [&](Expr i) {
-    const Expr others_before = cast(DType::I64, i) - counts({i});
-    const Expr place = select(leads(i), counts({i}) - 1, counts({length - 1}) + others_before);
-    return select(place < cast(DType::I64, sort.keep), place, -1);
+      labelled(scan({integers(lines, leads)}, 1, {literal(DType::I64, 0)}, add)[0]);
+  const Tensor places = integers(lines, [&](const Exprs& i) {
+    const Expr count = cast(kIndex, counts(i));
+    const Expr total = cast(kIndex, counts({i[0], lines[1] - 1, i[2]}));
+    const Expr nth = select(leads(i), count - 1, total + i[1] - count);
+    return select(nth < sort.keep, (i[0] * sort.keep + nth) * lines[2] + i[2], -1);
   });
-  const Tensor blank = integers(sort.keep, [](Expr) { return Expr(0); });
-  const Tensor result = scatter(blank, places, integers(length, std::identity()), 1, std::nullopt);
-  result.label() = label;
-  return result;
+  const Tensor blank = integers(result.shape(), [](const Exprs&) { return Expr(0); });
+  const Tensor steps = integers(lines, [](const Exprs& i) { return i[1]; });
+  return labelled(scatter(blank, places, steps, 1, std::nullopt));
 }
 
 }  // namespace
 
 bool is_partition(Tensor tensor) {
   const Operation* operation = operation_of(tensor);
-  return operation != nullptr && operation->as<Sort>() != nullptr && tensor.rank() == 1 &&
+  return operation != nullptr && operation->as<Sort>() != nullptr &&
          operation->operands[0].dtype() == DType::Bool;
 }
 
@@ -55,7 +55,7 @@ Graph partition_by_scans(const Graph& graph) {
     }
     if (!is_partition(tensor)) return Tensor();
     const Operation& operation = *operation_of(tensor);
-    return partition(replacement(operation.operands[0]), *operation.as<Sort>(), tensor.label());
+    return partition(replacement(operation.operands[0]), *operation.as<Sort>(), tensor);
   });
 }
 

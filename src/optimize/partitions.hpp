@@ -4,7 +4,7 @@
 
 namespace plait::optimize {
 
-/// Whether it is the result of sorting a vector of bools.
+/// Whether it is the result of sorting bools.
 bool is_partition(ir::Tensor tensor);
 
 /// Makes each of those with a scan that numbers the keys, and a scatter.

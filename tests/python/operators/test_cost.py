@@ -285,7 +285,7 @@ def test_suppression_takes_more_candidates_until_it_has_enough():
     """The less the boxes are spread, the more of them lose."""
     counts, spreads, limits = (0, 1, 3000), (0.5, 3, 100), (0, 1, 20, 10**6)
     cases = [(n, s, most, 100) for n in counts for s in spreads for most in limits]
-    check_suppression("cpu", [*cases, (3000, 3, 20, 495), (3000, 3, 20, 500)])
+    check_suppression("cpu", [*cases, (3000, 3, 20, 495), (3000, 0.5, 3, 490), (3000, 3, 20, 500)])
 
 
 def test_suppression_sorts_candidates_as_it_needs_them():
@@ -363,7 +363,7 @@ def test_on_a_device(target):
     check_unique(target, "int64", [0, 500])
     for kind in LOOPS:
         check_gathering(target, kind, [(0, 5), (100, 13)])
-    check_suppression(target, [(0, 1, 5, 0), (300, 1.5, 8, 100)])
+    check_suppression(target, [(0, 1, 5, 0), (300, 1.5, 8, 100), (1100, 3, 5, 496)])
 
     program = plait.compile(build("float[b, n, 2] x", "y = DFT(x)"), target)
     for shape in [(2, 1), (0, 5), (2, 360), (2, 202)]:

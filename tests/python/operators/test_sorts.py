@@ -24,12 +24,15 @@ TYPES = {
 }
 
 
-def sorter(name, shape, direction, target="cpu", threads=1):
+def sorting(name, shape, direction):
     """Sorts along axis 1, and keeps as many as `k` is long."""
-    text = f"""kernel sort(x: {name}[{shape}], k: bool[keep]) -> (y) {{
+    return plait.parse(f"""kernel sort(x: {name}[{shape}], k: bool[keep]) -> (y) {{
         y = argsort(x, 1, keep, {direction})
-    }}"""
-    return plait.compile(plait.parse(text), target, threads=threads)
+    }}""")
+
+
+def sorter(name, shape, direction, target="cpu", threads=1):
+    return plait.compile(sorting(name, shape, direction), target, threads=threads)
 
 
 def check(program, x, direction, *keeps):
@@ -107,12 +110,9 @@ def test_top_k_along_each_axis(axis, k):
 
 @on("pocl", *EMULATED)
 def test_a_device_partitions_by_a_scan(target):
-    text = "kernel sort(x: bool[n], k: bool[keep]) -> (y) { y = argsort(x, 0, keep, ascending) }"
-    kinds = {
-        kernel["kind"] for kernel in plait.report(plait.parse(text), target=target).data["kernels"]
-    }
-    assert "sort" not in kinds
-    program = plait.compile(plait.parse(text), target)
-    for length, keep in [(0, 0), (1, 1), (300, 20), (300, 300)]:
-        x = lines_of("bool", length)[2]
-        assert_results(program, {"x": x, "k": x[:keep]}, np.argsort(x, kind="stable")[:keep])
+    kernels = plait.report(sorting("bool", "m, n", "ascending"), target=target).data["kernels"]
+    assert "sort" not in {kernel["kind"] for kernel in kernels}
+    program = sorter("bool", "m, n, 2", "ascending", target)
+    for length in (0, 1, 300):
+        x = np.stack([lines_of("bool", length), lines_of("bool", length)[::-1]], -1)
+        check(program, x, "ascending", 0, 20, length)
