@@ -3,7 +3,6 @@
 //
 // A panel of columns is eliminated at a time. What is left of the matrix is then one product away,
 // and that is most of the work.
-#include "ir/algebra.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "ops/indexed.hpp"
@@ -31,7 +30,13 @@ Tensors eliminate(Expr k, const Tensors& state) {
   const Tensor sizes = compute(context, rows, [&](const Exprs& i) {
     return select(i.back() < k, -1.0, abs(within(panel, i, {k, i.back()})));
   });
-  const Tensor largest = argmax(sizes, batch, Tie::First);
+  // Two plain reductions are quicker on short columns than one of pairs.
+  const Tensor most = reduce(sizes, ir::Op::Max, {batch});
+  const Tensor ties = compute(context, rows, [&](const Exprs& i) {
+    const Expr is_most = eq(sizes(i), within(most, i, {0})) | is_nan(sizes(i));
+    return select(is_most, cast(DType::I32, i.back()), ir::highest(DType::I32));
+  });
+  const Tensor largest = reduce(ties, ir::Op::Min, {batch});
   const auto pivot_row = [&](const Exprs& i) { return cast(kIndex, within(largest, i, {0})); };
   const auto pivot = [&](const Exprs& i) { return within(panel, i, {k, pivot_row(i)}); };
   // The pivot's row is used up, and row k takes its place.
@@ -106,11 +111,11 @@ Tensor det(Tensor x) {
   const Tensor ones = full(context, take(x.shape(), x.rank() - 2), 1.0);
   if (size == Expr(0)) return astype(ones, x.dtype());
   const Tensor a = astype(x, DType::F64);
-  const Tensors last =
-      ir::proves(size <= kPanelColumns)
-          ? eliminate_columns(a, size, {ones})
-          : ir::loop(context, ceil_div(size, kPanelColumns), {a, ones}, eliminate_panel);
-  return astype(last[1], x.dtype());
+  const auto at_once = [&] { return Tensors{eliminate_columns(a, size, {ones})[1]}; };
+  const auto by_panels = [&] {
+    return Tensors{ir::loop(context, ceil_div(size, kPanelColumns), {a, ones}, eliminate_panel)[1]};
+  };
+  return astype(ir::branch(context, size <= kPanelColumns, at_once, by_panels)[0], x.dtype());
 }
 
 }  // namespace plait::ops
