@@ -22,6 +22,8 @@ using ir::kIndex;
 constexpr int64_t kMostCounted = 32;
 /// Up to here, finding the largest key costs less than setting a bar.
 constexpr int64_t kMostForArgmax = 256;
+/// So it does in lines of any length, if this many lie side by side.
+constexpr int64_t kFewestAbreast = 16;
 
 Tensor iota(Context& context, Expr count) {
   return compute(context, {count}, [](const Exprs& i) { return i[0]; });
@@ -184,11 +186,11 @@ Tensor twins_in(Tensor x) {
 
 Tensor best_positions(Tensor keys, int axis, Expr keep, bool descending) {
   const Expr length = simplify(keys.dim(axis));
-  const bool is_last = simplify(product(drop(keys.shape(), axis + 1))) == Expr(1);
-  if (keep == Expr(1) && descending && (!is_last || proves(length <= kMostForArgmax)))
-    return argmax(keys, axis, Tie::First);
+  const Expr inner = simplify(product(drop(keys.shape(), axis + 1)));
+  const bool suits_argmax = proves(length <= kMostForArgmax) || proves(inner >= kFewestAbreast);
+  if (keep == Expr(1) && descending && suits_argmax) return argmax(keys, axis, Tie::First);
   if (proves(length <= kMostCounted)) return best_by_counting(keys, axis, keep, descending);
-  if (is_last) return argsort(keys, axis, keep, descending);
+  if (inner == Expr(1)) return argsort(keys, axis, keep, descending);
   // A sort reads its lines by vectors.
   const int last = keys.rank() - 1;
   Ints swapped(keys.rank());

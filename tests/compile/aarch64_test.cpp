@@ -135,6 +135,7 @@ TEST_F(AArch64, SortsAndPartitionsAreRight) {
   const Graph graph =
       finish({argsort(keys, 0, rows, /*descending=*/false),
               argsort(input({2, rows}, DType::I64), 1, rows / 9, /*descending=*/true),
+              argsort(input({rows, 9}), 1, 3, /*descending=*/true),
               argsort(signs, 0, rows - rows / 4, /*descending=*/true)});
   const EmulatedProgram program(graph, target::find_cpu("cpu:aarch64"));
   EXPECT_TRUE(runs_like_evaluator(graph, [&](const auto& inputs) { return program.run(inputs); },

@@ -4,11 +4,27 @@
 #include "schedule/cpu/partition.hpp"
 #include "schedule/cpu/scan.hpp"
 #include "schedule/cpu/scatter.hpp"
+#include "schedule/cpu/short_lines.hpp"
 #include "schedule/cpu/sort.hpp"
 
 namespace plait::schedule {
 
 using namespace ir;
+
+namespace {
+
+void write_any_sort(Writer& writer, const Sort& sort, Expr keys, Expr result) {
+  if (keys.dtype() == DType::Bool) {
+    write_partition(writer, sort, keys, result);
+    return;
+  }
+  writer.when(
+      has_short_lines(sort, keys.dtype(), writer.cpu()),
+      [&] { write_short_lines(writer, sort, keys, result); },
+      [&] { write_sort(writer, sort, keys, result); });
+}
+
+}  // namespace
 
 Block schedule_indexed(const Operation& operation, const Exprs& operands, const Exprs& results,
                        const target::Cpu& cpu) {
@@ -28,8 +44,7 @@ Block schedule_indexed(const Operation& operation, const Exprs& operands, const 
       write_scan(writer, *scan, sources, results);
     } else {
       ensure(operation.as<Sort>() != nullptr, "control flow has no kernels of its own");
-      const auto write = operands[0].dtype() == DType::Bool ? write_partition : write_sort;
-      write(writer, *operation.as<Sort>(), operands[0], results[0]);
+      write_any_sort(writer, *operation.as<Sort>(), operands[0], results[0]);
     }
   });
   return writer.finish();

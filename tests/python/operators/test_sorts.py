@@ -73,6 +73,9 @@ def test_every_type_in_every_order(name, target, direction):
     for length in (0, 1, 15, 33, 160, 321, 513, 4100, 20_011):
         keeps = 0, 1, 2, 16, 300, length * 2 // 3, length
         check(program, lines_of(name, length), direction, *keeps)
+    for length in (1, 5, 22, 128):
+        many = np.concatenate([lines_of(name, length * 4).reshape(-1, length)] * 2)[1:]
+        check(program, many, direction, 1, 2, 4, 22)
 
 
 @pytest.mark.parametrize("direction", ["ascending", "descending"])
@@ -88,8 +91,7 @@ def test_a_long_line_is_shared_among_threads(name, direction):
 def test_lines_along_an_inner_axis(name, target):
     program = sorter(name, "m, n, inner", "descending", target)
     for length in (7, 1030):
-        lines = lines_of(name, length)[:4]
-        x = np.ascontiguousarray(lines.reshape(2, 2, length).transpose(0, 2, 1))
+        x = np.ascontiguousarray(lines_of(name, 5 * length).reshape(-1, 5, length).swapaxes(1, 2))
         check(program, x, "descending", 1, 40, length)
 
 
