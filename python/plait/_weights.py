@@ -8,7 +8,7 @@ import numpy as np
 from plait._compiler import ModelSource, _load
 from plait._dlpack import device_memory
 from plait._graph import Graph
-from plait._tensors import TYPE_NAMES, Dense, quote
+from plait._tensors import TYPE_NAMES, Array, Dense, quote
 from plait.errors import InputError
 
 
@@ -38,4 +38,5 @@ def _dense(value: Any, name: str) -> Dense:
         raise InputError(
             f"the weight {quote(name)} must be an array of one of plait's types: {error}"
         ) from error
-    return np.require(value, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    array: Array = np.require(value, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    return array

@@ -90,7 +90,9 @@ void schedule_reduction(Writer& out, const Work& work) {
   if (work.has_passes()) return schedule_rows(out, work);
   if (proves(length <= short_row)) return by_columns(out, work, 1);
 
-  if (fuse::runs_along(work.folds[0].reduction.values, work.inner, work.axes)) {
+  // A product comes here when it has few rows, whatever the hints say, so `b` is what is large.
+  const Exprs values = work.product ? Exprs{work.product->b} : work.folds[0].reduction.values;
+  if (fuse::runs_along(values, work.inner, work.axes)) {
     constexpr int kLeastPart = 16 * kGroupThreads;
     const Expr parts = max(parts_to_fill(out, work, volume(work.axes), resident, kLeastPart),
                            length / (kLongestRun * kGroupThreads));
