@@ -70,7 +70,7 @@ class Stepper {
     return rewrite(operand.body(), [&](Expr e) {
       if (e.op() != Op::Read) return e;
       if (is_temporary(kernel, tensor_of(e))) return formula_of(kernel, tensor_of(e));
-      return load(pointer_of(tensor_of(e)), position_read(e), guard_of(e), fill_of(e));
+      return as_load(e, pointer_of(tensor_of(e)), position_read(e));
     });
   }
 

@@ -83,7 +83,7 @@ Json tilings_of(const fuse::Kernel& kernel) {
   Json tilings = Json::array();
   const auto* solution = kernel.solved_as<fuse::Tilings>();
   if (solution == nullptr) return tilings;
-  for (const auto& [condition, tiling] : solution->cases) {
+  for (const auto& [condition, tiling, ones] : solution->cases) {
     if (tiling.order.empty()) continue;
     Json tiles = Json::array();
     for (int axis : tiling.order) {

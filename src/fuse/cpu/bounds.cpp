@@ -198,6 +198,14 @@ Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages) {
   return spent != stages.end() ? spent->tensor : Tensor();
 }
 
+Expr has_one_column(const PackedContraction& c) {
+  const Expr columns = extent_of(c.column);
+  if (!is_var(columns, VarKind::Symbol) || tensor_of(c.b).kind() != TensorKind::Compute)
+    return boolean(false);
+  const auto line = linear_in(position_read(reads_in(expand_read(c.b)).back()), c.depth.back());
+  return line && line->stride == columns ? eq(columns, 1) : boolean(false);
+}
+
 Expr is_left_unpacked(Tensor panels, const std::vector<Stage>& stages) {
   const auto is_temporary = [&](Tensor tensor) {
     const auto stage = std::ranges::find(stages, tensor, &Stage::tensor);
@@ -212,7 +220,7 @@ Expr is_left_unpacked(Tensor panels, const std::vector<Stage>& stages) {
   if (!c || c->unpacked_rows == 0 || tensor_of(c->b) != panels || tensor_of(c->a) == panels ||
       !find_all(panels.body(), Op::Checked).empty())
     return boolean(false);
-  return volume(c->rows) <= c->unpacked_rows;
+  return (volume(c->rows) <= c->unpacked_rows) | has_one_column(*c);
 }
 
 }  // namespace plait::fuse

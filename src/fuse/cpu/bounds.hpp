@@ -30,8 +30,11 @@ bool keeps_strides(const std::vector<Stage>& stages);
 /// where it writes its own. So the two can share their memory. Undefined if there is none.
 ir::Tensor overwritten_by(const Stage& stage, const std::vector<Stage>& stages);
 
-/// The sizes at which a stage is the panels of a contraction that has too few rows to pay for them.
-/// It is then not computed, and the contraction reads what it would be copied from.
+/// The sizes at which it is a matrix by a vector, if that makes the vector contiguous along the
+/// sum.
+ir::Expr has_one_column(const ir::PackedContraction& c);
+/// Those at which a stage is the panels of a contraction that is so, or has too few rows to pay for
+/// them. It is then not computed, and the contraction reads what it would be copied from.
 ir::Expr is_left_unpacked(ir::Tensor panels, const std::vector<Stage>& stages);
 
 }  // namespace plait::fuse

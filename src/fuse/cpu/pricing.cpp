@@ -18,7 +18,15 @@ using target::Workload;
 namespace {
 
 /// A symbol whose hint is 1 is a batch, and is more than that only in the last.
-enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall };
+enum Scale : uint8_t { kHinted, kSmall, kLarge, kTiny, kManySmall, kHuge };
+
+/// A value for each symbol: 1 for some, and for the rest what the scale makes of their hints.
+struct Sizes {
+  Sizes(Scale scale, Exprs ones = {})
+      : scale(scale), ones(std::move(ones)) {}  // NOLINT(*-explicit-*)
+  Scale scale;
+  Exprs ones;
+};
 
 /// A second size case may double a kernel's code, so it has to win by this factor and this many
 /// cycles.
@@ -27,23 +35,24 @@ constexpr double kCaseCycles = 4000;
 /// One that only has smaller tiles needs no code of its own, which is worth this factor.
 constexpr double kForSharedCode = 1.08;
 
-int64_t evaluated(Expr e, Scale scale) {
+int64_t evaluated(Expr e, const Sizes& at) {
   return value_of(e, [&](Expr symbol) {
     const int64_t hint = symbol.context()->hint(symbol);
     const Range range = range_of(symbol);
-    const std::array lengths{hint, ceil_div(hint, 8), 4 * hint, ceil_div(hint, 64),
-                             ceil_div(hint, 4)};
-    const int64_t value = hint > 1 ? lengths[scale] : scale == kManySmall ? 8 : hint;
+    const std::array lengths{
+        hint, ceil_div(hint, 8), 4 * hint, ceil_div(hint, 64), ceil_div(hint, 4), 16 * hint};
+    const int64_t batch = at.scale == kManySmall ? 8 : hint;
+    const int64_t value = contains(at.ones, symbol) ? 1 : hint > 1 ? lengths[at.scale] : batch;
     return std::max(std::min(value, range.high), range.low);
   });
 }
 
-bool holds_at(Expr condition, Scale scale) {
-  return evaluated(select(condition, 1, 0), scale) != 0;
+bool holds_at(Expr condition, const Sizes& at) {
+  return evaluated(select(condition, 1, 0), at) != 0;
 }
 
-int64_t at_scale(Expr size, Scale scale) {
-  const int64_t scaled = evaluated(size, scale);
+int64_t at_scale(Expr size, const Sizes& at) {
+  const int64_t scaled = evaluated(size, at);
   // The model may not allow this scale, and then a size can come out as nothing, or less.
   return size.is_literal() ? scaled : std::max<int64_t>(scaled, 1);
 }
@@ -54,7 +63,7 @@ int cost_of_one_piece(Expr body) {
   return std::max(cost_of_one_piece(body.arg(1)), cost_of_one_piece(body.arg(2)));
 }
 
-double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
+double cycles_per_element(Tensor tensor, const Sizes& at, const target::Cpu& cpu) {
   const target::Cycles& per = cpu.cycles;
   const double lanes = cpu.lanes(DType::F32);
   if (!is_reduction(tensor)) {
@@ -67,14 +76,14 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
       const bool transposes = line && std::ranges::any_of(tensor.axes(), [&](Expr axis) {
                                 const auto across = linear_in(position_read(read), axis);
                                 return across && across->stride == Expr(1) &&
-                                       at_scale(extent_of(axis), scale) >= cpu.lanes(DType::F32);
+                                       at_scale(extent_of(axis), at) >= cpu.lanes(DType::F32);
                               });
       cycles += transposes ? per.transposed_element : per.gathered_element;
     }
     return cycles;
   }
   const Reduction reduction = reduction_of(tensor.body());
-  const auto steps = double(at_scale(volume(reduction.axes), scale));
+  const auto steps = double(at_scale(volume(reduction.axes), at));
   if (const auto c = as_packed(tensor)) {
     const target::ProductInstruction& product = target::product_named(cpu, c->instruction);
     return (steps / product.terms_per_lane() / product.per_cycle + per.sum_stored) /
@@ -86,12 +95,12 @@ double cycles_per_element(Tensor tensor, Scale scale, const target::Cpu& cpu) {
 }
 
 std::vector<target::Reach> reaches(const Shape& shape, const std::vector<Span>& spans,
-                                   Scale scale) {
+                                   const Sizes& at) {
   std::vector<target::Reach> dims;
   for (size_t dim = 0; dim < spans.size(); ++dim) {
     const Span& span = spans[dim];
     dims.push_back(
-        {at_scale(shape[dim], scale), span.axis, span.stride, span.divisor, span.high - span.low});
+        {at_scale(shape[dim], at), span.axis, span.stride, span.divisor, span.high - span.low});
   }
   return dims;
 }
@@ -149,24 +158,24 @@ std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
 }
 
 Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand>& operands,
-                     Scale scale, const target::Cpu& cpu) {
+                     const Sizes& at, const target::Cpu& cpu) {
   Workload workload;
   workload.extents =
-      mapped(stages.back().tensor.shape(), [&](Expr size) { return at_scale(size, scale); });
+      mapped(stages.back().tensor.shape(), [&](Expr size) { return at_scale(size, at); });
   for (const Operand& operand : operands) {
-    workload.footprints.push_back({.dims = reaches(operand.shape, operand.spans, scale),
+    workload.footprints.push_back({.dims = reaches(operand.shape, operand.spans, at),
                                    .element_bytes = size_of(operand.tensor.dtype())});
   }
   for (const Stage& stage : stages) {
-    if (holds_at(is_left_unpacked(stage.tensor, stages), scale)) continue;
+    if (holds_at(is_left_unpacked(stage.tensor, stages), at)) continue;
     Footprint footprint{
         .role = stage.is_result ? Footprint::Role::Result : Footprint::Role::Temporary,
-        .dims = reaches(stage.tensor.shape(), stage.spans, scale),
+        .dims = reaches(stage.tensor.shape(), stage.spans, at),
         .element_bytes = size_of(stage.tensor.dtype()),
-        .cycles = cycles_per_element(stage.tensor, scale, cpu),
+        .cycles = cycles_per_element(stage.tensor, at, cpu),
         .is_in_place = overwritten_by(stage, stages).defined()};
     if (const auto c = as_packed(stage.tensor)) {
-      footprint.depth = ceil_div(at_scale(volume(c->depth), scale), c->terms_per_lane());
+      footprint.depth = ceil_div(at_scale(volume(c->depth), at), c->terms_per_lane());
       footprint.grain = c->width;
       footprint.rows =
           mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });
@@ -194,6 +203,22 @@ std::vector<Workload> samples_of(const std::vector<Stage>& stages, const target:
   return samples;
 }
 
+/// The symbols behind the rows of a contraction that has the kernel's own open columns, and is left
+/// unpacked if it has few rows. One row may then meet thousands of columns, and wants long runs.
+Exprs open_rows(const std::vector<Stage>& stages) {
+  for (const Stage& stage : stages) {
+    const auto c = as_packed(stage.tensor);
+    if (!c || stage.spans.back().is_whole() || extent_of(c->column).is_literal() ||
+        is_left_unpacked(tensor_of(c->b), stages).is_literal()) {
+      continue;
+    }
+    const Exprs rows = mapped(c->rows, extent_of);
+    if (std::ranges::all_of(rows, [](Expr size) { return is_var(size, VarKind::Symbol); }))
+      return rows;
+  }
+  return {};
+}
+
 /// The tiling most like `few` that is no larger than `many`, and takes its tiles in the same order.
 target::Tiling within(const target::Tiling& many, target::Tiling few) {
   for (size_t axis = 0; axis < few.sizes.size(); ++axis)
@@ -213,6 +238,16 @@ const target::Tiling& Pricer::tiling(const Samples& samples, const std::vector<t
 
 Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
                               const std::vector<target::Cut>& cuts) {
+  Choice choice = by_scale(stages, cuts);
+  if (const Exprs rows = open_rows(stages); !rows.empty()) {
+    const Workload sample = workload_of(stages, operands_of(stages), {kHuge, rows}, cpu_);
+    choice.cases.insert(choice.cases.begin(), {eq(product(rows), 1), tiling({sample}, cuts), rows});
+  }
+  return choice;
+}
+
+Pricer::Choice Pricer::by_scale(const std::vector<Stage>& stages,
+                                const std::vector<target::Cut>& cuts) {
   const Samples samples = samples_of(stages, cpu_);
   const bool is_fixed = samples.size() == 1;
   target::Tiling many = tiling(

@@ -18,7 +18,7 @@ class Pricer {
   explicit Pricer(const target::Cpu& cpu) : cpu_(cpu) {}
 
   struct Choice {
-    /// One tiling; behind another for few rows, if those are much better served by that.
+    /// One tiling; behind others for small sizes or one row, if those are much better served so.
     std::vector<SizeCase> cases;
     Price price{};
   };
@@ -26,6 +26,7 @@ class Pricer {
 
  private:
   using Samples = std::vector<target::Workload>;
+  Choice by_scale(const std::vector<Stage>& stages, const std::vector<target::Cut>& cuts);
   const target::Tiling& tiling(const Samples& samples, const std::vector<target::Cut>& cuts);
 
   const target::Cpu& cpu_;

@@ -36,8 +36,9 @@ std::string Tilings::why_untiled(const Kernel& kernel, ir::Tensor product) const
   if (!c) return product.method() ? product.method()->why_not : "";
   const ir::Expr is_unpacked = is_left_unpacked(tensor_of(c->b), kernel.stages);
   if (is_unpacked.is_false()) return "";
-  return fmt::format("{} {} rows or fewer, which do not pay for packing its other operand",
-                     is_unpacked.is_true() ? "it has" : "at sizes that give it", c->unpacked_rows);
+  return fmt::format("{} {} rows or fewer{}, which do not pay for packing its other operand",
+                     is_unpacked.is_true() ? "it has" : "at sizes that give it", c->unpacked_rows,
+                     has_one_column(*c).is_false() ? "" : ", or one column");
 }
 
 }  // namespace plait::fuse

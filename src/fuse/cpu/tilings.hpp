@@ -11,6 +11,7 @@ struct SizeCase {
   /// It runs if this holds and no earlier case's condition does. The last one's is `true`.
   ir::Expr condition;
   target::Tiling tiling;
+  ir::Exprs ones;  ///< The symbols that the condition makes 1.
 };
 
 struct Tilings : Solution {

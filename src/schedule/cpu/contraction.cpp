@@ -133,12 +133,18 @@ class ContractionScheduler {
   }
 
   void all_rows(Block& block, const Exprs& in_b, Expr rows) {
-    const auto multiply = [&](Block& body, const Pass& pass) {
+    const auto multiply = [&](Block& body, const Pass& pass, Expr /*columns*/) {
       body.emplace_back(Evaluate{tiles_.call(pass)});
     };
     const Blocking cached = blocking(target::depth_block(cpu_, vectors_));
     if (!format_.is_encoded()) {
-      passes(block, cached, in_b, rows, multiply);
+      passes(block, cached, in_b, rows, [&](Block& body, const Pass& pass, Expr columns) {
+        if (extent_of(columns_.axis).is_literal() || vectors_ == 1) return multiply(body, pass, {});
+        If few{.condition = 2 * columns <= format_.width};
+        by_vectors(few.then, pass, columns);
+        multiply(few.otherwise, pass, {});
+        body.emplace_back(std::move(few));
+      });
       return;
     }
     // One tile reads each panel once, so long passes keep those reads in order.
@@ -148,15 +154,28 @@ class ContractionScheduler {
     if (!few.condition.is_true()) {
       const Expr decoded = scratch_("decoded", format_.weights[0].dtype(),
                                     cached.chunk * cached.inner_steps * format_.width);
-      passes(few.otherwise, cached, in_b, rows, [&](Block& body, Pass pass) {
+      passes(few.otherwise, cached, in_b, rows, [&](Block& body, Pass pass, Expr columns) {
         body.emplace_back(Evaluate{tiles_.decode(pass, decoded)});
         pass.b = {decoded};
         pass.next_bytes = ceil_div(pass.next_bytes, format_.updates());
         pass.format = format_.decoded();
-        multiply(body, pass);
+        multiply(body, pass, columns);
       });
     }
     block.emplace_back(std::move(few));
+  }
+
+  /// The width of a panel is chosen for its columns, if they are known. If not, it may be mostly
+  /// empty, and then this takes just the vectors that it has.
+  void by_vectors(Block& block, const Pass& pass, Expr columns) {
+    const int lanes = format_.width / vectors_;
+    repeat(block, context_, ceil_div(columns, lanes), [&](Block& body, Expr vector) {
+      Pass narrow = pass;
+      narrow.b[0] = address(pass.b[0], vector * lanes * format_.product->terms);
+      narrow.c = address(pass.c, vector * lanes);
+      narrow.is_narrow = true;
+      body.emplace_back(Evaluate{tiles_.call(narrow)});
+    });
   }
 
   /// The same address, as one of other elements.
@@ -178,8 +197,9 @@ class ContractionScheduler {
     return pointers;
   }
 
+  /// `take` is also given the columns from the start of the panel on.
   void passes(Block& block, const Blocking& blocking, const Exprs& in_b, Expr rows,
-              const std::function<void(Block&, const Pass&)>& take) {
+              const std::function<void(Block&, const Pass&, Expr columns)>& take) {
     const Expr panels_at = sum_.b[0].arg(0);
     const int width = format_.width;
     const int step = width * format_.product->lanes;
@@ -222,17 +242,19 @@ class ContractionScheduler {
         const Expr next = address(panels_at, select(panel + 1 < panels, here + panel_size, after));
         Exprs b{retyped(body, address(panels_at, here), format_.stored[0].dtype())};
         append(b, parameters(in_b, panel, terms_before));
-        take(body, {.a = address(sum_.a.arg(0), in_a),
-                    .a_rows = a_rows_,
-                    .b = b,
-                    .c = address(sum_.target.pointer, panel * width),
-                    .c_rows = c_rows_,
-                    .rows = rows,
-                    .depth = depth,
-                    .accumulates = number > 0,
-                    .next_b = retyped(body, next, DType::U8),
-                    .next_bytes = step * size_of(panels_at.dtype()),
-                    .format = format_});
+        take(body,
+             {.a = address(sum_.a.arg(0), in_a),
+              .a_rows = a_rows_,
+              .b = b,
+              .c = address(sum_.target.pointer, panel * width),
+              .c_rows = c_rows_,
+              .rows = rows,
+              .depth = depth,
+              .accumulates = number > 0,
+              .next_b = retyped(body, next, DType::U8),
+              .next_bytes = step * size_of(panels_at.dtype()),
+              .format = format_},
+             columns_.length() - panel * width);
       });
     });
   }

@@ -66,7 +66,7 @@ class PassBuilder {
         product_(*pass_.format.product),
         lanes_(cpu.lanes(product_.sum)),
         columns_(lanes_ / product_.lanes),
-        vectors_(pass_.format.width / columns_),
+        vectors_(pass_.is_narrow ? 1 : pass_.format.width / columns_),
         tallest_(tallest_tile(cpu, pass_.format, vectors_)),
         busy_sums_(product_.latency * product_.per_cycle),
         unroll_(std::max(kUnroll / pass_.format.updates(), 1)) {}
@@ -263,10 +263,10 @@ Expr RegisterTiles::call(const Pass& pass) {
     if (&loop != &innermost || !is_short) params.emplace_back("count", &loop.count);
     if (&loop != &innermost || !is_dense) params.emplace_back("stride", &loop.stride);
   }
-  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}", pass.format.product->name,
+  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}{}", pass.format.product->name,
                                        pass.format.width, name_of(pass.format), pass.depth.size(),
                                        is_short ? fmt::format("_by{}", innermost.count.bits()) : "",
-                                       is_dense ? "" : "_strided");
+                                       is_dense ? "" : "_strided", pass.is_narrow ? "_narrow" : "");
   return call(name, params, [&] { return PassBuilder(context_, cpu_, inside).build(); });
 }
 

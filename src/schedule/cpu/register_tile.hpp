@@ -30,6 +30,8 @@ struct Pass {
   ir::Expr next_b;               ///< What the next pass will read, to be prefetched meanwhile.
   ir::Expr next_bytes;           ///< Of that, for each step of this pass.
   PanelFormat format;
+  /// Whether it takes only the one vector of columns at `b` and `c`, out of the panel's width.
+  bool is_narrow = false;
 };
 
 class RegisterTiles {

@@ -89,7 +89,7 @@ class RegionBuilder {
   Block build() {
     For tasks = grid_.task_loop();
     for (const fuse::Stage& stage : kernel_.stages) {
-      const Expr is_needed = !fuse::is_left_unpacked(stage.tensor, kernel_.stages);
+      const Expr is_needed = !is_left_unpacked(stage.tensor);
       append(tasks.body,
              either(is_needed, [&] { return when_stale(stage); }, [] { return Block(); }));
     }
@@ -98,6 +98,10 @@ class RegionBuilder {
   }
 
  private:
+  Expr is_left_unpacked(Tensor panels) const {
+    return substitute(fuse::is_left_unpacked(panels, kernel_.stages), assumed_);
+  }
+
   Block when_stale(const fuse::Stage& stage) {
     const Expr key = grid_.reuse_key(stage);
     if (!key.defined()) return compute(stage);
@@ -163,8 +167,11 @@ class RegionBuilder {
 
     const Buffer sums = temporary(tensor, windows, c->width);
     Block block = either(
-        fuse::is_left_unpacked(tensor_of(c->b), kernel_.stages),
-        [&] { return formula(substitute(tensor.body(), {{c->b, expand_read(c->b)}}), sums); },
+        is_left_unpacked(tensor_of(c->b)),
+        [&] {
+          const Expr plain = substitute(tensor.body(), {{c->b, expand_read(c->b)}});
+          return unpacked(*c, into(sums, with_loads(plain)));
+        },
         [&] { return in_register_tiles(*c, into(sums, {}), windows); });
     if (stage.is_result) {
       Assignment copy = into(in_memory(tensor), with_loads(tensor(tensor.axes())));
@@ -184,6 +191,28 @@ class RegionBuilder {
       schedule_map(block, assignment, cpu_);
     }
     return block;
+  }
+
+  /// A vector has schedules of its own, so an axis that is known to have one position goes.
+  Block unpacked(const PackedContraction& c, const Assignment& sums) const {
+    const auto given = [&](const Substitution& sizes) {
+      Assignment fewer = sums;
+      Expr is_in_tile = boolean(true);
+      fewer.value = substitute(fewer.value, sizes);
+      std::erase_if(fewer.loops, [&](const Loop& loop) {
+        if (substitute(extent_of(loop.axis), sizes) != Expr(1)) return false;
+        is_in_tile = is_in_tile & (loop.length() > 0);
+        fewer.index = substitute(fewer.index, {{loop.axis, 0}});
+        fewer.value = substitute(fewer.value, {{loop.axis, 0}});
+        return true;
+      });
+      return either(is_in_tile, [&] { return loops_of(fewer); }, [] { return Block(); });
+    };
+    Substitution one_column = assumed_;
+    one_column[extent_of(c.column)] = 1;
+    return either(
+        substitute(fuse::has_one_column(c), assumed_), [&] { return given(one_column); },
+        [&] { return given(assumed_); });
   }
 
   Block in_register_tiles(const PackedContraction& c, const Assignment& sums,
@@ -269,14 +298,17 @@ struct SizeCases : Job {
   Block from(size_t first, const Substitution& assumed) const {
     const fuse::SizeCase& own = cases[first];
     const fuse::SizeCase& last = cases.back();
-    const auto region = [&](const target::Tiling& tiling) {
+    Substitution with_ones = assumed;
+    for (const Expr symbol : own.ones) with_ones[symbol] = 1;
+    const auto region = [&](const target::Tiling& tiling, const Substitution& known) {
       TileGrid grid(kernel.root(), tiling, own, *fuse::allowed_cuts(kernel.stages));
-      return Block{Device{RegionBuilder(*this, std::move(grid), assumed).build()}};
+      return Block{Device{RegionBuilder(*this, std::move(grid), known).build()}};
     };
-    if (first + 2 == cases.size() && can_shrink(kernel.root(), last.tiling, own.tiling))
-      return region(last.tiling);
+    if (first + 2 == cases.size() && own.ones.empty() &&
+        can_shrink(kernel.root(), last.tiling, own.tiling))
+      return region(last.tiling, assumed);
     return either(
-        own.condition, [&] { return region(own.tiling); },
+        own.condition, [&] { return region(own.tiling, with_ones); },
         [&] { return from(first + 1, assumed); });
   }
 };

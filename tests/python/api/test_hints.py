@@ -68,3 +68,18 @@ def test_a_hint_must_name_a_size(command, save):
             plait.compile(model, hints={"sample": 5})
     printed = command("explain", save(audio()), "--hint", "samples=80000", "--json").stdout
     assert '"samples": 80000' in printed
+
+
+@pytest.mark.parametrize("after", ["y = Relu(p)", "y = Pad(p, border)", "y = Softmax(p)"])
+def test_a_product_with_every_size_open_takes_any_shape(after):
+    """One row, one column, a few of either and a narrow last panel each have their own code."""
+    model = build(
+        "float[m, k] a, float[k, n] b", f"p = MatMul(a, b)  {after}", border=[300, 1, 2, 1]
+    )
+    rows, columns = (1, 2, 12, 13, 300), (1, 2, 16, 17, 33, 64, 65, 97, 5000)
+    sizes = [{"m": m, "k": k, "n": n} for m in rows for n in columns for k in (1, 9)]
+    assert_like_onnxruntime(model, *sizes)
+    a, b = normal(1, 700), normal(700, 70)
+    plain = plait.compile(build("float[m, k] a, float[k, n] b", "y = MatMul(a, b)"))
+    for left, right in [(a, b), (b.T, a.T), (b.T, b[:, :20]), (a[:, :0], b[:0]), (a[:0], b[:, :1])]:
+        np.testing.assert_allclose(plain(left, right), left @ right, atol=1e-3)
