@@ -29,7 +29,7 @@ Tensor spread(Tensor values, Tensor positions, const Shape& shape);
 // Ordering and choosing (select.cpp). NaN is larger than any number, and equal keys keep their
 // order.
 
-/// As ir::argsort, and quicker where few of a line's keys are kept.
+/// As ir::argsort, and quicker for short lines and inner axes.
 Tensor best_positions(Tensor keys, int axis, Expr keep, bool descending);
 
 struct Top {
