@@ -16,6 +16,7 @@
 #include "schedule/cpu/shortcut.hpp"
 #include "schedule/cpu/tile_grid.hpp"
 #include "schedule/cpu/vector.hpp"
+#include "schedule/cpu/window.hpp"
 #include "schedule/steps.hpp"
 
 namespace plait::schedule {
@@ -182,6 +183,7 @@ class RegionBuilder {
   }
 
   Block loops_of(const Assignment& assignment) const {
+    if (const auto window = schedule_window(assignment, cpu_)) return *window;
     Block block;
     if (assignment.value.op() == Op::Reduce) {
       schedule_reduction(block, assignment, cpu_);
