@@ -49,7 +49,7 @@ Bands bands_along(const Window& window, size_t axis) {
                   [](const Band& band) { return band.phases * band.taps != Expr(0); });
 }
 
-/// Every way to choose one band for each axis.
+/// Every way to choose one band for each axis. The first has the most taps.
 std::vector<Bands> combinations_of_bands(const Window& window) {
   std::vector<Bands> all(1);
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
@@ -69,14 +69,26 @@ Expr phase_at(const Band& band, Expr cell) {
   return cell * inverse % band.stride;
 }
 
-/// [batch, groups * phases * output channels of a group, positions...]
-Tensor convolve_phases(Tensor x, Tensor weights, const Bands& bands, int64_t groups) {
+/// The zeros that the bands need at each end of each axis of the input.
+Exprs margins_of(const Bands& bands) {
+  return joined({0, 0},
+                mapped(bands, [](const Band& band) { return (band.taps - 1) * band.dilation; }));
+}
+
+/// [batch, groups * phases * output channels of a group, positions...]. All combinations of bands
+/// share one input, which is padded with the widest of their margins.
+Tensor convolve_phases(Tensor padded, const Exprs& widest, Tensor weights, const Bands& bands,
+                       int64_t groups) {
+  Exprs cropping = margins_of(bands);
+  for (size_t axis = 0; axis < widest.size(); ++axis)
+    cropping[axis] = cropping[axis] - widest[axis];
+  const Tensor x = pad(padded, {cropping, cropping}, ir::literal(padded.dtype(), 0));
   Window window;
   for (const Band& band : bands) {
     window.size.push_back(band.taps);
     window.strides.push_back(1);
     window.dilations.push_back(band.dilation);
-    window.padding.before.push_back((band.taps - 1) * band.dilation);
+    window.padding.before.push_back(0);
   }
   window.padding.after = window.padding.before;
   const Expr depth = divide_evenly(x.context(), weights.dim(0), groups, "the number of channels");
@@ -240,8 +252,11 @@ Tensor conv_transpose(Tensor x, Tensor weights, const Window& window, int64_t gr
     }
     return overlap(blocks_of(x, weights, groups), shape, tracks);
   }
-  const Tensors sums = mapped(
-      combinations, [&](const Bands& bands) { return convolve_phases(x, weights, bands, groups); });
+  const Exprs widest = margins_of(combinations.front());
+  const Tensor padded = pad(x, {widest, widest}, ir::literal(x.dtype(), 0));
+  const Tensors sums = mapped(combinations, [&](const Bands& bands) {
+    return convolve_phases(padded, widest, weights, bands, groups);
+  });
   return compute(context, shape, [&](Exprs i) {
     for (size_t axis = 0; axis < i.size(); ++axis) i[axis] = i[axis] + cropped[axis];
     Expr total = interleaved(sums[0], combinations[0], width, groups, i);
