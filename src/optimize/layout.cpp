@@ -62,17 +62,6 @@ std::string objection_to(const Contraction& c) {
   return "";
 }
 
-Exprs preferred_order(const Draft& draft) {
-  if (const auto c = best_contraction(draft.body, draft.axes)) {
-    Exprs order =
-        in_memory_order(filtered(draft.axes, [&](Expr axis) { return axis != c->column; }), c->a);
-    order.push_back(c->column);
-    return order;
-  }
-  const Expr read = main_read(usual_form(draft.body), draft.axes);
-  return read.defined() ? in_memory_order(draft.axes, read) : draft.axes;
-}
-
 }  // namespace
 
 std::optional<Contraction> best_contraction(Expr body, const Exprs& axes) {
@@ -114,12 +103,43 @@ Exprs in_memory_order(const Exprs& axes, Expr read) {
   return order;
 }
 
+Exprs preferred_order(const Draft& draft) {
+  if (const auto c = best_contraction(draft.body, draft.axes)) {
+    Exprs order =
+        in_memory_order(filtered(draft.axes, [&](Expr axis) { return axis != c->column; }), c->a);
+    order.push_back(c->column);
+    return order;
+  }
+  const Expr read = main_read(usual_form(draft.body), draft.axes);
+  return read.defined() ? in_memory_order(draft.axes, read) : draft.axes;
+}
+
+Expr with_axis_last(Expr original, Expr axis,
+                    const std::function<Tensor(const Exprs& axes, Expr body)>& make) {
+  const Tensor tensor = tensor_of(original);
+  const Exprs indices = indices_of(original);
+  const int dim = position_of(indices, axis);
+  if (dim < 0 || dim == tensor.rank() - 1) return original;
+  const auto moved = [&](Exprs items) {
+    std::rotate(items.begin() + dim, items.begin() + dim + 1, items.end());
+    return items;
+  };
+  return read(make(moved(tensor.axes()), tensor(tensor.axes())), moved(indices), guard_of(original),
+              fill_of(original));
+}
+
 Graph choose_layouts(const Graph& graph) {
+  return arrange_axes(graph, [](Tensor, const Draft& draft, bool is_pinned) {
+    return is_pinned ? draft.axes : preferred_order(draft);
+  });
+}
+
+Graph arrange_axes(const Graph& graph, const AxisOrder& order_of) {
   const Tensors exposed = exposed_tensors(graph);
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     // An output that is a map can write the caller's layout itself; a reduction is copied to it.
     const bool is_pinned = contains(exposed, original) && !is_reduction(original);
-    if (draft.body.defined() && !is_pinned) draft.arrange(preferred_order(draft));
+    if (draft.body.defined()) draft.arrange(order_of(original, draft, is_pinned));
     if (draft.body.defined() && draft.body.op() == Op::Reduce) {
       const auto c = best_contraction(draft.body, draft.axes);
       Reduction reduction = reduction_of(draft.body);

@@ -152,7 +152,7 @@ class Packer {
     draft.body = rewrite(draft.body, [&](Expr e) {
       if (e.op() != Op::Read) return e;
       const bool moves = meets_vectors(e, draft) || is_shared_by_rows(e, draft);
-      return moves ? with_axis_last(e, draft.axes.back()) : e;
+      return moves ? packed_along(e, draft.axes.back()) : e;
     });
   }
 
@@ -171,7 +171,7 @@ class Packer {
   Expr plain_form(Expr plain, Expr column) {
     return rewrite(plain, [&](Expr e) {
       if (e.op() != Op::Read || !depends_on(e, column)) return e;
-      if (tensor_of(e).is_constant()) return with_axis_last(e, column);
+      if (tensor_of(e).is_constant()) return packed_along(e, column);
       return guard_of(e).is_true() && is_worth_repeating(tensor_of(e)) ? expand_read(e) : e;
     });
   }
@@ -336,18 +336,8 @@ class Packer {
             packing};
   }
 
-  /// The same read, of a copy in which `axis` is the last dimension.
-  Expr with_axis_last(Expr original, Expr axis) {
-    const Tensor tensor = tensor_of(original);
-    const Exprs indices = indices_of(original);
-    const int dim = position_of(indices, axis);
-    if (dim < 0 || dim == tensor.rank() - 1) return original;
-    const auto moved = [&](Exprs items) {
-      std::rotate(items.begin() + dim, items.begin() + dim + 1, items.end());
-      return items;
-    };
-    return read(packed(moved(tensor.axes()), tensor(tensor.axes())), moved(indices),
-                guard_of(original), fill_of(original));
+  Expr packed_along(Expr read, Expr axis) {
+    return with_axis_last(read, axis, [&](const Exprs& axes, Expr e) { return packed(axes, e); });
   }
 
   Context& context_;

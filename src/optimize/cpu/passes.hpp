@@ -13,6 +13,13 @@ ir::Graph use_integers(const ir::Graph& graph, const target::Cpu& cpu);
 /// Gives sums over 3 x 3 windows Winograd's algorithm as a guarded shortcut, where that is faster
 /// and the weights allow it, unless the policy is exact.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
+/// Sums each tap of a dilated window only where it falls inside the image, if much is padding.
+ir::Graph skip_padded_taps(const ir::Graph& graph);
+/// Fills the vectors of a convolution with few output channels, with its phases and its taps. It
+/// comes after axes are split.
+ir::Graph join_columns(const ir::Graph& graph, const target::Cpu& cpu);
+/// As `choose_layouts`, but for samplers, pads and transposed convolutions.
+ir::Graph choose_cpu_layouts(const ir::Graph& graph, const target::Cpu& cpu);
 /// Where a long reduction has too few results to share among the threads, folds parts of it first.
 /// It comes after layouts are chosen.
 ir::Graph split_reductions(const ir::Graph& graph, const target::Cpu& cpu);

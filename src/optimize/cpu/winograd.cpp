@@ -18,6 +18,7 @@
 #include "ir/traverse.hpp"
 #include "optimize/cpu/even_weights.hpp"
 #include "optimize/cpu/passes.hpp"
+#include "optimize/cpu/slides.hpp"
 #include "optimize/cpu/toom_cook.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/rewrite.hpp"
@@ -51,29 +52,6 @@ struct Method {
   const Scheme& down;
   const Scheme& along;
 };
-
-/// An axis of the results, and the axis of the sum that slides along it.
-struct Slide {
-  Expr axis;
-  Expr tap;
-};
-
-/// The subscripts of `a` that are a row plus a tap, where nothing else in `a` depends on either.
-std::vector<Slide> slides_of(const Contraction& c) {
-  std::vector<Slide> slides;
-  const Exprs indices = indices_of(c.a);
-  const auto is_private = [&](Expr axis) {
-    return std::ranges::count_if(indices, [&](Expr index) { return depends_on(index, axis); }) == 1;
-  };
-  for (Expr row : c.rows) {
-    for (Expr tap : c.depth) {
-      if (extent_of(tap) == Expr(kTaps) && contains(indices, row + tap) && is_private(row) &&
-          is_private(tap))
-        slides.push_back({row, tap});
-    }
-  }
-  return slides;
-}
 
 class Convolution {
  public:
@@ -284,7 +262,9 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
       return Tensor();
     const auto c = best_contraction(draft.body, draft.axes);
     if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty()) return Tensor();
-    const std::vector<Slide> slides = slides_of(*c);
+    const std::vector<Slide> slides = filtered(slides_of(*c), [](const Slide& slide) {
+      return slide.dilation == 1 && extent_of(slide.tap) == Expr(kTaps);
+    });
     if (slides.size() != 2) return Tensor();
 
     Convolution convolution(*c, slides, draft.label);

@@ -13,6 +13,8 @@ MODELS = [
     build("float16[n,1,8] x, float16[n,1,8] z", "p = Mul(x, z)  y = ReduceSum(p, last)", last=[2]),
     build("float[1,64,28,28] x", "y = Conv<pads=[1,1,1,1]>(x, w)", w=normal(64, 64, 3, 3)),
     build("float[1,8,9,9] x", "y = Conv<group=2>(x, w)", w=normal(8, 4, 3, 3)),
+    build("float[1,32,20,20] x", "y = Conv(x, w)", w=normal(3, 32, 3, 3)),
+    build("float[1,64,9] x", "y = Conv<dilations=[4], pads=[4,4]>(x, w)", w=normal(16, 64, 3)),
     build("float[m,n] s, float[n,16] v", "p = Softmax(s)  y = MatMul(p, v)"),
     build("uint8[m,64] x", "y = MatMulInteger(x, w)", w=np.ones((64, 32), np.int8)),
     build("float[1000000] x", "y = ReduceSum(x)"),
