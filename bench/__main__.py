@@ -5,14 +5,15 @@ import re
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, median
 
 from bench import report
 from bench.models import model_path
 from bench.models.workloads import GROUPS, WORKLOADS
-from bench.result import REFERENCE, Result
-from bench.speed import chart, operators, overheads, sweep
+from bench.result import ATEN_PEERS, REFERENCE, Result
+from bench.speed import chart, overheads, sweep
 from bench.speed.measure import Plan, measure
 from bench.speed.memory import peak_megabytes
 from bench.speed.peers import PEERS
@@ -22,7 +23,7 @@ _CHOICES = {**GROUPS, "all": [*WORKLOADS, "overheads", "operators"]}
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parse(arguments)
-    names = dict.fromkeys(name for one in options.workloads for name in _CHOICES.get(one, [one]))
+    names = options.workloads
     paths = {name: model_path(WORKLOADS[name].model) for name in names if name in WORKLOADS}
     if options.export_only:
         print(*dict.fromkeys(paths.values()), sep="\n")
@@ -31,7 +32,7 @@ def main(arguments: list[str] | None = None) -> int:
     for threads in options.threads:
         rounds = 0 if options.check_only else options.rounds
         clock = time.process_time if options.cpu_time else time.perf_counter
-        plan = Plan(threads, rounds, tuple(options.peers), clock)
+        plan = Plan(threads, rounds, _among(tuple(PEERS), options.peers) or (REFERENCE,), clock)
         if paths:
             status |= _run(paths, plan, options)
         if "overheads" in names and plan.rounds:
@@ -39,21 +40,30 @@ def main(arguments: list[str] | None = None) -> int:
             for row in [[f"With threads={threads}", "Measured"], ["---"] * 2, *rows]:
                 report.print_row(row)
             print()
-        for scale in options.scale if "operators" in names else ():
-            status |= sweep.run(options.cases, scale, plan, options.memory)
+        for (group, cases), scale in product(options.cases.items(), options.scale):
+            its_plan = replace(plan, peers=_among(group.peers, options.peers) or group.peers)
+            status |= sweep.run(group, cases, scale, its_plan, options.memory)
     return status
 
 
+def _among(peers: tuple[str, ...], chosen: list[str]) -> tuple[str, ...]:
+    return peers if "all" in chosen else tuple(dict.fromkeys(one for one in chosen if one in peers))
+
+
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
-    choices = [*_CHOICES, "overheads", "operators", *WORKLOADS]
+    choices = [*_CHOICES, "overheads", *sweep.GROUPS, *WORKLOADS]
     parser = report.command_line("python -m bench", __doc__, choices, default=["models"])
     parser.add_argument(
-        "--peers", nargs="+", choices=[*PEERS, "all"], default=[REFERENCE], help=f"({REFERENCE})"
+        "--peers",
+        nargs="+",
+        choices=[*PEERS, *ATEN_PEERS, "all"],
+        default=[],
+        help=f"({REFERENCE}; for `aten`, {' '.join(ATEN_PEERS)})",
     )
     parser.add_argument("--memory", action="store_true", help="also measure peak memory")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
-    parser.add_argument("--cases", default="", metavar="REGEX", help="those of `operators` to take")
+    parser.add_argument("--cases", default="", metavar="REGEX", help="of `operators` or `aten`")
     parser.add_argument(
         "--scale", type=int, nargs="+", default=[1], help="times the size of each of those (1)"
     )
@@ -61,20 +71,26 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     only.add_argument("--check-only", action="store_true", help="compare outputs, but time nothing")
     only.add_argument("--export-only", action="store_true", help="prepare and list the model files")
     options = report.parse(parser, arguments, choices)
-    options.peers = list(PEERS if "all" in options.peers else dict.fromkeys(options.peers))
+    options.workloads = dict.fromkeys(
+        name for one in options.workloads for name in _CHOICES.get(one, [one])
+    )
     if min(options.scale) < 1:
         parser.error("--scale must be at least 1")
-    options.cases = _cases_matching(options.cases, parser)
+    options.cases = {
+        group: _cases_matching(options.cases, name, parser)
+        for name, group in sweep.GROUPS.items()
+        if name in options.workloads
+    }
     return options
 
 
-def _cases_matching(pattern: str, parser: argparse.ArgumentParser) -> list[str]:
+def _cases_matching(pattern: str, group: str, parser: argparse.ArgumentParser) -> list[str]:
     try:
-        names = [name for name in operators.cases() if re.search(pattern, name)]
+        names = [name for name in sweep.GROUPS[group].names() if re.search(pattern, name)]
     except re.error as error:
         parser.error(f"--cases takes a regular expression, but {pattern!r} is not one: {error}")
     if not names:
-        parser.error(f"no case of `operators` has {pattern!r} in its name")
+        parser.error(f"no case of `{group}` has {pattern!r} in its name")
     return names
 
 

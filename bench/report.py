@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -18,7 +19,7 @@ from typing import TypeVar
 
 import onnxruntime
 
-from bench.result import RIVALS, Result
+from bench.result import EAGER, REFERENCE, RIVALS, Result
 
 _Answer = TypeVar("_Answer")
 
@@ -30,6 +31,7 @@ class Layout:
     peers: tuple[str, ...] = ()
     has_memory: bool = False
     has_remarks: bool = False
+    reference: str = REFERENCE
 
 
 def command_line(
@@ -87,8 +89,11 @@ def apart(
         return Result(failure="crashed")
 
 
-def heading(threads: int) -> str:
-    return f"{_processor()}; threads: {threads}; ONNX Runtime {onnxruntime.__version__}"
+def heading(threads: int, reference: str = REFERENCE) -> str:
+    machine = f"{_processor()}; threads: {threads}"
+    if reference == EAGER:
+        return f"{machine}; PyTorch {version('torch')}"
+    return f"{machine}; ONNX Runtime {onnxruntime.__version__}"
 
 
 def print_table(results: Iterable[tuple[str, Result]], threads: int, layout: Layout) -> int:
@@ -97,7 +102,7 @@ def print_table(results: Iterable[tuple[str, Result]], threads: int, layout: Lay
         print("plait is not installed: run `pip install .`, or use `make`", file=sys.stderr)
         return 1
     columns = ["Workload", *(title for title, _ in _cells(Result(), layout))]
-    print(f"{heading(threads)}\n")
+    print(f"{heading(threads, layout.reference)}\n")
     print_row(columns)
     print_row(["---"] * len(columns))
     failures = []
@@ -119,7 +124,8 @@ def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
 
     def milliseconds(side: str) -> tuple[str, str]:
         seconds = result.seconds.get(side)
-        return f"{side} ms", figure(1000 * median(seconds) if seconds else None, ".2f")
+        value = 1000 * median(seconds) if seconds else None
+        return f"{side} ms", figure(value, ".2g" if value and value < 0.1 else ".2f")
 
     cells = [
         ("Result", f"**{result.failure.split()[0]}**" if result.failure else "ok"),
@@ -136,7 +142,7 @@ def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
         cells.append(("Against the fastest", figure(result.least_speed_up(), ".2f")))
     if layout.has_memory:
         sizes = [f"{size:.0f}" for size in result.megabytes] or ["", ""]
-        cells += zip(["plait MB", "onnxruntime MB"], sizes, strict=True)
+        cells += zip(["plait MB", f"{layout.reference} MB"], sizes, strict=True)
     return [*cells, ("Remark", result.remark)] if layout.has_remarks else cells
 
 

@@ -4,7 +4,8 @@ import statistics
 from dataclasses import dataclass, field
 
 REFERENCE = "onnxruntime"
-RIVALS = (REFERENCE, "openvino", "torch")  # The peers that are not plait itself.
+EAGER, INDUCTOR = ATEN_PEERS = "eager", "inductor"
+RIVALS = (REFERENCE, "openvino", "torch", *ATEN_PEERS)  # The peers that are not plait itself.
 
 
 @dataclass
@@ -15,7 +16,7 @@ class Result:
     error: float | None = None  # The largest, over all outputs and inputs.
     remark: str = ""
     seconds: dict[str, list[float]] = field(default_factory=dict)  # By side, in each round.
-    megabytes: list[float] = field(default_factory=list)  # plait's, and ONNX Runtime's.
+    megabytes: list[float] = field(default_factory=list)  # plait's, and the reference's.
 
     def speed_ups(self, peer: str) -> list[float]:
         """One for each round; none if the peer did not run."""

@@ -12,7 +12,7 @@ from bench.speed.operators.expressions import Computed, Data, Open, floats, op, 
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    monkeypatch.setattr(sweep, "_measure_apart", sweep.measure)
+    monkeypatch.setattr(sweep, "_measure_apart", sweep.Group.measure)
 
 
 def test_an_expression_becomes_a_model_with_its_open_sizes():
