@@ -7,7 +7,7 @@
 //
 // Those convolutions pad the input with zeros, and 0 times an infinite weight is NaN. So unless the
 // weights are certainly finite, each element is multiplied by each tap, and the products that meet
-// at a cell are added up.
+// at a cell are added up. So they are if the output channels are too few to cut into bands.
 #include <algorithm>
 #include <numeric>
 
@@ -131,6 +131,15 @@ bool needs_padding(const Bands& bands) {
   return std::ranges::any_of(bands, [](const Band& band) { return band.taps != Expr(1); });
 }
 
+/// Whether many channels go to so few that a convolution for each combination of bands would have
+/// next to no columns.
+bool is_narrow(Tensor weights, int64_t groups, const Window& window) {
+  constexpr int64_t kFew = 4;
+  constexpr int64_t kMany = 16;
+  return combinations_of_bands(window).size() > 1 && proves(simplify(weights.dim(1)) <= kFew) &&
+         proves(simplify(weights.dim(0)) >= kMany * groups);
+}
+
 /// [batch, output channels * taps, positions]: what each element gives to each cell of its window.
 Tensor blocks_of(Tensor x, Tensor weights, int64_t groups) {
   Context& context = x.context();
@@ -240,7 +249,8 @@ Tensor conv_transpose(Tensor x, Tensor weights, const Window& window, int64_t gr
   }
 
   const std::vector<Bands> combinations = combinations_of_bands(window);
-  if (std::ranges::any_of(combinations, needs_padding) && !is_certainly_finite(weights)) {
+  if (std::ranges::any_of(combinations, needs_padding) &&
+      (is_narrow(weights, groups, window) || !is_certainly_finite(weights))) {
     Tracks tracks;
     for (size_t axis = 0; axis < window.size.size(); ++axis) {
       tracks.push_back({.length = shape[2 + axis],

@@ -48,10 +48,35 @@ def optimized(model, target="cpu"):
     return plait.explain(model, "optimized", target=target)
 
 
+def has_strips(model, target):
+    return "let held" in plait.explain(model, "scheduled", target=target, threads=1)
+
+
 @on_each_width
 @pytest.mark.parametrize("is_channels_last", [False, True])
 @pytest.mark.parametrize(
-    ("window", "sides"), [((5, 5), (17, 19)), ((19, 17), (3, 33)), ((37, 35), ("h", "w"))]
+    ("window", "stride", "dilation"),
+    [((5, 7), 2, 1), ((4, 5), 1, 3), ((1, 9), 1, 1), ((9, 1), 3, 1)],
+)
+def test_strips_follow_strides_and_dilations(target, is_channels_last, window, stride, dilation):
+    model = layer(
+        "Conv",
+        (1, 19, "h", "w"),
+        whole(19, 1, *window),
+        is_channels_last=is_channels_last,
+        group=19,
+        strides=[stride] * 2,
+        dilations=[dilation] * 2,
+        pads=[taps // 2 * dilation for taps in window] * 2,
+    )
+    assert has_strips(model, target)
+    assert_exact(model, target, *images((1, 1), (2, 11), (13, 5), (41, 38)))
+
+
+@on_each_width
+@pytest.mark.parametrize("is_channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("window", "sides"), [((5, 5), (17, 19)), ((19, 17), (4, 33)), ((37, 35), ("h", "w"))]
 )
 def test_a_wide_depthwise_window_slides_through_registers(target, is_channels_last, window, sides):
     pads = [window[0] // 2, window[1] // 2] * 2
@@ -59,7 +84,7 @@ def test_a_wide_depthwise_window_slides_through_registers(target, is_channels_la
     model = layer(
         "Conv", (2, 19, *sides), weights, is_channels_last=is_channels_last, group=19, pads=pads
     )
-    assert "let first" in plait.explain(model, "scheduled", target=target) or sides == (3, 33)
+    assert has_strips(model, target)
     assert_exact(model, target, *images((1, 1), (3, 4), (5, 7), (21, 34)))
 
 
