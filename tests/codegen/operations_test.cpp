@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <random>
 
 #include "base/support.hpp"
 #include "codegen/edge_cases.hpp"
@@ -69,6 +70,33 @@ TEST(CodegenOperations, AgreeWithFoldingAtTheEdges) {
 
 TEST(CodegenOperations, VectorsMayBeWiderThanTheMachine) {
   check_every_operation(DType::F32, 16, runnable_cpus().back());
+}
+
+// Vectors are divided as floats, where a quotient just below a whole number must not round up.
+TEST(CodegenOperations, IntegerQuotientsAreExactBesideMultiples) {
+  constexpr int kLanes = 16;
+  const auto formulas = [](const Exprs& x) { return Exprs{x[0] / x[1], x[0] % x[1]}; };
+  std::mt19937_64 random(1);
+  for (const DType dtype :
+       {DType::I8, DType::U16, DType::I32, DType::U32, DType::I64, DType::U64}) {
+    Exprs dividends;
+    Exprs divisors;
+    for (int bits = 2; bits <= 8 * size_of(dtype); ++bits) {
+      for (int i = 0; i < 4 * kLanes; ++i) {
+        const uint64_t about = random() >> (64 - bits);
+        const uint64_t divisor = (about >> (random() % bits)) + 1;
+        dividends.push_back(literal(dtype, std::max<uint64_t>(about - about % divisor, 1) - i % 2));
+        divisors.push_back(literal(dtype, divisor));
+      }
+    }
+    const std::vector<Array> results = Elementwise(
+        dtype, 2, formulas, kLanes, runnable_cpus()[0])({array_of(dividends), array_of(divisors)});
+    for (int64_t i = 0; i < std::ssize(divisors); ++i) {
+      ASSERT_EQ((Exprs{literal_at(results[0], i), literal_at(results[1], i)}),
+                formulas({dividends[i], divisors[i]}))
+          << to_string(dividends[i]) << " by " << to_string(divisors[i]);
+    }
+  }
 }
 
 TEST(CodegenOperations, AnyNonZeroByteIsTrue) {

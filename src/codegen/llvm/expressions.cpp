@@ -39,11 +39,6 @@ bool calls_library(Expr e) {
   return e.type().is_float() && (e.op() == Op::Sin || e.op() == Op::Cos || e.op() == Op::Rem);
 }
 
-Value any_lane(Builder& builder, Value condition) {
-  if (lanes_of(condition) == 1) return condition;
-  return builder.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(condition)}, {condition});
-}
-
 }  // namespace
 
 void Expressions::define(Expr var, Value value) {

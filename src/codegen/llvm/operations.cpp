@@ -89,11 +89,53 @@ Value on_floats(Builder& builder, Op op, Type type, const Values& operands) {
   }
 }
 
+/// Of 64-bit integers below 2^52, which are the low bits of doubles from that power on.
+Value divide_mantissas(Builder& builder, bool remainder, Type type, Value a, Value b) {
+  const Type real = Type(DType::F64).with_lanes(type.lanes);
+  Value power = builder.real(real, 0x1p52);
+  const auto with_power_flipped = [&](Value value, Type to) {
+    const auto bits = [&](Value v) { return LLVMBuildBitCast(builder, v, builder.type(type), ""); };
+    Value flipped = LLVMBuildXor(builder, bits(value), bits(power), "");
+    return LLVMBuildBitCast(builder, flipped, builder.type(to), "");
+  };
+  const auto on = [&](Op op, const Values& args) { return on_floats(builder, op, real, args); };
+  a = on(Op::Sub, {with_power_flipped(a, real), power});
+  b = on(Op::Sub, {with_power_flipped(b, real), power});
+  Value quotient = on(Op::Floor, {on(Op::Div, {a, b})});
+  Value result = remainder ? on(Op::Sub, {a, on(Op::Mul, {quotient, b})}) : quotient;
+  return with_power_flipped(on(Op::Add, {result, power}), type);
+}
+
+/// For a divisor that cannot trap. No processor divides vectors of integers, but a quotient of
+/// floats that hold them exactly has the same whole part.
+Value divide(Builder& builder, bool remainder, bool has_sign, Type type, Value a, Value b) {
+  const auto as_integers = [&] {
+    if (remainder) return (has_sign ? LLVMBuildSRem : LLVMBuildURem)(builder, a, b, "");
+    return (has_sign ? LLVMBuildSDiv : LLVMBuildUDiv)(builder, a, b, "");
+  };
+  if (!type.is_vector() || !builder.cpu().has_fma) return as_integers();
+  if (bits_of(type) == 64) {
+    Value is_large = builder.compare(LLVMIntUGE, LLVMBuildOr(builder, a, b, ""),
+                                     builder.integer(type, int64_t{1} << 52));
+    Value usual = divide_mantissas(builder, remainder, type, a, b);
+    return builder.only_if(any_lane(builder, is_large), as_integers, usual);
+  }
+  // LLVM multiplies instead.
+  if (LLVMIsConstant(b) != 0) return as_integers();
+  const Type real = Type(bits_of(type) == 32 ? DType::F64 : DType::F32).with_lanes(type.lanes);
+  Value dividend = convert(builder, a, type, real);
+  Value ratio = LLVMBuildFDiv(builder, dividend, convert(builder, b, type, real), "");
+  Value quotient =
+      LLVMBuildCast(builder, has_sign ? LLVMFPToSI : LLVMFPToUI, ratio, builder.type(type), "");
+  return remainder ? LLVMBuildSub(builder, a, LLVMBuildMul(builder, quotient, b, ""), "")
+                   : quotient;
+}
+
 Value divide_unsigned(Builder& builder, bool remainder, Type type, Value a, Value b) {
   Value by_zero = builder.compare(LLVMIntEQ, b, zero(builder, type));
   Value divisor = builder.select(by_zero, builder.integer(type, 1), b);
-  if (remainder) return LLVMBuildURem(builder, a, divisor, "");
-  return builder.select(by_zero, zero(builder, type), LLVMBuildUDiv(builder, a, divisor, ""));
+  Value result = divide(builder, remainder, /*has_sign=*/false, type, a, divisor);
+  return remainder ? result : builder.select(by_zero, zero(builder, type), result);
 }
 
 Value divide_signed(Builder& builder, bool remainder, Type type, Value a, Value b) {
@@ -101,9 +143,8 @@ Value divide_signed(Builder& builder, bool remainder, Type type, Value a, Value 
   Value one = builder.integer(type, 1);
   Value traps = builder.compare(LLVMIntULE, LLVMBuildAdd(builder, b, one, ""), one);
   Value divisor = builder.select(traps, one, b);
-  if (remainder) return LLVMBuildSRem(builder, a, divisor, "");
-  Value product = LLVMBuildMul(builder, a, b, "");
-  return builder.select(traps, product, LLVMBuildSDiv(builder, a, divisor, ""));
+  Value result = divide(builder, remainder, /*has_sign=*/true, type, a, divisor);
+  return remainder ? result : builder.select(traps, LLVMBuildMul(builder, a, b, ""), result);
 }
 
 Value divide_flooring(Builder& builder, bool remainder, Type type, Value a, Value b) {
@@ -223,6 +264,11 @@ Value divide_by_power_of_two(Builder& builder, Op op, Type type, Value a, int64_
   if (op == Op::FloorMod) return LLVMBuildAnd(builder, a, builder.integer(type, divisor - 1), "");
   const int bits = std::countr_zero(static_cast<uint64_t>(divisor));
   return LLVMBuildAShr(builder, a, builder.integer(type, bits), "");
+}
+
+Value any_lane(Builder& builder, Value condition) {
+  if (lanes_of(condition) == 1) return condition;
+  return builder.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(condition)}, {condition});
 }
 
 Value convert(Builder& builder, Value value, Type from, Type to) {

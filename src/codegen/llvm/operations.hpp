@@ -11,6 +11,8 @@ Value elementwise(Builder& builder, ir::Op op, ir::Type type, const Values& oper
 Value divide_naturals(Builder& builder, ir::Op op, ir::Type type, Value a, Value b);
 /// Likewise, of any index.
 Value divide_by_power_of_two(Builder& builder, ir::Op op, ir::Type type, Value a, int64_t divisor);
+/// Whether a condition holds in some lane.
+Value any_lane(Builder& builder, Value condition);
 /// Op::Cast.
 Value convert(Builder& builder, Value value, ir::Type from, ir::Type to);
 
