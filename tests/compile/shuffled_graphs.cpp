@@ -14,11 +14,13 @@ Graph transposes() {
     return ops::transpose(g.input(shape, dtype), {1, 0});
   };
   const Tensor halves = ops::astype(g.input(shape), DType::F16);
-  return g.finish({transposed(DType::U8), transposed(DType::I16), transposed(DType::I64),
-                   transposed(DType::Bool), ops::astype(ops::transpose(halves, {1, 0}), DType::F32),
-                   ops::map(ops::astype(transposed(DType::I8), DType::F32), transposed(DType::F32),
-                            std::minus<>()),
-                   ops::transpose(g.input({3, 35, 21}, DType::U8), {0, 2, 1})});
+  return g.finish(
+      {transposed(DType::U8), transposed(DType::I16), transposed(DType::I64),
+       transposed(DType::Bool), ops::astype(ops::transpose(halves, {1, 0}), DType::F32),
+       ops::map(ops::astype(transposed(DType::I8), DType::F32), transposed(DType::F32),
+                std::minus<>()),
+       ops::transpose(g.input({3, 35, 21}, DType::U8), {0, 2, 1}),
+       ops::map(ops::transpose(g.input({35, 21}), {1, 0}), g.input({21, 35}), std::minus<>())});
 }
 
 Graph strided_reads() {
@@ -38,6 +40,8 @@ Graph strided_reads() {
       if (step > 1) stepping(n - 1 - (count - 1) * step, step);
     }
   }
+  outputs.push_back(ops::map(g.input({m, n}, DType::U8), g.input({n}, DType::U8), std::minus<>()));
+  outputs.push_back(ops::map(g.input({m, n}, DType::I16), g.input({n}, DType::I16), std::less<>()));
   const ops::Window window{
       .size = {3, 3}, .strides = {2, 2}, .dilations = {1, 1}, .padding = {{1, 1}, {1, 1}}};
   outputs.push_back(ops::max_pool(g.input({1, 2, 5, 75}), window));

@@ -8,7 +8,8 @@ namespace plait::testing {
 
 /// Of each width of element.
 ir::Graph transposes();
-/// Reads with each small step, forwards and backwards, that start or end at a tensor's edge.
+/// Reads with each small step, forwards and backwards, that start or end at a tensor's edge; and
+/// maps of narrow elements.
 ir::Graph strided_reads();
 /// Maps that store rows of `channels` elements.
 ir::Graph short_row_maps(int64_t channels);

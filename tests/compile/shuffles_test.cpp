@@ -41,7 +41,7 @@ TEST_P(Shuffles, MapsOfShortRows) {
 }
 
 TEST_P(Shuffles, ReductionsOfShortRows) {
-  for (const int64_t channels : {3, 4, 10})
+  for (const int64_t channels : {3, 4, 10, 21})
     EXPECT_TRUE(matches_evaluator(short_row_reductions(channels), cpu, sizes));
 }
 

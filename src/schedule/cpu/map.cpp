@@ -36,6 +36,18 @@ int narrowest_bytes(const Exprs& exprs, Expr across, Expr last) {
   return bytes;
 }
 
+/// Of an element of the values that change along an axis.
+int widest_bytes(Expr value, Expr axis) {
+  int bytes = size_of(value.dtype());
+  for (Expr e : subexpressions({value})) {
+    if (e.op() == Op::Load || e.type().is_index()) continue;
+    for (Expr arg : e.args()) {
+      if (size_of(arg.dtype()) > bytes && depends_on(arg, axis)) bytes = size_of(arg.dtype());
+    }
+  }
+  return bytes;
+}
+
 class MapScheduler {
  public:
   MapScheduler(Expr pointer, Expr streams, const target::Cpu& cpu)
@@ -47,13 +59,28 @@ class MapScheduler {
       store(block, exprs, boolean(true));
       return;
     }
+    const int lanes = lanes_for(exprs, cpu_);
     if (const auto rows = ShortRows::find(loops, exprs, pointer_.dtype(), cpu_)) {
-      in_short_rows(block, loops, *rows, {exprs[0], exprs[1]});
+      loops.resize(loops.size() - rows->loops().size());
+      with_unrolled(block, loops, rows->loops(), exprs,
+                    [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
+                      rows->store(step, pointer_, at, axis, vector);
+                    });
       return;
     }
     const Loop last = loops.back();
+    const auto channels = std::ranges::find_if(loops, [&](const Loop& loop) {
+      return interleaves(exprs, last, loop, lanes - 1) && !proves(last.length() < lanes) &&
+             loop.end.bits() * cost_of(exprs[1]) <= kMostUnrolledOperations;
+    });
+    if (channels != loops.end()) {
+      const Loop planes = *channels;
+      loops.erase(channels);
+      with_unrolled(block, loops, {planes}, exprs,
+                    std::bind_front(&MapScheduler::store_planes, this, planes));
+      return;
+    }
     loops.pop_back();
-    const int lanes = lanes_for(exprs, cpu_);
     const auto across = std::ranges::find_if(loops, [&](const Loop& loop) {
       const bool has_squares =
           lanes > 1 && !proves(loop.length() < lanes) && !proves(last.length() < lanes);
@@ -83,6 +110,9 @@ class MapScheduler {
   }
 
  private:
+  /// Takes the axis and the expressions of the piece that the vector is in.
+  using VectorBody = std::function<void(Block&, Expr, const Exprs&, const Vector&)>;
+
   void store(Block& block, const Exprs& exprs, Expr active) const {
     if (streams_.is_literal() || !active.is_true() || !exprs[0].type().is_vector()) {
       block.emplace_back(Store{pointer_, exprs[0], exprs[1], active, streams_.is_true()});
@@ -99,26 +129,38 @@ class MapScheduler {
           vector.active);
   }
 
-  /// As many rows at a time as a vector has lanes, and then those that are left.
-  void in_short_rows(Block& block, Loops loops, const ShortRows& rows, const Exprs& exprs) const {
+  /// Runs `body` for each whole vector along the last of `loops`, and leaves all of `unrolled` to
+  /// it. What is left over goes row by row.
+  void with_unrolled(Block& block, Loops loops, const Loops& unrolled, const Exprs& exprs,
+                     const VectorBody& body) const {
     const int lanes = lanes_for(exprs, cpu_);
-    const Exprs within = mapped(rows.loops(), [](const Loop& loop) { return loop.axis; });
-    loops.resize(loops.size() - within.size());
+    const Exprs within = mapped(unrolled, [](const Loop& loop) { return loop.axis; });
     const Loop along = loops.back();
     loops.pop_back();
     Exprs inner = within;
     inner.push_back(along.axis);
-    nest(block, loops, inner, exprs, [&](Block& body, const Exprs& at) {
+    const bool is_contiguous = stride_along(exprs[0], along.axis) == Expr(1);
+    nest(block, loops, inner, {exprs[0], exprs[1]}, [&](Block& line, const Exprs& at) {
       for_each_piece(along, within, at, [&](const Loop& piece, const Exprs& in_piece) {
         const Expr steps = max(piece.length(), 0) / lanes;
-        repeat(body, context_, steps, [&](Block& step, Expr i) {
-          rows.store(step, pointer_, in_piece, piece.axis, {piece.begin + i * lanes, lanes});
+        repeat(line, context_, steps, [&](Block& step, Expr i) {
+          body(step, piece.axis, in_piece, {piece.begin + i * lanes, lanes});
         });
-        Loops rest{{piece.axis, piece.begin + steps * lanes, piece.end}};
-        append(rest, rows.loops());
-        in_rows(body, rest, in_piece);
+        Loops rest = unrolled;
+        rest.insert(is_contiguous ? rest.end() : rest.begin(),
+                    {piece.axis, piece.begin + steps * lanes, piece.end});
+        in_rows(line, rest, in_piece);
       });
     });
+  }
+
+  /// A vector in each plane, from one set of loads in which they are interleaved.
+  void store_planes(const Loop& planes, Block& block, Expr axis, const Exprs& exprs,
+                    const Vector& vector) const {
+    Exprs all;
+    for (int i = 0; i < planes.end.bits(); ++i) append(all, substituted(exprs, planes.axis, i));
+    all = share_strided_loads(block, vectorized(all, axis, vector));
+    for (size_t i = 0; i < all.size(); i += 2) store(block, {all[i], all[i + 1]}, vector.active);
   }
 
   void in_rows(Block& block, const Loops& loops, const Exprs& exprs) const {
@@ -126,12 +168,33 @@ class MapScheduler {
          [&](Block& body, const Exprs& at) { row(body, loops.back(), at); });
   }
 
-  /// Runs `body` for each vector along a band of rows, which `within` numbers, with the axis and
-  /// the expressions of the piece it is in.
-  void for_each_vector(
-      Block& block, const Loop& loop, Expr within, const Exprs& exprs,
-      const std::function<void(Block&, Expr, const Exprs&, const Vector&)>& body) const {
+  /// Whether to store an element twice does no harm. A result may take the place of an operand
+  /// that is read at the same index.
+  bool may_repeat(const Exprs& exprs) const {
+    return std::ranges::none_of(find_all(exprs[1], Op::Load), [&](Expr load) {
+      return load.arg(0) == pointer_ || load.arg(1) == exprs[0];
+    });
+  }
+
+  /// Whether a loop's last vector can overlap the one before it, so that nothing is left over.
+  bool overlaps(const Loop& loop, const Exprs& exprs) const {
+    const int64_t length = loop.length().integer().value_or(0);
+    const int lanes = lanes_for(exprs, cpu_);
+    return length > lanes && length % lanes != 0 && may_repeat(exprs);
+  }
+
+  /// Runs `body` for each vector along a band of rows, which `within` numbers.
+  void for_each_vector(Block& block, const Loop& loop, Expr within, const Exprs& exprs,
+                       const VectorBody& body) const {
     for_each_piece(loop, {within}, exprs, [&](const Loop& piece, const Exprs& in_piece) {
+      if (overlaps(piece, in_piece)) {
+        const int lanes = lanes_for(in_piece, cpu_);
+        repeat(block, context_, ceil_div(piece.length(), lanes), [&](Block& step, Expr i) {
+          body(step, piece.axis, in_piece,
+               {min(piece.begin + i * lanes, piece.end - lanes), lanes});
+        });
+        return;
+      }
       vector_loop(block, piece, 1, in_piece, pointer_.dtype(), cpu_,
                   [&](Block& step, const std::vector<Vector>& vectors) {
                     body(step, piece.axis, in_piece, vectors[0]);
@@ -153,6 +216,7 @@ class MapScheduler {
   }
 
   /// A long chain of operations waits on itself, unless several vectors go through it side by side.
+  /// And it takes several vectors of narrow elements to fill a register.
   int vectors_at_once(const Loop& loop, const Exprs& exprs) const {
     constexpr int kMostOperations = 80;
     const int lanes = lanes_for(exprs, cpu_);
@@ -162,11 +226,14 @@ class MapScheduler {
       if (e.op() != Op::Load || !depends_on(e, loop.axis)) return true;
       return e.arg(2).is_true() && stride_along(e.arg(1), loop.axis) == Expr(1);
     };
-    if (lanes == 1 || cost < info(Op::Exp).cost || cost > kMostOperations ||
+    const int fitting = size_of(DType::F32) / widest_bytes(exprs[1], loop.axis);
+    const bool is_long = cost >= info(Op::Exp).cost;
+    if (lanes == 1 || (!is_long && fitting <= 1) || cost > kMostOperations ||
         stride_along(exprs[0], loop.axis) != Expr(1) ||
         !std::ranges::all_of(subexpressions(exprs), is_plain)) {
       return 1;
     }
+    if (fitting > 1) return fitting;
     // A vector of doubles is two registers already.
     return exprs[1].dtype() != DType::F64 && exact_quotient(loop.length(), 4 * lanes) ? 4 : 2;
   }
@@ -226,10 +293,13 @@ class MapScheduler {
   /// Bands as many rows high as a vector is wide, and then the rows that are left.
   void plane(Block& block, const Loop& across, const Loop& last, const Exprs& exprs) const {
     const int size = lanes_for(exprs, cpu_);
-    const Expr bands = max(across.length(), 0) / size;
+    const bool overlap = overlaps(across, exprs);
+    const Expr bands = overlap ? ceil_div(across.length(), size) : max(across.length(), 0) / size;
     repeat(block, context_, bands, [&](Block& band, Expr number) {
       const Expr within = context_.local("i", kIndex, 0, size);
-      const Exprs in_band = substituted(exprs, across.axis, across.begin + number * size + within);
+      const Expr top = across.begin + number * size;
+      const Exprs in_band =
+          substituted(exprs, across.axis, (overlap ? min(top, across.end - size) : top) + within);
       for_each_vector(band, last, within, in_band,
                       [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
                         const bool is_square = vector.width == size && vector.active.is_true();

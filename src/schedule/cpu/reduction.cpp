@@ -69,17 +69,8 @@ class ReductionScheduler {
   }
   static Exprs values_of(const Exprs& exprs) { return {exprs.begin() + 1, exprs.end()}; }
 
-  /// Whether `shorter` is a whole loop of less than a vector, within which a load is contiguous,
-  /// and `longer` steps from each of those runs to the next. Then vectors along it share loads.
-  bool interleaves(Expr load, const Loop& longer, const Loop& shorter) const {
-    return load.op() == Op::Load && load.arg(2).is_true() && shorter.is_whole() &&
-           shorter.end.is_literal() && shorter.end.bits() <= lanes_for(exprs_, cpu_) &&
-           stride_along(load.arg(1), shorter.axis) == Expr(1) &&
-           stride_along(load.arg(1), longer.axis) == shorter.end;
-  }
   bool interleaves(const Loop& longer, const Loop& shorter) const {
-    return std::ranges::any_of(subexpressions(exprs_),
-                               [&](Expr e) { return interleaves(e, longer, shorter); });
+    return schedule::interleaves(exprs_, longer, shorter, lanes_for(exprs_, cpu_));
   }
 
   /// Roughly, the elements that a cycle would take with vectors along this loop, and not the other.
@@ -94,13 +85,20 @@ class ReductionScheduler {
       const int64_t stride = step.defined() ? step.integer().value_or(lanes) : lanes;
       double load = stride == 0 || stride == 1 ? 1 : lanes;
       if (target::is_shuffled(stride, lanes) && e.arg(2).is_true()) load = double(std::abs(stride));
-      cycles += interleaves(e, loop, other) ? std::min(load, kSharedLoad) : load;
+      const bool is_shared = schedule::interleaves({e}, loop, other, lanes);
+      cycles += is_shared ? std::min(load, kSharedLoad) : load;
     }
     const auto length = double(hinted(extent_of(loop.axis)));
     // Folding lanes together costs about as much as two more vectors, or a tuple's step for each
     // halving.
     const double folds = loop.axis != reduced_.back().axis ? 0 : is_simple ? 2 : std::log2(lanes);
     return length / (std::max<double>(length, lanes) + folds * lanes) * lanes / cycles;
+  }
+
+  /// Whether the terms change nothing, as those beyond the end of the last of some parts do.
+  bool is_padding(const Exprs& values) const {
+    return reduction_.simple_op() &&
+           std::ranges::all_of(values, [&](Expr e) { return e == reduction_.identity[0]; });
   }
 
   /// Serial loops over `loops`, then `innermost`, which takes `steps` steps of each accumulator.
@@ -134,16 +132,24 @@ class ReductionScheduler {
     });
   }
 
+  bool is_short(int terms) const {
+    const Expr count = volume(reduced_axes_);
+    return count.is_literal() && count.bits() < terms;
+  }
+
   /// Rows that all meet one vector, as a query's keys do, share its loads and fold their lanes
-  /// together, a few at a time. So do all the rows that are interleaved, as a pixel's channels are.
+  /// together, a few at a time. So do short rows, and all those that are interleaved, as a pixel's
+  /// channels are.
   void along_rows(Block& block) const {
     const bool are_neighbours =
         !kept_.empty() && stride_along(exprs_[0], kept_.back().axis) == Expr(1);
     const bool are_interleaved = are_neighbours && interleaves(reduced_.back(), kept_.back());
+    const int lanes = lanes_for(exprs_, cpu_);
+    const bool is_cheap = cost_of(exprs_[1]) <= kFewOperations;
     const bool shares =
         are_interleaved ||
-        (are_neighbours && reduction_.simple_op() && lanes_for(exprs_, cpu_) >= kChains &&
-         cost_of(exprs_[1]) <= kFewOperations && has_load(reduced_.back().axis, kept_.back().axis));
+        (are_neighbours && reduction_.simple_op() && lanes >= kChains && is_cheap &&
+         (has_load(reduced_.back().axis, kept_.back().axis) || is_short(kChains * lanes)));
     if (!shares) {
       nest(block, kept_, reduced_axes_, exprs_,
            [&](Block& point, const Exprs& exprs) { along_row(point, {exprs}); });
@@ -201,6 +207,7 @@ class ReductionScheduler {
                      [&](Block& part, const Loop& range, const Accumulators& partial) {
                        for_each_piece(
                            range, {}, values, [&](const Loop& piece, const Exprs& piece_values) {
+                             if (is_padding(piece_values)) return;
                              // Scalar accumulators take scalars, even from a piece that has
                              // vectors.
                              const Exprs& taken = lanes == 1 ? points[0] : piece_values;

@@ -18,9 +18,6 @@ using namespace ir;
 
 namespace {
 
-/// In all the copies of a formula, one for each element of a row.
-constexpr int kMostOperations = 400;
-
 Expr repeated(Block& block, Context& context, Expr value, int lanes) {
   const Expr var = context.local("plane", value.type().with_lanes(lanes));
   block.emplace_back(Let{var, value});
@@ -47,7 +44,7 @@ std::optional<ShortRows> ShortRows::find(const Loops& loops, const Exprs& exprs,
   const ShortRows rows({first, loops.end()});
   const Expr axis = first[-1].axis;
   if (rows.length_ < 2 || !rows.is_dense(exprs[0], axis) ||
-      rows.length_ * cost_of(exprs[1]) > kMostOperations) {
+      rows.length_ * cost_of(exprs[1]) > kMostUnrolledOperations) {
     return std::nullopt;
   }
   bool gathers = false;

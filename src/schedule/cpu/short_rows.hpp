@@ -5,6 +5,9 @@
 
 namespace plait::schedule {
 
+/// In all the copies of a formula, one for each element of a short row.
+inline constexpr int kMostUnrolledOperations = 400;
+
 /// Whole rows that are stored one after another, and fill vectors between them.
 class ShortRows {
  public:

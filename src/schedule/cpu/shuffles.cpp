@@ -6,7 +6,6 @@
 
 #include "base/support.hpp"
 #include "ir/traverse.hpp"
-#include "schedule/nest.hpp"
 
 namespace plait::schedule {
 
@@ -133,6 +132,15 @@ int transposed_at_once(DType dtype, int width) {
 
 void transpose(Block& block, Exprs& rows) {
   (is_zipped(rows[0].dtype()) ? zip_rows : swap_blocks)(block, rows);
+}
+
+bool interleaves(const Exprs& exprs, const Loop& longer, const Loop& shorter, int lanes) {
+  if (!shorter.is_whole() || !shorter.end.is_literal() || shorter.end.bits() > lanes) return false;
+  return std::ranges::any_of(subexpressions(exprs), [&](Expr e) {
+    return e.op() == Op::Load && e.arg(2).is_true() &&
+           stride_along(e.arg(1), shorter.axis) == Expr(1) &&
+           stride_along(e.arg(1), longer.axis) == shorter.end;
+  });
 }
 
 Exprs share_strided_loads(Block& block, const Exprs& exprs) {
