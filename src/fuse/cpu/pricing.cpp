@@ -110,6 +110,7 @@ struct Operand {
   Tensor tensor;
   Shape shape;
   std::vector<Span> spans;
+  Tensors readers;
 };
 
 Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
@@ -142,7 +143,8 @@ std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
   for (const Stage& stage : stages) {
     for (Expr read : reads_in(usual_form(stage.tensor.body()))) {
       if (std::ranges::find(stages, tensor_of(read), &Stage::tensor) != stages.end()) continue;
-      const Operand operand = operand_of(read, stage, stages.back().tensor.shape());
+      Operand operand = operand_of(read, stage, stages.back().tensor.shape());
+      operand.readers = {stage.tensor};
       const auto same = std::ranges::find_if(operands, [&](const Operand& other) {
         return other.tensor == operand.tensor && other.shape == operand.shape;
       });
@@ -150,6 +152,7 @@ std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
         operands.push_back(operand);
         continue;
       }
+      add_unique(same->readers, stage.tensor);
       for (size_t dim = 0; dim < operand.spans.size(); ++dim)
         same->spans[dim] = hull(same->spans[dim], operand.spans[dim]);
     }
@@ -164,7 +167,8 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
       mapped(stages.back().tensor.shape(), [&](Expr size) { return at_scale(size, at); });
   for (const Operand& operand : operands) {
     workload.footprints.push_back({.dims = reaches(operand.shape, operand.spans, at),
-                                   .element_bytes = size_of(operand.tensor.dtype())});
+                                   .element_bytes = size_of(operand.tensor.dtype()),
+                                   .readers = static_cast<int>(operand.readers.size())});
   }
   for (const Stage& stage : stages) {
     if (holds_at(is_left_unpacked(stage.tensor, stages), at)) continue;

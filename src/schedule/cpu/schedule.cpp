@@ -57,11 +57,13 @@ Expr should_stream(Tensor result, bool is_output, const target::Cpu& cpu) {
 
 /// A softmax's exponent is never positive. Saying so makes its exponential shorter.
 Expr formula_of(Tensor tensor) {
-  const Expr body = tensor.body();
-  const auto is_power = [&](Expr key) { return match_power(body, key).has_value(); };
-  return body.op() == Op::Exp && std::ranges::any_of(tensor.axes(), is_power)
-             ? exp(-abs(body.arg(0)))
-             : body;
+  const Exprs axes = loop_axes(tensor);
+  Substitution shorter;
+  for (Expr e : find_all(tensor.body(), Op::Exp)) {
+    if (std::ranges::any_of(axes, [&](Expr key) { return match_power(e, key).has_value(); }))
+      shorter[e] = exp(-abs(e.arg(0)));
+  }
+  return shorter.empty() ? tensor.body() : substitute(tensor.body(), shorter);
 }
 
 /// A kernel to schedule, and what all its size cases share.

@@ -194,7 +194,9 @@ class Estimator {
     // An operand that stays whole in each core's own cache crosses once per thread.
     const double once = std::min(fetches, threads_ * piece.whole_bytes / piece.bytes);
     const double evicted = misses(live_bytes_ - piece.bytes + piece.whole_bytes, cpu_.l2_bytes);
-    return (once + (fetches - once) * evicted) * shared;
+    const double rereads =
+        (piece.footprint->readers - 1) * piece.visits * misses(piece.bytes, cpu_.l2_bytes);
+    return (once + (fetches - once) * evicted + rereads) * shared;
   }
 
   const Workload& workload_;

@@ -80,6 +80,8 @@ struct Footprint {
   int64_t depth = 0;
   /// Whether it is a temporary that takes over another's memory.
   bool is_in_place = false;
+  /// For an operand, the stages that read it, one after another.
+  int readers = 1;
 
   auto operator<=>(const Footprint&) const = default;
 };
