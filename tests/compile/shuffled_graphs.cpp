@@ -63,6 +63,8 @@ Graph short_row_maps(int64_t channels) {
        ops::map(ops::map(scaled, grey, std::minus<>()), planes, std::plus<>()),
        ops::map(pixels, grey, std::less<>()), ops::concatenate({pixels, grey}, 2),
        ops::transpose(pixels, {2, 0, 1}), ops::transpose(small, {0, 2, 1}),
+       ops::transpose(pixels, {1, 0, 2}),
+       ops::transpose(g.input({m, n, channels}, DType::U8), {1, 0, 2}),
        define(g.context(), {n, channels}, [&](const Exprs& i) { return wide({i[0], 3 * i[1]}); }),
        define(g.context(), {m, n}, [&](const Exprs& i) {
          Expr sum = pixels({i[0], i[1], 0});
@@ -78,7 +80,7 @@ Graph short_row_reductions(int64_t channels) {
   const Tensor codes = ops::astype(g.input(shape, DType::U8), DType::I32);
   return g.finish({ops::sum(x, {1}), ops::reduce(x, Op::Max, {0, 1}), ops::sum(x, {2}),
                    ops::sum(codes, {1}), ops::sum(codes, {2}), ops::softmax(x, {2}),
-                   ops::argmax(x, 2, ops::Tie::First),
+                   ops::log_softmax(x, {2}), ops::argmax(x, 2, ops::Tie::First),
                    ops::argmax(g.input({301, channels}), 0, ops::Tie::Last)});
 }
 

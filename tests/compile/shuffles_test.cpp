@@ -36,7 +36,7 @@ TEST_P(Shuffles, StridedReads) {
 }
 
 TEST_P(Shuffles, MapsOfShortRows) {
-  for (const int64_t channels : {2, 3, 6})
+  for (const int64_t channels : {2, 3, 4, 6})
     EXPECT_TRUE(matches_evaluator(short_row_maps(channels), cpu, sizes, /*tolerance=*/0));
 }
 

@@ -352,12 +352,35 @@ class MapScheduler {
   const target::Cpu& cpu_;
 };
 
+/// A copy whose rows fit in an integer, as complex numbers and RGBA pixels do, moves each as one.
+void copy_rows_whole(Block& block, Assignment& copy, Exprs& exprs) {
+  const Expr source = exprs[1];
+  if (copy.loops.size() < 2 || source.op() != Op::Load || !source.arg(2).is_true()) return;
+  const Loop row = copy.loops.back();
+  const int64_t bytes = row.end.integer().value_or(0) * size_of(source.dtype());
+  if (!row.is_whole() || (bytes != 2 && bytes != 4 && bytes != 8)) return;
+  const auto to = exact_quotient(exprs[0] - row.axis, row.end);
+  const auto from = exact_quotient(source.arg(1) - row.axis, row.end);
+  if (!to || !from || depends_on(*to, row.axis) || depends_on(*from, row.axis)) return;
+
+  const auto retyped = [&](Expr pointer) {
+    const DType dtype = bytes == 2 ? DType::U16 : bytes == 4 ? DType::U32 : DType::U64;
+    const Expr rows = pointer.context()->local("rows", pointer_to(dtype));
+    block.emplace_back(Let{rows, pointer});
+    return rows;
+  };
+  copy.pointer = retyped(copy.pointer);
+  copy.loops.pop_back();
+  exprs = {*to, load(retyped(source.arg(0)), *from)};
+}
+
 }  // namespace
 
 void schedule_map(Block& block, Assignment assignment, const target::Cpu& cpu) {
   Exprs exprs{assignment.index, assignment.value};
   if (assignment.prefetch.defined()) exprs.push_back(assignment.prefetch);
   merge_loops(assignment.loops, exprs);
+  copy_rows_whole(block, assignment, exprs);
   MapScheduler(assignment.pointer, assignment.streams, cpu)
       .run(block, std::move(assignment.loops), exprs);
 }

@@ -137,8 +137,7 @@ void transpose(Block& block, Exprs& rows) {
 bool interleaves(const Exprs& exprs, const Loop& longer, const Loop& shorter, int lanes) {
   if (!shorter.is_whole() || !shorter.end.is_literal() || shorter.end.bits() > lanes) return false;
   return std::ranges::any_of(subexpressions(exprs), [&](Expr e) {
-    return e.op() == Op::Load && e.arg(2).is_true() &&
-           stride_along(e.arg(1), shorter.axis) == Expr(1) &&
+    return e.op() == Op::Load && stride_along(e.arg(1), shorter.axis) == Expr(1) &&
            stride_along(e.arg(1), longer.axis) == shorter.end;
   });
 }
