@@ -308,5 +308,14 @@ TEST_F(InnerLoops, OverAWindowsRowSeldomSpill) {
                 });
 }
 
+TEST_F(Fusion, RowsThatSeveralStagesReadStayInTheCache) {
+  constexpr int64_t kColumns = 50'000;
+  cpu.threads = 1;
+  forms = forms_of(finish({ops::log_softmax(input({128, kColumns}), {1})}));
+  ASSERT_EQ(forms.plan.kernels.size(), 1);
+  const target::Tiling& tiling = forms.plan.kernels[0].solved_as<fuse::Tilings>()->cases[0].tiling;
+  EXPECT_LE(tiling.sizes[0], cpu.l2_bytes / (kColumns * size_of(DType::F32)));
+}
+
 }  // namespace
 }  // namespace plait::testing
