@@ -41,7 +41,7 @@ std::optional<ShortRows> ShortRows::find(const Loops& loops, const Exprs& exprs,
   }
   if (first == loops.begin() || first == loops.end() || proves(first[-1].length() < lanes))
     return std::nullopt;
-  const ShortRows rows({first, loops.end()});
+  ShortRows rows({first, loops.end()});
   const Expr axis = first[-1].axis;
   if (rows.length_ < 2 || !rows.is_dense(exprs[0], axis) ||
       rows.length_ * cost_of(exprs[1]) > kMostUnrolledOperations) {
