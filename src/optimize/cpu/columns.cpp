@@ -35,7 +35,7 @@ double cycles_with(const Product& p, const Slides& moved, const target::Cpu& cpu
   const int64_t columns = volume(p.columns).bits() * taps;
   const auto vectors = double(ceil_div(columns, cpu.lanes(DType::F32)));
   // Each term's broadcast is a load, which a tile one vector across has nothing to share with.
-  double cycles = double(hinted(volume(p.depth)) / taps) *
+  double cycles = double(volume(p.depth).bits()) / double(taps) *
                   std::max(vectors / cpu.fma_ports, 1.5 * cpu.cycles.load);
   for (const Slide& slide : moved)
     cycles *= double(hinted(pixels_of(slide))) / double(hinted(max(extent_of(slide.axis), 1)));

@@ -20,6 +20,8 @@ namespace {
 /// A channels-last copy of an input takes a twentieth as long as its products with this many
 /// columns, which would otherwise each go to another cache line for every term.
 constexpr int64_t kColumnsForACopy = 256;
+/// With fewer, the channels lie close enough together as they are.
+constexpr int64_t kRowsForACopy = 256;
 /// From this many transposed operands on, a map is better computed as they lie, and then
 /// transposed.
 constexpr int kManyOperands = 3;
@@ -59,7 +61,7 @@ class Layouts {
   Exprs operator()(Tensor original, Draft& draft, bool is_pinned) {
     if (is_pinned) return gains_by_a_copy(draft) ? preferred_order(draft) : draft.axes;
     if (is_reduction(original)) read_channels_last(draft);
-    const Exprs order = preferred_order(draft);
+    Exprs order = preferred_order(draft);
     const std::vector<Tensor>& readers = readers_[original];
     if (is_reduction(original) && readers.size() == 1)
       return as_read_by(readers[0], original, draft, order);
@@ -101,7 +103,9 @@ class Layouts {
       if (!c || read != c->a || tensor_of(read).kind() != TensorKind::Input)
         return sampled_channels(read, draft);
       const Exprs columns = filtered(draft.axes, [&](Expr e) { return !depends_on(read, e); });
-      return hinted(volume(columns)) >= kColumnsForACopy ? channels_of(*c) : Expr();
+      const bool pays =
+          hinted(volume(columns)) >= kColumnsForACopy && hinted(volume(c->rows)) >= kRowsForACopy;
+      return pays ? channels_of(*c) : Expr();
     };
     draft.body = rewrite(draft.body, [&](Expr e) {
       const Expr channels = e.op() == Op::Read ? channels_in(e) : Expr();
