@@ -46,20 +46,21 @@ def backend(
             warn(f"plait leaves this call to PyTorch: {error}")
         return module(*arguments)
 
-    function: Callable[..., Any] = torch.compiler.disable(run)
-    return function
+    return run
 
 
 def _for_inference(settings: Settings, module: fx.GraphModule, _: Sequence[Any]) -> Any:
     weights = _weights_of(module.graph) if settings.constant_weights else set()
     aliases = Aliases(module.graph)
-    partitioned = partition(module, lambda region: Runner(region, weights, settings))
+    # It has no hooks, so a module's own call would only add time.
+    forward = partition(module, lambda region: Runner(region, weights, settings)).forward
 
-    def run(*arguments: Any) -> Any:
+    def run(arguments: list[Any]) -> Any:
         aliases.check(arguments)
-        return partitioned(*arguments)
+        return forward(*arguments)
 
-    return make_boxed_func(run)
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 def _for_training(module: fx.GraphModule, examples: Sequence[Any]) -> Any:

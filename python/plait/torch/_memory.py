@@ -3,6 +3,8 @@
 `Tensor.numpy()` would not do: it counts as a write, and fixes the storage's size for good.
 """
 
+import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,27 +16,22 @@ from plait.torch._traced import TYPES
 _NUMPY_TYPES = {dtype: numpy_type(name) for dtype, name in TYPES.items()}
 
 
-class _Loan:
-    def __init__(self, tensor: torch.Tensor, keeps_alive: bool, to_write: bool) -> None:
-        size = tensor.element_size()
-        self._tensor = tensor if keeps_alive else None
-        if to_write:
-            address = tensor.data_ptr()  # This also ends any copy-on-write sharing.
-        else:
-            address = torch._C._data_address(tensor) + tensor.storage_offset() * size
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": tuple(tensor.shape),
-            "typestr": f"=u{size}",
-            "data": (address, not to_write),
-        }
+class _Loan(ctypes.Array[ctypes.c_char]):
+    """The memory from an address on. NumPy takes this far sooner than an array interface."""
+
+    _type_, _length_ = ctypes.c_char, sys.maxsize
+    lender: torch.Tensor
 
 
 def host_array(tensor: torch.Tensor, keeps_alive: bool = True, to_write: bool = False) -> Array:
     """The elements of a tensor on the CPU."""
     if tensor.numel() == 0 or tensor._is_zerotensor():
         return np.zeros(tensor.shape, _NUMPY_TYPES[tensor.dtype])
-    return np.asarray(_Loan(tensor, keeps_alive, to_write)).view(_NUMPY_TYPES[tensor.dtype])
+    # The first also ends any copy-on-write sharing.
+    loan = _Loan.from_address(tensor.data_ptr() if to_write else tensor.const_data_ptr())
+    if keeps_alive:
+        loan.lender = tensor
+    return np.ndarray(tensor.shape, _NUMPY_TYPES[tensor.dtype], loan)  # type: ignore[arg-type]
 
 
 def dense_input(tensor: torch.Tensor) -> Any:

@@ -1,12 +1,13 @@
 """The tensors that a region's results go into: new ones, or the inputs that the graph mutates."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import sympy
 import torch
+from torch._prims_common import make_contiguous_strides_for
 
 from plait.errors import InputError
 from plait.torch._traced import example_of, formula_of
@@ -20,7 +21,6 @@ _FEWEST_POOLED_BYTES = 32 << 20
 class Results:
     def __init__(self, region: Region) -> None:
         self._device = example_of(region.outputs[0]).device
-        self._is_on_cpu = self._device.type == "cpu"
         self._dtypes = [example_of(node).dtype for node in region.outputs]
         self._layouts = region.layouts()
         self._formulas = [
@@ -28,7 +28,7 @@ class Results:
             for node, layout in zip(region.outputs, self._layouts, strict=True)
         ]
         self._places = _places_of_sizes(region)
-        self._shapes = lru_cache(maxsize=16)(self._compute_shapes)
+        self._makers = lru_cache(maxsize=16)(self._makers_for)
         # By result, the position of the input that it replaces.
         self._replaced = {
             region.outputs.index(new): region.inputs.index(old)
@@ -38,41 +38,48 @@ class Results:
     def blocks(self, arguments: Sequence[Any], in_place: bool) -> list[torch.Tensor | None]:
         """For the program to write. None leaves it to the program to find the memory."""
         places = self._places.values()
-        shapes = self._shapes(
+        makers = self._makers(
             *[arguments[n] if axis is None else arguments[n].shape[axis] for n, axis in places]
         )
         blocks = []
-        for n, (shape, dtype) in enumerate(zip(shapes, self._dtypes, strict=True)):
+        for n, make in enumerate(makers):
             block = None
             if in_place and n in self._replaced:
                 block = self._layouts[n].in_order(arguments[self._replaced[n]])
-            if block is None or not block.is_contiguous():
-                block = self._new_block(shape, dtype)
-            blocks.append(block)
+            blocks.append(make() if block is None or not block.is_contiguous() else block)
         return blocks
 
-    def _new_block(self, shape: list[int], dtype: torch.dtype) -> torch.Tensor | None:
-        if self._is_on_cpu and math.prod(shape) * dtype.itemsize >= _FEWEST_POOLED_BYTES:
-            return None
-        return torch.empty(shape, dtype=dtype, device=self._device)
-
     def from_blocks(
-        self, blocks: Sequence[torch.Tensor], arguments: Sequence[Any]
+        self, blocks: list[torch.Tensor], arguments: Sequence[Any]
     ) -> list[torch.Tensor]:
-        pairs = zip(self._layouts, blocks, strict=True)
-        return self.delivered([layout.tensor_of(block) for layout, block in pairs], arguments)
+        for n, layout in enumerate(self._layouts):
+            blocks[n] = layout.tensor_of(blocks[n])
+        return self.delivered(blocks, arguments)
 
     def delivered(
         self, results: list[torch.Tensor], arguments: Sequence[Any]
     ) -> list[torch.Tensor]:
         """Sees to it that the mutated inputs have their new values, and stand for those."""
         for n, position in self._replaced.items():
-            if not arguments[position].is_set_to(results[n]):
-                arguments[position].copy_(results[n])
-            results[n] = arguments[position]
+            old, new = arguments[position], results[n]
+            if not (old is new or old.is_set_to(new)):
+                old.copy_(new)
+            results[n] = old
         return results
 
-    def _compute_shapes(self, *numbers: float) -> list[list[int]]:
+    def _makers_for(self, *numbers: float) -> list[Callable[[], torch.Tensor | None]]:
+        return list(map(self._maker_of, self._shapes_for(numbers), self._dtypes))
+
+    def _maker_of(self, shape: list[int], dtype: torch.dtype) -> Callable[[], torch.Tensor | None]:
+        if self._device.type != "cpu":
+            return partial(torch.empty, shape, dtype=dtype, device=self._device)
+        if math.prod(shape) * dtype.itemsize >= _FEWEST_POOLED_BYTES:
+            return lambda: None
+        # This passes by the dispatcher, and so takes a third of the time.
+        empty = torch._C._dynamo.guards._empty_strided_cpu
+        return partial(empty, tuple(shape), make_contiguous_strides_for(shape), dtype)
+
+    def _shapes_for(self, numbers: Sequence[float]) -> list[list[int]]:
         known = dict(zip(self._places, map(sympy.sympify, numbers), strict=True))
         sizes = {}
         for formula in {size for shape in self._formulas for size in shape}:

@@ -8,7 +8,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +62,7 @@ class Runner:
     def __init__(self, region: Region, weights: Set[fx.Node], settings: Settings) -> None:
         self._region = region
         self._device = example_of(region.outputs[0]).device
+        self._is_on_cpu = self._device.type == "cpu"
         self._results = Results(region)
         self._options = settings.for_device(self._device)
         self._is_frozen = settings.frozen_weights
@@ -98,17 +98,21 @@ class Runner:
 
     def _run(self, compiled: _Compiled, arguments: Sequence[Any]) -> list[torch.Tensor]:
         given = self._results.blocks(arguments, self._is_in_place(compiled))
-        blocks = dict(zip(compiled.results, given, strict=True))
         # These come first, since making a tensor writable may move it.
-        out = {name: dense_output(block) for name, block in blocks.items() if block is not None}
+        out = {compiled.results[n]: dense_output(b) for n, b in enumerate(given) if b is not None}
         inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
-        with torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext():
+        if self._is_on_cpu:
             outputs = compiled.program.run(inputs, out)
+        else:
+            with torch.cuda.device(self._device):
+                outputs = compiled.program.run(inputs, out)
         for reason in compiled.refusals:
             if np.asarray(outputs[reason]):
                 raise plait.InputError(reason)
-        written = [to_tensor(outputs[name]) if b is None else b for name, b in blocks.items()]
-        return self._results.from_blocks(written, arguments)
+        for n, name in enumerate(compiled.results):
+            if name not in out:
+                given[n] = to_tensor(outputs[name])
+        return self._results.from_blocks(given, arguments)
 
     def _constants_of(self, arguments: Sequence[Any]) -> dict[int, Contents]:
         """Dynamo may skip its guards on parameters, so even their shapes are checked."""
@@ -120,8 +124,8 @@ class Runner:
         }
 
     def _program_for(self, arguments: Sequence[Any]) -> _Compiled | None:
-        constants = self._constants_of(arguments)
-        if compiled := self._programs.get(_key_of(constants)):
+        constants = self._constants_of(arguments) if self._weights else {}
+        if compiled := self._programs.get(_key_of(constants) if constants else ()):
             return compiled
         with self._compiling:
             ended, self._short_lived = self._short_lived, []
