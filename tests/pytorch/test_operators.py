@@ -296,6 +296,78 @@ def test_adaptive_pools_and_folding():
     check(pooled, [torch.randn(2, 3, 8, 6)])
 
 
+@pytest.mark.parametrize(
+    ("taps", "dilation", "padding", "stride"),
+    [(3, 1, 1, 1), ((5, 2), 1, (0, 2), (2, 3)), ((2, 3), (3, 2), (2, 0), (2, 1)), (4, 1, 0, 4)],
+)
+def test_folding_adds_shifted_copies(taps, dilation, padding, stride, programs):
+    window = taps, dilation, padding, stride
+    blocks = torch.randn_like(F.unfold(torch.empty(2, 3, 9, 11), *window))
+    blocks[0, 1, 1] = math.inf
+    check(lambda x: [F.fold(y, (9, 11), *window) for y in (x, x[0])], [blocks])
+    assert not any("put" in origin for kernel in programs[0].kernels for origin in kernel.origins)
+
+
+def test_folding_with_symbolic_sizes_and_a_long_window():
+    def folded(x, long):
+        size = x.shape[2:]
+        return F.fold(F.unfold(x, 3, 1, 1, 2), size, 3, 1, 1, 2), F.fold(long, (1, 50), (1, 40))
+
+    shapes = (2, 4, 9, 11), (5, 4, 12, 7)
+    check(folded, *([torch.randn(s), torch.randn(40, 11)] for s in shapes), dynamic=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_rolling(dynamic):
+    def rolled(x, shift):
+        many = x.roll((1, 2, -9), (0, 0, -1))
+        return (
+            x.roll(shift, 1),
+            x.roll(-shift),
+            many,
+            x.roll(0, 0),
+            x[:0].roll(1, 0),
+            x[0, 0].roll(1),
+        )
+
+    check(
+        rolled,
+        [torch.randn(3, 5), 2],
+        [torch.randn(4, 7), 7],
+        [torch.randn(4, 7), 23],
+        dynamic=dynamic,
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_group_norm_with_channels_last(dtype):
+    def normalised(x, v):
+        return F.group_norm(x, 3, v, v), F.group_norm(x, 1), F.group_norm(x, 6, v)
+
+    images = (torch.randn(shape, dtype=dtype) + 2 for shape in ((2, 6, 5, 7), (3, 6, 4, 9)))
+    v = torch.randn(6, dtype=dtype)
+    check(normalised, *([x.contiguous(memory_format=torch.channels_last), v] for x in images))
+
+
+def test_an_index_with_an_axis_to_itself():
+    def taken(x, a, b):
+        return (
+            x[a[:, None, None], b, b],
+            x[b[:, None], a[:, None], :, b[:, None]],
+            x[b, :, b, a[:, None, None]],
+        )
+
+    check(taken, [torch.randn(4, 5, 6, 7), torch.tensor([3, -1, 0]), torch.randint(-4, 4, (2, 5))])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_sampling_a_grid(mode):
+    def sampled(x, grid):
+        return [F.grid_sample(x, grid, mode, edge, False) for edge in ("zeros", "reflection")]
+
+    check(sampled, [torch.randn(2, 3, 5, 6), torch.randn(2, 4, 7, 2)])
+
+
 def test_scalars_and_empty_tensors():
     def edges(s, e):
         return (

@@ -1,11 +1,12 @@
 """The operators that are traced as simpler ones: all that PyTorch can, and that plait lacks."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp.decompositions import _grid_sampler_2d, col2im
 from torch.nn import functional
 
 from plait.torch._aten import LOWERINGS
@@ -16,13 +17,14 @@ aten = torch.ops.aten
 # Core operators, and a few others, that PyTorch's table for core ATen leaves whole.
 _FURTHER = """
     _adaptive_avg_pool2d _addmm_activation adaptive_max_pool2d addmv bucketize elu
-    grid_sampler_2d leaky_relu linalg_vector_norm narrow_copy permute_copy
+    leaky_relu linalg_vector_norm narrow_copy permute_copy
     upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
 """
 # Decomposed, the first would draw other numbers than in eager mode, and the second fails to trace.
 _LEFT_WHOLE = (aten.bernoulli, aten.bucketize.Scalar)
 # These refuse a number that their tensor's type cannot hold, and their parts would not.
 _STRICT = (aten.addcmul, aten.hardshrink, aten.index_fill, aten.softshrink, aten.threshold)
+_MOST_FOLDED_PARTS = 32  # On an axis. Each is an operand of a sum.
 
 
 @cache
@@ -31,6 +33,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **core_aten_decompositions(),
         **get_decompositions([getattr(aten, name) for name in _FURTHER.split()]),
         aten._cdist_forward.default: _distances,
+        aten.col2im.default: _fold,
+        # Otherwise it finds the cells and their weights anew for each channel.
+        aten.grid_sampler_2d.default: partial(_grid_sampler_2d, _expand_grid=False),
         aten.native_dropout.default: _dropout,
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
@@ -59,6 +64,37 @@ def _if_numbers_fit(decomposition: Callable[..., Any]) -> Callable[..., Any]:
 
 def _distances(a: torch.Tensor, b: torch.Tensor, order: float, _: int | None) -> torch.Tensor:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, dim=-1)
+
+
+def _fold(x: torch.Tensor, image: list[int], taps: list[int], *window: list[int]) -> Any:
+    """A sum of shifted copies. PyTorch's decomposition scatters each element by itself."""
+    axes = list(zip(image, taps, *window, strict=True))
+    is_plain = all(isinstance(number, int) for _, *numbers in axes for number in numbers)
+    if not is_plain or any(k > _MOST_FOLDED_PARTS * _run_of(d, s) for _, k, d, _, s in axes):
+        return col2im(x, image, taps, *window)
+    positions = [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, d, p, s in axes]
+    y = x.unflatten(-1, positions).unflatten(-3, (-1, *taps))
+    y = _fold_axis(y.movedim(-3, -1), *axes[1])  # [..., taps, positions, width]
+    return _fold_axis(y.movedim(-3, -1).movedim(-2, -3), *axes[0]).mT.contiguous()
+
+
+def _run_of(dilation: int, stride: int) -> int:
+    """How many neighbouring taps fall side by side, and overlap none of another position's."""
+    return stride if dilation == 1 else 1
+
+
+def _fold_axis(
+    x: torch.Tensor, size: int, taps: int, dilation: int, padding: int, stride: int
+) -> torch.Tensor:
+    """From [..., positions, taps] to [..., size]."""
+    run, parts = _run_of(dilation, stride), []
+    for first in range(0, taps, run):
+        part = x[..., first : first + run]
+        part = functional.pad(part, (0, stride - part.shape[-1])).flatten(-2)
+        before = first * dilation
+        part = functional.pad(part, (before, size + 2 * padding - before - part.shape[-1]))
+        parts.append(part.narrow(-1, padding, size))
+    return sum(parts[1:], parts[0])
 
 
 def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from plait import build as pb
-from plait.torch._aten.site import Site, broadcast, cast, is_float, lowers, type_of
+from plait.torch._aten.site import Site, along, broadcast, cast, is_float, lowers, type_of
 from plait.torch._fallback import require
 from plait.torch._views import Update
 
@@ -125,9 +125,6 @@ class _Subscripts:
     def shape(self) -> tuple[Any, ...]:
         return tuple(sum(self.indices[1:], self.indices[0]).shape)
 
-    def stacked(self) -> pb.Tensor:
-        return pb.stack([broadcast(index, self.shape()) for index in self.indices], -1)
-
     def placing(self, rank: int) -> list[int]:
         """The order of the axes that puts those of the indices where PyTorch has them."""
         before = self.axes[0] if self.are_adjacent else 0
@@ -144,8 +141,22 @@ def _index(_: Site, x: pb.Tensor, indices: list[pb.Tensor | None]) -> pb.Tensor:
         for axis, index in zip(at.axes, at.indices, strict=True):
             x = pb.take(x, index.reshape(-1), axis)
         return x
-    found = pb.gather_nd(x.transpose(at.order), at.stacked())
+    of_one_rank = [index[(None,) * (at.rank - index.ndim)] for index in at.indices]
+    found = _gathered(x.transpose(at.order), of_one_rank)
     return found.transpose(at.placing(found.ndim))
+
+
+def _gathered(x: pb.Tensor, indices: list[pb.Tensor]) -> pb.Tensor:
+    """By the first axes. An index that has an axis to itself is taken, and checked, on its own."""
+    for n, index in enumerate(indices):
+        others = indices[:n] + indices[n + 1 :]
+        varying = [axis for axis, size in enumerate(index.shape) if size != 1]
+        if others and len(varying) == 1 and all(i.shape[varying[0]] == 1 for i in others):
+            x = pb.moveaxis(pb.take(x, index.reshape(-1), n), n, len(others))
+            found = _gathered(x, [other[along(varying[0], 0)] for other in others])
+            return pb.moveaxis(found, index.ndim - 1, varying[0])
+    shape = sum(indices[1:], indices[0]).shape
+    return pb.gather_nd(x, pb.stack([broadcast(index, shape) for index in indices], -1))
 
 
 def at_subscripts(

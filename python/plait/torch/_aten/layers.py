@@ -8,6 +8,7 @@ from plait.torch._aten.movement import reshape
 from plait.torch._aten.reductions import axes_of
 from plait.torch._aten.site import Site, broadcast, cast, is_float, lowers, scaled, type_of
 from plait.torch._fallback import require
+from plait.torch._layout import Permuted
 
 # Products. ATen merges their leading axes into one, and splits it again afterwards. With symbolic
 # sizes that would hide which rows go together, so a product is taken of what was merged.
@@ -117,10 +118,29 @@ def _rms_norm(site: Site, x: Any, shape: list[Any], scale: Any, epsilon: float |
 
 
 @lowers("native_group_norm")
-def _group_norm(_: Site, x: Any, scale: Any, bias: Any, *rest: Any) -> Any:
+def _group_norm(site: Site, x: Any, scale: Any, bias: Any, *rest: Any) -> Any:
     groups, epsilon = rest[-2:]
+    if x.ndim > 2 and Permuted.of(site.traced(0)).order[-1] == 1:
+        return (_group_norm_by_channels(x, groups, scale, bias, epsilon),)
     x, scale, bias = _in_one_type(x, scale, bias)
     return (pb.group_norm(x, groups, scale, bias, epsilon),)
+
+
+def _group_norm_by_channels(x: Any, groups: int, scale: Any, bias: Any, epsilon: float) -> Any:
+    """If channels come last in memory, a group is a few elements here and there."""
+    wide = "f64" if type_of(x) == "f64" else "f32"
+    x, spread = cast(x, wide), (..., *[None] * (x.ndim - 2))
+    batch, channels = x.shape[:2]
+
+    def mean(y: pb.Tensor) -> pb.Tensor:
+        grouped = y.mean(range(2, y.ndim)).reshape([batch, groups, channels // groups])
+        means = broadcast(grouped.mean(2, keepdims=True), grouped.shape)
+        return means.reshape([batch, channels])[spread]
+
+    x = x - mean(x)
+    factor = pb.rsqrt(mean(pb.square(x)) + epsilon)
+    x = x * (factor if scale is None else factor * cast(scale, wide)[spread])
+    return x if bias is None else x + cast(bias, wide)[spread]
 
 
 @lowers("_native_batch_norm_legit_no_training _batch_norm_no_update")

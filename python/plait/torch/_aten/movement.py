@@ -129,6 +129,17 @@ def _flip(_: Site, x: pb.Tensor, axes: list[int]) -> pb.Tensor:
     return pb.flip(x, axes)
 
 
+@lowers("roll")
+def _roll(site: Site, x: pb.Tensor, shifts: list[Any], axes: list[int]) -> pb.Tensor:
+    if 0 in x.shape or x.ndim == 0:
+        return x
+    x = x if axes else x.reshape(-1)
+    for shift, axis in zip(shifts, axes or [0], strict=True):
+        head, tail = pb.split(x, [-shift % x.shape[axis]], axis)
+        x = pb.concatenate([tail, head], axis)
+    return x.reshape(site.shape)
+
+
 @lowers("tril")
 def _lower_triangle(_: Site, x: pb.Tensor, diagonal: Any) -> pb.Tensor:
     return pb.tril(x, diagonal)
