@@ -103,7 +103,7 @@ enum class Op : uint8_t {
   Guarded,
 
   /// (index, extent): the index if it is in [0, extent). Otherwise 0, and the run fails with the
-  /// check numbered `immediate()`. Never a vector.
+  /// check numbered `immediate()`.
   Checked,
 
   // In functions only.

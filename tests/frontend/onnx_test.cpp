@@ -66,7 +66,8 @@ std::string input_of(const std::string& name, const std::vector<std::string>& di
 
 TEST(OnnxImport, SizesAreSharedByNameAndHintedByPlace) {
   const std::string length = field(2, "length");
-  const std::string model = model_of(input_of("v", {field(2, "batch"), length}) +
+  // Wide enough that the first guesses give a tensor of ordinary size, and so stand.
+  const std::string model = model_of(input_of("v", {field(2, "batch"), length, field(1, 512)}) +
                                      input_of("w", {"", field(1, 3)}) + input_of("u", {length}));
   const ir::Graph graph = import_model({model});
   const auto size = [&](int input, int axis) { return graph.inputs[input].dim(axis); };
