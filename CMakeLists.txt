@@ -45,6 +45,9 @@ target_sources(plait_objects PRIVATE ${PROJECT_BINARY_DIR}/page.cpp)
 
 # The reference evaluator spends its time in these loops, which lower levels do not vectorise.
 set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# A compile spends most of its own time in the algebra of indices.
+set_source_files_properties(src/ir/context.cpp src/ir/index.cpp src/ir/memo.cpp src/ir/polynomial.cpp
+  src/ir/prove.cpp src/ir/traverse.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # And a compile that the cache serves, or a library with a side file, starts by reading these.
 set_source_files_properties(src/driver/store/digest.cpp src/runtime/standalone/checksum.cpp
   PROPERTIES COMPILE_OPTIONS -O2)

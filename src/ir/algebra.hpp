@@ -24,7 +24,8 @@ struct Linear {
 };
 std::optional<Linear> linear_in(Expr index, Expr var);
 
-/// The value of a size when each symbol has the value given for it.
+/// The value of a size when each symbol has the value given for it. A variable of a function
+/// counts as its upper bound.
 int64_t value_of(Expr size, const std::function<int64_t(Expr symbol)>& symbol_value);
 /// The value of a size when each symbol has its hint.
 int64_t hinted(Expr size);

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/memo.hpp"
 #include "ir/operation.hpp"
 #include "ir/traverse.hpp"
 #include "plait/interrupt.hpp"
@@ -109,7 +110,7 @@ Context::Context() : state_(std::make_unique<State>()) {
   // Terms are ordered by age, and equal kernels must not differ by which first used a vector.
   for (int lanes = 2; lanes <= 64; lanes *= 2) lane(lanes);
 }
-Context::~Context() = default;
+Context::~Context() { forget_results(); }
 
 Expr Context::intern(Expr::Node node) {
   // Every pass makes expressions all the while, so none needs to poll for itself.

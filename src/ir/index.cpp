@@ -11,6 +11,7 @@
 #include "ir/algebra.hpp"
 #include "ir/fold.hpp"
 #include "ir/intern.hpp"
+#include "ir/memo.hpp"
 #include "ir/overflow.hpp"
 #include "ir/traverse.hpp"
 
@@ -187,19 +188,7 @@ Expr compare_with_extreme(Op op, const Exprs& args) {
   return intern(op, op == Op::Min || op == Op::Max ? kIndex : Type(DType::Bool), args);
 }
 
-}  // namespace
-
-bool is_index_op(Op op) {
-  using enum Op;
-  return contains(
-      std::initializer_list<Op>{Add, Sub, Mul, FloorDiv, FloorMod, Min, Max, Neg, Abs, Eq, Lt, Le},
-      op);
-}
-
-bool is_extreme(Expr e) { return e.is_literal() && std::abs(e.real()) > 0x1p62; }
-
-Expr apply_to_indices(Op op, const Exprs& args) {
-  if (args.size() <= 2 && std::ranges::all_of(args, &Expr::is_literal)) return fold(op, args);
+Expr work_out(Op op, const Exprs& args) {
   const bool compares =
       op == Op::Min || op == Op::Max || op == Op::Eq || op == Op::Lt || op == Op::Le;
   if (compares && std::ranges::any_of(args, is_extreme)) return compare_with_extreme(op, args);
@@ -229,6 +218,22 @@ Expr apply_to_indices(Op op, const Exprs& args) {
   }
 }
 
+}  // namespace
+
+bool is_index_op(Op op) {
+  using enum Op;
+  return contains(
+      std::initializer_list<Op>{Add, Sub, Mul, FloorDiv, FloorMod, Min, Max, Neg, Abs, Eq, Lt, Le},
+      op);
+}
+
+bool is_extreme(Expr e) { return e.is_literal() && std::abs(e.real()) > 0x1p62; }
+
+Expr apply_to_indices(Op op, const Exprs& args) {
+  if (!std::ranges::all_of(args, &Expr::is_literal)) return remembered(op, args, work_out);
+  return args.size() <= 2 ? fold(op, args) : work_out(op, args);
+}
+
 std::optional<Expr> exact_quotient(Expr a, Expr b) {
   const Polynomial divisor(b);
   if (divisor.is_zero()) return std::nullopt;
@@ -247,6 +252,8 @@ std::optional<Linear> linear_in(Expr index, Expr var) {
 int64_t value_of(Expr size, const std::function<int64_t(Expr)>& symbol_value) {
   if (size.is_literal()) return size.bits();
   const Expr value = rewrite(simplify(size), [&](Expr e) {
+    if (is_var(e, VarKind::Local) && e.node().end.defined())
+      return Expr(value_of(e.node().end - 1, symbol_value));
     return is_var(e, VarKind::Symbol) ? Expr(symbol_value(e)) : e;
   });
   ensure(value.is_literal(), "only a size has a value");

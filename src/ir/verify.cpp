@@ -96,6 +96,11 @@ void verify_region(const Region& region, const Schedule& schedule) {
   }
 }
 
+bool is_thread_loop(const Stmt& stmt) {
+  const auto* loop = std::get_if<For>(&stmt);
+  return loop != nullptr && loop->kind == For::Kind::Thread;
+}
+
 class FunctionVerifier {
  public:
   FunctionVerifier(const Function& function, const Module& module)
@@ -115,14 +120,7 @@ class FunctionVerifier {
     if (!condition) broken(function_.name, fault, part.defined() ? to_string(part) : "");
   }
 
-  void define(Expr var) {
-    need(ever_defined_.insert(var).second, "defines a variable twice", var);
-    visible_.insert(var);
-  }
-
-  void forget(Expr var) {
-    if (var.defined()) ever_defined_.erase(var);
-  }
+  void define(Expr var) { need(visible_.insert(var).second, "defines a variable twice", var); }
 
   void check(const Block& block, bool on_host) {
     for (const Stmt& stmt : block) {
@@ -137,9 +135,6 @@ class FunctionVerifier {
       for (const Block* inner : blocks_of(stmt))
         check(*inner, on_host && !std::holds_alternative<Device>(stmt));
       if (std::holds_alternative<For>(stmt)) visible_.erase(var);
-      // A region becomes a function of its own, and equal ones share their variables.
-      if (const auto* region = std::get_if<Device>(&stmt))
-        walk(region->body, [&](const Stmt& inner) { forget(definition_of(inner)); });
     }
     for (const Stmt& stmt : block) {
       if (const Expr var = definition_of(stmt); var.defined()) visible_.erase(var);
@@ -175,7 +170,11 @@ class FunctionVerifier {
               need(!on_host && s.to.type() == s.from.type(), "has a bad copy to", s.to);
             },
             [&](const Check& s) { need(on_host, "checks outside the host", s.condition); },
-            [&](const Device&) { need(is_mixed && on_host, "has a misplaced kernel"); },
+            [&](const Device& s) {
+              need(is_mixed && on_host, "has a misplaced kernel");
+              need(std::ranges::count_if(s.body, is_thread_loop) <= 1,
+                   "has two thread loops in a kernel");
+            },
             [&](const Launch& s) {
               need(on_host && matches_a_kernel(s), "has a bad launch of " + s.function);
             },
