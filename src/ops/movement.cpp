@@ -7,15 +7,19 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/operation.hpp"
 #include "ir/overflow.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
+#include "ops/known.hpp"
 
 namespace plait::ops {
 namespace {
 
 /// The most parts in one formula: a loop is cut into only so many pieces, and tests for the rest.
 constexpr int64_t kMostPieces = 32;
+/// And the most whose lengths come from data, since each cut is a sum of all those before it.
+constexpr int64_t kMostFoundPieces = 8;
 
 bool is_one(Expr size) { return size.integer() == 1; }
 
@@ -71,12 +75,54 @@ Expr fold_into(Expr position, Expr size, Border border) {
   return min(phase, 2 * last - phase);
 }
 
-/// Concatenates neighbours, so that fewer parts are left.
-Tensors joined_in_groups(const Tensors& parts, int axis) {
+Expr total_length(const Tensors& parts, int axis) {
+  Expr total = 0;
+  for (const Tensor part : parts) total = total + part.dim(axis);
+  return total;
+}
+
+/// One formula, for parts whose lengths add up to `length`.
+Tensor in_pieces(const Tensors& parts, int axis, Expr length) {
+  const Expr zero = ir::literal(parts[0].dtype(), 0);
+  return compute(parts[0].context(), replaced(parts[0].shape(), axis, length), [&](const Exprs& i) {
+    Expr value;
+    Expr end = simplify(total_length(parts, axis));
+    for (const Tensor part : Tensors(parts.rbegin(), parts.rend())) {
+      const Expr begin = end - simplify(part.dim(axis));
+      const Expr inside = (begin <= i[axis]) & (i[axis] < end);
+      const Expr element = read(part, replaced(i, axis, i[axis] - begin), inside, zero);
+      value = value.defined() ? select(i[axis] < end, element, value) : element;
+      end = begin;
+    }
+    return value;
+  });
+}
+
+/// How many of its symbols a run finds in tensors, as it does the length of a NonZero.
+int64_t found_symbols(Expr size) {
+  if (size.is_literal()) return 0;
+  Context& context = *size.context();
+  const Exprs symbols = free_vars(size);
+  return std::ranges::count_if(context.binders(context.current_scope()), [&](const auto* binder) {
+    return std::ranges::find_first_of(binder->operation->symbols, symbols) !=
+           binder->operation->symbols.end();
+  });
+}
+
+/// Concatenates neighbours, so that fewer parts are left. Where lengths come from data anyway, each
+/// group's gets a symbol of its own, and what follows has short sizes.
+Tensors joined_in_groups(const Tensors& parts, int axis, bool are_found) {
   Tensors groups;
   for (auto first = parts.begin(); first != parts.end();) {
-    const auto last = std::ranges::next(first, kMostPieces, parts.end());
-    groups.push_back(concatenate({std::exchange(first, last), last}, axis));
+    const auto last =
+        std::ranges::next(first, are_found ? kMostFoundPieces : kMostPieces, parts.end());
+    const Tensors group(std::exchange(first, last), last);
+    Expr length = total_length(group, axis);
+    if (are_found && group.size() > 1) {
+      const Tensor count = from_elements(parts[0].context(), DType::I64, {1}, {length});
+      length = ir::read_sizes(count, "length", hinted(length))[0];
+    }
+    groups.push_back(group.size() > 1 ? in_pieces(group, axis, length) : group[0]);
   }
   return groups;
 }
@@ -182,29 +228,18 @@ Tensor tile(Tensor x, const Exprs& repeats) {
 Tensor concatenate(const Tensors& parts, int64_t along) {
   require_same_type(parts);
   const int axis = normalize_axis(along, parts[0].rank());
-  Expr total = 0;
   Tensors filled;
   for (const Tensor part : parts) {
     require_rank(part, parts[0].rank(), "each part");
     require_shape(part, replaced(shape_of(parts[0]), axis, part.dim(axis)), "a part");
-    total = total + part.dim(axis);
     if (simplify(part.dim(axis)).integer() != 0) filled.push_back(part);
   }
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
-  if (std::ssize(filled) > kMostPieces) return concatenate(joined_in_groups(filled, axis), axis);
-  const Expr zero = ir::literal(parts[0].dtype(), 0);
-  return compute(parts[0].context(), replaced(parts[0].shape(), axis, total), [&](const Exprs& i) {
-    Expr value;
-    Expr end = simplify(total);
-    for (const Tensor part : Tensors(filled.rbegin(), filled.rend())) {
-      const Expr begin = end - simplify(part.dim(axis));
-      const Expr inside = (begin <= i[axis]) & (i[axis] < end);
-      const Expr element = read(part, replaced(i, axis, i[axis] - begin), inside, zero);
-      value = value.defined() ? select(i[axis] < end, element, value) : element;
-      end = begin;
-    }
-    return value;
-  });
+  const Expr total = total_length(filled, axis);
+  const bool are_found = std::min(found_symbols(total), std::ssize(filled)) > kMostFoundPieces;
+  if (are_found || std::ssize(filled) > kMostPieces)
+    return concatenate(joined_in_groups(filled, axis, are_found), axis);
+  return in_pieces(filled, axis, total);
 }
 
 Tensors split(Tensor x, const Exprs& sizes, int64_t along) {
@@ -298,11 +333,17 @@ Tensor pad(Tensor x, const Padding& padding, Expr fill) {
 }
 
 Tensor pad(Tensor x, const Padding& padding, Border border) {
+  constexpr int kAxesInPieces = 2;
   // The border repeats what is left after cropping.
   const auto negative = [](Expr amount) { return min(amount, 0); };
   const auto positive = [](Expr amount) { return max(amount, 0); };
-  x = pad(x, {mapped(padding.before, negative), mapped(padding.after, negative)},
-          ir::literal(x.dtype(), 0));
+  const Padding removed{mapped(padding.before, negative), mapped(padding.after, negative)};
+  if (!is_nothing(removed)) {
+    x = compute(x.context(), padded_shape(x, removed), [&](Exprs i) {
+      for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] - removed.before[axis];
+      return x(i);
+    });
+  }
   const Padding added{mapped(padding.before, positive), mapped(padding.after, positive)};
   const Shape sizes = shape_of(x);
   const Shape shape = padded_shape(x, added);
@@ -314,10 +355,12 @@ Tensor pad(Tensor x, const Padding& padding, Border border) {
   return compute(x.context(), shape, [&](Exprs i) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (shape[axis] == sizes[axis]) continue;
-      // The test lets a loop be cut at the borders, between which the subscript is plain.
       const Expr position = i[axis] - added.before[axis];
-      i[axis] = select((0 <= position) & (position < sizes[axis]), position,
-                       fold_into(position, sizes[axis], border));
+      i[axis] = fold_into(position, sizes[axis], border);
+      // The test lets a loop be cut at the borders, between which the subscript is plain. Each axis
+      // that has one triples the code, and the outer ones have no need.
+      if (axis + kAxesInPieces >= x.rank())
+        i[axis] = select((0 <= position) & (position < max(sizes[axis], 0)), position, i[axis]);
     }
     return x(i);
   });
