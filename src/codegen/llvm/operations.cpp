@@ -276,7 +276,11 @@ Value convert(Builder& builder, Value value, Type from, Type to) {
   const Type single = Type(DType::F32).with_lanes(to.lanes);
   if (from.element == DType::F16) {
     Value half = LLVMBuildBitCast(builder, value, half_type(builder, to.lanes), "");
-    return convert(builder, LLVMBuildFPExt(builder, half, builder.type(single), ""), single, to);
+    Value wide = LLVMBuildFPExt(builder, half, builder.type(single), "");
+    // Otherwise LLVM compares the halves themselves, which it can only do a lane at a time.
+    if (to.is_vector())
+      wide = builder.intrinsic("llvm.arithmetic.fence", {LLVMTypeOf(wide)}, {wide});
+    return convert(builder, wide, single, to);
   }
   if (to.element == DType::F16) {
     value = convert(builder, value, from, single);
