@@ -60,11 +60,13 @@ struct Packing {
   bool operator==(const Packing&) const = default;
 };
 
-/// What packing has decided about a product.
+/// What the passes have decided about a product.
 struct Method {
   std::optional<Packing> packing;
   /// Otherwise why not, as a clause for the user.
   std::string why_not;
+  /// Whether a term with a factor of 0 may be left out, because a shortcut tests the other factor.
+  bool may_skip_zeros = false;
 
   bool operator==(const Method&) const = default;
 };

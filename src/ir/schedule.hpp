@@ -26,6 +26,8 @@ struct Step {
   const Operation* control = nullptr;
   /// The bodies of a branch or a loop.
   std::vector<Region> regions;
+  /// The sizes at which a loop is better run inside one kernel.
+  Expr is_small = boolean(false);
 };
 
 struct Region {
@@ -40,6 +42,8 @@ struct Schedule {
   std::unordered_map<Tensor, Expr> pointers;
   /// The functions that the kernels call.
   std::vector<Function> shared;
+  /// How many Device regions the steps have.
+  int regions = 0;
 };
 
 /// The steps that are kernels, at any depth, in order.

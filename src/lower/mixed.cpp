@@ -9,6 +9,7 @@
 #include "ir/traverse.hpp"
 #include "lower/lower.hpp"
 #include "lower/runtime_calls.hpp"
+#include "lower/small_loops.hpp"
 #include "target/gpu.hpp"
 
 namespace plait::lower {
@@ -301,6 +302,19 @@ class MixedBuilder {
     return result_.placement == Placement::Host || proves(eq(bytes % target::kWidestAccess, 0));
   }
 
+  /// A profile or a check wants to see each kernel, so the host's own loop stays beside a small
+  /// one.
+  void add_loop(Block& block, For loop, Expr is_small) {
+    auto resident = is_small.is_false() ? std::nullopt : in_one_kernel(loop, runtime_, regions_);
+    if (!resident) {
+      block.emplace_back(std::move(loop));
+      return;
+    }
+    ++regions_;
+    block.emplace_back(If{
+        is_small & eq(runtime_(kIndex, "is_watched"), 0), *std::move(resident), {std::move(loop)}});
+  }
+
   void run_loop(Block& block, const Step& step, const Loop& loop) {
     const Operation& operation = *step.control;
     const Graph& graph = step.regions[0].graph;
@@ -360,7 +374,7 @@ class MixedBuilder {
       iterations.body.emplace_back(
           Assign{{iterations.proceed}, {ne(element(graph.outputs.back().tensor, 0), 0)}});
     if (length.defined()) iterations.body.emplace_back(Assign{{length}, {loop.iteration + 1}});
-    block.emplace_back(std::move(iterations));
+    add_loop(block, std::move(iterations), step.is_small);
     bind_exits(block, exits, operation.results);
     if (length.defined()) bind_symbol(block, operation.symbols.back(), length);
   }
@@ -370,6 +384,7 @@ class MixedBuilder {
   Context& context_;
   RuntimeCalls runtime_;
   Lowered result_;
+  int regions_ = schedule_.regions;
   Exprs output_shapes_ = Exprs(graph_.outputs.size());
   std::unordered_set<Expr> bound_;   ///< Symbols.
   std::unordered_set<Expr> placed_;  ///< Pointers.

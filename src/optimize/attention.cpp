@@ -7,8 +7,14 @@
 // it is finite, then neither that nor a NaN or an infinity among the values has come into it. A GPU
 // keeps no scores for a plain form, so there the exponentials are scaled down until their total is
 // at most 1.
+//
+// Where a mask hides a range of the keys, the CPU's fast form also leaves out their terms. Those
+// are 0 unless a value is not finite, and so its test covers the values that it may not read.
 #include "base/support.hpp"
+#include "ir/algebra.hpp"
+#include "ir/contraction.hpp"
 #include "ir/product.hpp"
+#include "ir/ranges.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
@@ -69,36 +75,91 @@ Expr headroom_for(const Weight& weight, Expr keys) {
   return cast(type, bitcast(DType::F32, bitcast(DType::U32, share) & kExponent));
 }
 
+/// A tensor of `value`, over those of the draft's axes that it needs and any others, and its read.
+Expr stored(const Draft& draft, Expr value, const Exprs& others = {}) {
+  const Exprs free = free_vars(value);
+  Exprs axes = filtered(draft.axes, [&](Expr axis) { return contains(free, axis); });
+  append(axes, others);
+  return define_over(*value.context(), axes, value, {.origins = draft.label.origins})(axes);
+}
+
+/// Whether some row is denied the key by `bound`, where the rows are the axes that share `value`.
+Expr hides_from_some(Expr bound, Expr value, const Exprs& axes) {
+  for (const Expr axis : axes) {
+    if (depends_on(value, axis) || !depends_on(bound, axis)) continue;
+    const auto line = linear_in(slack_of(bound), axis);
+    if (!line || !line->stride.is_literal()) return boolean(true);
+    bound = substitute(bound, {{axis, line->stride.bits() > 0 ? Expr(0) : extent_of(axis) - 1}});
+    if (bound.is_literal()) break;
+  }
+  return !bound;
+}
+
+/// A softmax that is computed only for the keys within some bounds.
+struct Ranged {
+  /// Its power is 0 elsewhere, and so is the total of a row that has no key.
+  Weight weight;
+  /// The power, for a formula that must not need it elsewhere.
+  Expr guarded_power;
+  /// Finite if the values that some row skips are.
+  Expr skipped;
+};
+
+std::optional<Ranged> within_bounds(const Draft& draft, const Weight& weight, Expr value,
+                                    Expr key) {
+  constexpr int64_t kFewestKeys = 128;
+  const Power power = match_power(weight.power, key).value();
+  const Exprs bounds = bounds_on(power.score, key, lowest(power.score.dtype()));
+  if (bounds.empty() || proves(extent_of(key) < kFewestKeys)) return std::nullopt;
+
+  const Expr zero = literal(weight.power.type(), 0);
+  const Expr no_value = literal(value.type(), 0);
+  if (reads_map(value) && moves_elements(tensor_of(value))) value = expand_read(value);
+  Ranged ranged{.weight = weight, .skipped = no_value};
+  Expr is_seen = boolean(true);
+  for (const Expr bound : bounds) {
+    is_seen = is_seen & bound;
+    if (contains(bounds_on(value, key, no_value), bound)) continue;
+    const Expr term = select(hides_from_some(bound, value, draft.axes), abs(value), no_value);
+    ranged.skipped = ranged.skipped + stored(draft, sum_over(*key.context(), {key}, term));
+  }
+  const Expr read = stored(draft, select(is_seen, exp(power.score - power.top), zero), {key});
+  ranged.weight.power = read;
+  ranged.weight.total = stored(draft, sum_over(*key.context(), {key}, read));
+  ranged.guarded_power = ir::read(tensor_of(read), indices_of(read), is_seen, zero);
+  return ranged;
+}
+
 void divide_last(Draft& draft, bool is_guarded) {
   const auto product = as_product(draft.body);
   if (!product || product->depth.size() != 1) return;
   Reduction sum = reduction_of(draft.body);
-  const Expr term = sum.values[0];
+  const Type type = sum.values[0].type();
   const Expr key = product->depth[0];
   Context& context = *key.context();
   for (const auto& [factor, value] : product->either_way()) {
-    const auto weight = match_weight(factor, key);
+    auto weight = match_weight(factor, key);
     if (!weight) continue;
-    const Label label{.origins = draft.label.origins};
+    const auto ranged = is_guarded ? within_bounds(draft, *weight, value, key) : std::nullopt;
+    if (ranged) weight = ranged->weight;
     const Expr headroom =
         is_guarded ? literal(weight->power.type(), 1) : headroom_for(*weight, extent_of(key));
     Expr power = weight->rounding.applied_to(weight->power * headroom);
-    if (power != weight->power) {
-      Exprs axes = filtered(draft.axes, [&](Expr axis) { return depends_on(power, axis); });
-      axes.push_back(key);
-      power = define_over(context, axes, power, label)(axes);
-    }
+    if (power != weight->power) power = stored(draft, power, {key});
     sum.values = {power * value};
-    const Expr unscaled = define_over(context, draft.axes, reduce(sum), label)(draft.axes);
-    const Expr total = cast(term.type(), weight->total);
-    const Expr counts =
-        (extent_of(key) > 0) & (weight->drops_nan ? eq(total, total) : boolean(true));
-    draft.body = select(counts, unscaled / cast(term.type(), weight->total * headroom),
-                        literal(term.type(), 0));
+    const Tensor sums =
+        define_over(context, draft.axes, reduce(sum), {.origins = draft.label.origins});
+    if (ranged) sums.method() = std::make_shared<Method>(Method{.may_skip_zeros = true});
+    const Expr unscaled = sums(draft.axes);
+    const Expr total = cast(type, weight->total);
+    const Expr counts = weight->drops_nan ? total > 0.0 : extent_of(key) > 0;
+    draft.body = select(counts, unscaled / cast(type, weight->total * headroom), literal(type, 0));
     if (!is_guarded) return;
     const Expr is_nan_anyway = weight->drops_nan ? boolean(false) : is_nan(total);
+    if (ranged) weight->power = ranged->guarded_power;
     sum.values = {formula_of(*weight) * value};
-    draft.body = guarded({.test = (abs(unscaled) < highest(term.dtype())) | is_nan_anyway,
+    const Expr size = ranged ? abs(unscaled) + ranged->skipped : abs(unscaled);
+    draft.body = guarded({.test = (size < highest(type.element)) | is_nan_anyway,
                           .fast = draft.body,
                           .plain = reduce(sum)});
     return;

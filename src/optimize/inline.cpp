@@ -9,6 +9,7 @@
 #include "ir/algebra.hpp"
 #include "ir/contraction.hpp"
 #include "ir/operation.hpp"
+#include "ir/ranges.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
@@ -97,13 +98,21 @@ bool is_cheap_to_repeat(Tensor tensor) {
   return large_operands(tensor).size() <= 1 && cost_of(tensor.body()) <= kCheap;
 }
 
+/// A mask that only compares indices, with few elements to read for them, becomes loop bounds.
+bool is_range(Tensor tensor) {
+  return tensor.dtype() == DType::Bool && large_operands(tensor).empty() &&
+         std::ranges::all_of(conjuncts(tensor.body()),
+                             [](Expr condition) { return slack_of(condition).defined(); });
+}
+
 bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilogue, Pads pads) {
   const Expr body = tensor.body();
   if (body.op() == Op::Reduce || shortcut_of(body) || !find_all(body, Op::Checked).empty())
     return false;
   if (is_free(body)) return true;
 
-  const bool reads_nothing = tensor.operands().empty() && cost_of(body) <= kCheap;
+  const bool reads_nothing =
+      (tensor.operands().empty() && cost_of(body) <= kCheap) || is_range(tensor);
   const size_t size = subexpressions({body}).size();
   for (const Site& site : sites) {
     const Host& host = *site.host;

@@ -82,6 +82,8 @@ int64_t plait_rt_is_same(plait_call* call, const void* output, const void* input
    the index, so if the two are the same this waits to learn of one. */
 void plait_rt_await_checks(plait_call* call, const void* output, const void* input);
 int64_t plait_rt_status(plait_call* call);
+/* Whether the call has an `after_launch`. */
+int64_t plait_rt_is_watched(plait_call* call);
 /* An element that a kernel has written. It waits for a GPU, and gives 0 if a kernel has failed. */
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);
 /* Runs `function` on as many workers as `tasks` can use, waits for them, and returns the status.

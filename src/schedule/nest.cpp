@@ -4,6 +4,7 @@
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/ranges.hpp"
 #include "ir/traverse.hpp"
 
 namespace plait::schedule {
@@ -36,11 +37,10 @@ Exprs turning_points(Expr slack, Expr axis, const Exprs& inner) {
 Exprs cuts_of(Expr axis, const Exprs& inner, const Exprs& exprs) {
   Exprs cuts;
   for (Expr e : subexpressions(exprs)) {
-    if ((e.op() != Op::Lt && e.op() != Op::Le) || !e.arg(0).type().is_index() ||
-        !depends_on(e, axis))
-      continue;
-    for (Expr point :
-         turning_points(e.arg(1) - e.arg(0) - (e.op() == Op::Lt ? 1 : 0), axis, inner)) {
+    if ((e.op() != Op::Lt && e.op() != Op::Le) || !depends_on(e, axis)) continue;
+    const Expr slack = slack_of(e);
+    if (!slack.defined()) continue;
+    for (Expr point : turning_points(slack, axis, inner)) {
       if (proves(point <= 0) || proves(point >= extent_of(axis)) || contains(cuts, point)) continue;
       const auto place =
           std::ranges::find_if(cuts, [&](Expr cut) { return !proves(cut <= point); });
@@ -91,6 +91,24 @@ Expr let(Block& block, const char* name, Expr value) {
                        : value.context()->local(name, value.type());
   block.emplace_back(Let{var, value});
   return var;
+}
+
+Exprs with_named_bounds(Block& block, const Loop& loop, const Exprs& exprs) {
+  Substitution named;
+  for (Expr e : subexpressions(exprs)) {
+    if ((e.op() != Op::Lt && e.op() != Op::Le) || !e.node().reads || !depends_on(e, loop.axis))
+      continue;
+    for (Expr index : find_all(e, Op::Cast)) {
+      if (index.type() != kIndex || depends_on(index, loop.axis) || named.contains(index) ||
+          !find_all(index, Op::Checked).empty())
+        continue;
+      const auto [low, high] = range_of(index);
+      if (low < -kLargestSize || high > kLargestSize) continue;
+      named[index] = index.context()->local("bound", kIndex, low, high + 1);
+      block.emplace_back(Let{named[index], with_guarded_loads(index, loop.length() > 0)});
+    }
+  }
+  return named.empty() ? exprs : mapped(exprs, [&](Expr e) { return substitute(e, named); });
 }
 
 void for_each_piece(const Loop& loop, const Exprs& inner, const Exprs& exprs,

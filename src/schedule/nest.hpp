@@ -39,6 +39,10 @@ void repeat(ir::Block& block, ir::Context& context, ir::Expr count,
 /// Names a value, unless it is as simple as a name.
 ir::Expr let(ir::Block& block, const char* name, ir::Expr value);
 
+/// For an innermost loop: names the indices from data that its axis is compared with, so that it
+/// can be cut at them too.
+ir::Exprs with_named_bounds(ir::Block& block, const Loop& loop, const ir::Exprs& exprs);
+
 /// Cuts a loop wherever a condition in `exprs` changes, so that it vanishes from each piece.
 /// `inner` are the axes of the loops inside it.
 void for_each_piece(const Loop& loop, const ir::Exprs& inner, const ir::Exprs& exprs,

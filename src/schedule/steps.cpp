@@ -95,6 +95,8 @@ class Stepper {
     } else if (kernel.operation()->is_control()) {
       step.control = kernel.operation();
       step.regions = mapped(kernel.bodies, [&](const fuse::Plan& body) { return region_of(body); });
+      if (step.control->as<ir::Loop>() && schedulers_.is_small)
+        step.is_small = schedulers_.is_small(kernel.bodies[0]);
     } else {
       step.body = schedulers_.indexed(*kernel.operation(), operands, results);
     }
@@ -104,7 +106,7 @@ class Stepper {
 
   void number_regions(Block& block) {
     for (Stmt& stmt : block) {
-      if (auto* region = std::get_if<Device>(&stmt)) region->kernel = regions_++;
+      if (auto* region = std::get_if<Device>(&stmt)) region->kernel = schedule_.regions++;
       for (Block* inner : blocks_of(stmt)) number_regions(*inner);
     }
   }
@@ -112,7 +114,6 @@ class Stepper {
   const KernelSchedulers& schedulers_;
   Schedule schedule_;
   std::unordered_map<Tensor, Tensor> kept_for_base_;
-  int regions_ = 0;
 };
 
 }  // namespace

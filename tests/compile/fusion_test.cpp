@@ -162,10 +162,11 @@ TEST_F(Fusion, AKernelMayHaveSeveralResults) {
   EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
 }
 
-TEST_F(Fusion, UnrelatedSizesGetASizeCaseWithoutBroadcasting) {
+TEST_F(Fusion, UnrelatedSizesGetASizeCaseForEachWayToBroadcast) {
   expect_one_kernel(add(input({3, symbol("a")}), input({3, symbol("b")})),
                     {{{"a", 20}, {"b", 20}}, {{"a", 1}, {"b", 20}}, {{"a", 0}, {"b", 1}}});
-  EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 2);
+  // Neither operand broadcasts, one does, the other does, or whatever is left.
+  EXPECT_EQ(driver::launches_of(forms.lowered.module).size(), 4);
 }
 
 TEST_F(Fusion, TilesForFewRowsNeedNoCodeOfTheirOwn) {

@@ -145,7 +145,7 @@ TEST_F(Functions, AreClosedAndDefineEachVariableOnceBeforeItsUse) {
 TEST_F(Functions, CannotRepeatAThreadAxisWithAnotherExtent) {
   Device both = filling(x, 1);
   both.body.emplace_back(For{i, 0, m, {Store{y, i, scale}}, For::Kind::Thread});
-  expect_refused(mixed({both}), "defines a variable twice: i");
+  expect_refused(mixed({both}), "has two thread loops in a kernel");
 }
 
 TEST_F(Functions, HostCodeTouchesOnlyItsOwnStack) {

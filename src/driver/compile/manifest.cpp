@@ -30,7 +30,8 @@ void describe_kernels(const Forms& forms, const codegen::Sources& spelled, Manif
     if (function.kind == ir::Function::Kind::Device && !sources.contains(function.name))
       sources[function.name] = ir::to_string(function);
   }
-  manifest.kernel_of_launch.resize(launches.size());
+  // Those that run a whole loop come last, and are never reported.
+  manifest.kernel_of_launch.resize(forms.schedule.regions);
   std::vector<const fuse::Kernel*> kernels;
   std::vector<const ir::Step*> steps;
   collect_kernels(forms.plan, kernels);

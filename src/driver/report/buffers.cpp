@@ -53,13 +53,14 @@ std::vector<PlannedBuffer> planned_buffers(const Forms& forms,
                            add_unique(slots, slot);
                            buffers.at(let.var).slot = position_of(slots, slot);
                            reached[let.var] = {let.var};
-                           placed.push_back(let.var);
+                           add_unique(placed, let.var);
                          },
                          [&](const Assign& assign) {
                            for (size_t n = 0; n < assign.vars.size(); ++n)
                              reach(assign.vars[n], assign.values[n]);
                          },
                          [&](const Launch& launch) {
+                           if (launch.kernel >= forms.schedule.regions) return;
                            for (Expr arg : launch.args) {
                              for (Expr pointer : reached[arg]) {
                                PlannedBuffer& buffer = buffers.at(pointer);

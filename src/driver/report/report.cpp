@@ -244,7 +244,7 @@ class Describer {
                      {"guarded_terms", profile ? Json(profile->kernels[n].guarded_terms) : Json()},
                      {"plain_terms", profile ? Json(profile->kernels[n].plain_terms) : Json()}});
     }
-    for (const ir::Launch& launch : launches_) {
+    for (const ir::Launch& launch : std::span(launches_).first(manifest_.kernel_of_launch.size())) {
       all[manifest_.kernel_of_launch[launch.kernel]]["launches"].push_back(
           {{"function", launch.function},
            {"extents", mapped(launch.extents, [&](ir::Expr e) { return extent(e); })}});

@@ -94,15 +94,21 @@ struct Cell {
   std::optional<double> clip;
   int direction = 0;
 
-  /// `x` times the weights of `count` gates, as [batch, count * hidden].
+  /// `x` times the weights of `count` gates, as [batch, count, hidden]. With an axis for the gates,
+  /// a tile of units has all of its own, and a step can be one kernel.
   Tensor recur(Tensor x, int first, int count) const {
-    return ops::matmul(
-        x, ops::transpose(ops::narrow(weights, 0, hidden * first, hidden * count), {1, 0}));
+    return compute(x.context(), {x.dim(0), count, hidden}, [&](const Exprs& i) {
+      return ir::sum(x.context(), {hidden}, [&](const Exprs& k) {
+        return x({i[0], k[0]}) * weights({hidden * (first + i[1]) + i[2], k[0]});
+      });
+    });
   }
+
   /// A gate's part of such a product, at [sample, unit].
-  Expr part(Tensor product, int gate, const Exprs& at) const {
-    return product({at[0], hidden * gate + at[1]});
+  static Expr part(Tensor product, int gate, const Exprs& at) {
+    return product({at[0], gate, at[1]});
   }
+
   Expr input(int gate, const Exprs& at) const {
     return projected({time, at[0], hidden * gate + at[1]}) + biases({hidden * gate + at[1]});
   }
@@ -287,8 +293,8 @@ Results gru(Node& node) {
     return Tensors{like(h, [&](const Exprs& i) {
       const Expr bias = cell.recurrent_bias(kCandidate, i);
       const Expr recalled = resets_product
-                                ? gate(kReset, i) * (cell.part(product, kCandidate, i) + bias)
-                                : of_reset(i) + bias;
+                                ? gate(kReset, i) * (Cell::part(product, kCandidate, i) + bias)
+                                : Cell::part(of_reset, 0, i) + bias;
       const Expr candidate = cell.activate(1, cell.input(kCandidate, i) + recalled);
       return (1.0 - gate(kUpdate, i)) * candidate + gate(kUpdate, i) * h(i);
     })};

@@ -103,13 +103,16 @@ class Fuser {
   }
 
   std::optional<int> next_sibling(int id) const {
-    constexpr size_t kMostReaders = 8;
+    // Of more readers than this, only the next few are tried.
+    constexpr ptrdiff_t kMostReaders = 8;
     const Priced& group = priced_.at(id);
     for (const Stage& stage : group.stages) {
       for (Tensor operand : stage.tensor.operands()) {
         const Tensors& readers = groups_.readers(operand);
-        if (readers.size() > kMostReaders) continue;
-        for (Tensor reader : readers) {
+        const auto own = std::ranges::lower_bound(readers, stage.tensor.id(), {}, &Tensor::id);
+        const auto first = std::ssize(readers) > kMostReaders ? own : readers.begin();
+        const auto count = std::min(readers.end() - first, kMostReaders);
+        for (Tensor reader : std::span(first, count)) {
           const int other = groups_.home_of(reader);
           if (other > id && groups_.contains(other) &&
               priced_.at(other).root().shape() == group.root().shape()) {

@@ -22,19 +22,17 @@ Form Likeness::form_of(const std::vector<Stage>& stages) {
   return form;
 }
 
-/// Tensors are of a kind if they have one shape, one packing, and one formula over their lists of
+/// Tensors are of a kind if they have one shape, one method, and one formula over their lists of
 /// operands.
 int Likeness::kind_of(Tensor tensor) {
   if (const auto known = kinds_.find(tensor); known != kinds_.end()) return known->second;
   const Expr formula = redirect_reads(tensor.body(), [&](Tensor operand) {
     return stand_in(operand, position_of(tensor.operands(), operand));
   });
-  const auto packing_of = [](Tensor one) {
-    return one.method() ? one.method()->packing : std::nullopt;
-  };
+  const auto method_of = [](Tensor one) { return one.method() ? *one.method() : Method(); };
   Tensors& firsts = by_formula_[formula];
   const auto same = std::ranges::find_if(firsts, [&](Tensor first) {
-    return first.shape() == tensor.shape() && packing_of(first) == packing_of(tensor);
+    return first.shape() == tensor.shape() && method_of(first) == method_of(tensor);
   });
   return kinds_[tensor] = (same != firsts.end() ? *same : firsts.emplace_back(tensor)).id();
 }

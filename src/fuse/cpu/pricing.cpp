@@ -138,10 +138,21 @@ Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
   return operand;
 }
 
-std::vector<Operand> operands_of(const std::vector<Stage>& stages) {
+/// What a stage reads at some sizes. Panels that are left unpacked there are seen through.
+Exprs reads_at(const Stage& stage, const std::vector<Stage>& stages, const Sizes& at) {
+  const auto is_skipped = [&](Tensor tensor) {
+    return holds_at(is_left_unpacked(tensor, stages), at);
+  };
+  if (is_skipped(stage.tensor)) return {};
+  const auto c = as_packed(stage.tensor);
+  if (c && is_skipped(tensor_of(c->b))) return reads_in(c->a * expand_read(c->b));
+  return reads_in(usual_form(stage.tensor.body()));
+}
+
+std::vector<Operand> operands_of(const std::vector<Stage>& stages, const Sizes& at) {
   std::vector<Operand> operands;
   for (const Stage& stage : stages) {
-    for (Expr read : reads_in(usual_form(stage.tensor.body()))) {
+    for (Expr read : reads_at(stage, stages, at)) {
       if (std::ranges::find(stages, tensor_of(read), &Stage::tensor) != stages.end()) continue;
       Operand operand = operand_of(read, stage, stages.back().tensor.shape());
       operand.readers = {stage.tensor};
@@ -197,7 +208,7 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
 
 /// One workload if the sizes are fixed; otherwise one for each Scale.
 std::vector<Workload> samples_of(const std::vector<Stage>& stages, const target::Cpu& cpu) {
-  const std::vector<Operand> operands = operands_of(stages);
+  const std::vector<Operand> operands = operands_of(stages, kHinted);
   const bool is_fixed = std::ranges::all_of(
       stages, [](const Stage& stage) { return volume(loop_axes(stage.tensor)).is_literal(); });
   std::vector<Workload> samples;
@@ -244,7 +255,8 @@ Pricer::Choice Pricer::choose(const std::vector<Stage>& stages,
                               const std::vector<target::Cut>& cuts) {
   Choice choice = by_scale(stages, cuts);
   if (const Exprs rows = open_rows(stages); !rows.empty()) {
-    const Workload sample = workload_of(stages, operands_of(stages), {kHuge, rows}, cpu_);
+    const Workload sample =
+        workload_of(stages, operands_of(stages, {kHuge, rows}), {kHuge, rows}, cpu_);
     choice.cases.insert(choice.cases.begin(), {eq(product(rows), 1), tiling({sample}, cuts), rows});
   }
   return choice;

@@ -132,18 +132,20 @@ class Packer {
       return;
     }
     const auto c = best_contraction(draft.body, draft.axes);
+    Method method = draft.method ? *draft.method : Method();
     if (c && c->column == draft.axes.back()) {
       const Factors factors = factors_of(*c, draft.axes);
       Reduction sum = reduction_of(draft.body);
       sum.axes = factors.depth;
       sum.values = {factors.a * factors.weight};
       draft.body = reduce(sum);
-      draft.method = std::make_shared<Method>(Method{.packing = factors.packing});
+      method.packing = factors.packing;
+      draft.method = std::make_shared<Method>(method);
       return;
     }
-    const std::string why_not =
+    method.why_not =
         c ? "its columns are not its last axis" : why_no_contraction(draft.body, draft.axes);
-    if (!why_not.empty()) draft.method = std::make_shared<Method>(Method{.why_not = why_not});
+    if (!method.why_not.empty()) draft.method = std::make_shared<Method>(method);
     draft.body = rewrite(draft.body, [&](Expr e) {
       if (!is_plain_read(e) || !narrowed_.contains(tensor_of(e))) return e;
       return cast(e.type(), narrowed_.at(tensor_of(e))(indices_of(e)));

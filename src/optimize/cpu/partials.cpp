@@ -50,7 +50,7 @@ void take_outer_axes(Reduction& reduction, Exprs& outer, PartSize size) {
 
   Context& context = *axis.context();
   outer.push_back(context.axis(ceil_div(extent_of(axis), length)));
-  axes.front() = context.axis(length);
+  axes.front() = context.axis(min(extent_of(axis), length));
   const Expr step = outer.back() * length + axes.front();
   const Expr exists = step < extent_of(axis);
   const Expr value = guard_reads(substitute(reduction.values[0], {{axis, step}}), exists);
@@ -76,7 +76,10 @@ void split(Draft& draft, const target::Cpu& cpu) {
   take_outer_axes(reduction, outer, size);
   if (outer.empty()) return;
   Exprs axes = draft.axes;
-  axes.insert(axes.end() - (is_down_columns ? 1 : 0), outer.begin(), outer.end());
+  // Open sizes may give one part and many results, which are then best side by side.
+  const bool keeps_last =
+      is_down_columns || (!axes.empty() && !extent_of(axes.back()).is_literal());
+  axes.insert(axes.end() - (keeps_last ? 1 : 0), outer.begin(), outer.end());
   const Tensor parts =
       define_over(*read.context(), axes, reduce(reduction), {.origins = draft.label.origins});
   reduction.axes = outer;

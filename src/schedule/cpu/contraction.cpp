@@ -208,7 +208,7 @@ class ContractionScheduler {
     counts.push_back(ceil_div(blocking.chunked.count, blocking.chunk));
     const Expr blocks = product(counts);
     const Expr panels = ceil_div(columns_.length(), width);
-    const Expr panel_size = elements(volume(sum_.axes.depth));
+    const Expr panel_size = elements(sum_.panel_depth);
     Expr onwards = panels * panel_size;
     for (const Loop& loop : loops_of(sum_.axes.batch)) {
       const Expr stride = stride_along(sum_.b[0].arg(1), loop.axis);
@@ -252,7 +252,7 @@ class ContractionScheduler {
               .depth = depth,
               .accumulates = number > 0,
               .next_b = retyped(body, next, DType::U8),
-              .next_bytes = step * size_of(panels_at.dtype()),
+              .next_bytes = sum_.stays_cached ? 0 : step * size_of(panels_at.dtype()),
               .format = format_},
              columns_.length() - panel * width);
       });

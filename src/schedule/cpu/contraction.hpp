@@ -17,6 +17,10 @@ struct PackedSum {
   ir::Exprs b;
   /// The most rows that the loops ever have.
   ir::Expr most_rows;
+  /// The terms that a panel holds, of which the sum may take only a range.
+  ir::Expr panel_depth;
+  /// Whether a loop keeps the panels in L2, so that to prefetch them only takes up its bandwidth.
+  bool stays_cached;
 };
 
 /// Gives memory of the worker's own.

@@ -203,7 +203,8 @@ class MapScheduler {
   }
 
   void row(Block& block, const Loop& loop, const Exprs& exprs) const {
-    for_each_piece(loop, {}, exprs, [&](const Loop& piece, const Exprs& at) {
+    const Exprs bounded = with_named_bounds(block, loop, exprs);
+    for_each_piece(loop, {}, bounded, [&](const Loop& piece, const Exprs& at) {
       const auto store_all = [&](Block& step, const std::vector<Vector>& vectors) {
         Vector wide = vectors[0];
         wide.width *= static_cast<int>(vectors.size());

@@ -50,7 +50,10 @@ class ReductionScheduler {
   void run(Block& block) {
     if (kept_.empty() ||
         suitability(reduced_.back(), kept_.back()) > suitability(kept_.back(), reduced_.back())) {
-      along_rows(block);
+      If few{.condition = has_short_open_rows()};
+      if (!few.condition.is_false()) with_short_rows(few.then);
+      along_rows(few.condition.is_false() ? block : few.otherwise);
+      if (!few.condition.is_false()) block.emplace_back(std::move(few));
       return;
     }
     If bands{.condition = crosses() ? boolean(false) : has_bands()};
@@ -95,7 +98,7 @@ class ReductionScheduler {
     return length / (std::max<double>(length, lanes) + folds * lanes) * lanes / cycles;
   }
 
-  /// Whether the terms change nothing, as those beyond the end of the last of some parts do.
+  /// Whether the terms change nothing, as those outside a range do.
   bool is_padding(const Exprs& values) const {
     return reduction_.simple_op() &&
            std::ranges::all_of(values, [&](Expr e) { return e == reduction_.identity[0]; });
@@ -105,6 +108,7 @@ class ReductionScheduler {
   using Innermost = std::function<void(Block&, const Exprs&, const Accumulators&)>;
   void fold(Block& block, const Loops& loops, Expr steps, const Exprs& values,
             const Accumulators& into, const Innermost& innermost) const {
+    if (is_padding(values)) return;
     if (loops.empty()) {
       innermost(block, values, into);
       return;
@@ -162,6 +166,40 @@ class ReductionScheduler {
     });
   }
 
+  /// Whether a row's open length turns out to fit in one vector.
+  Expr has_short_open_rows() const {
+    const Expr length = reduced_.back().end;
+    const int lanes = lanes_for(exprs_, cpu_);
+    const bool may = reduced_.size() == 1 && !length.is_literal() && is_uniform(length) &&
+                     !kept_.empty() && stride_along(exprs_[0], kept_.back().axis) == Expr(1) &&
+                     lanes >= kChains && cost_of(exprs_[1]) < info(Op::Exp).cost &&
+                     has_masks(exprs_, reduced_.back().axis, DType::F64, cpu_);
+    return may ? length <= lanes : boolean(false);
+  }
+
+  /// A masked vector for each, and their lanes folded together, several at a time.
+  void with_short_rows(Block& block) const {
+    const Loop& row = reduced_.back();
+    const int lanes = lanes_for(exprs_, cpu_);
+    const Vector all{0, lanes, pointer_.context()->lane(lanes) < row.end};
+    for_each_line(block, kept_, reduced_axes_, [&](Block& line, const Loop& rows, const Exprs& at) {
+      in_groups(line, rows, at, {lanes / 2, 1}, [&](Block& body, const Points& points) {
+        Exprs terms;
+        for (const Exprs& point : points) append(terms, values_of(point));
+        const Accumulators sums(body, reduction_, static_cast<int>(points.size()), lanes);
+        sums.add(body, row_step(terms, row.axis, {all}, lanes));
+        store_totals(body, points, sums);
+      });
+    });
+  }
+
+  void store_totals(Block& block, const Points& points, const Accumulators& all) const {
+    const int results = static_cast<int>(points.size());
+    const Expr total = (results == 1 ? all.total(block) : all.totals(block))[reduction_.result];
+    const Expr index = points[0][0] + pointer_.context()->lane(results);
+    block.emplace_back(Store{pointer_, index, cast(pointer_.dtype(), total)});
+  }
+
   /// Serial loops over all but the last of `loops`. `line` gets each piece of that one.
   void for_each_line(Block& block, const Loops& loops, const Exprs& inner,
                      const std::function<void(Block&, const Loop&, const Exprs&)>& line) const {
@@ -201,29 +239,28 @@ class ReductionScheduler {
     Exprs terms;
     for (const Exprs& point : points) append(terms, values_of(point));
     const Accumulators all(block, reduction_, results * chains, lanes);
+    const auto add_vectors = [&](Block& part, const Loop& piece, const Exprs& values,
+                                 const Accumulators& partial) {
+      // Scalar accumulators take scalars, even from a piece that has vectors.
+      const Exprs& taken = lanes == 1 ? points[0] : values;
+      vector_loop(part, piece, chains, taken, DType::F64, cpu_,
+                  [&](Block& step, const std::vector<Vector>& vectors) {
+                    const Exprs tuples = row_step(values, piece.axis, vectors, lanes);
+                    partial.add(step, share_strided_loads(step, tuples));
+                  });
+    };
+    const auto add_row = [&](Block& body, const Exprs& values, const Accumulators& into) {
+      const Exprs bounded = with_named_bounds(body, row, values);
+      into.over(body, row, kSumBlock * chains * lanes,
+                [&](Block& part, const Loop& range, const Accumulators& partial) {
+                  for_each_piece(range, {}, bounded, [&](const Loop& piece, const Exprs& at) {
+                    if (!is_padding(at)) add_vectors(part, piece, at, partial);
+                  });
+                });
+    };
     fold(block, {reduced_.begin(), reduced_.end() - 1}, ceil_div(row.end, chains * lanes), terms,
-         all, [&](Block& body, const Exprs& values, const Accumulators& into) {
-           into.over(body, row, kSumBlock * chains * lanes,
-                     [&](Block& part, const Loop& range, const Accumulators& partial) {
-                       for_each_piece(
-                           range, {}, values, [&](const Loop& piece, const Exprs& piece_values) {
-                             if (is_padding(piece_values)) return;
-                             // Scalar accumulators take scalars, even from a piece that has
-                             // vectors.
-                             const Exprs& taken = lanes == 1 ? points[0] : piece_values;
-                             vector_loop(part, piece, chains, taken, DType::F64, cpu_,
-                                         [&](Block& step, const std::vector<Vector>& vectors) {
-                                           partial.add(step,
-                                                       share_strided_loads(
-                                                           step, row_step(piece_values, piece.axis,
-                                                                          vectors, lanes)));
-                                         });
-                           });
-                     });
-         });
-    const Expr total = (results == 1 ? all.total(block) : all.totals(block))[reduction_.result];
-    const Expr index = points[0][0] + pointer_.context()->lane(results);
-    block.emplace_back(Store{pointer_, index, cast(pointer_.dtype(), total)});
+         all, add_row);
+    store_totals(block, points, all);
   }
 
   /// One tuple for each vector, with the identity in the lanes that it does not fill.

@@ -194,6 +194,7 @@ class PassBuilder {
   }
 
   void prefetch(Block& block) {
+    if (pass_.next_bytes == Expr(0)) return;
     for (int line = 0; line < pace_.lines; ++line)
       block.emplace_back(Prefetch{address(pass_.next_b, ahead_ + line * target::kCacheLine)});
     block.emplace_back(Assign{{ahead_}, {ahead_ + ahead_step_}});
@@ -254,19 +255,22 @@ Expr RegisterTiles::call(const Pass& pass) {
   innermost.count = innermost.count / pass.format.group();
   const bool is_dense = innermost.stride == Expr(1);
   const bool is_short = is_unrolled(innermost, pass.format);
-  Params params{{"a", &inside.a},           {"a_rows", &inside.a_rows},
-                {"c", &inside.c},           {"c_rows", &inside.c_rows},
-                {"next_b", &inside.next_b}, {"next_bytes", &inside.next_bytes},
-                {"rows", &inside.rows},     {"accumulates", &inside.accumulates}};
+  Params params{{"a", &inside.a},       {"a_rows", &inside.a_rows},
+                {"c", &inside.c},       {"c_rows", &inside.c_rows},
+                {"rows", &inside.rows}, {"accumulates", &inside.accumulates}};
+  const bool prefetches = pass.next_bytes != Expr(0);
+  if (prefetches)
+    append(params, Params{{"next_b", &inside.next_b}, {"next_bytes", &inside.next_bytes}});
   for (Expr& pointer : inside.b) params.emplace_back("b", &pointer);
   for (DepthLoop& loop : inside.depth) {
     if (&loop != &innermost || !is_short) params.emplace_back("count", &loop.count);
     if (&loop != &innermost || !is_dense) params.emplace_back("stride", &loop.stride);
   }
-  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}{}", pass.format.product->name,
+  const std::string name = fmt::format("tile_{}x{}{}_depth{}{}{}{}{}", pass.format.product->name,
                                        pass.format.width, name_of(pass.format), pass.depth.size(),
                                        is_short ? fmt::format("_by{}", innermost.count.bits()) : "",
-                                       is_dense ? "" : "_strided", pass.is_narrow ? "_narrow" : "");
+                                       is_dense ? "" : "_strided", pass.is_narrow ? "_narrow" : "",
+                                       prefetches ? "" : "_cached");
   return call(name, params, [&] { return PassBuilder(context_, cpu_, inside).build(); });
 }
 

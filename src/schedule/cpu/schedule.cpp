@@ -13,7 +13,9 @@
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
 #include "schedule/cpu/indexed.hpp"
+#include "schedule/cpu/ranges.hpp"
 #include "schedule/cpu/shortcut.hpp"
+#include "schedule/cpu/small_loops.hpp"
 #include "schedule/cpu/tile_grid.hpp"
 #include "schedule/cpu/vector.hpp"
 #include "schedule/cpu/window.hpp"
@@ -69,9 +71,11 @@ Expr formula_of(Tensor tensor) {
 /// A kernel to schedule, and what all its size cases share.
 struct Job {
   const fuse::Kernel& kernel;
+  const Ranges& ranges;
   const PointerOf& pointer_of;
   /// Whether the root's stores bypass the caches.
   Expr streams;
+  bool is_in_loop;
   RegisterTiles& tiles;
   const target::Cpu& cpu;
 };
@@ -81,15 +85,18 @@ class RegionBuilder {
  public:
   RegionBuilder(const Job& job, TileGrid grid, const Substitution& assumed)
       : kernel_(job.kernel),
+        ranges_(job.ranges),
         grid_(std::move(grid)),
         assumed_(assumed),
         pointer_of_(job.pointer_of),
         streams_(job.streams),
+        is_in_loop_(job.is_in_loop),
         context_(kernel_.root().context()),
         tiles_(job.tiles),
         cpu_(job.cpu) {}
 
   Block build() {
+    streams_ = let(prologue_, "streams", streams_);
     For tasks = grid_.task_loop();
     for (const fuse::Stage& stage : kernel_.stages) {
       const Expr is_needed = !is_left_unpacked(stage.tensor);
@@ -129,9 +136,10 @@ class RegionBuilder {
   Buffer temporary(Tensor tensor, const std::vector<Window>& windows, int last_multiple) {
     Buffer buffer{.origin = mapped(windows, [](const Window& w) { return w.origin; }),
                   .shape = mapped(windows, [](const Window& w) { return w.capacity; })};
+    Shape room = mapped(windows, std::mem_fn(&Window::share));
     if (!windows.empty())
-      buffer.shape.back() = ceil_div(buffer.shape.back(), last_multiple) * last_multiple;
-    buffer.pointer = scratch("tmp", tensor.dtype(), product(buffer.shape));
+      room.back() = buffer.shape.back() = ceil_div(room.back(), last_multiple) * last_multiple;
+    buffer.pointer = scratch("tmp", tensor.dtype(), product(room));
     return temporaries_[tensor] = buffer;
   }
 
@@ -144,17 +152,53 @@ class RegionBuilder {
     });
   }
 
-  Block compute(const fuse::Stage& stage) {
-    const Tensor tensor = stage.tensor;
+  /// The part of a stage that a tile computes.
+  struct Region {
     std::vector<Window> windows;
-    for (int dim = 0; dim < tensor.rank(); ++dim)
-      windows.push_back(grid_.window(stage.spans[dim], tensor.axes()[dim]));
+    /// Where only a range of a reduction's terms matter: its axes, and new ones over just those.
+    Substitution axes;
+    /// The old axes, in terms of the new.
+    Substitution terms;
+  };
+
+  Region region_of(Block& block, const fuse::Stage& stage) {
+    Region region;
+    for (int dim = 0; dim < stage.tensor.rank(); ++dim)
+      region.windows.push_back(grid_.window(stage.spans[dim], stage.tensor.axes()[dim]));
+    Loops loops = mapped(region.windows, std::mem_fn(&Window::loop));
+    const auto loaded = std::bind_front(&RegionBuilder::with_loads, this);
+    for (const Loop& range : ranges_.narrow(block, stage.tensor, loops, loaded)) {
+      region.axes[range.axis] = context_.axis(range.length());
+      region.terms[range.axis] = range.begin + region.axes[range.axis];
+    }
+    for (size_t dim = 0; dim < loops.size(); ++dim) region.windows[dim].loop = loops[dim];
+    return region;
+  }
+
+  static Expr within(const Region& region, Expr formula) {
+    if (region.axes.empty()) return formula;
+    Reduction fold = reduction_of(formula);
+    fold.axes = mapped(fold.axes, [&](Expr axis) { return substitute(axis, region.axes); });
+    fold.values = mapped(fold.values, [&](Expr term) { return substitute(term, region.terms); });
+    return reduce(fold);
+  }
+
+  Block compute(const fuse::Stage& stage) {
+    Block block;
+    const Region region = region_of(block, stage);
+    append(block, compute_over(region, stage));
+    return block;
+  }
+
+  Block compute_over(const Region& region, const fuse::Stage& stage) {
+    const Tensor tensor = stage.tensor;
+    const std::vector<Window>& windows = region.windows;
     const auto into = [&](const Buffer& buffer, Expr value) {
       return Assignment{buffer.pointer, buffer.index_of(tensor.axes()), value,
                         mapped(windows, [](const Window& w) { return w.loop; })};
     };
     const auto formula = [&](Expr body, const Buffer& buffer) {
-      Assignment assignment = into(buffer, with_loads(body));
+      Assignment assignment = into(buffer, with_loads(within(region, body)));
       if (tensor == kernel_.root() && !temporaries_.contains(tensor)) assignment.streams = streams_;
       assignment.prefetch = next_tiles_element(stage, windows);
       return loops_of(assignment);
@@ -173,9 +217,9 @@ class RegionBuilder {
         is_left_unpacked(tensor_of(c->b)),
         [&] {
           const Expr plain = substitute(tensor.body(), {{c->b, expand_read(c->b)}});
-          return unpacked(*c, into(sums, with_loads(plain)));
+          return unpacked(*c, into(sums, with_loads(within(region, plain))));
         },
-        [&] { return in_register_tiles(*c, into(sums, {}), windows); });
+        [&] { return in_register_tiles(*c, into(sums, {}), region); });
     if (stage.is_result) {
       Assignment copy = into(in_memory(tensor), with_loads(tensor(tensor.axes())));
       if (tensor == kernel_.root()) copy.streams = streams_;
@@ -219,16 +263,22 @@ class RegionBuilder {
         [&] { return given(assumed_); });
   }
 
-  Block in_register_tiles(const PackedContraction& c, const Assignment& sums,
-                          const std::vector<Window>& windows) {
+  Block in_register_tiles(PackedContraction c, const Assignment& sums, const Region& region) {
+    const Expr panel_depth = volume(c.depth);
+    for (Exprs* axes : {&c.depth, &c.block})
+      *axes = mapped(*axes, [&](Expr axis) { return substitute(axis, region.axes); });
+    for (Expr* read : {&c.a, &c.b, &c.weight}) *read = substitute(*read, region.terms);
     Expr rows = 1;
-    for (const Window& window : windows) {
-      if (contains(c.rows, window.loop.axis)) rows = rows * window.capacity;
+    for (const Window& window : region.windows) {
+      if (contains(c.rows, window.loop.axis)) rows = rows * window.share;
     }
     Exprs b{with_loads(c.b)};
     for (Expr parameter : c.parameters) b.push_back(with_loads(parameter));
+    const Tensor panels = tensor_of(c.b);
+    const bool stays_cached =
+        is_in_loop_ && proves(product(panels.shape()) * size_of(panels.dtype()) <= cpu_.l2_bytes);
     Block block;
-    schedule_contraction(block, {sums, c, with_loads(c.a), b, rows},
+    schedule_contraction(block, {sums, c, with_loads(c.a), b, rows, panel_depth, stays_cached},
                          std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
     return block;
   }
@@ -253,10 +303,12 @@ class RegionBuilder {
   }
 
   const fuse::Kernel& kernel_;
+  const Ranges& ranges_;
   TileGrid grid_;
   const Substitution& assumed_;
   const PointerOf& pointer_of_;
   Expr streams_;
+  bool is_in_loop_;
   Context& context_;
   RegisterTiles& tiles_;
   const target::Cpu& cpu_;
@@ -264,28 +316,43 @@ class RegionBuilder {
   std::unordered_map<Tensor, Buffer> temporaries_;
 };
 
-/// What makes a kernel's vectors contiguous: that the sizes which might broadcast along them don't.
-struct NoBroadcast {
-  Expr condition = boolean(true);
-  Substitution assumed;
+/// A subscript along a kernel's vectors, of an axis whose size may be 1 and so broadcast.
+struct MayBroadcast {
+  Expr index;
+  Expr axis;
+  Expr last;  ///< The operand's last position.
 };
 
-NoBroadcast no_broadcast(const fuse::Kernel& kernel) {
-  NoBroadcast fast;
+std::vector<MayBroadcast> open_broadcasts(const fuse::Kernel& kernel) {
+  std::vector<MayBroadcast> all;
   for (const fuse::Stage& stage : kernel.stages) {
     for (Expr read : reads_in(stage.tensor.body())) {
       if (tensor_of(read).rank() == 0) continue;
       const Expr index = indices_of(read).back();
       if (index.op() != Op::Min) continue;
       const int side = is_var(index.arg(0), VarKind::Axis) ? 0 : 1;
-      const Expr axis = index.arg(side);
-      const Expr limit = index.arg(1 - side);
-      if (!is_var(axis, VarKind::Axis) || !is_uniform(limit)) continue;
-      fast.condition = fast.condition & (extent_of(axis) <= limit + 1);
-      fast.assumed[index] = axis;
+      if (is_var(index.arg(side), VarKind::Axis) && is_uniform(index.arg(1 - side)))
+        all.push_back({index, index.arg(side), index.arg(1 - side)});
     }
   }
-  return fast;
+  return all;
+}
+
+/// What makes a kernel's vectors contiguous or uniform.
+struct Broadcasting {
+  Expr condition = boolean(true);
+  Substitution assumed;
+};
+
+/// That the operands which end at `last` broadcast, and no others do.
+Broadcasting only(const std::vector<MayBroadcast>& all, Expr last) {
+  Broadcasting one;
+  for (const MayBroadcast& each : all) {
+    const bool does = each.last == last;
+    one.condition = one.condition & (does ? eq(last, 0) : extent_of(each.axis) <= each.last + 1);
+    one.assumed[each.index] = does ? Expr(0) : each.axis;
+  }
+  return one;
 }
 
 /// A kernel's tree of size conditions.
@@ -293,10 +360,26 @@ struct SizeCases : Job {
   const std::vector<fuse::SizeCase>& cases = kernel.solved_as<fuse::Tilings>()->cases;
 
   Block all() const {
-    const NoBroadcast fast = no_broadcast(kernel);
+    const std::vector<MayBroadcast> open = open_broadcasts(kernel);
+    const Broadcasting none = only(open, {});
     return either(
-        fast.condition, [&] { return from(0, fast.assumed); },
-        [&] { return from(cases.size() - 1, {}); });
+        none.condition, [&] { return from(0, none.assumed); }, [&] { return broadcasting(open); });
+  }
+
+  /// A kernel that is short to compile has code for each operand that may broadcast by itself.
+  Block broadcasting(const std::vector<MayBroadcast>& open) const {
+    constexpr size_t kMostCases = 2;
+    Exprs lasts;
+    for (const MayBroadcast& each : open) add_unique(lasts, each.last);
+    Block block = from(cases.size() - 1, {});
+    if (lasts.size() > kMostCases || kernel.stages.size() > 1) return block;
+    for (const Expr last : lasts) {
+      const Broadcasting one = only(open, last);
+      block = either(
+          one.condition, [&] { return from(cases.size() - 1, one.assumed); },
+          [&] { return block; });
+    }
+    return block;
   }
 
   Block from(size_t first, const Substitution& assumed) const {
@@ -305,7 +388,7 @@ struct SizeCases : Job {
     Substitution with_ones = assumed;
     for (const Expr symbol : own.ones) with_ones[symbol] = 1;
     const auto region = [&](const target::Tiling& tiling, const Substitution& known) {
-      TileGrid grid(kernel.root(), tiling, own, *fuse::allowed_cuts(kernel.stages));
+      TileGrid grid(kernel, tiling, own);
       return Block{Device{RegionBuilder(*this, std::move(grid), known).build()}};
     };
     if (first + 2 == cases.size() && own.ones.empty() &&
@@ -320,15 +403,18 @@ struct SizeCases : Job {
 /// Schedules each form of kernel once, and gives those like it a copy with their own pointers.
 class Formulas {
  public:
-  Formulas(const Graph& graph, RegisterTiles& tiles, const target::Cpu& cpu)
-      : outputs_(mapped(graph.outputs, [](const Output& output) { return output.tensor; })),
+  Formulas(const fuse::Plan& plan, RegisterTiles& tiles, const target::Cpu& cpu)
+      : outputs_(mapped(plan.graph.outputs, [](const Output& output) { return output.tensor; })),
         tiles_(tiles),
-        cpu_(cpu) {}
+        cpu_(cpu) {
+    find_loops(plan);
+  }
 
   Block operator()(const fuse::Kernel& kernel, const PointerOf& pointer_of) {
     fuse::Form form = likeness_.form_of(kernel.stages);
     const bool is_output = contains(outputs_, kernel.root());
-    form.key.push_back(is_output ? 1 : 0);
+    const bool is_in_loop = contains(in_loops_, &kernel);
+    form.key.push_back((is_output ? 1 : 0) + (is_in_loop ? 2 : 0));
     const auto [entry, is_new] = by_form_.try_emplace(form.key);
     Scheduled& first = entry->second;
     if (is_new) {
@@ -336,7 +422,9 @@ class Formulas {
         return first.pointers[position_of(form.tensors, tensor)] = pointer_of(tensor);
       };
       const Expr streams = should_stream(kernel.root(), is_output, cpu_);
-      return first.body = SizeCases{{kernel, noting, streams, tiles_, cpu_}}.all();
+      const Ranges ranges(kernel.stages);
+      return first.body =
+                 SizeCases{{kernel, ranges, noting, streams, is_in_loop, tiles_, cpu_}}.all();
     }
     Substitution renamed;
     for (const auto& [position, pointer] : first.pointers)
@@ -352,7 +440,20 @@ class Formulas {
     std::map<int, Expr> pointers;  ///< By position in the form.
   };
 
+  void find_loops(const fuse::Plan& plan) {
+    for (const fuse::Kernel& kernel : plan.kernels) {
+      for (const fuse::Plan& body : kernel.bodies) {
+        if (kernel.operation()->as<ir::Loop>()) {
+          collect_kernels(body, in_loops_);
+        } else {
+          find_loops(body);
+        }
+      }
+    }
+  }
+
   Tensors outputs_;
+  std::vector<const fuse::Kernel*> in_loops_;
   RegisterTiles& tiles_;
   const target::Cpu& cpu_;
   fuse::Likeness likeness_;
@@ -367,7 +468,8 @@ Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
                            const Exprs& results) {
     return schedule_indexed(operation, operands, results, cpu);
   };
-  Schedule schedule = schedule_steps(plan, {Formulas(plan.graph, tiles, cpu), indexed});
+  const auto is_small = [&](const fuse::Plan& body) { return is_small_body(body, cpu); };
+  Schedule schedule = schedule_steps(plan, {Formulas(plan, tiles, cpu), indexed, is_small});
   schedule.shared = tiles.functions();
   return schedule;
 }

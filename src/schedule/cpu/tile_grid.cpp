@@ -1,9 +1,12 @@
 #include "schedule/cpu/tile_grid.hpp"
 
+#include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "base/support.hpp"
+#include "fuse/cpu/bounds.hpp"
 #include "ir/algebra.hpp"
 
 namespace plait::schedule {
@@ -14,6 +17,30 @@ namespace {
 
 bool divides(int64_t size, Expr extent) {
   return size != target::Tiling::kWhole && !proves(extent <= size);
+}
+
+bool is_followed_exactly(const fuse::Kernel& kernel, int axis) {
+  return std::ranges::all_of(kernel.stages, [&](const fuse::Stage& stage) {
+    return std::ranges::all_of(
+        stage.spans, [&](const fuse::Span& span) { return span.axis != axis || span.is_exact(); });
+  });
+}
+
+/// Whether a tile of the same volume does, however that is shared between two of the kernel's axes.
+bool may_trade(const fuse::Kernel& kernel, int outer, int inner) {
+  for (const fuse::Stage& stage : kernel.stages) {
+    const auto follow = [&](int axis) {
+      return std::ranges::count(stage.spans, axis, &fuse::Span::axis);
+    };
+    if (follow(outer) > follow(inner)) return false;
+    const auto c = as_packed(stage.tensor);
+    for (size_t dim = 0; dim < stage.spans.size(); ++dim) {
+      if (stage.spans[dim].axis != outer && stage.spans[dim].axis != inner) continue;
+      if (dim + 1 == stage.spans.size() || (c && !contains(c->rows, stage.tensor.axes()[dim])))
+        return false;
+    }
+  }
+  return is_followed_exactly(kernel, outer) && is_followed_exactly(kernel, inner);
 }
 
 }  // namespace
@@ -29,14 +56,80 @@ bool can_shrink(Tensor root, const target::Tiling& tiling, const target::Tiling&
   return smaller.order == tiling.order;
 }
 
-TileGrid::TileGrid(Tensor root, const target::Tiling& tiling, const fuse::SizeCase& smaller,
-                   const std::vector<target::Cut>& cuts)
-    : order_(tiling.order), is_smaller_(smaller.condition) {
+std::vector<TileGrid::Growth> TileGrid::lend_rows(const fuse::Kernel& kernel,
+                                                  const target::Tiling& tiling,
+                                                  const target::Tiling& smaller) {
+  const Tensor root = kernel.root();
+  std::vector<Growth> growth(root.rank());
+  int inner = -1;
+  for (int outer = root.rank() - 2; outer >= 0; --outer) {
+    if (root.dim(outer).is_literal() || !divides(tiling.sizes[outer], root.dim(outer))) continue;
+    if (inner >= 0 && may_trade(kernel, outer, inner)) {
+      const Expr most = growth[inner].most * tiling.sizes[inner];
+      const Expr least = growth[inner].least * std::min(smaller.sizes[inner], tiling.sizes[inner]);
+      const Expr rows = max(root.dim(inner), 1);
+      growth[outer] = {max(most / rows, 1), max(least / rows, 1)};
+      axes_[inner].capacity = min(most, rows);
+      axes_[outer].capacity = growth[outer].most * tiling.sizes[outer];
+      axes_[inner].is_traded = axes_[outer].is_traded = true;
+    }
+    inner = outer;
+  }
+  return growth;
+}
+
+std::vector<TileGrid::Growth> TileGrid::fill_tasks(const fuse::Kernel& kernel,
+                                                   const target::Tiling& tiling,
+                                                   const target::Tiling& smaller) {
+  constexpr int64_t kFewestPoints = 4096;
+  /// A tile with this many for each position along its open axes is never far too small.
+  constexpr int64_t kEnoughFixedPoints = 128;
+  const Tensor root = kernel.root();
+  std::vector<Growth> growth(root.rank());
+  const fuse::Stage heaviest = std::ranges::max(kernel.stages, {}, [](const fuse::Stage& stage) {
+    return hinted(volume(loop_axes(stage.tensor)));
+  });
+  const Exprs axes = loop_axes(heaviest.tensor);
+  Exprs lengths;
+  std::vector<std::pair<int, size_t>> growing;  // The kernel's axes, and the stage's.
+  for (size_t dim = 0; dim < axes.size(); ++dim) {
+    const Expr extent = extent_of(axes[dim]);
+    const int own = dim < heaviest.spans.size() ? heaviest.spans[dim].axis : fuse::Span::kWhole;
+    const bool is_cut = own != fuse::Span::kWhole && divides(smaller.sizes[own], extent);
+    lengths.push_back(is_cut ? min(extent, smaller.sizes[own]) : extent);
+    if (is_cut && !extent.is_literal() && is_followed_exactly(kernel, own) &&
+        divides(tiling.sizes[own], extent))
+      growing.emplace_back(own, dim);
+  }
+  const Exprs fixed = filtered(lengths, std::mem_fn(&Expr::is_literal));
+  if (lengths.size() - fixed.size() < 2 || product(fixed).bits() >= kEnoughFixedPoints)
+    return growth;
+  for (const auto& [own, dim] : std::views::reverse(growing)) {
+    const Expr factor =
+        dim + 1 == axes.size() ? 1 : max(kFewestPoints / max(product(lengths), 1), 1);
+    const Expr size = factor * smaller.sizes[own];
+    growth[own] = {ceil_div(size, tiling.sizes[own]), factor};
+    axes_[own].capacity = min(growth[own].most * tiling.sizes[own], root.dim(own));
+    lengths[dim] = min(root.dim(own), size);
+  }
+  return growth;
+}
+
+TileGrid::TileGrid(const fuse::Kernel& kernel, const target::Tiling& tiling,
+                   const fuse::SizeCase& smaller)
+    : axes_(kernel.root().rank()), order_(tiling.order), is_smaller_(smaller.condition) {
+  const Tensor root = kernel.root();
   Context& context = root.context();
+  const std::vector<target::Cut> cuts = fuse::allowed_cuts(kernel.stages).value();
+  const bool has_product = std::ranges::any_of(
+      kernel.stages, [](const fuse::Stage& stage) { return as_packed(stage.tensor).has_value(); });
+  const std::vector<Growth> growth = has_product ? lend_rows(kernel, tiling, smaller.tiling)
+                                                 : fill_tasks(kernel, tiling, smaller.tiling);
   for (int dim = 0; dim < root.rank(); ++dim) {
     const Expr extent = root.dim(dim);
     const int64_t least = smaller.tiling.sizes[dim];
-    Axis& axis = axes_.emplace_back(Axis{.end = extent});
+    Axis& axis = axes_[dim];
+    axis.end = extent;
     if (!divides(least, extent)) {
       axis.count = min(extent, 1);
     } else {
@@ -44,12 +137,14 @@ TileGrid::TileGrid(Tensor root, const target::Tiling& tiling, const fuse::SizeCa
       axis.longest = axis.is_always_cut ? tiling.sizes[dim] : extent.bits();
       const int64_t most = axis.is_always_cut ? axis.longest : round_up(axis.longest, least);
       axis.unit = extent.is_literal() ? std::gcd(least, most) : cuts[dim].multiple;
-      axis.count = select(is_smaller_, ceil_div(extent, least), ceil_div(extent, most));
+      axis.count = select(is_smaller_, ceil_div(extent, growth[dim].least * least),
+                          ceil_div(extent, growth[dim].most * most));
       // A symbolic extent is shared out evenly, or its last tile might be nearly empty.
       Expr units = extent.is_literal() ? select(is_smaller_, least / axis.unit, most / axis.unit)
                                        : ceil_div(ceil_div(extent, axis.unit), max(axis.count, 1));
       if (!units.is_literal()) {
-        const Expr named = context.local("size", kIndex, 1, most / axis.unit + 1);
+        const Expr named =
+            context.local("size", kIndex, 1, growth[dim].most * (most / axis.unit) + 1);
         sizes_.emplace_back(Let{named, std::exchange(units, named)});
       }
       axis.position = context.local("tile", kIndex, 0, axis.count);
@@ -84,7 +179,8 @@ For TileGrid::task_loop() const {
 
 Window TileGrid::window(const fuse::Span& span, Expr axis) const {
   const Expr extent = extent_of(axis);
-  if (span.is_whole() || axes_[span.axis].longest == 0) return {{axis, 0, extent}, 0, extent};
+  if (span.is_whole() || axes_[span.axis].longest == 0)
+    return {{axis, 0, extent}, 0, extent, extent};
 
   const Axis& tile = axes_[span.axis];
   const Expr first = (tile.begin * span.stride + span.low) / span.divisor;
@@ -93,7 +189,11 @@ Window TileGrid::window(const fuse::Span& span, Expr axis) const {
   const bool is_aligned =
       tile.unit * span.stride % span.divisor == 0 && span.low % span.divisor == 0;
   const int64_t capacity = (is_aligned ? reach / span.divisor : ceil_div(reach, span.divisor)) + 1;
-  return {{axis, max(first, 0), min(last + 1, extent)}, first, capacity};
+  const Expr actual = tile.capacity.defined() ? tile.capacity : capacity;
+  return {{axis, max(first, 0), min(last + 1, extent)},
+          first,
+          actual,
+          tile.is_traded ? capacity : actual};
 }
 
 Expr TileGrid::reuse_key(const fuse::Stage& stage) const {

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "ir/ranges.hpp"
 #include "schedule/cpu/vector.hpp"
 #include "schedule/writer.hpp"
 
@@ -35,11 +36,7 @@ class Writer : public BlockWriter {
   ir::Block scratch_;
 };
 
-/// [begin, end)
-struct Interval {
-  ir::Expr begin;
-  ir::Expr end;
-};
+using ir::Interval;
 
 /// One of the `parts` that `length` is cut into. All but the last have `part_size`, or are empty.
 Interval part_of(Writer& writer, ir::Expr length, ir::Expr parts, ir::Expr part);

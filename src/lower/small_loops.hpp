@@ -1,0 +1,17 @@
+// A loop whose body is too small to share among threads runs inside one kernel, where its state
+// stays in L1 and an iteration costs no launch.
+#pragma once
+
+#include <optional>
+
+#include "ir/function.hpp"
+#include "lower/runtime_calls.hpp"
+
+namespace plait::lower {
+
+/// Host code with the same effect as a loop of the mixed function, whose memory has not been
+/// planned; and with one Device region, of that number. Nothing if an iteration needs the host.
+std::optional<ir::Block> in_one_kernel(const ir::For& loop, const RuntimeCalls& runtime,
+                                       int region);
+
+}  // namespace plait::lower
