@@ -2,13 +2,15 @@
 
 Each module's `cases(scale)` gives them by name. `scale` multiplies one size of each, so that its
 job grows about as much. Names that start with "r2-" put weak spots of the others, the broad cases,
-at ordinary sizes and among the layers that usually surround them.
+at ordinary sizes and among the layers that usually surround them. Those that start with "further-"
+were written after the tuning.
 """
 
 from bench.speed.operators import (
     attention,
     convolutions,
     copies,
+    further,
     indexing,
     loops,
     maps,
@@ -30,6 +32,7 @@ _MODULES = (
     products,
     maps,
     copies,
+    further,
 )
 
 
@@ -38,4 +41,4 @@ def cases(scale: int = 1) -> dict[str, Outputs]:
 
 
 def is_broad(name: str) -> bool:
-    return not name.startswith("r2-")
+    return not name.startswith(("r2-", further.PREFIX))
