@@ -16,7 +16,7 @@ from bench.models import model_path
 from bench.models.feeds import Feeds
 from bench.reference import compare, compare_quantized, open_session
 from bench.result import REFERENCE, Result
-from bench.timing import interleave
+from plait._timing import interleave
 
 TASKS = FLOAT_TASKS | QUANTIZED_TASKS
 

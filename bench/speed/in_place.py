@@ -13,7 +13,7 @@ import onnx
 
 import plait
 import plait.ort
-from bench.timing import interleave
+from plait._timing import interleave
 
 CAPACITIES = (64, 32768)
 HEADS, WIDTH, POSITION = 8, 64, 40

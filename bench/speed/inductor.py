@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-from bench.timing import interleave
+from plait._timing import interleave
 
 BACKENDS = ("plait", "inductor")
 MODELS = ("resnet18", "bert", "gpt2")

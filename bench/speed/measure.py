@@ -14,7 +14,7 @@ from bench.reference import compare, compare_quantized, open_session
 from bench.report import peer_failure
 from bench.result import REFERENCE, Result
 from bench.speed.peers import PEERS
-from bench.timing import Clock, interleave
+from plait._timing import Clock, interleave
 
 PEERS_TOLERANCE = 1e-3
 

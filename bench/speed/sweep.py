@@ -13,7 +13,7 @@ from bench import report
 from bench.result import EAGER, INDUCTOR, REFERENCE, Result
 from bench.speed import operators
 from bench.speed.measure import Plan
-from bench.timing import interleave
+from plait._timing import interleave
 
 FLOORS = (0.9, 0.5)
 MOST_SECONDS = 120  # For all of a case.

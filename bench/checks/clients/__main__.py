@@ -19,7 +19,7 @@ from bench.models import model_path, samples
 from bench.models.cache import hub_file
 from bench.models.originals import ON_THE_HUB
 from bench.models.workloads import AUDIO_TOLERANCE
-from bench.timing import interleave
+from plait._timing import interleave
 
 
 @dataclass(frozen=True)

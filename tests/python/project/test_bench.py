@@ -5,11 +5,12 @@ import pytest
 
 import plait
 from bench import __main__ as command
-from bench import models, reference, timing
+from bench import models, reference
 from bench.checks import exactness
 from bench.models import originals, workloads
 from bench.models.cache import cache_folder
 from bench.speed import measure, peers
+from plait import _timing as timing
 from support.graphs import build
 
 
