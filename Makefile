@@ -12,6 +12,10 @@ BUILD := build/default
 VENV := .venv/bin
 CONDA_HIP := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plait-dev/hip
 CONDA_POCL := $(dir $(CONDA_HIP))pocl
+# The stable ABI's wheel is built with the first, and checked on each.
+CONDA_PYTHONS := $(foreach version,3.12 3.13 3.14,$(dir $(CONDA_HIP))python-$(version)/bin/python)
+STABLE_PIP := $(firstword $(CONDA_PYTHONS)) -m pip --quiet --disable-pip-version-check
+WHEEL_BUILDER := scikit-build-core==1.2.1
 # One for each version of Python, since the module is built for that of .venv.
 TORCH_VENV = $(dir $(CONDA_HIP))torch-$(shell $(VENV)/python -c 'import sys; print(sys.implementation.cache_tag)')
 ROCM_PATH ?= $(CONDA_HIP)
@@ -72,13 +76,20 @@ examples: build .venv/installed-ray
 # The objects are those of `make build`, from ccache.
 wheel test-wheel: export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 wheel test-wheel: export CCACHE_NOHASHDIR := 1
-wheel: .venv/installed-wheel
+wheel test-wheel: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
+wheel: export CCACHE_BASEDIR := $(CURDIR)
+wheel: .venv/installed-wheel $(firstword $(CONDA_PYTHONS))
 	rm -rf build/unrepaired dist
-	CCACHE_BASEDIR=$(CURDIR) $(VENV)/pip wheel --quiet --no-deps --no-build-isolation -w build/unrepaired .
+	$(VENV)/pip wheel --quiet --no-deps --no-build-isolation -w build/unrepaired .
+	$(STABLE_PIP) install --root-user-action=ignore -c requirements.txt nanobind $(WHEEL_BUILDER)
+	$(STABLE_PIP) wheel --no-deps --no-build-isolation -w build/unrepaired -C build-dir=build/stable-wheel .
 	PATH="$(CURDIR)/$(VENV):$$PATH" auditwheel repair -w dist build/unrepaired/*.whl
 
-test-wheel: wheel
-	$(VENV)/python tools/check_wheel.py dist/*.whl
+test-wheel: wheel $(CONDA_PYTHONS)
+	$(VENV)/python tools/check_wheel.py dist/*.whl --newer $(CONDA_PYTHONS)
+
+$(dir $(CONDA_HIP))python-%/bin/python:
+	micromamba create --quiet --yes --prefix $(@:/bin/python=) -c conda-forge python=$* pip
 
 test-torch: build torch-packages
 	$(TORCH_VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)
@@ -192,5 +203,5 @@ torch-packages: .venv/installed
 	@touch $@
 
 .venv/installed-wheel: .venv/installed
-	$(VENV)/python -m pip install --quiet auditwheel==6.8.2 patchelf==0.19.3.0 scikit-build-core==1.2.1
+	$(VENV)/python -m pip install --quiet auditwheel==6.8.2 patchelf==0.19.3.0 $(WHEEL_BUILDER)
 	@touch $@

@@ -1,11 +1,12 @@
 # The package is assembled in the build tree too, so that PYTHONPATH=build/default/python finds it.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
-nanobind_add_module(plait_python NOMINSIZE NB_SUPPRESS_WARNINGS
+# The stable ABI applies only where pip has asked for its component, from Python 3.12 on.
+nanobind_add_module(plait_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native.cpp deploy.cpp dlpack.cpp graphs.cpp options.cpp pages.cpp watch.cpp)
 set_source_files_properties(watch.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(plait_python PRIVATE plait)

@@ -1,6 +1,7 @@
-"""Checks a repaired wheel, then installs it, and the checkout's HEAD by its git URL, and uses each.
+"""Checks the repaired wheels, then installs and uses them, and the checkout's HEAD by its git URL.
 
-Each goes into a new environment outside the checkout, and is run with no programs on the PATH.
+Each goes into a new environment outside the checkout, and is run with no programs on the PATH. The
+wheel on the stable ABI goes into one for each of the newer Pythons.
 """
 
 import argparse
@@ -65,17 +66,21 @@ def check_contents(wheel: Path) -> None:
     )
     missing = {"py.typed", "_native.pyi", "LICENSE", *(f"{name}.txt" for name in licences)} - names
     require(not missing, f"{wheel.name} lacks {', '.join(sorted(missing))}")
+    if "-abi3-" in wheel.name:
+        require("_native.abi3.so" in names, f"the module in {wheel.name} is for one Python only")
     # auditwheel puts a hash in the name of each library that it brings in.
     for library in re.findall(r"^lib(\w+)-[0-9a-f]{8}\.so", "\n".join(names), re.M):
         require(library in licences, f"python/wheel.cmake has no licence for lib{library}")
     print(f"{wheel.name}: {size / 1e6:.1f} MB")
 
 
-def check_installed(requirement: str, scratch: Path) -> list[str]:
+def check_installed(
+    requirement: str, scratch: Path, base: str | Path = sys.executable
+) -> list[str]:
     """Returns the system's libraries that it loads."""
     environment = Path(tempfile.mkdtemp(dir=scratch))
     python = environment / "bin/python"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    subprocess.run([base, "-m", "venv", "--without-pip", environment], check=True)
     # pip clones into TMPDIR. With paths made relative to that, the checkout's objects are reused.
     building = os.environ | {"TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
     building.pop("PYTHONPATH", None)
@@ -92,21 +97,29 @@ def check_installed(requirement: str, scratch: Path) -> list[str]:
     libraries = run(python, "-I", "-c", LIBRARIES).split()
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", str(python), "user.py"]
     subprocess.run([*mypy, "--no-error-summary"], cwd=scratch, check=True)
-    print(f"{requirement}: the command and the module run a model, and its types check")
+    version = run(python, "--version").strip()
+    print(f"{requirement}, {version}: the command and the module run a model, and its types check")
     return libraries
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("wheel", type=Path)
-    wheel = parser.parse_args().wheel.resolve()
-    check_contents(wheel)
+    parser.add_argument("wheels", type=Path, nargs="+")
+    parser.add_argument("--newer", type=Path, nargs="+", required=True, metavar="PYTHON")
+    arguments = parser.parse_args()
+    wheels = [wheel.resolve() for wheel in arguments.wheels]
+    require(any("-abi3-" in wheel.name for wheel in wheels), "no wheel is on the stable ABI")
+    for wheel in wheels:
+        check_contents(wheel)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
         subprocess.check_output([sys.executable, ROOT / "examples/digits.py", scratch])
         (scratch / "user.py").write_text(USER)
-        for library in check_installed(str(wheel), scratch):
-            require(SYSTEM_LIBRARIES.fullmatch(library), f"the wheel needs the system's {library}")
+        for wheel in wheels:
+            for python in arguments.newer if "-abi3-" in wheel.name else [sys.executable]:
+                for library in check_installed(str(wheel), scratch, python):
+                    is_everywhere = SYSTEM_LIBRARIES.fullmatch(library)
+                    require(is_everywhere, f"{wheel.name} needs the system's {library}")
         check_installed(f"git+{ROOT.as_uri()}", scratch)
 
 
