@@ -26,9 +26,9 @@ llvm_map_components_to_libnames(llvm_libraries
 
 include(cmake/runtime.cmake)
 
-# Every other layer under src/ but the command. The tests link these objects directly.
+# Every other layer under src/ but the command and the provider. The tests link these objects directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli|runtime)/")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|provider|runtime)/")
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC include src)
 target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${OPENCL_HEADERS}
@@ -76,6 +76,8 @@ target_include_directories(plait_command PRIVATE src)
 target_link_libraries(plait_command PRIVATE
   plait fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP} ZLIB::ZLIB)
 set_target_properties(plait_command PROPERTIES OUTPUT_NAME plait)
+
+include(cmake/provider.cmake)
 
 if(NOT SKBUILD)
   include(cmake/install.cmake)

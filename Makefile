@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
-.PHONY: clients examples wheel test-wheel
+.PHONY: clients examples wheel test-wheel provider-headers
 .PHONY: torch-packages test-torch test-torch-cuda bench-torch
 .PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
 .NOTPARALLEL:
@@ -16,6 +16,8 @@ CONDA_POCL := $(dir $(CONDA_HIP))pocl
 CONDA_PYTHONS := $(foreach version,3.12 3.13 3.14,$(dir $(CONDA_HIP))python-$(version)/bin/python)
 STABLE_PIP := $(firstword $(CONDA_PYTHONS)) -m pip --quiet --disable-pip-version-check
 WHEEL_BUILDER := scikit-build-core==1.2.1
+# cmake/provider.cmake looks here.
+CONDA_ORT := $(dir $(CONDA_HIP))onnxruntime
 # One for each version of Python, since the module is built for that of .venv.
 TORCH_VENV = $(dir $(CONDA_HIP))torch-$(shell $(VENV)/python -c 'import sys; print(sys.implementation.cache_tag)')
 ROCM_PATH ?= $(CONDA_HIP)
@@ -78,7 +80,7 @@ wheel test-wheel: export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 wheel test-wheel: export CCACHE_NOHASHDIR := 1
 wheel test-wheel: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 wheel: export CCACHE_BASEDIR := $(CURDIR)
-wheel: .venv/installed-wheel $(firstword $(CONDA_PYTHONS))
+wheel: provider-headers .venv/installed-wheel $(firstword $(CONDA_PYTHONS))
 	rm -rf build/unrepaired dist
 	$(VENV)/pip wheel --quiet --no-deps --no-build-isolation -w build/unrepaired .
 	$(STABLE_PIP) install --root-user-action=ignore -c requirements.txt nanobind $(WHEEL_BUILDER)
@@ -90,6 +92,13 @@ test-wheel: wheel $(CONDA_PYTHONS)
 
 $(dir $(CONDA_HIP))python-%/bin/python:
 	micromamba create --quiet --yes --prefix $(@:/bin/python=) -c conda-forge python=$* pip
+
+provider-headers: $(CONDA_ORT)/LICENSE
+
+# The wheel needs the licence, which is in the package but is not installed with it.
+$(CONDA_ORT)/LICENSE:
+	micromamba create --quiet --yes --prefix $(CONDA_ORT) -c conda-forge 'onnxruntime-cpp=1.24.2=*_cpu'
+	cp "$$(grep -oP '"extracted_package_dir": "\K[^"]*' $(CONDA_ORT)/conda-meta/onnxruntime-cpp-*.json)/info/licenses/LICENSE" $@
 
 test-torch: build torch-packages
 	$(TORCH_VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)

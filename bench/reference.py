@@ -12,10 +12,18 @@ MOST_ERROR_RATIO = 1.1  # Of a quantized model, to the peer's.
 
 
 def open_session(model: Path | bytes, threads: int) -> Run:
+    providers = ["CPUExecutionProvider"]
+    return run_of(onnxruntime.InferenceSession(model, session_options(threads), providers))
+
+
+def session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # Errors.
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return options
+
+
+def run_of(session: onnxruntime.InferenceSession) -> Run:
     names = [output.name for output in session.get_outputs()]
     return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 

@@ -10,6 +10,10 @@ set_target_properties(plait_command PROPERTIES
   EXPORT_NAME command INSTALL_RPATH $ORIGIN/${bin_to_lib})
 install(TARGETS plait plait_abi plait_command EXPORT plait-targets
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET plait_provider)
+  set_target_properties(plait_provider PROPERTIES EXPORT_NAME provider)
+  install(TARGETS plait_provider EXPORT plait-targets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 install(DIRECTORY include/plait TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)

@@ -15,6 +15,10 @@ set_target_properties(plait_python PROPERTIES
 
 file(MAKE_DIRECTORY ${package}/bin)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/plait ${package}/bin/plait SYMBOLIC)
+if(TARGET plait_provider)
+  add_dependencies(plait_python plait_provider)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/libplait_provider.so ${package}/libplait_provider.so SYMBOLIC)
+endif()
 file(GLOB package_files CONFIGURE_DEPENDS
   plait/*.py plait/*.pyi plait/py.typed plait/nki_simulator plait/ort plait/torch)
 foreach(file IN LISTS package_files)

@@ -3,6 +3,9 @@ target_sources(plait PRIVATE older_glibc.cpp)
 set_target_properties(plait_command PROPERTIES INSTALL_RPATH $ORIGIN/..)
 install(TARGETS plait plait_python plait_command
   LIBRARY DESTINATION plait RUNTIME DESTINATION plait/bin)
+if(TARGET plait_provider)
+  install(TARGETS plait_provider LIBRARY DESTINATION plait)
+endif()
 
 # The texts are those that came with the copies in use. Off Debian, they are not where this looks:
 # such a wheel serves the machine that built it, and tools/check_wheel.py refuses it.
@@ -20,6 +23,7 @@ install_licence(fmt /usr/share/doc/libfmt-dev/copyright)
 install_licence(LLVM /usr/share/doc/llvm-19-dev/copyright)
 install_licence(minizip /usr/share/doc/libminizip-dev/copyright)
 install_licence(nlohmann-json /usr/share/doc/nlohmann-json3-dev/copyright)
+install_licence(onnxruntime ${fetched_onnxruntime}/LICENSE)  # For the code in its headers.
 install_licence(protozero /usr/share/doc/libprotozero-dev/copyright)
 install_licence(utfcpp /usr/share/doc/libutfcpp-dev/copyright)
 install_licence(xxHash /usr/share/doc/libxxhash-dev/copyright)

@@ -37,6 +37,7 @@ BELOW: dict[str, list[str]] = {
         "src/runtime",
     ],
     "src/cli": [PUBLIC],
+    "src/provider": [PUBLIC],
     "python": [PUBLIC],
 }
 

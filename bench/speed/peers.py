@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
+
 from bench.models.feeds import Feeds, Run
 from bench.models.workloads import Workload
-from bench.reference import open_session
+from bench.reference import open_session, run_of, session_options
 from bench.result import REFERENCE
 
 # Gives nothing if the peer has no form of that workload.
@@ -64,9 +66,22 @@ def _pinned(workload: Workload, path: Path, threads: int, feeds: Feeds) -> Run |
     return plait.compile(path, threads=threads, dims=dims, cache=False).run
 
 
+def _provider(_: Workload, path: Path, threads: int, __: Feeds) -> Run:
+    """plait itself, as ONNX Runtime's execution provider, and with the whole graph."""
+    import plait.ort
+
+    onnxruntime.register_execution_provider_library("plait", plait.ort.provider_library())
+    devices = [x for x in onnxruntime.get_ep_devices() if x.ep_name == "PlaitExecutionProvider"]
+    options = session_options(threads)
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.add_provider_for_devices(devices, {"threads": str(threads), "cache": "0"})
+    return run_of(onnxruntime.InferenceSession(path, options))
+
+
 PEERS: dict[str, Open] = {
     REFERENCE: _onnxruntime,
     "openvino": _openvino,
     "torch": _torch,
     "pinned": _pinned,
+    "provider": _provider,
 }

@@ -17,6 +17,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "runtime/clock.hpp"
 #include "runtime/stop.hpp"
@@ -227,7 +228,8 @@ bool try_to_hold(plait_pool& pool) {
          process_generation;
 }
 
-void launch(Seat* seats, const Job& job) {
+void deal(Seat* seats, Job job) {
+  job.batch = (job.tasks - 1) / (job.workers * kMostBatchesPerShare) + 1;
   const int64_t batches = (job.tasks - 1) / job.batch + 1;
   uint32_t front = 0;
   for (int32_t i = 0; i < job.workers; ++i) {
@@ -236,31 +238,56 @@ void launch(Seat* seats, const Job& job) {
     seats[i].job = job;
     front = back;
   }
+}
+
+/// These two return false, having run nothing, if they cannot share the job.
+bool launch(plait_pool& pool, Job job) {
+  if (!try_to_hold(pool)) return false;
+  job.workers = fill_seats(pool, job.workers);
+  Seat* const seats = pool.seats;
+  deal(seats, job);
   for (int32_t i = 1; i < job.workers; ++i) tell(seats[i], kOffered);
   work(seats, 0);
   for (int32_t i = 1; i < job.workers; ++i) {
     if (state_of(seats[i]) == kOffered && change_state(seats[i], kOffered, kIdle)) continue;
     spin_while(seats[i], kRunning, INT64_MAX);
   }
+  __atomic_store_n(&pool.holder, 0, __ATOMIC_RELEASE);
+  return true;
 }
+
+/// It has seats of its own, so that runs with different lenders do not compete for a pool's.
+bool launch(const Loan& loan, const Job& job) {
+  auto* const seats = static_cast<Seat*>(std::aligned_alloc(kIsolated, job.workers * sizeof(Seat)));
+  if (seats == nullptr) return false;
+  for (int32_t i = 0; i < job.workers; ++i) new (&seats[i]) Seat;
+  deal(seats, job);
+  const auto take_seat = [](void* all, size_t index) {
+    work(static_cast<Seat*>(all), static_cast<int32_t>(index));
+  };
+  loan.spread(job.workers, take_seat, seats);
+  std::free(seats);
+  return true;
+}
+
+thread_local const Loan* current_loan = nullptr;
 
 }  // namespace
 
 int32_t thread_count(const plait_pool* pool) { return pool == nullptr ? 1 : pool->threads; }
 
 void run_tasks(plait_call* call, plait_kernel function, const int64_t* args, int64_t tasks) {
-  plait_pool* const pool = call->pool;
-  const auto wanted = static_cast<int32_t>(std::min<int64_t>(thread_count(pool), tasks));
-  if (wanted == 1 || !try_to_hold(*pool)) {
-    plait_worker alone{.call = call, .end = tasks};
-    function(args, &alone, 0);
-    return;
-  }
-  const int32_t workers = fill_seats(*pool, wanted);
-  const int64_t batch = (tasks - 1) / (workers * kMostBatchesPerShare) + 1;
-  launch(pool->seats, {call, function, args, tasks, batch, workers});
-  __atomic_store_n(&pool->holder, 0, __ATOMIC_RELEASE);
+  const auto workers = static_cast<int32_t>(std::min<int64_t>(thread_count(call->pool), tasks));
+  const Job job{call, function, args, tasks, /*batch=*/0, workers};
+  if (workers > 1 && (current_loan ? launch(*current_loan, job) : launch(*call->pool, job))) return;
+  plait_worker alone{.call = call, .end = tasks};
+  function(args, &alone, 0);
 }
+
+Loan::Loan(Spread spread, const void* lender)
+    : spread_(spread), lender_(lender), outer_(std::exchange(current_loan, this)) {}
+
+Loan::~Loan() { current_loan = outer_; }
 
 extern "C" {
 

@@ -16,6 +16,7 @@
 
 #include "runtime/abi.h"
 #include "runtime/arena.hpp"
+#include "runtime/pool.hpp"
 #include "runtime/quota.hpp"
 
 namespace plait::runtime {
@@ -74,6 +75,22 @@ TEST(Pool, RunsEachTaskOnce) {
     }
   }
   EXPECT_TRUE(runs_each_task_once(nullptr, 10));
+}
+
+TEST(Pool, LeavesItsLaunchesToALenderWhileTheLoanLasts) {
+  const Pool pool = make_pool(3);
+  std::vector<size_t> counts;
+  {
+    const Loan::Spread spread = [](const void* asked, size_t count, auto work, void* job) {
+      static_cast<std::vector<size_t>*>(const_cast<void*>(asked))->push_back(count);
+      std::vector<std::jthread> threads;
+      for (size_t n = 0; n < count; ++n) threads.emplace_back(work, job, n);
+    };
+    const Loan loan(spread, &counts);
+    for (int64_t tasks : {1, 2, 50'021}) EXPECT_TRUE(runs_each_task_once(pool.get(), tasks));
+  }
+  EXPECT_TRUE(runs_each_task_once(pool.get(), 100));
+  EXPECT_EQ(counts, (std::vector<size_t>{2, 3}));
 }
 
 TEST(Pool, KeepsBackToBackLaunchesApart) {

@@ -22,6 +22,7 @@ from plait.ort._options import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
+from plait.ort._provider import provider_library
 from plait.ort._providers import get_all_providers, get_available_providers, get_device
 from plait.ort._random import set_seed
 from plait.ort._session import InferenceSession
@@ -50,6 +51,7 @@ __all__ = [
     "get_device",
     "install",
     "preload_dlls",
+    "provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",

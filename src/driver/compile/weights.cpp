@@ -44,7 +44,7 @@ void compute(const Batch& batch, const ir::Graph& main, int threads) {
   const Forms forms = translate(graph, host);
   const Executable program(generate(forms, host), host.threads);
   const std::vector<std::vector<size_t>> finished = last_reads(forms.plan);
-  const auto memory_of = [&](int output, std::span<const int64_t>) {
+  const auto memory_of = [&](int output, DType, std::span<const int64_t>) {
     return batch.weights[output]->bytes.data();
   };
   const auto release_sources = [&](int launch, const int64_t*) {

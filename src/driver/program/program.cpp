@@ -196,12 +196,12 @@ CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector
   return variant;
 }
 
-std::vector<Value> CompiledProgram::run(const Call& call, const Destinations& out,
-                                        const ProgressCallback& progress,
-                                        std::vector<KernelProfile>* profile) const {
+std::vector<Value> CompiledProgram::run_with(const RunHooks& hooks, const Call& call,
+                                             const Destinations& out,
+                                             const ProgressCallback& progress) const {
   const auto attempt = [&](std::span<const Shared> variants) {
     const auto loaded = mapped(variants, [](const Shared& variant) { return &variant->loaded(); });
-    std::optional<Runner::Served> served = runner_.run(loaded, call, out, {.profile = profile});
+    std::optional<Runner::Served> served = runner_.run(loaded, call, out, hooks);
     if (served) note_use(variants[served->variant]);
     return served;
   };

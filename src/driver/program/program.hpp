@@ -68,7 +68,11 @@ class CompiledProgram final : public Program::Impl {
   std::vector<KernelInfo> kernels() const override;
   std::vector<Value> run(const Call& call, const Destinations& out,
                          const ProgressCallback& progress,
-                         std::vector<KernelProfile>* profile) const override;
+                         std::vector<KernelProfile>* profile) const override {
+    return run_with({.profile = profile}, call, out, progress);
+  }
+  std::vector<Value> run_with(const RunHooks& hooks, const Call& call, const Destinations& out = {},
+                              const ProgressCallback& progress = {}) const;
   void write(Writer& writer) const override;
   void set_salt(uint64_t salt) const { runner_.set_salt(salt); }
 

@@ -12,6 +12,8 @@
 namespace plait::driver {
 namespace {
 
+using runtime::Allocated;
+
 /// Programs with the same number of threads share them, so that idle ones never spin against busy.
 std::shared_ptr<plait_pool> pool_of(int threads) {
   static std::mutex mutex;
@@ -36,8 +38,10 @@ struct Callbacks {
     const auto& [exchange, hooks] = *static_cast<Callbacks*>(user);
     void* memory = nullptr;
     without_escape([&] {
-      memory = hooks.allocate ? exchange.borrow(hooks.allocate(output, runtime::shape_of(*tensor)))
-                              : exchange.allocate(*tensor);
+      const auto dtype = static_cast<DType>(tensor->dtype.code);
+      memory = hooks.allocate
+                   ? exchange.borrow(hooks.allocate(output, dtype, runtime::shape_of(*tensor)))
+                   : exchange.allocate(*tensor);
     });
     return memory;
   }
@@ -111,7 +115,7 @@ std::optional<Runner::Served> Runner::run(std::span<runtime::Variant* const> var
                    {.inputs = exchange.inputs(),
                     .destinations = exchange.destinations(),
                     .allocator = Callbacks::allocate,
-                    .trusts_allocator = true,
+                    .allocated = hooks.allocate ? Allocated::Anywhere : Allocated::Apart,
                     .after_launch = hooks.after_launch ? Callbacks::after_launch : nullptr,
                     .user = &callbacks,
                     .randomness = &randomness_,

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "driver/program/call.hpp"
+#include "plait/guest.hpp"
 #include "plait/limits.hpp"
 #include "runtime/model/run.hpp"
 
@@ -13,7 +14,7 @@ namespace plait::driver {
 
 struct RunHooks {
   /// The host's memory for an output, in place of memory that the output would own.
-  std::function<void*(int output, std::span<const int64_t> shape)> allocate;
+  Allocate allocate;
   /// The addresses in `args` are for Executable::read.
   std::function<void(int launch, const int64_t* args)> after_launch;
   /// If it is given, this gets each kernel's part in the run.

@@ -114,10 +114,13 @@ bool Outputs::may_write_directly(int64_t output) const {
 void* Outputs::in_destination(int64_t output) {
   const plait_tensor& tensor = tensors_[output] = *states_[output].destination;
   if (call_.lane != nullptr && is_on_host(tensor)) return downloaded_to(tensor);
-  if (!may_write_directly(output))
-    return states_[output].staged = plait_rt_reserve(&call_, bytes_of(tensor));
+  if (!may_write_directly(output)) return staged(output);
   has_written_ = true;
   return data_of(tensor);
+}
+
+void* Outputs::staged(int64_t output) {
+  return states_[output].staged = plait_rt_reserve(&call_, bytes_of(tensors_[output]));
 }
 
 void* Outputs::downloaded_to(const plait_tensor& tensor) {
@@ -147,7 +150,10 @@ void* Outputs::in_new_memory(int64_t output, std::span<const int64_t> shape) {
     refuse(PLAIT_NO_MEMORY);
     return nullptr;
   }
-  if (is_allocated && !request_.trusts_allocator && !accepts_allocated(output)) return nullptr;
+  const Allocated lies = is_allocated ? request_.allocated : Allocated::Apart;
+  if (lies == Allocated::ToBeChecked && !accepts_allocated(output)) return nullptr;
+  if (lies == Allocated::Anywhere && call_.lane == nullptr && !may_write_directly(output))
+    return staged(output);
   return call_.lane != nullptr && is_on_host(tensor) ? downloaded_to(tensor) : tensor.data;
 }
 
@@ -177,8 +183,7 @@ bool Outputs::accepts_allocated(int64_t output) {
 }
 
 void Outputs::deliver() {
-  if (request_.destinations == nullptr) return;
-  if (call_.lane != nullptr) call_.lane->await_checks(call_);
+  if (request_.destinations != nullptr && call_.lane != nullptr) call_.lane->await_checks(call_);
   for (int output = 0; output < variant_.code->outputs.count; ++output) {
     const plait_tensor& tensor = tensors_[output];
     const void* const staged = states_[output].staged;

@@ -59,6 +59,8 @@ class Outputs {
 
   bool may_write_directly(int64_t output) const;
   void* in_destination(int64_t output);
+  /// Other memory for kernels to write, which `deliver` copies from.
+  void* staged(int64_t output);
   void* in_new_memory(int64_t output, std::span<const int64_t> shape);
   bool accepts_allocated(int64_t output);
   /// The GPU's memory for a tensor that is to end up on the host.

@@ -26,14 +26,20 @@ struct Randomness {
   int64_t salt = 0;
 };
 
+/// Where an allocator's memory lies.
+enum class Allocated : uint8_t {
+  Apart,        ///< Aligned, and apart from all else.
+  ToBeChecked,  ///< Likewise, or else the run is refused.
+  Anywhere,     ///< Wherever a destination may.
+};
+
 struct Request {
   const plait_value* inputs = nullptr;
   /// Optional. For each output, the caller's memory for it, or null.
   const plait_tensor* const* destinations = nullptr;
   /// Optional. It gives the memory for the other outputs, in place of the shelf.
   plait_allocator allocator = nullptr;
-  /// Whether that is known to be aligned and apart from all else, and need not be checked.
-  bool trusts_allocator = false;
+  Allocated allocated = Allocated::ToBeChecked;
   /// Optional, as in plait_call.
   void (*after_launch)(void* user, int64_t launch, const int64_t* args) = nullptr;
   void* user = nullptr;  ///< For those two.

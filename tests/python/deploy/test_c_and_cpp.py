@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from onnx import numpy_helper
 
 import plait
 from support.platforms import BUILD
+from support.provider import needs_provider
 from support.small_models import appending, lookup, parse, shift
 
 HERE = Path(__file__).parent
@@ -113,3 +115,18 @@ def test_the_examples_build_on_an_installed_plait(run, tmp_path):
     flags = run("pkg-config", "--cflags", "--libs", "plait", PKG_CONFIG_PATH=str(package)).split()
     run("c++", "-std=c++20", EXAMPLES / "cpp/norms.cpp", *flags)
     assert run("./a.out", LD_LIBRARY_PATH=str(package.parent)) == "5 13\n5 13\n"
+
+
+@needs_provider
+def test_a_cpp_program_has_an_installed_plait_as_its_provider(run, tmp_path, cache):
+    """Its ONNX Runtime is that of the build's headers: by default, the oldest that will do."""
+    run("cmake", "--install", BUILD, "--prefix", "prefix")
+    found = re.search(
+        r"ONNXRUNTIME_HEADERS:PATH=(.*)/include", (BUILD / "CMakeCache.txt").read_text()
+    )
+    prefixes = f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix;{found[1]}"
+    run("cmake", "-GNinja", "-S", EXAMPLES / "provider", "-B", "built", prefixes)
+    run("cmake", "--build", "built")
+    onnx.save(encoder(), tmp_path / "encoder.onnx")
+    assert_embeds(run("built/embed", "encoder.onnx", *ARGUMENTS))
+    assert any(file.is_file() for file in cache.rglob("*"))  # So plait has compiled it.

@@ -104,11 +104,14 @@ def test_a_peer_that_fails_or_differs_is_remarked_on(in_this_process, monkeypatc
 
     monkeypatch.setitem(peers.PEERS, "openvino", missing)
     monkeypatch.setitem(peers.PEERS, "torch", lambda *_: lambda feeds: {"y": feeds["x"]})
+    monkeypatch.setitem(peers.PEERS, "provider", lambda *_: None)
     monkeypatch.setattr(timing, "_turn", lambda *_: 0.001)
     assert command.main(["matmul", "--peers", "all", "--rounds", "1"]) == 0
     timed, absent = "1.00 | 1.00 (1.00-1.00) | ", " |  | "
     remark = "openvino failed: not installed; torch differs from onnxruntime"
-    assert f"| 1.00 | {timed}{absent}{timed}{absent}1.00 | {remark} |" in capsys.readouterr().out
+    assert (
+        f"| 1.00 | {timed}{absent}{timed}{absent * 2}1.00 | {remark} |" in capsys.readouterr().out
+    )
 
 
 def test_generation_feeds_its_own_tokens_and_cache_back():
