@@ -65,7 +65,7 @@ void resolve_references(GraphProto& graph, const FunctionProto& function, const 
 
 struct Catalog::Survey {
   bool enters_subgraphs = false;
-  std::map<std::string, std::vector<const NodeProto*>> unsupported;
+  Visit visit;
   std::set<const FunctionProto*> seen;
   std::vector<const FunctionProto*> pending;
 };
@@ -92,8 +92,8 @@ void Catalog::survey(const GraphProto& graph, const Opsets& opsets, Survey& foun
   for (const NodeProto& node : graph.nodes) {
     if (const FunctionProto* function = find_function(node)) {
       if (found.seen.insert(function).second) found.pending.push_back(function);
-    } else if (find_operator(node, opsets) == nullptr) {
-      found.unsupported[title_of(node, opsets)].push_back(&node);
+    } else {
+      found.visit(node, opsets);
     }
     if (!found.enters_subgraphs) continue;
     for (const AttributeProto& attribute : node.attributes) {
@@ -102,14 +102,24 @@ void Catalog::survey(const GraphProto& graph, const Opsets& opsets, Survey& foun
   }
 }
 
+void Catalog::for_each_operator(const GraphProto& graph, const Opsets& opsets,
+                                bool enters_subgraphs, const Visit& visit) const {
+  Survey found{enters_subgraphs, visit};
+  survey(graph, opsets, found);
+  for (size_t n = 0; n < found.pending.size(); ++n) {
+    survey(found.pending[n]->body, opsets_in(*found.pending[n], opsets), found);
+  }
+}
+
 void Catalog::require_supported(const GraphProto& graph, const Opsets& opsets) const {
   const auto unsupported = [&](bool enters_subgraphs) {
-    Survey found{enters_subgraphs};
-    survey(graph, opsets, found);
-    for (size_t n = 0; n < found.pending.size(); ++n) {
-      survey(found.pending[n]->body, opsets_in(*found.pending[n], opsets), found);
-    }
-    return found.unsupported;
+    std::map<std::string, std::vector<const NodeProto*>> found;
+    for_each_operator(graph, opsets, enters_subgraphs,
+                      [&](const NodeProto& node, const Opsets& in) {
+                        if (find_operator(node, in) == nullptr)
+                          found[title_of(node, in)].push_back(&node);
+                      });
+    return found;
   };
   if (unsupported(false).empty()) return;
   const auto found = unsupported(true);

@@ -1,6 +1,7 @@
 // What a node calls: one of the model's own functions, or an operator of the table.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <tuple>
 
@@ -15,6 +16,11 @@ class Catalog {
   /// Each is null if there is none. A function comes before an operator of its name.
   const FunctionProto* find_function(const NodeProto& node) const;
   static const Operator* find_operator(const NodeProto& node, const Opsets& opsets);
+
+  using Visit = std::function<void(const NodeProto&, const Opsets&)>;
+  /// The nodes that call no function, in the graph and, once each, in the functions that it calls.
+  void for_each_operator(const GraphProto& graph, const Opsets& opsets, bool enters_subgraphs,
+                         const Visit& visit) const;
 
   /// Fails with a list of all that is not supported. A branch that is never taken may use any
   /// operator, so only the graph's own nodes, and those of the functions that they call, decide.

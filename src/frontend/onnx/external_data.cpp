@@ -12,11 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Collector {
-  std::vector<TensorProto> found;
+  std::vector<const TensorProto*> found;
 
-  void add(const TensorProto& tensor) {
-    if (tensor.is_external) found.push_back(tensor);
-  }
+  void add(const TensorProto& tensor) { found.push_back(&tensor); }
 
   void add(const SparseTensorProto& tensor) {
     add(tensor.values);
@@ -71,7 +69,7 @@ bool is_shared_blob(const fs::path& path, const fs::path& model_folder) {
 
 }  // namespace
 
-std::vector<TensorProto> external_tensors(const ModelProto& model) {
+std::vector<const TensorProto*> tensors_in(const ModelProto& model) {
   Collector collector;
   collector.add(model.graph);
   for (const FunctionProto& function : model.functions) {
@@ -79,6 +77,14 @@ std::vector<TensorProto> external_tensors(const ModelProto& model) {
     collector.add(function.body);
   }
   return std::move(collector.found);
+}
+
+std::vector<TensorProto> external_tensors(const ModelProto& model) {
+  std::vector<TensorProto> found;
+  for (const TensorProto* tensor : tensors_in(model)) {
+    if (tensor->is_external) found.push_back(*tensor);
+  }
+  return found;
 }
 
 std::map<std::string, Ranges> external_ranges(const ModelProto& model) {

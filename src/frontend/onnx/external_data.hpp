@@ -21,7 +21,9 @@ struct ExternalFile {
 /// By location.
 struct ExternalData : std::map<std::string, ExternalFile> {};
 
-/// Wherever they are in the model. A stored digest depends on their order.
+/// Wherever they are in the model. An attribute that holds none gives one without a type.
+std::vector<const TensorProto*> tensors_in(const ModelProto& model);
+/// Of those, the ones in other files. A stored digest depends on their order.
 std::vector<TensorProto> external_tensors(const ModelProto& model);
 
 /// The ends of ranges of bytes, by their starts. They neither overlap nor touch.

@@ -62,21 +62,31 @@ Array unpacked(DType dtype, const std::vector<int64_t>& dims, std::string_view p
 
 }  // namespace
 
-DType dtype_of(int64_t data_type) {
+std::optional<DType> find_dtype(int64_t data_type) {
   for (const DType dtype : all_dtypes()) {
     if (static_cast<int64_t>(dtype) == data_type) return dtype;
   }
+  return std::nullopt;
+}
+
+std::string type_name(int64_t data_type) {
+  if (const std::optional<DType> dtype = find_dtype(data_type)) return std::string(name_of(*dtype));
   static constexpr std::array<std::pair<int, std::string_view>, 5> kNames{{{8, "string"},
                                                                            {14, "complex64"},
                                                                            {15, "complex128"},
                                                                            {27, "float6e2m3"},
                                                                            {28, "float6e3m2"}}};
-  if (data_type <= 0) fail<ModelError>("{} is not the number of an element type", data_type);
-  std::string name = fmt::format("number {}", data_type);
-  for (const auto& [number, known] : kNames) {
-    if (number == data_type) name = known;
+  for (const auto& [number, name] : kNames) {
+    if (number == data_type) return std::string(name);
   }
-  fail<UnsupportedError>("the element type {} is not supported; these are: {}", name,
+  return fmt::format("number {}", data_type);
+}
+
+DType dtype_of(int64_t data_type) {
+  if (const std::optional<DType> dtype = find_dtype(data_type)) return *dtype;
+  if (data_type <= 0) fail<ModelError>("{} is not the number of an element type", data_type);
+  fail<UnsupportedError>("the element type {} is not supported; these are: {}",
+                         type_name(data_type),
                          join(all_dtypes(), ", ", [](DType dtype) { return name_of(dtype); }));
 }
 

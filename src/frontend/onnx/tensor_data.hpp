@@ -11,6 +11,10 @@ namespace plait::onnx {
 
 /// The element type that ONNX gives this number.
 DType dtype_of(int64_t data_type);
+/// Likewise, or nothing if plait lacks it.
+std::optional<DType> find_dtype(int64_t data_type);
+/// Its name, whether or not plait has it.
+std::string type_name(int64_t data_type);
 
 /// Where an external tensor's bytes are.
 struct Extent {
