@@ -47,8 +47,7 @@ FirstRun load_and_run(const Request& request) {
         "{} is already compiled, for {}; of the options for compiling, only --threads applies",
         quote(request.model), program.target()));
   }
-  FirstRun first{
-      program, gather_values(program.inputs(), program.defaults(), request), {}, load_time};
+  FirstRun first{program, gather_values(program, request), {}, load_time};
   const Stopwatch running;
   first.outputs = program.run(first.inputs);
   first.run_time = running.seconds();
@@ -75,6 +74,12 @@ FirstRun compile_and_run(const Request& request) {
 }
 
 }  // namespace
+
+void inputs_command(const Request& request) {
+  const Model model = request.read_model();
+  require_writable(request.output_file, request.inputs_with(files_of(model)));
+  write_npz(request.output_file, flattened(gather_values(model, request)));
+}
 
 void run_command(const Request& request) {
   auto [program, inputs, outputs, compile_time, run_time, made_variant] = compile_and_run(request);
@@ -137,7 +142,7 @@ void explain_command(const Request& request) {
   Model model = request.read_model();
   const Options options = pinned_options(model, request);
   const auto inputs =
-      request.input_files.empty() ? std::nullopt : std::optional(gather_values(model, request));
+      request.gives_inputs() ? std::optional(gather_values(model, request)) : std::nullopt;
   const std::string text = [&] {
     ProgressLine line;
     const Options watched = line.watching(options);

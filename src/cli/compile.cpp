@@ -6,7 +6,6 @@
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
 #include "cli/text.hpp"
-#include "cli/values.hpp"
 #include "plait/interrupt.hpp"
 
 namespace plait::cli {
@@ -91,7 +90,7 @@ void compile_command(const Request& request) {
   if (!path.empty()) require_savable(path, inputs);
 
   SaveOptions saving = request.saving;
-  if (!request.input_files.empty()) saving.calls.push_back(gather_values(model, request));
+  if (request.gives_inputs()) saving.calls.push_back(gather_values(model, request));
 
   if (!request.emit_folder.empty()) {
     const std::vector<SourceFile> files =

@@ -29,17 +29,24 @@ inline int64_t parse_size(std::string_view text) { return parse_integer<int64_t>
 CLI::Option* add_option(CLI::App* command, const std::string& name, const std::string& form,
                         const std::string& help, const std::function<void(std::string)>& take);
 
-/// An option that is given once for each entry of a map, as NAME=VALUE.
+/// Takes NAME=VALUE, which `form` describes, into a map.
+template <class Value, class Parse>
+void take_entry(const std::string& text, const std::string& form,
+                std::map<std::string, Value>& entries, Parse parse) {
+  size_t equals = text.find('=');
+  if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) reject(form, text);
+  std::string key = text.substr(0, equals);
+  if (!entries.emplace(key, parse(text.substr(equals + 1))).second) {
+    throw CLI::ValidationError(quote(key) + " is given twice");
+  }
+}
+
+/// An option that is given once for each entry of a map.
 template <class Value, class Parse>
 void add_entries(CLI::App* command, const std::string& name, const std::string& form,
                  const std::string& help, std::map<std::string, Value>& entries, Parse parse) {
   add_option(command, name, form, help, [&entries, form, parse](const std::string& text) {
-    size_t equals = text.find('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) reject(form, text);
-    std::string key = text.substr(0, equals);
-    if (!entries.emplace(key, parse(text.substr(equals + 1))).second) {
-      throw CLI::ValidationError(quote(key) + " is given twice");
-    }
+    take_entry(text, form, entries, parse);
   })->take_all();
 }
 

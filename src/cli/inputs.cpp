@@ -1,22 +1,24 @@
 #include "cli/inputs.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <map>
-#include <random>
+#include <fmt/format.h>
 
+#include <algorithm>
+
+#include "cli/file.hpp"
 #include "cli/npy.hpp"
 #include "cli/text.hpp"
+#include "cli/values.hpp"
 
 namespace plait::cli {
 namespace {
 
-constexpr int64_t kDefaultSize = 1;
+using Infos = std::vector<TensorInfo>;
 
-void require_among(const std::vector<std::string>& names, const std::string& name,
-                   std::string_view noun) {
-  if (std::ranges::find(names, name) != names.end()) return;
+constexpr size_t kInputsShown = 3;
+constexpr size_t kSizesShown = 6;
+
+[[noreturn]] void reject_name(const std::string& name, const std::vector<std::string>& names,
+                              std::string_view noun) {
   std::vector<std::string> quoted(names.size());
   std::ranges::transform(names, quoted.begin(), quote);
   std::string known = names.empty() ? "the model has none"
@@ -25,7 +27,7 @@ void require_among(const std::vector<std::string>& names, const std::string& nam
 }
 
 /// Throws unless each name in `dims` is a size of one of the inputs.
-void check_size_names(const std::vector<TensorInfo>& inputs, const Sizes& dims) {
+void check_size_names(const Infos& inputs, const Sizes& dims) {
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs) {
     for (const Dim& dim : input.shape) {
@@ -33,81 +35,136 @@ void check_size_names(const std::vector<TensorInfo>& inputs, const Sizes& dims) 
       if (name != nullptr && std::ranges::find(names, *name) == names.end()) names.push_back(*name);
     }
   }
-  for (const auto& [name, size] : dims) require_among(names, name, "size");
+  for (const auto& [name, size] : dims) {
+    if (std::ranges::find(names, name) == names.end()) reject_name(name, names, "size");
+  }
 }
 
-NamedArrays read_given(const std::vector<TensorInfo>& inputs, const Request& request) {
-  std::vector<std::string> names(inputs.size());
-  std::ranges::transform(inputs, names.begin(), &TensorInfo::name);
-  NamedArrays arrays;
-  for (const auto& [name, path] : request.input_files) {
-    require_among(names, name, "input");
-    try {
-      arrays[name] = read_npy(path, std::ranges::find(inputs, name, &TensorInfo::name)->dtype);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("input {}: {}", quote(name), error.what()));
+/// The contents of .npy files, which cannot be parsed until their inputs' types are known.
+class GivenFiles {
+ public:
+  explicit GivenFiles(const Request& request) {
+    for (const auto& [name, path] : request.input_files) files_[name] = {path, read_file(path)};
+    for (const std::string& path : request.input_archives) {
+      for (auto& [key, bytes] : read_npz(path)) {
+        if (const auto [file, is_new] = files_.try_emplace(key, path, std::move(bytes)); !is_new) {
+          throw InputError(fmt::format("input {} is given twice: by {} and by {}", quote(key),
+                                       quote(file->second.first), quote(path)));
+        }
+      }
     }
   }
-  return arrays;
+
+  std::optional<Array> take(const std::string& name, DType expected) {
+    const auto file = files_.extract(files_.contains(name) ? name : npz_key(name));
+    if (!file) return std::nullopt;
+    const auto& [path, bytes] = file.mapped();
+    try {
+      return parse_npy(bytes, expected);
+    } catch (const InputError& error) {
+      throw InputError(
+          fmt::format("input {}: cannot read {}: {}", quote(name), quote(path), error.what()));
+    }
+  }
+
+  void require_all_taken(const std::vector<std::string>& names) const {
+    if (!files_.empty()) reject_name(files_.begin()->first, names, "input");
+  }
+
+ private:
+  /// By the array's name: a path, and the bytes.
+  std::map<std::string, std::pair<std::string, std::string>> files_;
+};
+
+NamedValues read_given(const Infos& inputs, const Infos& defaults, const Request& request) {
+  GivenFiles files(request);
+  NamedValues values;
+  std::vector<std::string> names;
+  for (const Infos* list : {&inputs, &defaults}) {
+    for (const TensorInfo& input : *list) {
+      Value value{input.is_sequence ? Value::Form::Sequence : Value::Form::Tensor};
+      const auto next_name = [&] {
+        return input.is_sequence ? element_name(input.name, value.arrays.size()) : input.name;
+      };
+      if (list == &inputs) names.push_back(next_name());
+      while (const std::optional<Array> array = files.take(next_name(), input.dtype))
+        value.arrays.push_back(*array);
+      if (!value.arrays.empty()) values[input.name] = std::move(value);
+    }
+  }
+  files.require_all_taken(names);
+  return values;
 }
 
-/// An array of the wrong rank gives none: the program will reject it.
-Sizes sizes_of_given(const std::vector<TensorInfo>& inputs, const NamedArrays& given) {
-  Sizes sizes;
+/// In the order of the inputs. An array of the wrong rank gives none: the program will reject it.
+std::vector<std::pair<std::string, int64_t>> sizes_in(const Infos& inputs,
+                                                      const NamedValues& values) {
+  std::vector<std::pair<std::string, int64_t>> sizes;
+  Sizes seen;
   for (const TensorInfo& input : inputs) {
-    auto array = given.find(input.name);
-    if (array == given.end() || array->second.shape().size() != input.shape.size()) continue;
-    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-      if (const auto* name = std::get_if<std::string>(&input.shape[axis])) {
-        sizes.emplace(*name, array->second.shape()[axis]);
-      }
+    if (!values.contains(input.name)) continue;
+    const std::vector<int64_t>& shape = values.at(input.name).arrays.at(0).shape();
+    for (size_t axis = 0; axis < shape.size() && shape.size() == input.shape.size(); ++axis) {
+      const auto* name = std::get_if<std::string>(&input.shape[axis]);
+      if (name != nullptr && seen.emplace(*name, shape[axis]).second)
+        sizes.emplace_back(*name, shape[axis]);
     }
   }
   return sizes;
 }
 
-int64_t resolve(const Dim& dim, Sizes& sizes) {
-  if (const auto* fixed = std::get_if<int64_t>(&dim)) return *fixed;
-  const auto& name = std::get<std::string>(dim);
-  auto [entry, defaulted] = sizes.emplace(name, kDefaultSize);
-  if (defaulted) note(fmt::format("using {}={}; set it with --dim", name_text(name), kDefaultSize));
-  return entry->second;
+std::string abridged(std::vector<std::string> items, size_t most) {
+  if (items.size() <= most + 1) return join(items);
+  const size_t more = items.size() - most;
+  items.resize(most);
+  return fmt::format("{} and {} more", join(items), more);
 }
 
-/// The bits of each value that a float of one or two bytes can have.
-std::map<double, uint16_t> codes_of(DType dtype) {
-  std::map<double, uint16_t> codes;
-  for (int next = 0; next < 1 << (8 * size_of(dtype)); ++next) {
-    auto code = static_cast<uint16_t>(next);
-    const double value = Array(dtype, {}, &code, nullptr).real_at(0);
-    if (!std::isnan(value)) codes.emplace(value, code);
+void note_choices(const Infos& inputs, const NamedValues& given, const NamedValues& all,
+                  Sizes set) {
+  std::vector<std::string> parts;
+  for (const auto& [name, size] : sizes_in(inputs, given)) {
+    if (const int64_t wanted = set.emplace(name, size).first->second; wanted != size) {
+      parts.push_back(fmt::format("using {}={} as a given input has it, not {}", name_text(name),
+                                  size, wanted));
+    }
   }
-  return codes;
+  std::vector<std::string> made, absent, sizes;
+  for (const TensorInfo& input : inputs) {
+    if (!all.contains(input.name)) {
+      absent.push_back(name_text(input.name));
+    } else if (!given.contains(input.name)) {
+      const Array& array = all.at(input.name).arrays.at(0);
+      made.push_back(name_text(input.name) + (array.shape().empty() ? " = " + values_text(array)
+                                                                    : ": " + type_text(array)));
+    }
+  }
+  for (const auto& [name, size] : sizes_in(inputs, all)) {
+    if (!set.contains(name)) sizes.push_back(fmt::format("{}={}", name_text(name), size));
+  }
+  if (!made.empty()) parts.push_back("made up " + abridged(made, kInputsShown));
+  if (!sizes.empty()) parts.push_back("chose " + abridged(sizes, kSizesShown));
+  if (!absent.empty()) parts.push_back("left out the optional " + abridged(absent, kInputsShown));
+  if (parts.empty()) return;
+  const bool has_made_any = !made.empty() || !absent.empty();
+  note(fmt::format("{}{}", fmt::join(parts, "; "),
+                   !sizes.empty() ? " (see --input and --dim)"
+                   : has_made_any ? " (see --input)"
+                                  : ""));
 }
 
-/// Floats are uniform from -1 to 1. Integers are 0 or 1, so that they are valid as ids and as
-/// masks.
-Array random_array(DType dtype, std::vector<int64_t> shape, uint32_t seed) {
-  Array array(dtype, std::move(shape));
-  // The standard fixes this generator's numbers, but not those of its distributions.
-  std::mt19937 bits(seed);
-  auto uniform = [&] { return static_cast<float>(bits() >> 8) * 0x1p-23f - 1; };
-  if (dtype == DType::F32) {
-    std::ranges::generate(array.elements<float>(), uniform);
-  } else if (dtype == DType::F64) {
-    std::ranges::generate(array.elements<double>(), uniform);
-  } else if (is_float(dtype)) {
-    const std::map<double, uint16_t> codes = codes_of(dtype);
-    for (size_t offset = 0; offset < array.bytes(); offset += size_of(dtype)) {
-      std::memcpy(array.data() + offset, &codes.lower_bound(uniform())->second, size_of(dtype));
-    }
-  } else {
-    std::span<uint8_t> bytes = array.elements<uint8_t>();
-    for (size_t lowest = 0; lowest < bytes.size(); lowest += size_of(dtype)) {
-      bytes[lowest] = bits() & 1;
-    }
-  }
-  return array;
+template <class Sample>
+NamedValues gather(const Infos& inputs, const Infos& defaults, const Request& request,
+                   Sample sample) {
+  Infos parameters = inputs;
+  parameters.insert(parameters.end(), defaults.begin(), defaults.end());
+  check_size_names(parameters, request.dims);
+  const NamedValues given = read_given(inputs, defaults, request);
+  Options options = request.options;
+  options.dims = request.dims;
+  NamedValues all = sample(given, options);
+  note_choices(inputs, given, all, request.dims);
+  return all;
 }
 
 }  // namespace
@@ -119,27 +176,18 @@ Options pinned_options(const Model& model, const Request& request) {
   return options;
 }
 
-NamedArrays gather_inputs(const std::vector<TensorInfo>& inputs, const Request& request) {
-  check_size_names(inputs, request.dims);
-  NamedArrays arrays = read_given(inputs, request);
-  Sizes sizes = sizes_of_given(inputs, arrays);
-  for (const auto& [name, wanted] : request.dims) {
-    if (int64_t size = sizes.emplace(name, wanted).first->second; size != wanted) {
-      note(fmt::format("using {}={} as a given input has it, not {}", name_text(name), size,
-                       wanted));
-    }
-  }
-  for (size_t position = 0; position < inputs.size(); ++position) {
-    const TensorInfo& input = inputs[position];
-    if (arrays.contains(input.name)) continue;
-    std::vector<int64_t> shape;
-    shape.reserve(input.shape.size());
-    for (const Dim& dim : input.shape) shape.push_back(resolve(dim, sizes));
-    const Array& array = arrays[input.name] = random_array(input.dtype, std::move(shape), position);
-    note(fmt::format("using seeded random values for input {}: {}", name_text(input.name),
-                     type_text(array)));
-  }
-  return arrays;
+NamedValues gather_values(const Model& model, const Request& request) {
+  return gather(inputs_of(model), defaults_of(model), request,
+                [&](const NamedValues& given, const Options& options) {
+                  return sample_inputs(model, given, options, request.sizing);
+                });
+}
+
+NamedValues gather_values(const Program& library, const Request& request) {
+  return gather(library.inputs(), library.defaults(), request,
+                [&](const NamedValues& given, const Options& options) {
+                  return sample_inputs(library, given, options);
+                });
 }
 
 }  // namespace plait::cli

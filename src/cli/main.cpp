@@ -1,5 +1,7 @@
 // The `plait` command: reads the command line into a Request, and turns failures into an exit
 // status.
+#include <unistd.h>
+
 #include <cstdio>
 #include <new>
 
@@ -48,18 +50,45 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
   return command;
 }
 
+/// Rather than NAME=FILE.npy. A path may hold a "=" too.
+bool names_archive(const std::string& text) {
+  if (!text.ends_with(".npz")) return false;
+  return text.find('=') == std::string::npos || access(text.c_str(), F_OK) == 0;
+}
+
 void add_inputs(CLI::App* command, const std::string& help, Request& request) {
-  add_entries(command, "--input", "NAME=FILE.npy", help, request.input_files, std::identity());
+  add_option(command, "--input", "NAME=FILE.npy|FILE.npz", help, [&](const std::string& text) {
+    if (names_archive(text)) return request.input_archives.push_back(text);
+    take_entry(text, "NAME=FILE.npy or FILE.npz", request.input_files, std::identity());
+  })->take_all();
+}
+
+/// Only for the help, and to say where it is: the Python package's command keeps these to itself.
+void add_python_command(CLI::App& app, const std::string& name, const std::string& help) {
+  app.add_subcommand(name, help)
+      ->prefix_command()
+      ->callback([name] {
+        throw Error(fmt::format(
+            "{0} belongs to the command that pip installs; or run `python -m plait {0}`", name));
+      })
+      ->set_help_flag();
 }
 
 CLI::App* add_running_command(CLI::App& app, const std::string& name, const std::string& help,
                               Request& request) {
   CLI::App* command = add_model_command(app, name, help, "A named size to run at", request);
-  add_inputs(command, "An input (default: seeded random values)", request);
+  add_inputs(command, "An input, or an archive of them (default: made up)", request);
   return command;
 }
 
 void add_commands(CLI::App& app, Request& request) {
+  CLI::App* inspect = app.add_subcommand(
+      "inspect", "List a model's inputs, outputs, operators and weights, without compiling it");
+  inspect->add_option("MODEL", request.model, "An .onnx, .plait or .json file")
+      ->type_name("")
+      ->required();
+  inspect->callback([&] { inspect_command(request); });
+
   CLI::App* run = add_running_command(app, "run", "Compile a model and run it once", request);
   run->add_option("-o,--output", request.output_file, "Save the outputs")->type_name("OUT.npz");
   run->callback([&] { run_command(request); });
@@ -71,8 +100,20 @@ void add_commands(CLI::App& app, Request& request) {
   bench->add_flag("--json", request.json, "Print JSON");
   bench->callback([&] { bench_command(request); });
 
+  add_python_command(app, "compare", "Compare a model's outputs and speed with ONNX Runtime's");
+
   add_running_command(app, "check", "Compare each kernel with the reference evaluator", request)
       ->callback([&] { check_command(request); });
+
+  CLI::App* inputs =
+      add_running_command(app, "inputs", "Save the inputs that a run would have", request);
+  inputs->add_option("-o,--output", request.output_file, "The archive")
+      ->type_name("FILE.npz")
+      ->required();
+  inputs->add_flag_callback(
+      "--typical", [&] { request.sizing = Sizing::Typical; },
+      "Start from typical sizes, as compare does, and not from 1");
+  inputs->callback([&] { inputs_command(request); });
 
   CLI::App* explain = add_model_command(
       app, "explain", "Print a model after one stage of compiling", "A named size to pin", request);

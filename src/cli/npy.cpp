@@ -7,7 +7,6 @@
 #include <charconv>
 #include <cstring>
 
-#include "cli/file.hpp"
 #include "cli/text.hpp"
 
 namespace plait::cli {
@@ -146,9 +145,8 @@ std::string_view take(std::string_view& bytes, size_t count, std::string_view wh
 
 Header take_header(std::string_view& bytes, DType expected) {
   if (!bytes.starts_with(kMagic)) {
-    throw InputError(bytes.starts_with("PK")
-                         ? "it is a .npz archive; expected one array's .npy file"
-                         : "it is not a .npy file, as numpy.save writes");
+    throw InputError(bytes.starts_with("PK") ? "it is a .npz archive, which is given without NAME="
+                                             : "it is not a .npy file, as numpy.save writes");
   }
   bytes.remove_prefix(kMagic.size());
   int major = static_cast<uint8_t>(take(bytes, 2, "version")[0]);
@@ -197,15 +195,6 @@ Array parse_npy(std::string_view bytes, DType expected) {
   }
   if (header.big_endian) swap_byte_order(array);
   return array;
-}
-
-Array read_npy(const std::string& path, DType expected) {
-  std::string bytes = read_file(path);
-  try {
-    return parse_npy(bytes, expected);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("cannot read {}: {}", quote(path), error.what()));
-  }
 }
 
 std::string npy_header(const Array& array) {

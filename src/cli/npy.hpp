@@ -10,13 +10,17 @@ namespace plait::cli {
 
 /// Reads format versions 1 to 3, in either byte order and either axis order.
 /// `expected` gives the type of a file of opaque elements, which is how NumPy saves those it lacks.
-Array read_npy(const std::string& path, DType expected);
-/// Likewise, from the file's bytes.
 Array parse_npy(std::string_view bytes, DType expected);
 
 /// What precedes the array's elements in a .npy file.
 std::string npy_header(const Array& array);
 
+/// The name itself, unless NumPy could not read it back, or an unzipping tool might print its
+/// control characters or be led out of its folder. Then it is percent-encoded.
+std::string npz_key(const std::string& name);
+
+/// Each array's key and its .npy file, from what numpy.savez or savez_compressed wrote.
+std::vector<std::pair<std::string, std::string>> read_npz(const std::string& path);
 void write_npz(const std::string& path, const NamedArrays& arrays);
 
 }  // namespace plait::cli

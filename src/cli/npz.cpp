@@ -5,16 +5,14 @@
 #include <cctype>
 #include <deque>
 
+#include "cli/file.hpp"
 #include "cli/npy.hpp"
 #include "cli/text.hpp"
 #include "cli/zip.hpp"
 
 namespace plait::cli {
-namespace {
 
-/// The name itself, unless NumPy could not read it back, or an unzipping tool might print its
-/// control characters or be led out of its folder. Then it is percent-encoded.
-std::string key_for(const std::string& name) {
+std::string npz_key(const std::string& name) {
   const auto is_control = [](unsigned char c) {
     return std::iscntrl(c) != 0 && std::isspace(c) == 0;
   };
@@ -26,19 +24,35 @@ std::string key_for(const std::string& name) {
   for (unsigned char byte : name) {
     key += std::isalnum(byte) != 0 ? std::string(1, byte) : fmt::format("%{:02X}", byte);
   }
-  note(fmt::format("saving {} as {}", quote(name), quote(key)));
   return key;
 }
 
-}  // namespace
+std::vector<std::pair<std::string, std::string>> read_npz(const std::string& path) {
+  constexpr std::string_view kSuffix = ".npy";
+  const std::string bytes = read_file(path);
+  try {
+    if (!bytes.starts_with("PK")) {
+      throw InputError(
+          "it is not a .npz archive, as numpy.savez writes; one array is given as NAME=FILE.npy");
+    }
+    auto members = parse_zip(bytes);
+    for (auto& [name, contents] : members) {
+      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    }
+    return members;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("cannot read {}: {}", quote(path), error.what()));
+  }
+}
 
 void write_npz(const std::string& path, const NamedArrays& arrays) {
   std::deque<std::string> headers;
   std::vector<ZipMember> members;
   for (const auto& [name, array] : arrays) {
     const std::string_view elements(reinterpret_cast<const char*>(array.data()), array.bytes());
-    members.push_back(
-        {key_for(name) + ".npy", {headers.emplace_back(npy_header(array)), elements}});
+    const std::string key = npz_key(name);
+    if (key != name) note(fmt::format("saving {} as {}", quote(name), quote(key)));
+    members.push_back({key + ".npy", {headers.emplace_back(npy_header(array)), elements}});
   }
   write_zip(path, members);
 }

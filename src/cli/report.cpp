@@ -5,13 +5,12 @@
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
 #include "cli/text.hpp"
-#include "cli/values.hpp"
 #include "plait/serialize.hpp"
 
 namespace plait::cli {
 
 void stage_json_command(const Request& request) {
-  if (!request.input_files.empty())
+  if (request.gives_inputs())
     throw InputError("a stage's JSON is of the model for any inputs, so it takes no --input");
   const Model model = request.read_model();
   const std::string json =
@@ -23,7 +22,7 @@ void report_command(const Request& request) {
   const Model model = request.read_model();
   if (request.html_file) require_writable(*request.html_file, request.inputs_with(files_of(model)));
   const Options options = pinned_options(model, request);
-  const Report result = request.input_files.empty() && !request.profile
+  const Report result = !request.gives_inputs() && !request.profile
                             ? report(model, ProgressLine().watching(options))
                             : report(model, gather_values(model, request),
                                      ProgressLine().watching(options), request.profile);

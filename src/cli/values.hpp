@@ -2,17 +2,13 @@
 // on, and leaves an absent optional out.
 #pragma once
 
-#include "cli/request.hpp"
+#include "plait/plait.hpp"
 
 namespace plait::cli {
 
+std::string element_name(const std::string& sequence, size_t position);
 /// A value's arrays, each with its name.
 std::vector<std::pair<std::string, Array>> parts_of(const std::string& name, const Value& value);
 NamedArrays flattened(const NamedValues& values);
-
-/// The inputs that the request gives, and made-up ones for the other tensors that the model needs.
-NamedValues gather_values(const Model& model, const Request& request);
-NamedValues gather_values(std::vector<TensorInfo> inputs, const std::vector<TensorInfo>& defaults,
-                          const Request& request);
 
 }  // namespace plait::cli

@@ -1,4 +1,4 @@
-// Zip archives without compression, through minizip.
+// Zip archives, through minizip.
 #pragma once
 
 #include <string>
@@ -12,7 +12,10 @@ struct ZipMember {
   std::vector<std::string_view> parts;
 };
 
-/// The file appears whole or not at all.
+/// Each member's name and contents. An InputError says what is wrong with the archive.
+std::vector<std::pair<std::string, std::string>> parse_zip(std::string_view bytes);
+
+/// Without compression. The file appears whole or not at all.
 void write_zip(const std::string& path, const std::vector<ZipMember>& members);
 
 }  // namespace plait::cli

@@ -13,7 +13,7 @@ endif()
 set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB_RECURSE reader_sources CONFIGURE_DEPENDS
   ${src}/base/*.cpp ${src}/ir/*.cpp ${src}/ops/*.cpp ${src}/frontend/*.cpp)
-add_library(plait_readers STATIC ${reader_sources} ${src}/cli/npy.cpp ${src}/cli/file.cpp ${src}/cli/text.cpp)
+add_library(plait_readers STATIC ${reader_sources} ${src}/cli/npy.cpp ${src}/cli/text.cpp)
 target_include_directories(plait_readers PUBLIC ${PROJECT_SOURCE_DIR}/include ${src} ..)
 target_link_libraries(plait_readers PUBLIC fmt::fmt)
 target_precompile_headers(plait_readers PRIVATE

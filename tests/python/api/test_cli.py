@@ -74,9 +74,7 @@ def test_the_example_reads_its_digits(save, inputs, outputs):
 def test_missing_inputs_are_random_and_it_says_so(command, save):
     result = command("run", save(models.scale()))
     assert result.stderr.splitlines() == [
-        "plait: using rows=1; set it with --dim",
-        "plait: using seeded random values for input x: f32[1, 3]",
-        "plait: using seeded random values for input gain: f32[3]",
+        "plait: made up x: f32[1, 3], gain: f32[3]; chose rows=1 (see --input and --dim)"
     ]
 
 
@@ -94,7 +92,7 @@ def test_a_size_comes_from_a_given_input_before_dim(command, save, inputs):
     model = models.parse("add (float[n] a, float[n] b) => (float[n] c) { c = Add(a, b) }")
     result = command("run", save(model), *inputs(b=np.ones(5, np.float32)), "--dim", "n=7")
     assert result.stdout.startswith("c  f32[5]")
-    assert_mentions(result.stderr, "n=5", "not 7", "input a: f32[5]")
+    assert_mentions(result.stderr, "n=5", "not 7", "a: f32[5]")
 
 
 # NumPy's files
@@ -151,6 +149,65 @@ def test_a_bad_npy_file_is_explained(command, save, tmp_path, complaint):
     (tmp_path / "bad.npy").write_bytes(BAD_FILES[complaint])
     result = command("run", save(models.identity()), "--input", "x=bad.npy", status=1)
     assert_mentions(result.stderr, 'input "x"', '"bad.npy"', complaint)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("path", ["in.npz", "rate=0.1.npz"])
+def test_an_archive_gives_inputs(save, outputs, tmp_path, write, path):
+    given = models.scale_inputs(20_000)
+    write(tmp_path / path, x=np.asfortranarray(given["x"]), gain=given["gain"])
+    assert_same(outputs("--input", path, save(models.scale()))["y"], given["x"] * given["gain"])
+
+
+def test_archives_and_arrays_mix(save, inputs, outputs, tmp_path):
+    x, gain = models.scale_inputs().values()
+    np.savez(tmp_path / "x.npz", x=x)
+    np.savez(tmp_path / "empty.npz")
+    given = ["--input=x.npz", "--input=empty.npz", *inputs(gain=gain)]
+    assert_same(outputs(save(models.scale()), *given)["y"], x * gain)
+
+
+@pytest.mark.parametrize("name", ["a/b=größe", "../up"])
+def test_outputs_can_be_given_back_as_inputs(command, save, outputs, tmp_path, name):
+    command("run", save(models.identity(output_name=name)), "--dim=n=5", "-o", "first.npz")
+    [first] = np.load(tmp_path / "first.npz").values()
+    assert_same(outputs(save(models.identity(input_name=name)), "--input=first.npz")["y"], first)
+
+
+def npz_bytes(write=np.savez, **arrays):
+    file = io.BytesIO()
+    write(file, **arrays)
+    return file.getvalue()
+
+
+def flipped(data, position):
+    return data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
+
+
+LONG = models.sample("float32", 1000)
+BAD_ARCHIVES = {
+    "not a .npz archive": npy_bytes(LONG),
+    "cut short": npz_bytes(x=LONG)[:-30],
+    'member "x.npy" is damaged': flipped(npz_bytes(x=LONG), 2000),
+    "is damaged, ": flipped(npz_bytes(np.savez_compressed, x=LONG), 2000),
+    'no input named "arr_0"; the model\'s inputs are "x"': npz_bytes(x=LONG, arr_0=LONG),
+    'input "x": cannot read "bad.npz": its elements': npz_bytes(x=np.array([None])),
+}
+
+
+@pytest.mark.parametrize("complaint", BAD_ARCHIVES)
+def test_a_bad_archive_is_explained(command, save, tmp_path, complaint):
+    (tmp_path / "bad.npz").write_bytes(BAD_ARCHIVES[complaint])
+    assert complaint in command("run", save(models.identity()), "--input=bad.npz", status=1).stderr
+
+
+def test_an_input_is_given_once_and_its_archive_is_not_overwritten(command, save, inputs, tmp_path):
+    np.savez(tmp_path / "in.npz", x=LONG)
+    line = [save(models.identity()), "--input=in.npz"]
+    assert '"x" is given twice' in command("run", *line, *inputs(x=LONG), status=1).stderr
+    for verb in ("run", "inputs"):
+        assert "in.npz" in command(verb, *line, "-o", "in.npz", status=1).stderr
+    assert_same(np.load(tmp_path / "in.npz")["x"], LONG)
 
 
 @pytest.mark.parametrize("name", ["/head/Add_output_0", "größe", 'a "b" \\ {} %s', r"a\x41"])
