@@ -41,7 +41,7 @@ Provider::Provider(Settings settings, ControlFlow control_flow, const OrtLogger*
       settings_(std::move(settings)),
       control_flow_(control_flow),
       logger_(logger),
-      threads_(settings_.options.threads),
+      threads_(settings_),
       salt_(settings_.has_seed ? 0 : random_salt()) {
   GetName = [](const OrtEp*) noexcept { return kName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -62,6 +62,7 @@ Provider::Provider(Settings settings, ControlFlow control_flow, const OrtLogger*
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   if (graph.GetParentNode() == nullptr) size_names_ = size_names_of(graph.GetInputs());
   const auto [parts, refusals] = partition(graph, control_flow_);
+  if (!refusals.empty()) threads_.expect_company();
   for (const std::string& refusal : refusals)
     log(logger_, ORT_LOGGING_LEVEL_INFO, "plait leaves " + refusal);
   const OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/true};

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <onnxruntime_session_options_config_keys.h>
 
 #include <algorithm>
 #include <charconv>
@@ -76,6 +77,7 @@ Settings settings_of(const OrtSessionOptions* session) {
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
   Settings settings;
   for (const auto& [key, text] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (key == kOrtSessionOptionsConfigAllowIntraOpSpinning) settings.session_spins = text != "0";
     if (!key.starts_with(kPrefix)) continue;
     const std::string name = key.substr(kPrefix.size());
     set_option(settings.options, name, text);

@@ -9,6 +9,7 @@ namespace plait::provider {
 struct Settings {
   Options options;
   bool has_seed = false;
+  bool session_spins = true;  ///< Whether ONNX Runtime's threads may, while they wait for work.
 };
 
 /// An unknown name or a bad value is an InputError.

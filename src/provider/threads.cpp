@@ -31,8 +31,10 @@ bool has_threads(Ort::KernelContext context, int count) {
 }  // namespace
 
 Spread Threads::for_run(Ort::KernelContext context) const {
-  std::call_once(counted_, [&] { are_enough_ = wanted_ <= 1 || has_threads(context, wanted_); });
-  if (!are_enough_) return {};
+  std::call_once(decided_, [&] {
+    borrows_ = wanted_ == 0 || (has_company_ && session_spins_ && has_threads(context, wanted_));
+  });
+  if (!borrows_) return {};
   return [context](size_t count, void (*work)(void*, size_t), void* job) {
     context.ParallelFor(work, count, /*num_batch=*/0, job);
   };

@@ -120,16 +120,20 @@ class TestRuns:
 
 
 @needs_provider
-@pytest.mark.parametrize(("sessions", "asked", "started"), [(2, 0, 0), (1, 0, 0), (1, 3, 2)])
-def test_plait_starts_threads_only_if_the_session_has_too_few(save, sessions, asked, started):
+@pytest.mark.parametrize(
+    ("sessions", "asked", "has_strings", "started"),
+    [(2, 0, False, 0), (1, 0, True, 0), (2, 2, False, 1), (1, 3, True, 2)],
+)
+def test_the_threads_that_plait_starts(save, sessions, asked, has_strings, started):
     script = """
         session = with_plait(sys.argv[1], plain_options(int(sys.argv[2])), threads=sys.argv[3])
         before = len(os.listdir("/proc/self/task"))
-        [y] = session.run(None, {"x": numpy.ones((512, 4096), "f4")})
-        print(len(os.listdir("/proc/self/task")) - before, (y == 2).all())
+        y, _ = session.run(None, {"x": numpy.ones((512, 4096), "f4"), "n": numpy.array(1)})
+        print(len(os.listdir("/proc/self/task")) - before, (y == -1).all())
     """
-    found = in_new_process(script, save(shift(width=4096)), sessions, asked)
-    assert found == [str(started), "True"]
+    body = f"y = Neg(x)  z = Cast<to = {8 if has_strings else 1}>(n)"
+    path = save(build("float[rows, 4096] x, int64 n", body, "y, z"))
+    assert in_new_process(script, path, sessions, asked) == [str(started), "True"]
 
 
 @needs_provider
