@@ -63,6 +63,12 @@ Part::Part(const Excerpt& excerpt, Ort::ConstGraph graph, Options options, uint6
   program_ = compile_model(bytes, for_inputs(options_, excerpt.inputs));
 }
 
+size_t Part::weight_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [location, array] : any_shape_.data) bytes += array.bytes();
+  return bytes;
+}
+
 Program Part::compile_model(const std::string& bytes, const Options& options) const {
   Program program = compile(model_with_data(bytes, any_shape_.data), options);
   set_salt(program, salt_);

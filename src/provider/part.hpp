@@ -16,6 +16,7 @@ class Part {
   /// It keeps nothing of the excerpt or of its graph. The salt is for its random operators.
   Part(const Excerpt& excerpt, Ort::ConstGraph graph, Options options, uint64_t salt);
 
+  size_t weight_bytes() const;
   void run(Ort::KernelContext context, const Spread& spread) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "provider/provider.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <random>
 
@@ -9,11 +10,16 @@
 namespace plait::provider {
 namespace {
 
+/// Trimming the heap takes milliseconds.
+constexpr size_t kFewestTrimmedBytes = 1 << 20;
+
 /// A part, as ONNX Runtime calls it.
 struct Kernel : OrtNodeComputeInfo {
   Kernel(std::unique_ptr<const Part> compiled, const Threads& sessions)
       : OrtNodeComputeInfo{ORT_API_VERSION}, part(std::move(compiled)), threads(sessions) {
-    CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+      // ONNX Runtime has freed its copy of the weights by now, but the heap would keep the pages.
+      if (static_cast<Kernel*>(self)->part->weight_bytes() >= kFewestTrimmedBytes) malloc_trim(0);
       *state = nullptr;
       return nullptr;
     };

@@ -136,26 +136,32 @@ def test_the_threads_that_plait_starts(save, sessions, asked, has_strings, start
     assert in_new_process(script, path, sessions, asked) == [str(started), "True"]
 
 
+def chain(layers, width):
+    weights = {f"w{n}": normal(width, width, seed=n) / width for n in range(layers)}
+    body = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(layers))
+    return build(f"float[n, {width}] x0", body, f"x{layers}", **weights)
+
+
 @needs_provider
-def test_the_weights_are_held_once(save):
+@pytest.mark.parametrize(("layers", "width"), [(1, 4096), (64, 512)])
+def test_the_weights_are_held_once(save, layers, width):
     script = """
         import re
         def resident():
             return int(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
         def used(model, width):
             session = with_plait(model)
-            session.run(None, {"x": numpy.ones((1, width), "f4")})
+            session.run(None, {"x0": numpy.ones((1, width), "f4")})
             return session
         small = used(sys.argv[1] + ".small", 8)  # This brings in the compiler's code.
         before = resident()
-        large = used(sys.argv[1], 4096)
+        large = used(sys.argv[1], int(sys.argv[2]))
         print(resident() - before)
     """
-    weight = normal(4096, 4096)
-    path = save(build("float[n, 8] x", "y = MatMul(x, w)", w=normal(8, 8)))
+    path = save(chain(1, 8))
     path.rename(f"{path}.small")
-    [grown] = in_new_process(script, save(build("float[n, 4096] x", "y = MatMul(x, w)", w=weight)))
-    assert int(grown) == pytest.approx(weight.nbytes, rel=0.3)
+    [grown] = in_new_process(script, save(chain(layers, width)), width)
+    assert int(grown) == pytest.approx(layers * width * width * 4, rel=0.3)
 
 
 @needs_provider
