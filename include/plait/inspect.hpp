@@ -8,7 +8,8 @@ namespace plait {
 struct Inspection {
   struct Port {
     std::string name;
-    std::string type;  ///< As text, since plait may lack it: "f32[batch, 3]", "string[n]".
+    /// As printable text, since plait may lack it: "f32[batch, 3]", "string[n]".
+    std::string type;
     bool has_default = false;
     bool is_supported = true;
   };

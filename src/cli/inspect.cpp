@@ -35,7 +35,7 @@ void inspect_command(const Request& request) {
   using Row = std::vector<std::string>;
   const Inspection model = inspect(Model::load(request.model));
   const auto port_row = [](const Inspection::Port& port) {
-    return Row{name_text(port.name), printable(port.type),
+    return Row{name_text(port.name), port.type,
                port.has_default && port.is_supported ? "has a default" : mark(port.is_supported)};
   };
   print_section("inputs", model.inputs, port_row);

@@ -21,11 +21,6 @@ std::string element_text(const Array& array, int64_t position) {
 
 std::string quote(std::string_view text) { return fmt::format("{:?}", text); }
 
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 std::string name_text(std::string_view name) {
   std::string quoted = quote(name);
   bool plain = !name.empty() && quoted.find_first_of(" \\") == std::string::npos;

@@ -13,8 +13,6 @@ namespace plait::cli {
 
 /// In double quotes, with control characters and bytes that are not UTF-8 escaped.
 std::string quote(std::string_view text);
-/// Likewise, without the quotes.
-std::string printable(std::string_view text);
 /// A name from a model: as it is if it is one plain word, and otherwise quoted.
 std::string name_text(std::string_view name);
 

@@ -81,7 +81,9 @@ def test_names_cannot_drive_the_terminal(command, save):
     model = models.identity(shape=["\33[1m"], input_name="\33[2J")
     model.graph.node[0].op_type = model.graph.node[0].domain = "\33[H"
     model.opset_import.append(helper.make_opsetid("\33[H", 1))
-    assert "\33" not in command("inspect", save(model)).stdout
+    shown = command("inspect", save(model)).stdout
+    assert "\33" not in shown
+    assert r'f32["\x1b[1m"]' in shown
 
 
 def test_a_file_that_is_no_model_is_an_error(command, tmp_path):
