@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,6 +34,20 @@ session = plait.ort.InferenceSession("digits.onnx")
 assert session.run(["digits"], {"images": images[:2]})[0].tolist() == [3, 1]
 assert plait.compile("digits.onnx").cache_hits == 1
 assert plait.__file__.startswith(sys.prefix)
+"""
+PROVIDER = """
+import numpy as np
+import onnxruntime
+
+import plait.ort
+
+onnxruntime.register_execution_provider_library("plait", plait.ort.provider_library())
+devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == "PlaitExecutionProvider"]
+options = onnxruntime.SessionOptions()
+options.add_provider_for_devices(devices, {})
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+session = onnxruntime.InferenceSession("digits.onnx", options)
+assert session.run(["digits"], {"images": np.load("images.npy")[:2]})[0].tolist() == [3, 1]
 """
 # The libraries from outside the environment and Python itself, that using plait adds.
 LIBRARIES = """
@@ -84,11 +99,12 @@ def check_installed(
     # pip clones into TMPDIR. With paths made relative to that, the checkout's objects are reused.
     building = os.environ | {"TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
     building.pop("PYTHONPATH", None)
-    install = [sys.executable, "-m", "pip", "--python", str(python), "install", "-q", requirement]
-    subprocess.run(install, env=building, check=True)
+    install = [sys.executable, "-m", "pip", "--python", str(python), "install", "-q"]
+    subprocess.run([*install, requirement], env=building, check=True)
 
     def run(*line: str | Path) -> str:
-        bare = {"PATH": "", "PLAIT_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
+        cache = tempfile.mkdtemp(dir=scratch)
+        bare = {"PATH": "", "PLAIT_CACHE_DIR": cache, "ORT_DISABLE_TELEMETRY": "1"}
         return subprocess.check_output(line, cwd=scratch, env=bare, text=True)
 
     run(environment / "bin/plait", "check", "digits.onnx", "--input", "images=images.npy")
@@ -97,8 +113,14 @@ def check_installed(
     libraries = run(python, "-I", "-c", LIBRARIES).split()
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", str(python), "user.py"]
     subprocess.run([*mypy, "--no-error-summary"], cwd=scratch, check=True)
+
+    onnxruntime = f"onnxruntime=={metadata.version('onnxruntime')}"
+    subprocess.run([*install, onnxruntime], env=building, check=True)
+    run(python, "-I", "-c", PROVIDER)
+    comparing = ["compare", "digits.onnx", "--input=images=images.npy", "--tolerance=1e-4"]
+    run(environment / "bin/plait", *comparing, "--rounds=1")
     version = run(python, "--version").strip()
-    print(f"{requirement}, {version}: the command and the module run a model, and its types check")
+    print(f"{requirement}, {version}: the command, the module and the provider run a model")
     return libraries
 
 
