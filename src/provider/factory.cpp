@@ -44,7 +44,8 @@ struct Factory : OrtEpFactory {
                            const OrtSessionOptions* session, const OrtLogger* logger,
                            OrtEp** made) noexcept {
     return status_of([&] {
-      *made = new Provider(settings_of(session), static_cast<Factory*>(self)->control_flow, logger);
+      const ControlFlow allowed = static_cast<Factory*>(self)->control_flow;
+      *made = std::make_unique<Provider>(settings_of(session), allowed, logger).release();
     });
   }
 
