@@ -11,6 +11,7 @@ import pytest
 import plait
 import plait.ort
 from support.graphs import build, normal
+from support.platforms import Mock, on
 from support.processes import printed
 from support.provider import needs_provider, plain_options, with_plait
 from support.small_models import appending, assert_mentions, assert_same, lookup, shift
@@ -134,6 +135,15 @@ def test_the_threads_that_plait_starts(save, sessions, asked, has_strings, start
     body = f"y = Neg(x)  z = Cast<to = {8 if has_strings else 1}>(n)"
     path = save(build("float[rows, 4096] x, int64 n", body, "y, z"))
     assert in_new_process(script, path, sessions, asked) == [str(started), "True"]
+
+
+@needs_provider
+@on("emulated-cuda")
+def test_a_part_on_a_gpu_has_its_tensors_on_the_host(target):
+    session = with_plait(shift(), target=target)
+    launches = Mock(target)["cuLaunchKernel"]
+    assert_same(session.run(None, {"x": normal(3, 4)})[0], normal(3, 4) + 1)
+    assert Mock(target)["cuLaunchKernel"] > launches
 
 
 def chain(layers, width):
