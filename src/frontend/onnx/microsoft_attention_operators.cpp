@@ -40,6 +40,20 @@ void check_bias(Tensor bias, Tensor q, Expr keys) {
 
 // Attention, QAttention and MultiHeadAttention.
 
+/// A mask of [batch, 1] or [1, 1] treats all of a sample's keys alike, which is as good as none.
+Tensor for_every_key(Tensor mask, Expr batch, Expr keys) {
+  if (simplify(mask.dim(1)) == keys) return mask;
+  const Expr is_idle = eq(mask.dim(1), 1);
+  mask.context().require(
+      (eq(mask.dim(0), batch) & eq(mask.dim(1), keys)) |
+          (is_idle & (eq(mask.dim(0), batch) | eq(mask.dim(0), 1))),
+      fmt::format("the mask {} must have a row for each sample, and a column for each key",
+                  ops::describe(mask)));
+  return ops::compute(mask.context(), {batch, keys}, [&](const Exprs& i) {
+    return read(mask, i, !is_idle, ir::literal(mask.dtype(), 1));
+  });
+}
+
 /// Which keys a mask keeps, as [batch, 1, queries or 1, keys]. A vector holds where each sample's
 /// keys end, and then perhaps where they begin.
 Tensor kept_keys(Tensor mask, Expr batch, Expr queries, Expr keys) {
@@ -47,6 +61,7 @@ Tensor kept_keys(Tensor mask, Expr batch, Expr queries, Expr keys) {
   if (mask.rank() > 3) {
     fail<UnsupportedError>("the mask is {}, and ranks 1 to 3 are supported", ops::describe(mask));
   }
+  if (mask.rank() == 2) mask = for_every_key(mask, batch, keys);
   if (mask.rank() != 1) {
     const Shape shape = mask.rank() == 3 ? Shape{batch, queries, keys} : Shape{batch, keys};
     ops::require_shape(mask, shape, "the mask");

@@ -54,6 +54,16 @@ def test_attention_with_each_mask_and_a_past(mask, causal):
     assert_agree(*(case(*step) for step in STEPS))
 
 
+def test_a_mask_of_one_column_masks_nothing():
+    def case(mask, sizes):
+        inputs = [tokens(2, 5, 10), normal(10, 30) / 3, normal(30), Fed(np.int32(mask), sizes)]
+        return node("Attention", inputs, num_heads=2)
+
+    assert_agree(case([[1], [0]], "b _"))
+    masks = [[0]], [[0], [1]], [[1, 1, 1, 0, 0], [1, 0, 1, 1, 1]]
+    assert_agree(*(case(mask, "m n") for mask in masks))
+
+
 def test_attention_with_a_bias_a_scale_and_wider_values():
     mask, bias = mask_of("keys", 3, 5, 5), Fed(normal(1, 2, 5, 5))
     inputs = [tokens(3, 5, 10), normal(10, 30) / 3, normal(30), mask, None, bias]
