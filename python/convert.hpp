@@ -4,6 +4,8 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "plait/interrupt.hpp"
 #include "plait/plait.hpp"
 
@@ -35,8 +37,19 @@ struct RetakeGil {
   }
 };
 
-/// Runs Python's handlers for the signals that have come, which only the main thread does.
-inline void handle_signals() {
+/// Any thread may request it, to end the work of those that heed it.
+struct Stop {
+  static inline thread_local const Stop* heeded = nullptr;
+  std::atomic<bool> is_requested = false;
+
+  static void heed() {
+    if (heeded != nullptr && heeded->is_requested) throw Error("the run was asked to terminate");
+  }
+};
+
+/// Also runs Python's handlers for the signals that have come, which only the main thread does.
+inline void heed_stops() {
+  Stop::heed();
   if (gettid() != getpid()) return;
   const nanobind::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
@@ -44,7 +57,7 @@ inline void handle_signals() {
 
 template <class F>
 auto without_gil(F&& work) {
-  const Interruptible interruptible(handle_signals);
+  const Interruptible interruptible(heed_stops);
   std::unique_ptr<PyThreadState, RetakeGil> released(PyEval_SaveThread());
   return work();
 }
@@ -53,6 +66,8 @@ auto without_gil(F&& work) {
 void bind_graphs(nanobind::module_& module);
 /// Adds the ways to take a program elsewhere.
 void bind_deploy(nanobind::module_& module);
+/// Adds what the options of plait.ort need.
+void bind_sessions(nanobind::module_& module);
 /// Adds the means to know whether memory has changed.
 void bind_watch(nanobind::module_& module);
 

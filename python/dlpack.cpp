@@ -15,6 +15,7 @@ namespace {
 constexpr int32_t kCuda = 2;
 constexpr int32_t kRocm = 10;
 constexpr int32_t kCudaManaged = 13;
+constexpr uint8_t kUnsigned = 1;
 constexpr uint64_t kIsReadOnly = 1;
 constexpr uint64_t kIsCopied = 2;
 
@@ -62,11 +63,16 @@ struct Exchange {
   int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
 
-DType dtype_of(const Tensor& tensor) {
+std::optional<DType> find_dtype(const Tensor& tensor) {
   for (const DType dtype : all_dtypes()) {
     if (dlpack_code(dtype) == tensor.code && 8 * size_of(dtype) == tensor.bits && tensor.lanes == 1)
       return dtype;
   }
+  return std::nullopt;
+}
+
+DType dtype_of(const Tensor& tensor) {
+  if (const std::optional<DType> dtype = find_dtype(tensor)) return *dtype;
   throw InputError("plait has no element type for DLPack's code " + std::to_string(tensor.code) +
                    " with " + std::to_string(tensor.bits * tensor.lanes) + " bits");
 }
@@ -103,20 +109,32 @@ std::shared_ptr<Kind> owning(Kind* managed) {
           }};
 }
 
-template <class Kind>
-std::shared_ptr<Kind> emptied(PyObject* capsule) {
-  auto* managed = static_cast<Kind*>(PyCapsule_GetPointer(capsule, Kind::kName));
-  PyCapsule_SetName(capsule, Kind::kUsedName);
-  return owning(managed);
+/// Calls `use` with what the capsule holds, of whichever kind that is.
+template <class Use>
+decltype(auto) with_contents(PyObject* capsule, Use use) {
+  if (PyCapsule_IsValid(capsule, Versioned::kName) != 0)
+    return use(static_cast<Versioned*>(PyCapsule_GetPointer(capsule, Versioned::kName)));
+  if (PyCapsule_IsValid(capsule, Managed::kName) != 0)
+    return use(static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName)));
+  throw InputError("its __dlpack__ does not give an unused DLPack capsule");
 }
 
 template <class Kind>
-Imported take(const std::shared_ptr<Kind>& managed) {
+Tensor& tensor_of(Kind* managed) {
   if constexpr (std::is_same_v<Kind, Versioned>) {
     if (managed->major != 1)
       throw InputError("it is of DLPack " + std::to_string(managed->major) + ", and plait reads 1");
   }
-  const Tensor& tensor = managed->tensor;
+  return managed->tensor;
+}
+
+Tensor& tensor_in(PyObject* capsule) {
+  return with_contents(capsule, [](auto* managed) -> Tensor& { return tensor_of(managed); });
+}
+
+template <class Kind>
+Imported take(const std::shared_ptr<Kind>& managed) {
+  const Tensor& tensor = tensor_of(managed.get());
   if (tensor.rank < 0) throw InputError("its rank is " + std::to_string(tensor.rank));
   Imported result{{dtype_of(tensor),
                    {tensor.shape, tensor.shape + tensor.rank},
@@ -172,9 +190,25 @@ PyObject* to_capsule(const Array& array, bool is_versioned, bool is_copy) {
 }
 
 Imported from_capsule(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, Versioned::kName) != 0) return take(emptied<Versioned>(capsule));
-  if (PyCapsule_IsValid(capsule, Managed::kName) != 0) return take(emptied<Managed>(capsule));
-  throw InputError("its __dlpack__ does not give an unused DLPack capsule");
+  return with_contents(capsule, [&]<class Kind>(Kind* managed) {
+    PyCapsule_SetName(capsule, Kind::kUsedName);
+    return take(owning(managed));
+  });
+}
+
+bool is_on_gpu(PyObject* capsule) {
+  const int32_t type = tensor_in(capsule).device_type;
+  return type == kCuda || type == kCudaManaged || type == kRocm;
+}
+
+bool is_versioned(PyObject* capsule) { return PyCapsule_IsValid(capsule, Versioned::kName) != 0; }
+
+std::optional<DType> relabel_as_bits(PyObject* capsule, bool (*is_wanted)(DType)) {
+  Tensor& tensor = tensor_in(capsule);
+  const std::optional<DType> dtype = find_dtype(tensor);
+  if (!dtype || !is_wanted(*dtype)) return std::nullopt;
+  tensor.code = kUnsigned;
+  return dtype;
 }
 
 std::optional<Imported> from_exchange(PyObject* table, PyObject* object) {

@@ -1,4 +1,4 @@
-// Arrays on a device, as DLPack's capsules. The caller holds the GIL.
+// Arrays as DLPack's capsules. The caller holds the GIL.
 #pragma once
 
 #include <Python.h>
@@ -23,5 +23,12 @@ Imported from_capsule(PyObject* capsule);
 /// By the `__dlpack_c_exchange_api__` of the object's type, which orders no work. So nothing,
 /// unless the object is on a GPU and its library is using the default stream.
 std::optional<Imported> from_exchange(PyObject* table, PyObject* object);
+
+/// Leaves the capsule as it is. One that has been used is an InputError.
+bool is_on_gpu(PyObject* capsule);
+bool is_versioned(PyObject* capsule);
+/// If its elements are of a type that `is_wanted`, calls them unsigned integers of the same width,
+/// and returns what they were.
+std::optional<DType> relabel_as_bits(PyObject* capsule, bool (*is_wanted)(DType));
 
 }  // namespace plait::python

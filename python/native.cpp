@@ -485,6 +485,12 @@ void bind_devices(nb::module_& module) {
     const std::optional<Imported> given = from_exchange(table.ptr(), object.ptr());
     return given ? nb::cast(dense(*given, to_write)) : nb::none();
   });
+  module.def("is_on_gpu", [](nb::handle capsule) { return is_on_gpu(capsule.ptr()); });
+  module.def("is_versioned", [](nb::handle capsule) { return is_versioned(capsule.ptr()); });
+  module.def("relabel_as_bits", [](nb::handle capsule) {
+    const std::optional<DType> dtype = relabel_as_bits(capsule.ptr(), crosses_as_bits);
+    return dtype ? nb::cast(name_of(*dtype)) : nb::none();
+  });
   module.def("to_device", [](nb::handle object, bool is_hip, int ordinal) {
     const Array array = borrow_array(object);
     return without_gil([&] { return to_device(array, {gpu_kind(is_hip), ordinal}); });
@@ -533,6 +539,7 @@ void bind(nb::module_& module) {
   bind_graphs(module);
   bind_deploy(module);
   bind_devices(module);
+  bind_sessions(module);
   bind_watch(module);
   set_nki_runner({run_nki, describe_nki});
   module.def("version", version);

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait._dlpack import device_memory
-from plait._tensors import TYPE_NAMES, Array, Dense, TensorInfo, list_names, quote
+from plait._tensors import TYPE_NAMES, Array, Dense, TensorInfo, host_memory, list_names, quote
 from plait.errors import InputError
 
 
@@ -71,7 +71,7 @@ def _writable(value: Any, name: str) -> Dense:
         try:
             if (memory := device_memory(value, to_write=True)) is not None:
                 return memory
-            array = np.from_dlpack(value)
+            array = host_memory(value)
         except (BufferError, InputError, RuntimeError, TypeError, ValueError) as error:
             raise refusal(f"cannot be written: {error}") from error
     else:

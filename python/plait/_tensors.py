@@ -68,6 +68,26 @@ class _TypeNames(Mapping[np.dtype[Any], str]):
 TYPE_NAMES = _TypeNames()
 
 
+class _Bits:
+    """A DLPack producer whose narrow floats pass for integers, since NumPy refuses them."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self.true_type: str | None = None
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        self.true_type = _native.relabel_as_bits(capsule)
+        return capsule
+
+
+def host_memory(value: Any) -> Array:
+    """The elements of a value that has `__dlpack__`, in place."""
+    bits = _Bits(value)
+    array = np.from_dlpack(bits)
+    return array if bits.true_type is None else array.view(numpy_type(bits.true_type))
+
+
 @dataclass(frozen=True)
 class TensorInfo:
     """An input or output. A size that is known only at run time is a name, or a formula of them.
@@ -150,7 +170,7 @@ def _convert(value: Any, expected: TensorInfo) -> Dense:
         try:
             if (memory := device_memory(value)) is not None:
                 return memory
-            array = np.from_dlpack(value)
+            array = host_memory(value)
         except (BufferError, InputError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"{_demand(expected)}, but cannot be read: {error}") from error
     else:

@@ -8,7 +8,7 @@ import numpy as np
 from plait._compiler import ModelSource, _load
 from plait._dlpack import device_memory
 from plait._graph import Graph
-from plait._tensors import TYPE_NAMES, Array, Dense, quote
+from plait._tensors import TYPE_NAMES, Array, Dense, host_memory, quote
 from plait.errors import InputError
 
 
@@ -30,11 +30,11 @@ def _dense(value: Any, name: str) -> Dense:
         if not isinstance(value, np.ndarray | np.generic):
             if (memory := device_memory(value)) is not None:
                 return memory
-            value = np.from_dlpack(value)
+            value = host_memory(value)
         dtype = value.dtype.newbyteorder("=") if not value.dtype.isnative else value.dtype
         if dtype not in TYPE_NAMES:
             raise TypeError(f"it holds {dtype}")
-    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, BufferError, InputError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"the weight {quote(name)} must be an array of one of plait's types: {error}"
         ) from error

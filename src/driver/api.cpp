@@ -1,4 +1,6 @@
 // The public interface.
+#include <filesystem>
+
 #include "base/deep_stack.hpp"
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -7,8 +9,11 @@
 #include "driver/program/program.hpp"
 #include "driver/report/report.hpp"
 #include "driver/report/work.hpp"
+#include "frontend/onnx/external_data.hpp"
+#include "frontend/onnx/given_weights.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/proto.hpp"
+#include "frontend/onnx/tensor_data.hpp"
 #include "frontend/text/text.hpp"
 #include "ir/print.hpp"
 #include "plait/files.hpp"
@@ -167,6 +172,38 @@ Model model_of(const Program& program) {
 }
 
 std::vector<std::string> files_of(const Model& model) { return model.impl().kept.paths(); }
+
+Model with_data_in(std::string bytes, const std::string& folder) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  const std::filesystem::path place = std::filesystem::path(folder) / "the model's bytes";
+  onnx::Source model =
+      on_deep_stack([&] { return driver::with_external_data({*owner, owner, place}); });
+  model.path.clear();  // Its weights may be in the bytes too, so they are not for the cache.
+  return driver::model_of(driver::KeptModel(frontend::Source(std::move(model))));
+}
+
+void require_external_data(const Model& model, const std::vector<std::string>& replaced) {
+  const driver::KeptModel& kept = model.impl().kept;
+  const onnx::Source* outline = kept.outline().as_onnx();
+  if (outline == nullptr) return;
+  const std::vector<onnx::TensorProto> tensors = on_deep_stack([&] {
+    onnx::ModelProto proto = onnx::parse_model(outline->bytes, "the model");
+    std::erase_if(proto.graph.initializers,
+                  [&](const onnx::TensorProto& tensor) { return contains(replaced, tensor.name); });
+    return onnx::external_tensors(proto);
+  });
+  if (tensors.empty()) return;
+  onnx::TensorReader reader(*kept.source().as_onnx());
+  for (const onnx::TensorProto& tensor : tensors) reader.read(tensor);
+}
+
+std::vector<std::string> initializers_of(const Model& model) {
+  const onnx::Source* outline = model.impl().kept.outline().as_onnx();
+  if (outline == nullptr) return {};
+  return on_deep_stack([&] {
+    return onnx::initializer_names(onnx::parse_model(outline->bytes, "the model").graph);
+  });
+}
 
 Metadata metadata_of(const Model& model) {
   const onnx::Source* outline = model.impl().kept.outline().as_onnx();

@@ -309,3 +309,18 @@ def test_the_entry_point_needs_no_import(tmp_path):
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path}, text=True
     )
     assert output == "tensor([2.])\n"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2])
+def test_plaits_own_interface_takes_types_that_numpy_lacks(dtype):
+    x = torch.tensor([[1, -2.5], [0.25, 3]]).to(dtype)
+    value = plait.ort.OrtValue.from_dlpack(x)
+    assert value.data_ptr() == plait.ort.OrtValue.from_dlpack(x.__dlpack__()).data_ptr()
+    assert value.data_ptr() == x.data_ptr()
+    builder = plait.build.Builder()
+    builder.output("y", builder.input("x", value.numpy().dtype, [2, 2]).transpose([1, 0]))
+    graph, y = builder.finish(), torch.zeros_like(x)
+    plait.compile(graph).run({"x": x.T}, out={"y": y})
+    assert torch.equal(y.float(), x.float())
+    weighted = plait.compile(plait.with_weights(graph, {"x": x}))()
+    assert weighted.astype("f4").tolist() == x.float().T.tolist()

@@ -7,8 +7,9 @@
 import sys
 import warnings
 
-from plait.ort import capi
+from plait.ort import _real, capi
 from plait.ort._binding import IOBinding
+from plait.ort._fallback import FallbackWarning
 from plait.ort._metadata import ModelMetadata, NodeArg
 from plait.ort._options import (
     ExecutionMode,
@@ -34,6 +35,7 @@ __version__ = "1.32.0"
 __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
+    "FallbackWarning",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -59,17 +61,23 @@ __all__ = [
 
 
 def install() -> None:
-    """Makes `import onnxruntime` give this module, whether or not the real one is installed."""
-    this = sys.modules[__name__]
-    if sys.modules.get("onnxruntime") not in (None, this):
+    """Makes `import onnxruntime` give this module, whether or not the real one is installed.
+
+    If it is, its tools can still be imported, such as `onnxruntime.quantization`.
+    """
+    this, imported = sys.modules[__name__], sys.modules.get("onnxruntime")
+    if imported is this:
+        return
+    if imported is not None:
         warnings.warn(
             "onnxruntime has been imported already, and whatever imported it goes on using it; "
             "call plait.ort.install() first",
             RuntimeWarning,
             stacklevel=2,
         )
-        for name in [name for name in sys.modules if name.startswith("onnxruntime.")]:
-            del sys.modules[name]
+    _real.step_aside()
+    if (folder := _real.folder()) and str(folder) not in __path__:
+        __path__.append(str(folder))
     sys.modules["onnxruntime"] = this
     sys.modules["onnxruntime.capi"] = capi
     for name in capi.SUBMODULES:

@@ -74,6 +74,7 @@ class IOBinding:
             self.bind_ortvalue_output(name, OrtValue(buffer))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        ortvalue._require_writable()
         self._outputs[name] = (ortvalue, None if ortvalue.is_tensor() else "cpu")
 
     def get_outputs(self) -> list[OrtValue]:

@@ -1,11 +1,17 @@
 """ONNX Runtime's settings. Most of them tune an interpreter, so plait keeps them and uses a few."""
 
+import copy
 import enum
 import operator
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
+from plait import _native
 from plait._tensors import quote
+from plait.ort import _real
 from plait.ort._errors import NotImplemented
+from plait.ort._values import OrtValue
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -72,6 +78,10 @@ class SessionOptions(_Settings):
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
 
+    _shared: Mapping[str, OrtValue] = {}  # For whichever models have initializers of these names.
+    _external: Mapping[str, OrtValue] = {}  # The model must have these.
+    _libraries: tuple[str, ...] = ()
+
     def __init__(self) -> None:
         super().__init__()
         self._dims: dict[str, int] = {}
@@ -85,13 +95,85 @@ class SessionOptions(_Settings):
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
         self._dims[name] = operator.index(size)
 
-    def register_custom_ops_library(self, path: str, /) -> NoReturn:
-        raise NotImplemented.saying(f"plait cannot run the operators in the library {quote(path)}")
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """A session copies it, in place of its model's initializer of that name."""
+        self._shared = _added(self._shared, [name], [value])
+
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        """Likewise, for initializers whose external data need then not exist."""
+        self._external = _added(self._external, names, values)
+
+    def register_custom_ops_library(self, path: str, /) -> None:
+        if not _real.is_installed():
+            raise NotImplemented.saying(
+                f"plait cannot run the operators in the library {quote(path)}, "
+                "and ONNX Runtime, which can, is not installed"
+            )
+        self._libraries += (path,)
+
+    def _for_compiling(self) -> dict[str, Any]:
+        """The keywords of `plait.compile` that hold for any model and device."""
+        return {
+            "threads": max(self.intra_op_num_threads, 0),
+            "exact": self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
+            "cache": {"0": False, "1": True}.get(self._entries.get("plait.cache", "")),
+        }
+
+    def _snapshot(self) -> Self:
+        """Later changes do not reach it. The initializers' elements are not copied."""
+        same = copy.copy(self)
+        same._entries, same._dims = dict(self._entries), dict(self._dims)
+        return same
+
+
+def _added(
+    known: Mapping[str, OrtValue], names: Sequence[str], values: Sequence[OrtValue]
+) -> dict[str, OrtValue]:
+    if len(names) != len(values):
+        raise RuntimeError(f"there are {len(names)} names for {len(values)} initializers")
+    more = dict(known)
+    for name, value in zip(names, values, strict=True):
+        if not (isinstance(name, str) and isinstance(value, OrtValue) and value.is_tensor()):
+            raise TypeError(
+                f"an initializer is a name and a tensor's OrtValue, but found {name!r}, {value!r}"
+            )
+        if name in more:
+            raise RuntimeError(f"an initializer named {quote(name)} has been added already")
+        more[name] = value
+    return more
 
 
 class RunOptions(_Settings):
-    terminate: bool = False
     only_execute_path_to_fetches: bool = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stop = _native.Stop()
+        self._followers: list[Any] = []
+
+    @property
+    def terminate(self) -> bool:
+        """Any thread may set it. While it is set, the runs that have these options fail."""
+        return self._stop.is_requested()
+
+    @terminate.setter
+    def terminate(self, is_set: bool) -> None:
+        self._stop.request(is_set)
+        for follower in list(self._followers):
+            follower.terminate = is_set
+
+    @contextmanager
+    def _leading(self, follower: Any) -> Iterator[None]:
+        """Passes `terminate` on to the real ONNX Runtime's options for one run."""
+        self._followers.append(follower)
+        try:
+            if self.terminate:
+                follower.terminate = True
+            yield
+        finally:
+            self._followers.remove(follower)
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._add_entry(key, value)

@@ -14,7 +14,12 @@ from plait.ort._errors import EPFail, translated
 Providers: TypeAlias = Sequence[str | tuple[str, dict[Any, Any]]]
 
 CPU = "CPUExecutionProvider"
-_TARGETS = {"CUDAExecutionProvider": "cuda", "ROCMExecutionProvider": "hip", CPU: "cpu"}
+_TARGETS = {
+    "CUDAExecutionProvider": "cuda",
+    "MIGraphXExecutionProvider": "hip",
+    "ROCMExecutionProvider": "hip",  # What clients of ONNX Runtime's earlier releases ask for.
+    CPU: "cpu",
+}
 
 
 def has_device(target: str) -> bool:
@@ -65,27 +70,26 @@ class Provider:
             raise translated(error) from None
 
 
-def choose(providers: Providers | None, options: Sequence[dict[Any, Any]] | None) -> Provider:
+def choose(providers: Sequence[Provider]) -> Provider:
     """The first that is available. The CPU stands in for another only if it is listed too."""
     reasons: list[str] = []
-    for provider in _listed(providers, options) or [Provider(CPU, {})]:
+    for provider in providers:
         if provider.name not in _TARGETS:
             reasons.append(f"plait has no provider {quote(provider.name)}")
         elif not has_device(_TARGETS[provider.name]):
             reasons.append(f"this machine has no device for {provider.name}")
         else:
             if reasons:
-                warnings.warn(f"{'; '.join(reasons)}, so {provider.name} is used", stacklevel=4)
+                warnings.warn(f"{'; '.join(reasons)}, so {provider.name} is used", stacklevel=3)
             return provider
     available = ", ".join(get_available_providers())
     raise EPFail.saying(f"{'; '.join(reasons)}; the available providers are {available}")
 
 
-def _listed(
-    providers: Providers | None, options: Sequence[dict[Any, Any]] | None
-) -> list[Provider]:
+def listed(providers: Providers | None, options: Sequence[dict[Any, Any]] | None) -> list[Provider]:
+    """In the order of preference, and never empty."""
     if providers is None:
-        return []
+        return [Provider(CPU, {})]
     if isinstance(providers, str) or not isinstance(providers, Sequence):
         raise ValueError(f"providers must be a list, but is {providers!r}")
     pairs: list[object] = [(item, {}) if isinstance(item, str) else item for item in providers]
@@ -95,7 +99,7 @@ def _listed(
                 f"provider_options must list a dict for each of {providers!r}, but is {options!r}"
             )
         pairs = list(zip(providers, options, strict=True))
-    return [_provider(pair) for pair in pairs]
+    return [_provider(pair) for pair in pairs] or [Provider(CPU, {})]
 
 
 def _provider(pair: object) -> Provider:

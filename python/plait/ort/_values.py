@@ -4,6 +4,7 @@ import ctypes
 import math
 import operator
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,8 +13,8 @@ from numpy.typing import DTypeLike
 from plait import _native
 from plait._device import DeviceArray, to_device
 from plait._dlpack import device_memory
-from plait._tensors import TYPE_NAMES, Array, numpy_type
-from plait.errors import Error
+from plait._tensors import TYPE_NAMES, Array, host_memory, numpy_type
+from plait.errors import Error, InputError
 from plait.ort._providers import has_device
 
 Tensor: TypeAlias = Array | DeviceArray
@@ -122,12 +123,26 @@ def overwrite(destination: Tensor, source: Tensor) -> None:
         np.copyto(destination, np.asarray(source).reshape(destination.shape))
 
 
+def _in_capsule(capsule: object) -> Tensor:
+    if _native.is_on_gpu(capsule):
+        return DeviceArray(_native.from_capsule(capsule, True))
+    is_versioned = _native.is_versioned(capsule)
+    array = host_memory(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    if is_versioned:
+        return array
+    # The older capsules cannot say that they are read-only, and NumPy assumes that they are.
+    layout = array.view(f"V{array.itemsize}").__array_interface__
+    layout["data"] = array.ctypes.data, False
+    return np.asarray(SimpleNamespace(__array_interface__=layout, owner=array)).view(array.dtype)
+
+
 class OrtValue:
     """A tensor, a sequence of them, or nothing. One on the host shares its NumPy array's memory."""
 
     def __init__(self, content: Content = None) -> None:
         self._content = content
         self._has_given_address = False
+        self._why_unwritable: str | None = None  # On the host, NumPy knows.
 
     @classmethod
     def ortvalue_from_numpy(
@@ -160,8 +175,16 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        memory = device_memory(data)
-        return cls(np.from_dlpack(data) if memory is None else DeviceArray(memory))
+        """From an object that has `__dlpack__`, or from the capsule that it gives."""
+        if not hasattr(data, "__dlpack__"):
+            return cls(_in_capsule(data))
+        try:
+            memory, reason = device_memory(data, to_write=True), None
+        except InputError as error:
+            memory, reason = device_memory(data), str(error)
+        value = cls(host_memory(data) if memory is None else DeviceArray(memory))
+        value._why_unwritable = reason
+        return value
 
     def has_value(self) -> bool:
         return self._content is not None
@@ -207,6 +230,7 @@ class OrtValue:
     def update_inplace(self, data: "Array | OrtValue") -> None:
         if not isinstance(data, np.ndarray | OrtValue):
             raise TypeError(f"expected a NumPy array or an OrtValue, found {type(data).__name__}")
+        self._require_writable()
         old, new = self._tensor(), data._tensor() if isinstance(data, OrtValue) else data
         if new.dtype != old.dtype or math.prod(new.shape) != math.prod(old.shape):
             raise RuntimeError(
@@ -222,6 +246,10 @@ class OrtValue:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._tensor().__dlpack_device__()
+
+    def _require_writable(self) -> None:
+        if self._why_unwritable is not None:
+            raise RuntimeError(f"this OrtValue cannot be written: {self._why_unwritable}")
 
     def _tensor(self) -> Tensor:
         if self._content is None or isinstance(self._content, list):

@@ -1,8 +1,9 @@
 """Stands for `onnxruntime.capi`, and for each of its modules that other libraries import."""
 
 import sys
-from types import ModuleType
+from typing import Any
 
+from plait.ort import _real
 from plait.ort._binding import IOBinding
 from plait.ort._errors import (
     EngineError,
@@ -65,7 +66,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    """The real package's tools also need some of its native functions, such as to quantize."""
     if name in SUBMODULES:
         return sys.modules[__name__]
+    if name[:1].islower() and _real.is_installed():
+        return getattr(_real.load("capi._pybind_state"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -48,4 +48,18 @@ void take_weights(GraphProto& graph, const frontend::Weights& weights) {
   }
 }
 
+std::vector<std::string> initializer_names(const GraphProto& graph) {
+  std::vector<std::string> names;
+  for (const TensorProto& tensor : graph.initializers) names.emplace_back(tensor.name);
+  for (const SparseTensorProto& sparse : graph.sparse_initializers)
+    names.emplace_back(sparse.values.name);
+  for (const NodeProto& node : graph.nodes) {
+    for (const AttributeProto& attribute : node.attributes) {
+      for (const GraphProto& inner : attribute.graphs)
+        std::ranges::move(initializer_names(inner), std::back_inserter(names));
+    }
+  }
+  return names;
+}
+
 }  // namespace plait::onnx

@@ -15,7 +15,7 @@ from support.graphs import normal
 from support.processes import PACKAGE
 
 CPU = "CPUExecutionProvider"
-GPUS = {"cuda": "CUDAExecutionProvider", "hip": "ROCMExecutionProvider"}
+GPUS = {"cuda": "CUDAExecutionProvider", "hip": "MIGraphXExecutionProvider"}
 
 
 def parse(graph, ir_version=10, opset=21):
@@ -36,6 +36,11 @@ ADD = parse(
     "add (float[N] a, float[N] b) => (float[N] sum) { sum = Add(a, b) }"
 ).SerializeToString()
 
+# The start of a script, after which ONNX Runtime is not installed as far as it can tell.
+WITHOUT_THE_REAL = """
+        import numpy, os, sys
+        sys.path[:] = [path for path in sys.path if not os.path.isdir(f"{path}/onnxruntime")]
+"""
 
 sides = pytest.mark.parametrize("ort", [onnxruntime, plait.ort], ids=["real", "plait"])
 

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import plait
@@ -182,3 +183,13 @@ def test_an_array_whose_address_was_taken_is_replaced_when_its_shape_changes():
         session.run_with_iobinding(binding)
         [y] = binding.get_outputs()
         assert y.data_ptr() and y.numpy().tolist() == list(range(1, length + 1))
+
+
+@pytest.mark.parametrize(
+    ("ort", "version"), [(onnxruntime, None), (plait.ort, None), (plait.ort, (1, 0))]
+)
+def test_a_bare_capsule_shares_its_memory_too(ort, version):
+    array = X.copy()
+    value = ort.OrtValue.from_dlpack(array.__dlpack__(max_version=version))
+    value.update_inplace(2 * X)
+    assert_equal(array, 2 * X)

@@ -134,3 +134,17 @@ def test_a_gpu_session_copies_a_host_array_as_it_is_bound(target):
     binding.bind_output("sum")
     session.run_with_iobinding(binding)
     assert_equal(binding.copy_outputs_to_cpu(), [X[0] + X[1]])
+
+
+@on(*EMULATED)
+def test_a_value_that_is_a_copy_of_the_callers_array_cannot_be_written(target):
+    session = plait.ort.InferenceSession(ADD, providers=[GPUS[target]])
+    with Library(target) as library:
+        column = plait.ort.OrtValue.from_dlpack(library.tensor(X, X[:2, 0]))
+        row = plait.ort.OrtValue.from_dlpack(library.tensor(X[2]).__dlpack__(stream=None))
+        assert_equal(session.run(None, {"a": column, "b": row}), [X[:2, 0] + X[2]])
+        with pytest.raises(RuntimeError, match="without gaps"):
+            session.io_binding().bind_ortvalue_output("sum", column)
+        with pytest.raises(RuntimeError, match="without gaps"):
+            column.update_inplace(X[0])
+        del column, row

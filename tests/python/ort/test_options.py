@@ -90,3 +90,11 @@ def test_the_cpu_stands_in_only_if_it_is_listed_and_with_a_warning():
         with pytest.raises(capi.EPFail, match=f"{name}.*available providers are .*{CPU}"):
             session.set_providers([name])
     assert_equal(session.run(None, {"a": X[0], "b": X[1]}), [X[0] + X[1]])
+
+
+@sides
+def test_the_attributes_that_other_libraries_read(ort):
+    session = open_session(ort, ADD)
+    assert (session._providers, session._provider_options) == ([CPU], {CPU: {}})
+    assert (session._model_path, session._model_bytes) == (None, ADD)
+    assert set(GPUS.values()) <= set(ort.get_all_providers())

@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import threading
 
 import numpy as np
 import onnxruntime
@@ -74,3 +75,28 @@ def test_a_session_pickles(lookups):
     restored = pickle.loads(pickle.dumps(original))
     assert description(restored) == description(original)
     assert_equal(restored.run(None, FEED), original.run(None, FEED))
+
+
+@sides
+def test_none_is_as_good_as_no_value(ort, session):
+    assert_equal(session.run(["y"], FEED | {"shift": None, "unknown": None}), [X + 1])
+
+
+ENDLESS = """g (int64 steps, float[256] x) => (float[256] y%s) <string a = {"a"}> {
+    y = Loop(steps, "", x) <body = step (int64 i, bool go, float[256] old)
+      => (bool on, float[256] new) { on = Identity(go)  new = Cos(old) }> %s }"""
+
+
+@pytest.mark.filterwarnings("ignore::plait.ort.FallbackWarning")
+@pytest.mark.parametrize("extra", [("", ""), (", string b", "b = StringConcat(a, a)")])
+def test_terminate_stops_a_run_that_has_begun(extra):
+    model = parse(ENDLESS % extra)
+    if not extra[0]:
+        del model.graph.initializer[:]
+    session, options = open_session(plait.ort, model.SerializeToString()), plait.ort.RunOptions()
+    x = np.zeros(256, np.float32)
+    threading.Timer(0.1, setattr, (options, "terminate", True)).start()
+    with pytest.raises(plait.ort.capi.Fail, match="terminate"):
+        session.run(None, {"steps": np.array(2**62), "x": x}, options)
+    options.terminate = False
+    assert_equal(session.run(["y"], {"steps": np.array(1), "x": x}, options), [x + 1])
