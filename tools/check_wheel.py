@@ -57,7 +57,7 @@ from pathlib import Path
 def loaded():
     return {line.split()[-1] for line in open("/proc/self/maps") if ".so" in line}
 
-import numpy
+import hashlib, numpy  # What these load is not the wheel's doing.
 before = loaded()
 exec(Path("user.py").read_text())
 own = (sys.prefix, f"{sys.base_prefix}/lib/python")
