@@ -8,6 +8,7 @@
 #include "base/support.hpp"
 #include "ir/context.hpp"
 #include "ir/graph.hpp"
+#include "ir/look_up.hpp"
 #include "ir/polynomial.hpp"
 
 namespace plait::ir {
@@ -153,7 +154,9 @@ Expr with_args(Expr e, Exprs args) {
           mapped(std::span(args).subspan(2), [](Expr p) { return static_cast<int>(p.bits()); });
       return shuffle(args[0], args[1], positions);
     }
-    case Op::Call: return call(*e.context(), e.type(), e.name(), std::move(args));
+    case Op::Call:
+      if (is_in_row(e)) return args[0].is_literal() ? args[0] : in_row(args[0], args[1].bits());
+      return call(*e.context(), e.type(), e.name(), std::move(args));
     default: return apply(e.op(), std::move(args));
   }
 }

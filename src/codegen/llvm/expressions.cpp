@@ -8,12 +8,14 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "codegen/llvm/dot.hpp"
+#include "codegen/llvm/look_up.hpp"
 #include "codegen/llvm/masks.hpp"
 #include "codegen/llvm/operations.hpp"
 #include "ir/algebra.hpp"
 #include "ir/context.hpp"
 #include "ir/dot.hpp"
 #include "ir/fold.hpp"
+#include "ir/look_up.hpp"
 #include "ir/masks.hpp"
 
 namespace plait::codegen {
@@ -37,6 +39,15 @@ std::optional<ir::Linear> linear_in_lane(Expr index) {
 /// Whether it is one of the calls that math functions leave for their rare arguments.
 bool calls_library(Expr e) {
   return e.type().is_float() && (e.op() == Op::Sin || e.op() == Op::Cos || e.op() == Op::Rem);
+}
+
+/// If all the lanes of one register's load are in one short row, the term that says where.
+Expr position_in_row(Expr load, const target::Cpu& cpu) {
+  if (!load.arg(2).is_true() || load.type().lanes != cpu.lanes(DType::I32)) return {};
+  const Expr index = load.arg(1);
+  const ir::Exprs vectors = filtered(index.op() == Op::Add ? index.args() : ir::Exprs{index},
+                                     [](Expr term) { return term.type().is_vector(); });
+  return vectors.size() == 1 && is_in_row(vectors[0]) ? vectors[0] : Expr();
 }
 
 }  // namespace
@@ -135,6 +146,11 @@ Value Expressions::evaluate(Expr e) {
     }
     case Op::Checked: return checked(e);
     case Op::Load: {
+      if (const Expr position = position_in_row(e, builder_.cpu()); position.defined()) {
+        Access row = access(e.arg(0), e.arg(1) - position, e.arg(2), type.lanes);
+        row.stride = builder_.index(1);
+        return look_up(builder_, row, static_cast<int>(position.arg(1).bits()), value(position));
+      }
       const Access source = access(e.arg(0), e.arg(1), e.arg(2), type.lanes);
       return load(builder_, source, value(e.arg(3), type.lanes));
     }
@@ -145,6 +161,7 @@ Value Expressions::evaluate(Expr e) {
     case Op::Shuffle: return shuffle(e);
     case Op::Call: {
       const Values args = values(e.args());
+      if (is_in_row(e)) return args[0];
       if (e.name() == ir::kAddDots) return add_dots(builder_, e, args);
       if (e.name() == ir::kCountLanes) return count_lanes(builder_, args[0]);
       if (e.name() == ir::kListLanes) return list_lanes(builder_, args[0], args[1], args[2]);

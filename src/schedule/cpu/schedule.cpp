@@ -8,6 +8,7 @@
 #include "fuse/cpu/bounds.hpp"
 #include "fuse/cpu/likeness.hpp"
 #include "ir/algebra.hpp"
+#include "ir/look_up.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
@@ -20,6 +21,7 @@
 #include "schedule/cpu/vector.hpp"
 #include "schedule/cpu/window.hpp"
 #include "schedule/steps.hpp"
+#include "target/cpu/look_ups.hpp"
 
 namespace plait::schedule {
 
@@ -143,12 +145,23 @@ class RegionBuilder {
     return temporaries_[tensor] = buffer;
   }
 
+  /// Whether data picks an element out of a short row, of which the buffer holds all. A sum is left
+  /// as it is, since an axis in it may make the load contiguous.
+  bool looks_up(Expr read, const Buffer& buffer) const {
+    if (buffer.shape.empty() || !is_plain_read(read)) return false;
+    const Expr position = indices_of(read).back();
+    return position.node().reads && position.op() != Op::Add && buffer.origin.back() == Expr(0) &&
+           target::is_permuted(cpu_, read.dtype(), buffer.shape.back().integer().value_or(0));
+  }
+
   Expr with_loads(Expr body) {
     return rewrite(substitute(body, assumed_), [&](Expr e) {
       if (e.op() != Op::Read) return e;
       const Buffer buffer = temporaries_.contains(tensor_of(e)) ? temporaries_.at(tensor_of(e))
                                                                 : in_memory(tensor_of(e));
-      return as_load(e, buffer.pointer, buffer.index_of(indices_of(e)));
+      Exprs indices = indices_of(e);
+      if (looks_up(e, buffer)) indices.back() = in_row(indices.back(), buffer.shape.back().bits());
+      return as_load(e, buffer.pointer, buffer.index_of(indices));
     });
   }
 

@@ -8,6 +8,7 @@ import pytest
 
 import plait
 from support.graphs import I64_MAX, I64_MIN, assert_like_onnxruntime, assert_results, build, normal
+from support.pages import before_a_hole
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 NAN, INF = np.nan, np.inf
@@ -483,3 +484,14 @@ def test_lanes_beyond_the_end_fail_no_check():
     text = "kernel test(x: f32[n], k: i64[m]) -> (y) { y[i] = x[k[i] - 5] }"
     x, k = np.arange(3, dtype="f4"), np.arange(21) % 3 + 5
     assert_exactly(plait.compile(plait.parse(text)), {"x": x, "k": k}, x[k - 5])
+
+
+@pytest.mark.parametrize("target", ["cpu", "cpu:x86-64-v3"])
+@pytest.mark.parametrize("length", [2, 8, 17, 33, 64, 97, 256, 257])
+def test_gathers_from_short_rows(length, target):
+    """Such a row is loaded whole and permuted, and the last one ends where its memory does."""
+    body = "y = GatherElements<axis=1>(x, i)"
+    program = plait.compile(build(f"float[n, {length}] x, int64[n, m] i", body), target)
+    x = before_a_hole(normal(3, length))
+    i = np.random.default_rng(0).permutation(3 * 300).reshape(3, 300) % (2 * length) - length
+    np.testing.assert_array_equal(program(x, i), np.take_along_axis(x, i, 1))

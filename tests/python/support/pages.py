@@ -17,6 +17,17 @@ def untouched(shape, dtype=np.float32):
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
+def before_a_hole(array):
+    """A copy, after which comes a page that cannot be read."""
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = untouched([size + mmap.PAGESIZE], np.uint8)
+    hole = ctypes.c_void_p(memory.ctypes.data + size)
+    assert _libc.mprotect(hole, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def touched_pages(array):
     """Of one that `untouched` made."""
     flags = (ctypes.c_ubyte * -(-array.nbytes // mmap.PAGESIZE))()
