@@ -25,6 +25,8 @@ namespace {
 constexpr int kCheap = 4;
 /// Formulas stop growing here, to bound registers and compile time.
 constexpr size_t kLargestFormula = 300;
+/// And at so many reads that each wait for the one before. Apart, neighbours' waits overlap.
+constexpr int kLongestChase = 7;
 
 /// A tensor that stays, with all that has been inlined into it so far.
 struct Host {
@@ -53,6 +55,18 @@ bool is_piecewise(Expr body) {
 
 /// Through such a read, a loop could no longer be cut at the pieces of a formula.
 bool divides(Expr read) { return !find_all(read, Op::FloorMod).empty(); }
+
+/// The longest chain of reads, each at a subscript that comes from the last. `read` counts as
+/// `length` of them.
+int chase_in(Expr body, Expr read = {}, int length = 1) {
+  std::unordered_map<Expr, int> lengths;
+  for (Expr e : subexpressions({body})) {
+    int longest = 0;
+    for (Expr arg : e.args()) longest = std::max(longest, lengths[arg]);
+    lengths[e] = longest + (e == read ? length : e.op() == Op::Read ? 1 : 0);
+  }
+  return lengths[body];
+}
 
 /// Whether a site evaluates elements more than once.
 bool repeats(const Site& site) {
@@ -114,11 +128,13 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
   const bool reads_nothing =
       (tensor.operands().empty() && cost_of(body) <= kCheap) || is_range(tensor);
   const size_t size = subexpressions({body}).size();
+  const int chase = chase_in(body);
   for (const Site& site : sites) {
     const Host& host = *site.host;
     if (is_contraction(host.tensor, host.body)) return false;
     if (subexpressions({host.body}).size() + size > kLargestFormula) return false;
     if (reads_nothing) continue;
+    if (chase > 1 && chase_in(host.body, site.read, chase) > kLongestChase) return false;
     if (pads == Pads::Kept && host.body == site.read && !guard_of(site.read).is_true())
       return false;
     if (is_piecewise(body) && divides(site.read)) return false;
