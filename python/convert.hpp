@@ -68,6 +68,8 @@ void bind_graphs(nanobind::module_& module);
 void bind_deploy(nanobind::module_& module);
 /// Adds what the options of plait.ort need.
 void bind_sessions(nanobind::module_& module);
+/// Adds a classifier's labels.
+void bind_labels(nanobind::module_& module);
 /// Adds the means to know whether memory has changed.
 void bind_watch(nanobind::module_& module);
 

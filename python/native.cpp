@@ -538,6 +538,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   bind_graphs(module);
   bind_deploy(module);
+  bind_labels(module);
   bind_devices(module);
   bind_sessions(module);
   bind_watch(module);

@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define PLAIT_ABI_VERSION 3
+#define PLAIT_ABI_VERSION 4
 
 /* DLPack's DLTensor: that very type if dlpack.h was included first, and otherwise its layout.
  * Elements are row-major without gaps, so `strides` is null or says just that. */
@@ -85,6 +85,16 @@ typedef struct plait_value {
   const plait_tensor* tensors;
 } plait_value;
 
+/* What the numbers of a classifier's output stand for: its elements are positions among the labels,
+ * or else it has a column of scores for each. */
+enum { PLAIT_UNLABELLED = 0, PLAIT_LABELLED_ELEMENTS = 1, PLAIT_LABELLED_COLUMNS = 2 };
+typedef struct plait_labels {
+  int32_t form;
+  int64_t count;
+  const char* const* strings; /* One of these two is null. */
+  const int64_t* integers;
+} plait_labels;
+
 typedef struct plait_kernel_info {
   const char* name;
   const char* source;
@@ -149,6 +159,9 @@ typedef struct plait_model {
   int32_t (*run_values_into)(plait_context* context, const plait_value* inputs,
                              const plait_tensor* const* destinations, plait_value* outputs,
                              const double** seconds);
+
+  /* Since version 4. One for each output. */
+  const plait_labels* labels;
 } plait_model;
 
 typedef const plait_model* (*plait_entry_function)(void);

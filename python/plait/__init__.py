@@ -23,6 +23,7 @@ from plait._compiler import (
 from plait._device import DeviceArray, to_device
 from plait._evaluate import evaluate
 from plait._graph import Graph, from_json, parse
+from plait._labels import Labels
 from plait._lowered import AtomicInfo, FunctionInfo, Lowered, atomic_support, lower, to_json
 from plait._program import KernelInfo, Program, load
 from plait._report import Report, report
@@ -53,6 +54,7 @@ __all__ = [
     "InputError",
     "InternalError",
     "KernelInfo",
+    "Labels",
     "Lowered",
     "ModelError",
     "OperatorInfo",

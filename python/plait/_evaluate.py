@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from plait import _native
 from plait._compiler import ModelSource, _load, _values_for
+from plait._labels import describe_labels, labeller
 from plait._options import compiling
 
 
@@ -24,4 +26,7 @@ def evaluate(
     with compiling(exact=True, seed=seed, extra_outputs=extra_outputs) as options:
         names = [tensor[0] for tensor in loaded.outputs()]
         names += [name for name in dict.fromkeys(options["extra_outputs"]) if name not in names]
-        return dict(zip(names, loaded.evaluate(values, options), strict=True))
+        outputs = dict(zip(names, loaded.evaluate(values, options), strict=True))
+        for name, labels in describe_labels(_native.labels_of_model(loaded, options)).items():
+            outputs[name] = labeller(labels)(outputs[name])
+        return outputs

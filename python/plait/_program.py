@@ -12,6 +12,7 @@ import numpy as np
 
 from plait import _native
 from plait._destinations import Destinations
+from plait._labels import Labels, describe_labels, labeller
 from plait._options import ProgressCallback, thread_count, watching
 from plait._tensors import TensorInfo, dense_inputs, describe, list_names, quote
 from plait._values import Value, dense_values, takes_only_tensors
@@ -51,6 +52,12 @@ class Program:
         self._outputs = describe(native.outputs())
         self._input_names = [tensor.name for tensor in self._inputs]
         self._output_names = [tensor.name for tensor in self._outputs]
+        self._labels = describe_labels(_native.labels_of(native))
+        self._labellers = [
+            (position, labeller(self._labels[name]))
+            for position, name in enumerate(self._output_names)
+            if name in self._labels
+        ]
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -64,6 +71,11 @@ class Program:
     @property
     def outputs(self) -> list[TensorInfo]:
         return list(self._outputs)
+
+    @property
+    def labels(self) -> dict[str, Labels]:
+        """By name, the outputs that are strings or maps. `outputs` describes their numbers."""
+        return dict(self._labels)
 
     @property
     def kernels(self) -> list[KernelInfo]:
@@ -96,6 +108,7 @@ class Program:
         Those that `out` names are written to its arrays, which are returned for them. An array may
         be one of the inputs: a scatter into that then writes only what changes. One of the wrong
         type or shape, or that is read-only, is an `InputError` before anything is written.
+        An output with `labels` is written as its numbers.
         """
         # A keyword here would add a tenth to the time of a small model's call.
         outputs = dict(zip(self._output_names, self._run(inputs, out)))  # noqa: B905
@@ -124,13 +137,16 @@ class Program:
     def _run(
         self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None
     ) -> list[Any]:
-        if self._dense is dense_inputs:
-            outputs = self._native.run_plain(inputs, out, np.ndarray)
-            if outputs is not None:
-                return outputs
-        destinations = Destinations({} if out is None else out, self._outputs)
-        outputs = self._serve(partial(self._native.run, destinations.dense), inputs)
-        destinations.finish()
+        is_plain = self._dense is dense_inputs
+        outputs = self._native.run_plain(inputs, out, np.ndarray) if is_plain else None
+        if outputs is None:
+            destinations = Destinations({} if out is None else out, self._outputs)
+            outputs = self._serve(partial(self._native.run, destinations.dense), inputs)
+            destinations.finish()
+        if self._labellers:
+            for position, label in self._labellers:
+                if outputs[position] is not None:
+                    outputs[position] = label(outputs[position])
         return outputs
 
     def _serve(

@@ -5,6 +5,7 @@
 
 #include "cli/benchmark.hpp"
 #include "cli/inputs.hpp"
+#include "cli/labels.hpp"
 #include "cli/npy.hpp"
 #include "cli/progress.hpp"
 #include "cli/request.hpp"
@@ -88,13 +89,23 @@ void run_command(const Request& request) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = program.outputs()[i].name;
     by_name.emplace(name, outputs[i]);
+    if (const auto labels = labels_of(program).find(name); labels != labels_of(program).end()) {
+      const auto [type, values] = labelled_text(outputs[i].arrays[0], labels->second);
+      rows.push_back({name_text(name), type, values});
+      continue;
+    }
     for (const auto& [label, array] : parts_of(name, outputs[i]))
       rows.push_back({name_text(label), type_text(array), values_text(array)});
     if (!outputs[i].arrays.empty()) continue;
     const bool is_absent = outputs[i].form == Value::Form::Absent;
     rows.push_back({name_text(name), is_absent ? "absent" : "an empty sequence", ""});
   }
-  if (!request.output_file.empty()) write_npz(request.output_file, flattened(by_name));
+  if (!request.output_file.empty()) {
+    NamedArrays arrays = flattened(by_name);
+    NamedTexts texts;
+    apply_labels(labels_of(program), arrays, texts);
+    write_npz(request.output_file, arrays, texts);
+  }
   print_table(rows);
   const std::string_view made = how_made(program);
   const std::string times =

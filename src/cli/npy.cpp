@@ -180,6 +180,18 @@ void swap_byte_order(const Array& array) {
   for (std::byte* at = array.data(); at != end; at += width) std::reverse(at, at + width);
 }
 
+std::string header_for(std::string_view code, std::span<const int64_t> shape) {
+  std::string sizes;
+  for (int64_t size : shape) sizes += fmt::format("{},", size);
+  std::string text =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
+  const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
+  text += std::string((kAlignment - unpadded % kAlignment) % kAlignment, ' ') + '\n';
+  const std::string version_and_length = {1, 0, static_cast<char>(text.size()),
+                                          static_cast<char>(text.size() >> 8)};
+  return std::string(kMagic) + version_and_length + text;
+}
+
 }  // namespace
 
 Array parse_npy(std::string_view bytes, DType expected) {
@@ -198,15 +210,12 @@ Array parse_npy(std::string_view bytes, DType expected) {
 }
 
 std::string npy_header(const Array& array) {
-  std::string sizes;
-  for (int64_t size : array.shape()) sizes += fmt::format("{},", size);
-  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
-                                 type_code(array.dtype()), sizes);
-  const size_t unpadded = kMagic.size() + 4 + text.size() + 1;
-  text += std::string((kAlignment - unpadded % kAlignment) % kAlignment, ' ') + '\n';
-  const std::string version_and_length = {1, 0, static_cast<char>(text.size()),
-                                          static_cast<char>(text.size() >> 8)};
-  return std::string(kMagic) + version_and_length + text;
+  return header_for(type_code(array.dtype()), array.shape());
+}
+
+std::string npy_text_header(const Array& text) {
+  const std::span shape(text.shape());
+  return header_for(fmt::format("U{}", shape.back()), shape.first(shape.size() - 1));
 }
 
 }  // namespace plait::cli

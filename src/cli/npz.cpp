@@ -45,15 +45,17 @@ std::vector<std::pair<std::string, std::string>> read_npz(const std::string& pat
   }
 }
 
-void write_npz(const std::string& path, const NamedArrays& arrays) {
+void write_npz(const std::string& path, const NamedArrays& arrays, const NamedTexts& texts) {
   std::deque<std::string> headers;
   std::vector<ZipMember> members;
-  for (const auto& [name, array] : arrays) {
+  const auto add = [&](const std::string& name, const Array& array, std::string header) {
     const std::string_view elements(reinterpret_cast<const char*>(array.data()), array.bytes());
     const std::string key = npz_key(name);
     if (key != name) note(fmt::format("saving {} as {}", quote(name), quote(key)));
-    members.push_back({key + ".npy", {headers.emplace_back(npy_header(array)), elements}});
-  }
+    members.push_back({key + ".npy", {headers.emplace_back(std::move(header)), elements}});
+  };
+  for (const auto& [name, array] : arrays) add(name, array, npy_header(array));
+  for (const auto& [name, text] : texts) add(name, text, npy_text_header(text));
   write_zip(path, members);
 }
 

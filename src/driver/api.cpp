@@ -343,6 +343,13 @@ std::vector<KernelWork> work_of_kernels(const Model& model, const NamedValues& i
 std::vector<TensorInfo> inputs_of(const Model& model) { return signature_of(model).inputs; }
 std::vector<TensorInfo> defaults_of(const Model& model) { return signature_of(model).defaults; }
 std::vector<TensorInfo> outputs_of(const Model& model) { return signature_of(model).outputs; }
+const NamedLabels& labels_of(const Program& program) { return program.impl().signature().labels; }
+NamedLabels labels_of(const Model& model, const Options& options) {
+  const frontend::Source& outline = model.impl().kept.outline();
+  if (outline.as_onnx() == nullptr) return {};
+  return on_deep_stack(
+      [&] { return outline.with_outputs(options.extra_outputs).signature().labels; });
+}
 
 std::vector<OperatorInfo> operators() {
   std::vector<OperatorInfo> all = mapped(onnx::all_operators(), [](const onnx::Operator& op) {

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from plait import _native
+from plait._labels import Labels
 from plait._tensors import TensorInfo
-from plait.ort._values import tensor_type
+from plait.ort._values import maps_type, tensor_type
 
 Size: TypeAlias = int | str | None
 
@@ -55,8 +56,10 @@ class Declarations:
             size for name in inputs for size in self._shapes[name] if isinstance(size, str)
         }
 
-    def describe(self, tensor: TensorInfo) -> NodeArg:
+    def describe(self, tensor: TensorInfo, labels: Labels | None = None) -> NodeArg:
         """A size that compiling has fixed goes before a declared one, and that before a name."""
+        if labels is not None and labels.of_columns:
+            return NodeArg(tensor.name, maps_type(labels.items), [])
         inferred = () if tensor.is_sequence else tensor.shape or ()
         declared = self._shapes.get(tensor.name, [])
         if len(declared) != len(inferred):
@@ -67,7 +70,7 @@ class Declarations:
                 return found
             return found if stated is None and found in self.size_names else stated
 
-        kind = tensor_type(tensor.dtype)
+        kind = tensor_type(tensor.dtype) if labels is None else "tensor(string)"
         kind = f"seq({kind})" if tensor.is_sequence else kind
         kind = f"optional({kind})" if tensor.is_optional else kind
         return NodeArg(tensor.name, kind, list(map(merged, inferred, declared)))

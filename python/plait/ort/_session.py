@@ -100,7 +100,9 @@ class InferenceSession:
             tensor.name: tensor for tensor in program.inputs + program.defaults
         }
         self._inputs_meta = [declared.describe(tensor) for tensor in program.inputs]
-        self._outputs_meta = [declared.describe(tensor) for tensor in program.outputs]
+        self._outputs_meta = [
+            declared.describe(t, program.labels.get(t.name)) for t in program.outputs
+        ]
         self._output_names = [tensor.name for tensor in program.outputs]
 
     def _model(self) -> Graph:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any, Self, TypeAlias
 
@@ -52,8 +52,18 @@ _ONNX_TYPES = {
 _PACKED = {"u4", "i4", "f4e2m1", "u2", "i2"}
 
 
+def _onnx_type(dtype: np.dtype[Any]) -> tuple[int, str]:
+    """Only a classifier's labels are objects."""
+    return (8, "string") if dtype.kind == "O" else _ONNX_TYPES[TYPE_NAMES[dtype]]
+
+
 def tensor_type(dtype: np.dtype[Any]) -> str:
-    return f"tensor({_ONNX_TYPES[TYPE_NAMES[dtype]][1]})"
+    return f"tensor({_onnx_type(dtype)[1]})"
+
+
+def maps_type(labels: Iterable[object]) -> str:
+    key = "string" if any(isinstance(label, str) for label in labels) else "int64"
+    return f"seq(map({key},tensor(float)))"
 
 
 def _dtype_of(element_type: ElementType) -> np.dtype[Any]:
@@ -202,11 +212,12 @@ class OrtValue:
         return list(self._tensor().shape)
 
     def element_type(self) -> int:
-        return _ONNX_TYPES[TYPE_NAMES[self._tensor().dtype]][0]
+        return _onnx_type(self._tensor().dtype)[0]
 
     def data_type(self) -> str:
         if isinstance(self._content, list) and self._content:
-            return f"seq({tensor_type(self._content[0].dtype)})"
+            first: Any = self._content[0]
+            return maps_type(first) if type(first) is dict else f"seq({tensor_type(first.dtype)})"
         return tensor_type(self._tensor().dtype)
 
     def tensor_size_in_bytes(self) -> int:

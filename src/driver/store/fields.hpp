@@ -48,7 +48,8 @@ PLAIT_FIELDS(target::Trainium, name, description, sbuf_bytes, has_constant_bias,
 PLAIT_FIELDS(target::Target, cpu, gpu, trainium)
 
 PLAIT_FIELDS(TensorInfo, name, dtype, shape, has_shape, is_sequence, is_optional)
-PLAIT_FIELDS(frontend::Signature, inputs, defaults, outputs)
+PLAIT_FIELDS(Labels, of, items)
+PLAIT_FIELDS(frontend::Signature, inputs, defaults, outputs, labels)
 
 PLAIT_FIELDS(KernelInfo, name, source, origins)
 PLAIT_FIELDS(CheckInfo, message, is_about_sizes)

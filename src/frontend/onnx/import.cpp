@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "frontend/onnx/given_weights.hpp"
+#include "frontend/onnx/labels.hpp"
 #include "frontend/onnx/outputs.hpp"
 #include "frontend/onnx/typical_sizes.hpp"
 #include "frontend/onnx/walk.hpp"
@@ -57,11 +58,16 @@ Imported import_graph(const Source& source, const ModelProto& model, const Catal
 }  // namespace
 
 Signature signature_of(const Source& source, const std::map<std::string, int64_t>& dims) {
-  return signature_of(parse(source).graph, dims);
+  ModelProto model = parse(source);
+  NamedLabels labels = take_labels(model.graph);
+  Signature signature = signature_of(model.graph, dims);
+  signature.labels = std::move(labels);
+  return signature;
 }
 
 Imported import_variant(const Source& source, const ImportOptions& options) {
-  const ModelProto model = parse(source);
+  ModelProto model = parse(source);
+  take_labels(model.graph);
   const Catalog catalog(model);
   catalog.require_supported(model.graph, model.opsets);
   if (model.opsets.empty()) {

@@ -11,6 +11,7 @@
 #include "frontend/weights.hpp"
 #include "ir/graph.hpp"
 #include "plait/error.hpp"
+#include "plait/labels.hpp"
 #include "plait/value.hpp"
 
 namespace plait::onnx {
@@ -33,6 +34,7 @@ struct Signature {
   /// The inputs that have an initializer, and so may be left out.
   std::vector<TensorInfo> defaults;
   std::vector<TensorInfo> outputs;
+  NamedLabels labels;
 };
 Signature signature_of(const Source& source, const std::map<std::string, int64_t>& dims = {});
 

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/ml.hpp"
 #include "ops/movement.hpp"
 
 namespace plait::onnx {
@@ -10,11 +11,12 @@ const Operators& all_operators() {
   static const Operators kTable = [] {
     Operators table;
     for (const auto family :
-         {elementwise_operators, value_operators, movement_operators, reduction_operators,
-          layer_operators, attention_operators, indexed_operators, signal_operators,
-          vision_operators, loss_operators, random_operators, control_operators, sequence_operators,
-          recurrent_operators, quantized_operators, microsoft_operators, text_operators,
-          other_domain_operators}) {
+         {elementwise_operators, value_operators,        movement_operators,   reduction_operators,
+          layer_operators,       attention_operators,    indexed_operators,    signal_operators,
+          vision_operators,      loss_operators,         random_operators,     control_operators,
+          sequence_operators,    recurrent_operators,    quantized_operators,  microsoft_operators,
+          text_operators,        other_domain_operators, ml_feature_operators, ml_model_operators,
+          ml_tree_operators}) {
       append(table, family());
     }
     return table;

@@ -1,12 +1,10 @@
-// The tensor operators of ONNX's other domains: the optimizers, and the simplest of ai.onnx.ml.
+// The optimizers of ai.onnx.preview.training.
 #include "base/error.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::onnx {
 namespace {
-
-// ai.onnx.preview.training
 
 /// One element of an optimizer's step.
 struct Step {
@@ -84,22 +82,6 @@ Results momentum(Node& node) {
   });
 }
 
-// ai.onnx.ml
-
-Results binarize(Node& node) {
-  const double threshold = node.real("threshold", 0);
-  return ops::map(node.input(0, Elements::Number),
-                  [&](Expr x) { return ops::same_type(x, cast(DType::F64, x) > threshold); });
-}
-
-/// A vector counts as one row, as in ONNX Runtime and ONNX's own evaluator.
-Results extract_features(Node& node) {
-  const Tensor x = node.input(0);
-  ops::require_min_rank(x, 1);
-  const Tensor indices = ops::reshape(node.input(1, Elements::Integer), {-1});
-  return ops::take(x.rank() == 1 ? ops::expand_dims(x, {0}) : x, indices, -1);
-}
-
 }  // namespace
 
 Operators other_domain_operators() {
@@ -108,8 +90,6 @@ Operators other_domain_operators() {
       {"Adagrad", adagrad, {}, kTraining},
       {"Adam", adam, {}, kTraining},
       {"Momentum", momentum, {}, kTraining},
-      {"ArrayFeatureExtractor", extract_features, {}, "ai.onnx.ml"},
-      {"Binarizer", binarize, {}, "ai.onnx.ml"},
   };
 }
 

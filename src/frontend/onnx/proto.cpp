@@ -87,6 +87,7 @@ TensorProto parse_tensor(pbf_reader in) {
       case bytes(7):
       case varint(11):
       case bytes(11): append_integers(in, tensor.integers); break;
+      case bytes(6): tensor.texts.push_back(text_of(in)); break;
       case bytes(8): tensor.name = text_of(in); break;
       case bytes(13): {
         const auto [key, value] = parse_entry(text_of(in));

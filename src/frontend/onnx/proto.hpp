@@ -22,6 +22,7 @@ struct TensorProto {
   /// The elements are in one of these: runs of little-endian bytes, integers, or another file.
   std::vector<std::string_view> runs;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;  ///< Instead, if it holds strings.
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
   const Array* given = nullptr;  ///< The user's, in place of all those.

@@ -78,7 +78,7 @@ def share_passing(counted):
 
 
 def test_the_share_of_cases_that_pass():
-    assert share_passing(CASES) >= 0.977
+    assert share_passing(CASES) >= 0.978
     # A random case can be neither passed nor failed on its values.
     comparable = [case for case in CASES if kind_of(case) != "random"]
     assert share_passing([case for case in comparable if has_ordinary_types(case)]) >= 0.99

@@ -1,4 +1,4 @@
-"""The operators of ONNX's preview and ml domains, where the node suite has only fixed sizes."""
+"""The operators of ONNX's preview domains, where the node suite has only fixed sizes."""
 
 import numpy as np
 import pytest
@@ -69,13 +69,3 @@ def test_an_optimizer_needs_whole_groups_of_inputs():
     body = "y = ai.onnx.preview.training.Adam(r, t, x, x, x)"
     with pytest.raises(plait.ModelError, match="needs 4 for each tensor, but has 3"):
         plait.compile(in_domain("ai.onnx.preview.training", "float r, int64 t, float[2] x", body))
-
-
-def test_features_of_a_vector_and_an_integer_threshold():
-    body = """picked = ai.onnx.ml.ArrayFeatureExtractor(x, i)
-              y = ai.onnx.ml.Binarizer<threshold=-0.5>(picked)"""
-    program = plait.compile(in_domain("ai.onnx.ml", "int64[n] x, int64[m] i", body))
-    x = np.array([-1, 0, 5])
-    assert_results(program, {"x": x, "i": np.array([2, 0, 1])}, np.array([[1, 0, 1]]))
-    with pytest.raises(plait.InputError, match="ArrayFeatureExtractor"):
-        program(x, np.array([3]))

@@ -46,9 +46,13 @@ std::string texts(const Items& values) { return list("plait_text", mapped(values
 
 // The model's interface.
 
+std::string whole_literal(std::string_view role, const std::string& text) {
+  if (text.find('\0') != std::string::npos)
+    fail<UnsupportedError>("the {} {} holds a NUL, which C cannot pass", role, quote(text));
+  return literal(text);
+}
+
 std::string port(const TensorInfo& info, bool has_default) {
-  if (info.name.find('\0') != std::string::npos)
-    fail<UnsupportedError>("the name {} holds a NUL, which C cannot pass", quote(info.name));
   Items sizes;
   Items names;
   for (const Dim& dim : info.shape) {
@@ -56,14 +60,32 @@ std::string port(const TensorInfo& info, bool has_default) {
     sizes.push_back(name != nullptr ? "-1" : std::to_string(std::get<int64_t>(dim)));
     names.push_back(name != nullptr ? literal(*name) : "0");
   }
-  return record(literal(info.name), int(info.dtype), code_of(info.dtype, TypeCodes::Dlpack),
-                8 * size_of(info.dtype), int(info.is_sequence), int(info.is_optional),
-                int(has_default), info.has_shape ? std::ssize(info.shape) : -1,
-                array("int64_t", sizes), array("plait_text", names));
+  return record(whole_literal("name", info.name), int(info.dtype),
+                code_of(info.dtype, TypeCodes::Dlpack), 8 * size_of(info.dtype),
+                int(info.is_sequence), int(info.is_optional), int(has_default),
+                info.has_shape ? std::ssize(info.shape) : -1, array("int64_t", sizes),
+                array("plait_text", names));
+}
+
+std::string port_labels(const NamedLabels& all, const TensorInfo& output) {
+  const auto found = all.find(output.name);
+  if (found == all.end()) return "{0}";
+  const auto& [of, items] = found->second;
+  Items strings;
+  Items integers;
+  for (const Labels::Item& item : items) {
+    if (const auto* text = std::get_if<std::string>(&item)) {
+      strings.push_back(whole_literal("label", *text));
+    } else {
+      // C has no literal for the lowest integer.
+      integers.push_back(fmt::format("(int64_t){}u", uint64_t(std::get<int64_t>(item))));
+    }
+  }
+  return record(int(of), items.size(), array("plait_text", strings), array("int64_t", integers));
 }
 
 std::string model(const Contents& contents) {
-  const auto& [inputs, defaults, outputs] = contents.parameters.signature();
+  const auto& [inputs, defaults, outputs, labels] = contents.parameters.signature();
   Items ports = mapped(inputs, [](const TensorInfo& info) { return port(info, false); });
   append(ports, mapped(defaults, [](const TensorInfo& info) { return port(info, true); }));
   std::pair<int, int> device{PLAIT_CPU, 0};
@@ -76,7 +98,8 @@ std::string model(const Contents& contents) {
             mapped(outputs, [](const TensorInfo& info) { return port(info, false); })),
       "plait_own_error, plait_own_create_context, plait_own_destroy_context, plait_own_run, "
       "plait_own_run_values, plait_own_set_allocator, plait_own_kernels, plait_own_set_stop_check, "
-      "plait_own_run_into, plait_own_run_values_into");
+      "plait_own_run_into, plait_own_run_values_into",
+      array("plait_labels", mapped(outputs, std::bind_front(port_labels, std::cref(labels)))));
 }
 
 // Variants.
@@ -175,7 +198,7 @@ std::string header_of(const Contents& contents) {
       ports +=
           fmt::format("//   {} {}: {}, {}\n", role, first++, quote(info.name), type_text(info));
   };
-  const auto& [inputs, defaults, outputs] = contents.parameters.signature();
+  const auto& [inputs, defaults, outputs, labels] = contents.parameters.signature();
   describe("input", inputs, 0);
   describe("input with a default", defaults, static_cast<int>(inputs.size()));
   describe("output", outputs, 0);

@@ -110,6 +110,19 @@ Library library_at(const std::string& path) {
   return library_in_copy(copy, path);
 }
 
+NamedLabels labels_in(const plait_model& model) {
+  constexpr int32_t kFirstVersionWithLabels = 4;
+  NamedLabels all;
+  for (int n = 0; model.version >= kFirstVersionWithLabels && n < model.output_count; ++n) {
+    const auto& [form, count, strings, integers] = model.labels[n];
+    if (form == PLAIT_UNLABELLED) continue;
+    Labels& labels = all[model.outputs[n].name] = {static_cast<Labels::Of>(form)};
+    if (strings != nullptr) append(labels.items, std::span(strings, count));
+    if (integers != nullptr) append(labels.items, std::span(integers, count));
+  }
+  return all;
+}
+
 frontend::Signature signature_of(const plait_model& model) {
   const auto info_of = [](const plait_port& port) {
     TensorInfo info{port.name,
@@ -127,6 +140,7 @@ frontend::Signature signature_of(const plait_model& model) {
   for (const plait_port& port : std::span(model.inputs, model.input_count))
     (port.has_default != 0 ? signature.defaults : signature.inputs).push_back(info_of(port));
   signature.outputs = mapped(std::span(model.outputs, model.output_count), info_of);
+  signature.labels = labels_in(model);
   return signature;
 }
 
