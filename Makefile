@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
-.PHONY: clients examples wheel test-wheel provider-headers
+.PHONY: classical clients examples wheel test-wheel provider-headers
 .PHONY: torch-packages test-torch test-torch-cuda bench-torch
 .PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
 .NOTPARALLEL:
@@ -70,6 +70,9 @@ parity: build .venv/installed-bench
 
 clients: build .venv/installed-clients
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.clients $(ARGS)
+
+classical: build .venv/installed-classical
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.classical $(ARGS)
 
 examples: build .venv/installed-ray
 	set -e; for name in embed_sentences classify_image generate_text embed_with_ray; do \
@@ -205,6 +208,11 @@ torch-packages: .venv/installed
 # Their large dependencies are there already, and resolving them again would replace NVRTC.
 .venv/installed-clients: .venv/installed-bench .venv/installed-rapidocr
 	$(VENV)/python -m pip install --quiet --no-deps silero-vad==6.3 piper-tts==1.8.0 pathvalidate==3.3.1
+	@touch $@
+
+.venv/installed-classical: .venv/installed
+	$(VENV)/python -m pip install --quiet scikit-learn==1.9.1 skl2onnx==1.20.0 lightgbm==4.7.0 \
+	  xgboost-cpu==3.2.0 onnxmltools==1.16.0
 	@touch $@
 
 .venv/installed-ray: .venv/installed-bench
