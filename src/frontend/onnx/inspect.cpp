@@ -25,9 +25,10 @@ std::string fault_of(const std::function<void()>& attempt) {
 
 /// The sizes have the names that a program would give them, whatever the type.
 Inspection::Port port_of(const ValueProto& value, const TensorInfo& as_floats) {
-  const std::string element = value.is_tensor  ? type_name(value.data_type)
-                              : value.has_type ? "map"
-                                               : "undeclared";
+  const std::string element = value.is_tensor     ? type_name(value.data_type)
+                              : value.is_sequence ? "maps"
+                              : value.has_type    ? "map"
+                                                  : "undeclared";
   std::string type = frontend::type_text(as_floats);
   const size_t at = type.find(name_of(DType::F32));
   type.replace(at, value.is_tensor ? name_of(DType::F32).size() : type.npos, element);
