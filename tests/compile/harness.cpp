@@ -112,7 +112,7 @@ target::Cpu host_like(std::string_view target) {
   const driver::Executable program(compiled.artifact, target.cpu.threads);
   const auto run = [&](const std::vector<Array>& inputs) {
     std::vector<Array> found(graph.outputs.size());
-    program.run(inputs, {.allocate = [&](int output, std::span<const int64_t> shape) {
+    program.run(inputs, {.allocate = [&](int output, DType, std::span<const int64_t> shape) {
                   found[output] = fenced_array(graph.outputs[output].tensor.dtype(),
                                                {shape.begin(), shape.end()});
                   return found[output].data();
