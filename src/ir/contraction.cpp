@@ -7,6 +7,7 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/paired.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
 
@@ -73,6 +74,11 @@ const char* mismatch_in(const PackedContraction& c) {
     return "its last axis is not a group";
   if (!reads_panels(c.b, c, c.depth.size() - (c.group > 1 ? 1 : 0)))
     return "its weights are not in panels";
+  if (c.layout == Packing::Layout::Paired) {
+    const bool is_scaled = c.parameters.size() == 1 && c.weight == c.b * c.parameters[0] &&
+                           indices_of(c.parameters[0]) == Exprs{int{paired::kScale}, c.column};
+    return is_scaled ? nullptr : "its weights are not scaled by a table";
+  }
   if (!std::ranges::all_of(c.parameters,
                            [&](Expr read) { return reads_panels(read, c, c.blocks); }))
     return "its parameters are not in panels";
@@ -82,9 +88,8 @@ const char* mismatch_in(const PackedContraction& c) {
   if (c.layout == Packing::Layout::Single)
     return is_closed(c) ? nullptr : "its weights depend on more than their codes";
   if (stride_of(c.a, c.depth.back()) != Expr(1)) return "its groups are not contiguous";
-  const Expr plain = c.layout == Packing::Layout::Word
-                         ? field_of(c.b, c.depth.back(), bit_width(c.field), true)
-                         : c.b;
+  const Expr plain =
+      c.layout == Packing::Layout::Word ? field_of(c.b, c.depth.back(), c.field) : c.b;
   return c.weight == plain ? nullptr : "its weights are not as they are stored";
 }
 
@@ -121,6 +126,11 @@ Expr field_of(Expr word, Expr position, int bits, bool is_signed) {
   const Expr wide = cast(DType::I32, word);
   if (!is_signed) return (wide >> cast(DType::I32, position * bits)) & ((1 << bits) - 1);
   return (wide << cast(DType::I32, 32 - bits - position * bits)) >> (32 - bits);
+}
+
+Expr field_of(Expr word, Expr position, DType field) {
+  const Expr code = field_of(word, position, bit_width(field), true);
+  return field == DType::BF16 ? bitcast(DType::F32, code << bit_width(field)) : code;
 }
 
 std::optional<PackedContraction> as_packed(Tensor tensor) {

@@ -27,6 +27,8 @@ size_t contiguous_axes(Expr read, const Exprs& depth);
 
 /// As an i32, one of the fields of `bits` bits in `word`, counted from the lowest.
 Expr field_of(Expr word, Expr position, int bits, bool is_signed);
+/// Likewise for signed integers of that type; or as an f32, for bf16.
+Expr field_of(Expr word, Expr position, DType field);
 
 /// How packing has laid out a product for register tiles, as `sum(depth..., a[...] * weight)`. The
 /// column is the tensor's last axis; `a` has fixed strides; and the panels `b` are read as
@@ -44,6 +46,8 @@ struct Packing {
     Word,
     /// It takes a group in neighbouring lanes. Their axis is one more subscript, after the others.
     Lanes,
+    /// As Single, times its column's scale. That is read from the table of ir/paired.hpp.
+    Paired,
   };
 
   std::string instruction;  ///< The name of a target::ProductInstruction.

@@ -76,6 +76,18 @@ Range range_of_type(DType dtype) {
 
 Range hull(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
+bool holds(DType dtype, Expr value) {
+  if (!is_float(dtype)) return is_integer(value.dtype()) && fits(value_range(value), dtype);
+  switch (value.op()) {
+    case Op::Literal: return value.real() == 0;
+    case Op::Cast: return value.arg(0).dtype() == dtype;
+    case Op::Select: return holds(dtype, value.arg(1)) && holds(dtype, value.arg(2));
+    default:
+      return is_expandable(value) && holds(dtype, tensor_of(value).body()) &&
+             (guard_of(value).is_true() || holds(dtype, fill_of(value)));
+  }
+}
+
 bool is_expandable(Expr value) {
   if (value.op() != Op::Read) return false;
   const Tensor tensor = tensor_of(value);

@@ -15,6 +15,9 @@ inline bool fits(ir::Range range, DType dtype) {
   return room.low <= range.low && range.high <= room.high;
 }
 ir::Range hull(ir::Range a, ir::Range b);
+/// Whether a value is known to be one of that type's: an integer by its range, and a float by
+/// having been of that type.
+bool holds(DType dtype, ir::Expr value);
 
 /// Whether it reads a formula that may be evaluated in its place.
 bool is_expandable(ir::Expr value);

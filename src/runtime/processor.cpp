@@ -68,12 +68,18 @@ constexpr Extension kExtensions[] = {
 
 uint32_t words[kWords];
 uint32_t saved_state;
+int family_of_amd;
 
 /// Once, since each CPUID leaves a virtual machine.
 [[gnu::constructor]] void ask_the_processor() {
   uint32_t unused = 0;
   uint32_t last_subleaf = 0;
-  __get_cpuid(1, &unused, &unused, &words[kEcx1], &unused);
+  uint32_t maker = 0;
+  uint32_t version = 0;
+  __get_cpuid(0, &unused, &maker, &unused, &unused);
+  __get_cpuid(1, &version, &unused, &words[kEcx1], &unused);
+  if (maker == signature_AMD_ebx)
+    family_of_amd = static_cast<int>((version >> 8 & 0xf) + (version >> 20 & 0xff));
   __get_cpuid_count(7, 0, &last_subleaf, &words[kEbx7], &words[kEcx7], &words[kEdx7]);
   if (last_subleaf > 0) __get_cpuid_count(7, 1, &words[kEax71], &unused, &unused, &words[kEdx71]);
   __get_cpuid(0x80000001, &unused, &unused, &words[kExtendedEcx], &unused);
@@ -102,6 +108,8 @@ constexpr Extension kExtensions[] = {
     {"i8mm", AT_HWCAP2, HWCAP2_I8MM},      {"bf16", AT_HWCAP2, HWCAP2_BF16},
 };
 
+constexpr int family_of_amd = 0;
+
 bool is_present(const Extension& extension) {
   return (getauxval(extension.word) & extension.mask) != 0;
 }
@@ -114,6 +122,8 @@ const char* extension_named(int number) {
   constexpr int kCount = sizeof(kExtensions) / sizeof(Extension);
   return number < kCount ? kExtensions[number].name : nullptr;
 }
+
+int amd_family() { return family_of_amd; }
 
 bool has_extension(const char* name) {
   for (const Extension& extension : kExtensions) {

@@ -13,5 +13,7 @@ inline constexpr const char* kMachine = "aarch64";
 const char* extension_named(int number);
 /// Whether the processor has it, and the system has enabled it.
 bool has_extension(const char* name);
+/// CPUID's number for the processor's family, if AMD made it; otherwise 0.
+int amd_family();
 
 }  // namespace plait::runtime

@@ -143,11 +143,50 @@ std::vector<Cpu> with_byte_dots() {
           extended(neon(), "dot products", "dotprod", sdot())};
 }
 
+/// Intel's cores have this instruction too, but it is slower there than f32.
+Cpu zen4() {
+  Cpu cpu = extended(with_byte_dots().front(), "", "avx512bf16",
+                     {.name = "bf16_dot2",
+                      .a = BF16,
+                      .b = BF16,
+                      .sum = F32,
+                      .terms = 2,
+                      .latency = 6,
+                      .most_rows = kX86Rows,
+                      .intrinsic = "llvm.x86.avx512bf16.dpbf16ps.512",
+                      .call = Call::Halves});
+  cpu.name = "cpu:zen4";
+  cpu.description = "AVX-512, with VNNI and bf16";
+  return cpu;
+}
+
+/// Two pipes that add stand beside the two that multiply. A tile of 8 x 2 vectors was measured
+/// at 1.29 times the plain tile's rate. One of 6 x 3 needs 31 registers, and LLVM spills some.
+Cpu zen5() {
+  Cpu cpu = zen4();
+  cpu.name = "cpu:zen5";
+  cpu.description = "AVX-512, with VNNI, bf16 and paired products";
+  cpu.l1_bytes = 48 << 10;
+  cpu.products.push_back({.name = "f32_paired",
+                          .a = F32,
+                          .b = F32,
+                          .sum = F32,
+                          .per_cycle = 3,
+                          .is_paired = true,
+                          .most_rows = kX86Rows,
+                          .most_vectors = 2,
+                          .temporaries = 7});
+  return cpu;
+}
+
 /// Of the architectures that this machine implements, the one with the widest vectors, and then
 /// with the most instructions.
 Cpu host_architecture() {
+  constexpr int kZen4Family = 0x19;
   std::vector<Cpu> cpus = {sse2(), avx2(), avx512(), neon()};
   append(cpus, with_byte_dots());
+  if (runtime::amd_family() >= kZen4Family) cpus.push_back(zen4());
+  if (runtime::amd_family() > kZen4Family) cpus.push_back(zen5());
   std::erase_if(cpus, [](const Cpu& cpu) {
     return !cpu.triple.starts_with(runtime::kMachine) ||
            !std::ranges::all_of(extensions_of(cpu), runtime::has_extension, &std::string::c_str);
@@ -182,7 +221,7 @@ std::vector<Cpu> all_cpus() { return {host(), avx2(), avx512(), neon()}; }
 
 Cpu find_cpu(std::string_view name) {
   const std::vector<Cpu> cpus = all_cpus();
-  for (const std::vector<Cpu>& some : {cpus, with_byte_dots()}) {
+  for (const std::vector<Cpu>& some : {cpus, with_byte_dots(), {zen4(), zen5()}}) {
     if (const auto cpu = std::ranges::find(some, name, &Cpu::name); cpu != some.end()) return *cpu;
   }
   const std::string names = join(cpus, ", ", [](const Cpu& cpu) { return cpu.name; });

@@ -2,6 +2,7 @@
 // makes no others; but a function that was lowered for another processor gets plain arithmetic.
 #include "codegen/llvm/dot.hpp"
 
+#include "base/support.hpp"
 #include "codegen/llvm/operations.hpp"
 
 namespace plait::codegen {
@@ -26,16 +27,21 @@ Value in_order(Builder& builder, Value vector) {
 
 /// `x` and `y` are vectors of words.
 Value by_arithmetic(Builder& builder, ir::Expr call, Value sums, Value x, Value y) {
-  const ir::Type type = call.type();
+  const ir::Type type = ir::Type(DType::I32).with_lanes(call.type().lanes);
   const int bits = 8 * size_of(call.arg(1).dtype());
   const auto field = [&](Value words, int lowest, ir::Expr arg) {
+    if (arg.dtype() == DType::BF16) {
+      Value code = LLVMBuildLShr(builder, words, builder.integer(type, lowest), "");
+      Value upper = LLVMBuildShl(builder, code, builder.integer(type, bits), "");
+      return LLVMBuildBitCast(builder, upper, builder.type(call.type()), "");
+    }
     Value raised = LLVMBuildShl(builder, words, builder.integer(type, 32 - bits - lowest), "");
     return LLVMBuildBinOp(builder, is_signed(arg.dtype()) ? LLVMAShr : LLVMLShr, raised,
                           builder.integer(type, 32 - bits), "");
   };
   for (int lowest = 0; lowest < 32; lowest += bits) {
     const Values operands{field(x, lowest, call.arg(1)), field(y, lowest, call.arg(2)), sums};
-    sums = elementwise(builder, ir::Op::Fma, type, operands);
+    sums = elementwise(builder, ir::Op::Fma, call.type(), operands);
   }
   return sums;
 }
@@ -47,7 +53,7 @@ Value add_dots(Builder& builder, ir::Expr call, const Values& args) {
   const auto as = [&](LLVMTypeRef to, Value value) {
     return LLVMBuildBitCast(builder, value, to, "");
   };
-  LLVMTypeRef words = builder.type(type);
+  LLVMTypeRef words = builder.type(ir::Type(DType::I32).with_lanes(type.lanes));
   LLVMTypeRef fields = LLVMTypeOf(args[2]);
   Value x = builder.splat(as(builder.type(DType::I32), args[1]), type.lanes);
   const ProductInstruction* instruction = instruction_for(builder.cpu(), call);
@@ -57,8 +63,23 @@ Value add_dots(Builder& builder, ir::Expr call, const Values& args) {
     return builder.intrinsic(intrinsic, {}, {args[0], x, as(words, args[2])});
   if (instruction->call == ProductInstruction::Call::Fields)
     return builder.intrinsic(intrinsic, {words, fields}, {args[0], as(fields, x), args[2]});
+  if (instruction->call == ProductInstruction::Call::Halves) {
+    LLVMTypeRef halves =
+        LLVMVectorType(LLVMBFloatTypeInContext(LLVMGetTypeContext(words)), 2 * type.lanes);
+    return builder.intrinsic(intrinsic, {}, {args[0], as(halves, x), as(halves, args[2])});
+  }
   Value dots = builder.intrinsic(intrinsic, {}, {as(fields, x), args[2]});
   return in_order(builder, LLVMBuildAdd(builder, args[0], dots, ""));
+}
+
+Value add_product(Builder& builder, ir::Expr call, const Values& args) {
+  const int lanes = call.type().lanes;
+  Values operands{builder.splat(args[1], lanes), builder.splat(args[2], lanes), args[0]};
+  Value sums = operands.back() = elementwise(builder, ir::Op::Fma, call.type(), operands);
+  // LLVM would put the result over a factor that dies here, and then has to move it back.
+  if (builder.cpu().features.find("+avx512f") != std::string::npos)
+    builder.barrier("v,v,v", builder.void_type(), operands);
+  return sums;
 }
 
 }  // namespace plait::codegen

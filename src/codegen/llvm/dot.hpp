@@ -4,7 +4,8 @@
 
 namespace plait::codegen {
 
-/// Spells `ir::add_dots`, given its arguments' values.
+/// These spell the calls of ir/dot.hpp, given their arguments' values.
 Value add_dots(Builder& builder, ir::Expr call, const Values& args);
+Value add_product(Builder& builder, ir::Expr call, const Values& args);
 
 }  // namespace plait::codegen

@@ -163,6 +163,7 @@ Value Expressions::evaluate(Expr e) {
       const Values args = values(e.args());
       if (is_in_row(e)) return args[0];
       if (e.name() == ir::kAddDots) return add_dots(builder_, e, args);
+      if (e.name() == ir::kAddProduct) return add_product(builder_, e, args);
       if (e.name() == ir::kCountLanes) return count_lanes(builder_, args[0]);
       if (e.name() == ir::kListLanes) return list_lanes(builder_, args[0], args[1], args[2]);
       return builder_.call(e.name(), builder_.type(type), args);

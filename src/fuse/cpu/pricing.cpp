@@ -171,6 +171,16 @@ std::vector<Operand> operands_of(const std::vector<Stage>& stages, const Sizes& 
   return operands;
 }
 
+/// The copy that a paired product makes of its rows.
+Footprint scaled_rows_of(const Footprint& product, const target::Cpu& cpu) {
+  Footprint copy{
+      .role = Footprint::Role::Temporary,
+      .dims = product.dims,
+      .cycles = cpu.cycles.scaled_element + cpu.cycles.scaled_row / double(product.depth)};
+  copy.dims.back() = {product.depth};
+  return copy;
+}
+
 Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand>& operands,
                      const Sizes& at, const target::Cpu& cpu) {
   Workload workload;
@@ -181,6 +191,7 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
                                    .element_bytes = size_of(operand.tensor.dtype()),
                                    .readers = static_cast<int>(operand.readers.size())});
   }
+  Exprs scaled;
   for (const Stage& stage : stages) {
     if (holds_at(is_left_unpacked(stage.tensor, stages), at)) continue;
     Footprint footprint{
@@ -194,6 +205,10 @@ Workload workload_of(const std::vector<Stage>& stages, const std::vector<Operand
       footprint.grain = c->width;
       footprint.rows =
           mapped(c->rows, [&](Expr row) { return position_of(stage.tensor.axes(), row); });
+      if (c->layout == Packing::Layout::Paired && !contains(scaled, c->a)) {
+        scaled.push_back(c->a);
+        workload.footprints.push_back(scaled_rows_of(footprint, cpu));
+      }
       if (stage.is_result) {
         // It is summed in a temporary all the same, and then copied.
         workload.footprints.push_back({Footprint::Role::Result, footprint.dims,

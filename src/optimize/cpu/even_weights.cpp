@@ -39,9 +39,8 @@ double mean_of(const Column& values) {
 }
 
 bool is_coarse(const Column& column) {
-  const double unit =
-      std::min(1.0, std::ldexp(1.0, std::ilogb(std::ranges::max(column)) - kCoarseBits));
-  return std::ranges::all_of(column, [&](float weight) { return std::fmod(weight, unit) == 0; });
+  const float largest = std::ranges::max(column);
+  return std::ranges::all_of(column, [&](float weight) { return is_fixed_point(weight, largest); });
 }
 
 /// Each tap's mean magnitude over the root mean square, once each weight is divided by its
@@ -76,6 +75,10 @@ std::optional<std::vector<double>> strengths_of_taps(const Column& column,
 }
 
 }  // namespace
+
+bool is_fixed_point(float weight, float largest) {
+  return std::fmod(weight, std::min(1.0, std::ldexp(1.0, std::ilogb(largest) - kCoarseBits))) == 0;
+}
 
 std::optional<Scales> scales_of(const Array& weights) {
   const int64_t channels = weights.shape()[1];

@@ -19,6 +19,9 @@ struct Scales {
   std::vector<double> taps;
 };
 
+/// Whether a weight has no digits far below its column's largest. If all are so, sums may be exact.
+bool is_fixed_point(float weight, float largest);
+
 /// For f32 weights of the shape [columns, channels, taps]. Nothing if some column has many zeros or
 /// unlike scales, is huge or not finite, or has so few digits that its sums might be exact.
 std::optional<Scales> scales_of(const Array& weights);

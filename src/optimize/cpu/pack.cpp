@@ -1,14 +1,17 @@
 // Packing is more tensors: a constant one is computed once, when the model is compiled, and any
 // other is a producer like the rest, which fusion places in a tile loop.
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/paired.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/cpu/encoding.hpp"
+#include "optimize/cpu/paired_weights.hpp"
 #include "optimize/cpu/passes.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/rewrite.hpp"
@@ -87,7 +90,7 @@ class Grouping {
     Expr word;
     for (int member = 0; member < size; ++member) {
       const Expr exists = first_ + member < volume(old_);
-      const Expr code = select(exists, cast(DType::U32, guard_reads(at(value, member), exists)), 0);
+      const Expr code = select(exists, code_of(guard_reads(at(value, member), exists)), 0);
       const Expr field = (code & ((1 << bits) - 1)) << member * bits;
       word = member == 0 ? field : word | field;
     }
@@ -95,20 +98,16 @@ class Grouping {
   }
 
  private:
+  static Expr code_of(Expr value) {
+    if (!value.type().is_float()) return cast(DType::U32, value);
+    return bitcast(DType::U32, value) >> bit_width(DType::BF16);
+  }
+
   Exprs old_;
   Exprs outer_;
   Expr member_;
   Expr first_ = 0;
 };
-
-/// The fastest dot product whose types hold the operands, if there is one.
-const ProductInstruction* dot_for(const Contraction& c, const target::Cpu& cpu) {
-  for (const ProductInstruction* dot : target::dot_products(cpu)) {
-    if (dot->sum == c.a.dtype() && fits(value_range(c.a), dot->a) && fits(value_range(c.b), dot->b))
-      return dot;
-  }
-  return nullptr;
-}
 
 /// `sum(depth..., a * weight)`, as `packing` describes it.
 struct Factors {
@@ -122,7 +121,9 @@ class Packer {
  public:
   explicit Packer(Context& context) : context_(context) {}
 
-  void pack(Draft& draft, const target::Cpu& cpu) {
+  /// A shortcut is not for a product that runs once, or whose sum may be cut to a range.
+  void pack(Draft& draft, const target::Cpu& cpu, bool is_constant) {
+    may_pair_ = !is_constant && !(draft.method && draft.method->may_skip_zeros);
     label_ = {.origins = draft.label.origins};
     cpu_ = &cpu;
     if (draft.axes.empty()) return;
@@ -186,6 +187,7 @@ class Packer {
         if (const auto factors = encoded(c, *encoding)) return *factors;
       }
       if (const auto factors = interleaved(c)) return *factors;
+      if (const auto factors = in_pairs(c)) return *factors;
     }
     Packing packing = plain_packing(c);
     const auto line = linear_in(position_read(reads_in(source_of(c)).back()), c.column);
@@ -253,14 +255,37 @@ class Packer {
                    {product.name, chosen->width, Packing::Layout::Lanes, product.terms, product.b}};
   }
 
+  /// The choice does not depend on the rows, so that a model's variants share their panels; unless
+  /// those are small enough for the arithmetic of a few rows to show.
+  std::optional<Factors> in_pairs(const Contraction& c) {
+    const auto columns = extent_of(c.column).integer();
+    const int64_t depth = volume(c.depth).bits();
+    const auto line = linear_in(position_read(c.a), c.depth.back());
+    if (!may_pair_ || c.b.dtype() != DType::F32 || !columns || !c.batch.empty() || !line ||
+        line->stride != Expr(1))
+      return std::nullopt;
+    const ProductInstruction* product = target::paired_product(*cpu_, *columns, depth);
+    if (product == nullptr) return std::nullopt;
+    Packing packing = packing_for(c, *product);
+    packing.layout = Packing::Layout::Paired;
+    const int lanes = cpu_->lanes(product->sum);
+    if (*columns * depth * size_of(DType::F32) <= cpu_->l2_bytes &&
+        proves(volume(c.rows) <= target::decoding_rows(*cpu_, *product, packing.width / lanes)))
+      return std::nullopt;
+    const std::optional<Array> table = pairing_table(c, lanes, packing.width);
+    if (!table) return std::nullopt;
+    const Expr scale = constant(context_, *table)({int{paired::kScale}, c.column});
+    const Expr scaled = source_of(c) / max(scale, double{std::numeric_limits<float>::min()});
+    return Factors{c.a, in_panels(c, c.depth, scaled, packing.width) * scale, c.depth, packing};
+  }
+
   Factors for_dot_products(const Contraction& c, const Exprs& axes, const ProductInstruction& dot) {
     const int size = dot.terms;
     Packing packing = packing_for(c, dot);
     packing.layout = Packing::Layout::Word;
     packing.group = size;
     // Weights that fit bytes stay in bytes, and are widened as they are loaded.
-    packing.field =
-        tensor_of(c.b).is_constant() && fits(value_range(c.b), DType::I8) ? DType::I8 : dot.b;
+    packing.field = tensor_of(c.b).is_constant() && holds(DType::I8, c.b) ? DType::I8 : dot.b;
 
     const Expr last = c.depth.back();
     const Exprs indices = indices_of(c.a);
@@ -275,10 +300,22 @@ class Packer {
     if (excess == Expr(0)) narrowed_[tensor_of(a)] = narrow;
     const Exprs grouped =
         mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
-    const int bits = bit_width(packing.field);
-    const Expr words = in_panels(c, groups.outer(), groups.word(source_of(c), bits), packing.width);
-    return {cast(DType::I32, narrow(grouped)), field_of(words, groups.member(), bits, true),
+    const Expr words =
+        in_panels(c, groups.outer(), words_of(c, groups, packing.field), packing.width);
+    return {cast(dot.sum, narrow(grouped)), field_of(words, groups.member(), packing.field),
             groups.depth(), packing};
+  }
+
+  /// Where a word's fields are neighbours, words are made first, and then moved whole.
+  Expr words_of(const Contraction& c, const Grouping& groups, DType field) {
+    const Expr word = groups.word(source_of(c), bit_width(field));
+    const Expr read = reads_in(source_of(c)).back();
+    const auto line = linear_in(position_read(read), c.depth.back());
+    if (tensor_of(c.b).is_constant() || !line || line->stride != Expr(1)) return word;
+    Exprs axes = filtered(c.batch, [&](Expr axis) { return depends_on(word, axis); });
+    axes.push_back(c.column);
+    append(axes, groups.outer());
+    return packed(axes, word)(axes);
   }
 
   /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
@@ -286,8 +323,19 @@ class Packer {
     Exprs axes = tensor.axes();
     if (excess != Expr(0)) axes.back() = context_.axis(tensor.shape().back() + excess);
     const Expr element = read(tensor, axes, axes.back() < tensor.shape().back(), 0);
-    return packed(axes, cast(dtype, is_expandable(element) ? expand_read(element) : element),
+    return packed(axes, narrowed(is_expandable(element) ? expand_read(element) : element, dtype),
                   {.origins = tensor.label().origins});
+  }
+
+  /// A float that was narrow before is taken from there, and is not rounded again.
+  Expr narrowed(Expr value, DType dtype) {
+    if (!is_float(dtype)) return cast(dtype, value);
+    if (value.op() == Op::Cast && value.arg(0).dtype() == dtype) return value.arg(0);
+    if (value.op() == Op::Select)
+      return select(value.arg(0), narrowed(value.arg(1), dtype), narrowed(value.arg(2), dtype));
+    if (!is_expandable(value)) return cast(dtype, value);
+    return read(narrowed_[tensor_of(value)] = narrowed(tensor_of(value), dtype, 0),
+                indices_of(value), guard_of(value), narrowed(fill_of(value), dtype));
   }
 
   /// Nothing if the parameters change too often, or not in step with `a`.
@@ -346,6 +394,7 @@ class Packer {
   // Of the tensor being packed.
   const target::Cpu* cpu_ = nullptr;
   Label label_;
+  bool may_pair_ = false;
 
   std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
   /// Later readers take these too, so that the wide tensor need not be computed as well.
@@ -354,12 +403,22 @@ class Packer {
 
 }  // namespace
 
+const ProductInstruction* dot_for(const Contraction& c, const target::Cpu& cpu) {
+  // A dot product of floats takes denormals as 0.
+  if (cpu.policy.exact && c.a.type().is_float()) return nullptr;
+  for (const ProductInstruction* dot : target::dot_products(cpu, c.a.dtype())) {
+    if (holds(dot->a, c.a) && holds(dot->b, c.b)) return dot;
+  }
+  return nullptr;
+}
+
 Graph pack_operands(const Graph& graph, const target::Cpu& cpu) {
   // Whatever the target, constants are computed by the machine that compiles.
   const target::Cpu host = target::find_cpu("cpu");
   Packer packer(*graph.context);
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
-    if (draft.body.defined()) packer.pack(draft, original.is_constant() ? host : cpu);
+    if (draft.body.defined())
+      packer.pack(draft, original.is_constant() ? host : cpu, original.is_constant());
     return Tensor();
   });
 }

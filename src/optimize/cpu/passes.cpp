@@ -1,5 +1,7 @@
 #include "optimize/cpu/passes.hpp"
 
+#include "target/cpu/tiles.hpp"
+
 namespace plait::optimize {
 
 using ir::Graph;
@@ -9,7 +11,11 @@ Passes cpu_passes() {
   static constexpr Pass kPasses[] = {
       {"widen",
        [](const Graph& graph, const Target& target) {
-         return widen_and_label(graph, {target.policy().precision});
+         Narrowing narrowing{target.policy().precision};
+         for (const auto* dot : target::dot_products(target.cpu, DType::F32)) {
+           if (!target.policy().exact) narrowing.native.push_back(dot->a);
+         }
+         return widen_and_label(graph, narrowing);
        }},
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},

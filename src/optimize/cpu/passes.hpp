@@ -1,9 +1,13 @@
 // Graph to graph, for a CPU.
 #pragma once
 
+#include "ir/contraction.hpp"
 #include "optimize/optimize.hpp"
 
 namespace plait::optimize {
+
+/// The fastest dot product whose types hold the operands, if there is one.
+const target::ProductInstruction* dot_for(const ir::Contraction& c, const target::Cpu& cpu);
 
 Passes cpu_passes();
 

@@ -261,7 +261,8 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
     if (!draft.body.defined() || original.is_constant() || draft.body.dtype() != DType::F32)
       return Tensor();
     const auto c = best_contraction(draft.body, draft.axes);
-    if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty()) return Tensor();
+    if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty() || dot_for(*c, cpu) != nullptr)
+      return Tensor();
     const std::vector<Slide> slides = filtered(slides_of(*c), [](const Slide& slide) {
       return slide.dilation == 1 && extent_of(slide.tap) == Expr(kTaps);
     });

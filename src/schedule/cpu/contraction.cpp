@@ -12,7 +12,9 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
+#include "schedule/cpu/paired.hpp"
 #include "target/cpu/tiles.hpp"
 
 namespace plait::schedule {
@@ -150,6 +152,14 @@ class ContractionScheduler {
     // One tile reads each panel once, so long passes keep those reads in order.
     constexpr int64_t kLongestPass = 2048;
     If few{.condition = rows <= target::decoding_rows(cpu_, *format_.product, vectors_)};
+    if (format_.product->is_paired) {
+      const Expr left =
+          few.condition.is_true() ? rows : in_pairs(block, in_b, rows, !few.condition);
+      If any{.condition = left > 0};
+      passes(any.then, blocking(kLongestPass), in_b, left, multiply);
+      block.emplace_back(std::move(any));
+      return;
+    }
     if (!few.condition.is_false()) passes(few.then, blocking(kLongestPass), in_b, rows, multiply);
     if (!few.condition.is_true()) {
       const Expr decoded = scratch_("decoded", format_.weights[0].dtype(),
@@ -163,6 +173,37 @@ class ContractionScheduler {
       });
     }
     block.emplace_back(std::move(few));
+  }
+
+  /// Takes the rows that can be scaled, if it `pays`. Returns how many are left in the tables.
+  Expr in_pairs(Block& block, const Exprs& in_b, Expr rows, Expr pays) {
+    const Expr panels = address(sum_.b[0].arg(0), in_b[0]);
+    const Pass whole{.a = sum_.a.arg(0),
+                     .a_rows = a_rows_,
+                     .b = {panels, address(sum_.b[1].arg(0), in_b[1])},
+                     .c = sum_.target.pointer,
+                     .c_rows = c_rows_,
+                     .rows = rows,
+                     .depth = depth_loops(sum_),
+                     .next_bytes = sum_.stays_cached ? 0 : format_.width * size_of(panels.dtype()),
+                     .format = format_};
+    const auto& [copy, held, key] = sum_.scaled;
+    const PairedRows paired{.copy = copy,
+                            .panels = ceil_div(columns_.length(), format_.width),
+                            .table_stride = tensor_of(sum_.axes.parameters[0]).shape().back(),
+                            .lists = scratch_("lists", DType::I64, 2 * sum_.most_rows),
+                            .counts = scratch_("counts", DType::I64, 2)};
+    const auto count = [&](int which) { return cast(kIndex, load(paired.counts, which)); };
+    const Expr terms = columns_.length() * sum_.panel_depth;
+    const Expr left = context_.local("left", kIndex);
+    block.emplace_back(Let{left, rows, true});
+    block.emplace_back(
+        If{pays & (columns_.length() > 0),
+           {If{ne(held, key),
+               {Assign{{held}, {key}}, Evaluate{scale_rows(whole, copy, tiles_, cpu_)}}},
+            Evaluate{multiply_pairs(whole, paired, tiles_, cpu_)}, Assign{{left}, {count(1)}},
+            Evaluate{call(context_, kIndex, kTally, {rows * terms, (rows - count(0)) * terms})}}});
+    return left;
   }
 
   /// The width of a panel is chosen for its columns, if they are known. If not, it may be mostly

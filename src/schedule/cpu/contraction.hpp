@@ -6,6 +6,13 @@
 
 namespace plait::schedule {
 
+/// A worker's scaled copy of a paired product's rows. It serves while `held` equals `key`.
+struct ScaledRows {
+  ir::Expr copy;
+  ir::Expr held;
+  ir::Expr key;
+};
+
 /// A packed contraction, with its reads as loads.
 struct PackedSum {
   /// Its loops are the tensor's axes. The columns start at a panel's edge, and the destination has
@@ -21,6 +28,7 @@ struct PackedSum {
   ir::Expr panel_depth;
   /// Whether a loop keeps the panels in L2, so that to prefetch them only takes up its bandwidth.
   bool stays_cached;
+  ScaledRows scaled;
 };
 
 /// Gives memory of the worker's own.

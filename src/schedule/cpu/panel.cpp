@@ -22,7 +22,7 @@ Expr stand_in(Context& context, size_t position, DType dtype) {
 PanelFormat PanelFormat::of(const PackedContraction& c, const target::Cpu& cpu) {
   Context& context = *c.column.context();
   const target::ProductInstruction& product = target::product_named(cpu, c.instruction);
-  const bool is_single = c.layout == Packing::Layout::Single;
+  const bool is_single = c.layout == Packing::Layout::Single || c.layout == Packing::Layout::Paired;
   const int vectors = c.width * product.lanes / cpu.lanes(product.sum);
   ensure(product.a == c.a.dtype() && product.terms == (is_single ? 1 : c.group) &&
              product.terms_per_lane() == c.terms_per_lane() && vectors <= product.most_vectors &&

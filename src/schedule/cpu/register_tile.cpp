@@ -1,9 +1,11 @@
 #include "schedule/cpu/register_tile.hpp"
 
+#include <array>
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/dot.hpp"
+#include "ir/paired.hpp"
 #include "schedule/nest.hpp"
 #include "target/cpu/tiles.hpp"
 
@@ -69,7 +71,7 @@ class PassBuilder {
         vectors_(pass_.is_narrow ? 1 : pass_.format.width / columns_),
         tallest_(tallest_tile(cpu, pass_.format, vectors_)),
         busy_sums_(product_.latency * product_.per_cycle),
-        unroll_(std::max(kUnroll / pass_.format.updates(), 1)) {}
+        unroll_(pass_.pairing ? 2 : std::max(kUnroll / pass_.format.updates(), 1)) {}
 
   /// The rows are shared evenly among the fewest tiles, so that no tile is left nearly empty.
   Block build() {
@@ -87,7 +89,7 @@ class PassBuilder {
           select(eq(height, rows), tiles - taller, select(eq(height, rows - 1), taller, 0));
       // A tall tile is seldom alone, and has few loads to spare.
       const bool shares = rows + 1 >= tallest_ && !pass_.format.is_encoded();
-      pace_ = pace_of(pass_.format, shares ? 2 : 1, unroll_);
+      pace_ = pace_of(pass_.format, !shares ? 1 : pass_.pairing ? 3 : 2, unroll_);
       repeat(block, context_, count, [&](Block& body, Expr) {
         ahead_step_ =
             let(body, "ahead_step",
@@ -136,6 +138,7 @@ class PassBuilder {
 
   void store(Block& block, Expr first, int rows) {
     Assign added;
+    Block finishing;
     Block stores;
     for (int row = 0; row < rows; ++row) {
       const Expr c = row_start(block, pass_.c, pass_.c_rows, first + row);
@@ -149,12 +152,25 @@ class PassBuilder {
         const Expr at = column + context_.lane(sum.type().lanes);
         added.vars.push_back(sum);
         added.values.push_back(sum + load(c, at));
+        if (pass_.pairing) finishing.emplace_back(Assign{{sum}, {unscaled(sum, first + row, at)}});
         stores.emplace_back(Store{c, at, sum});
         column += sum.type().lanes;
       }
     }
     block.emplace_back(If{pass_.accumulates, {std::move(added)}});
+    if (pass_.pairing) block.emplace_back(If{pass_.pairing->finishes, std::move(finishing)});
     append(block, stores);
+  }
+
+  Expr unscaled(Expr sum, Expr row, Expr columns) const {
+    const Pairing& pairing = pass_.pairing.value();
+    const auto of_row = [&](int field) {
+      return load(pairing.headers, cast(kIndex, load(pass_.a_rows, row)) + field);
+    };
+    const Expr excess = fma(load(pairing.corrections, columns), pairing.share,
+                            of_row(Pairing::kCorrection) * pairing.share);
+    // Adding 0 leaves no -0 in a column of zeros.
+    return fma((sum - excess) * of_row(Pairing::kScale), load(pairing.scales, columns), 0.0);
   }
 
   /// `in_a` is the offset reached in each row, and `outer_step` counts the loops outside `level`.
@@ -189,8 +205,53 @@ class PassBuilder {
       steps(block, loop.count.bits());
       return;
     }
-    repeat(block, context_, loop.count / unroll_, [&](Block& body, Expr) { steps(body, unroll_); });
-    repeat(block, context_, loop.count % unroll_, [&](Block& body, Expr) { steps(body, 1); });
+    const Expr count = loop.count - (pass_.pairing ? paired_steps(block, at, b[0]) : 0);
+    repeat(block, context_, count / unroll_, [&](Block& body, Expr) { steps(body, unroll_); });
+    repeat(block, context_, count % unroll_, [&](Block& body, Expr) { steps(body, 1); });
+  }
+
+  /// Moves `at` and `b` past the groups, and returns how many terms those have.
+  Expr paired_steps(Block& block, Expr at, Expr b) {
+    const Expr groups = pass_.pairing.value().groups;
+    const auto advance = [&](Block& body, int terms) {
+      body.emplace_back(Assign{{at, b}, {at + terms, address(b, terms * pass_.format.width)}});
+    };
+    repeat(block, context_, groups, [&](Block& group, Expr) {
+      repeat(group, context_, lanes_ / 2, [&](Block& body, Expr) {
+        for (const int form : {0, 1}) {
+          for (int term = 0; term < paired::kRuns; term += pace_.steps) prefetch(body);
+          paired_update(body, at, b, form);
+        }
+        advance(body, 2);
+      });
+      advance(group, (paired::kRuns - 1) * lanes_);
+    });
+    return groups * paired::kRuns * lanes_;
+  }
+
+  /// Each row's plain term follows its pair at once, so that both kinds of pipe always have work.
+  void paired_update(Block& block, Expr at, Expr b, int form) {
+    std::array<Exprs, paired::kRuns> y;
+    for (int run = 0; run < paired::kRuns; ++run) {
+      for (int column = 0; column < pass_.format.width; column += lanes_)
+        y[run].push_back(
+            let(block, "y", pass_.format.load({b}, 0, form + run * lanes_, 0, column, lanes_)));
+    }
+    for (size_t row = 0; row < a_.size(); ++row) {
+      const auto x = [&](int run) {
+        return let(block, "x", load(a_[row], at + form + run * lanes_));
+      };
+      const auto add = [&](int vector, Expr p, Expr q) {
+        const Expr sum = sums_[0][row * vectors_ + vector];
+        block.emplace_back(Assign{{sum}, {add_product(sum, p, q)}});
+      };
+      const Expr x0 = x(0);
+      const Expr x1 = x(1);
+      for (int v = 0; v < vectors_; ++v)
+        add(v, form == 0 ? y[1][v] + x0 : y[1][v] - x0, form == 0 ? x1 + y[0][v] : x1 - y[0][v]);
+      const Expr x2 = x(2);
+      for (int v = 0; v < vectors_; ++v) add(v, x2, y[2][v]);
+    }
   }
 
   void prefetch(Block& block) {
@@ -262,6 +323,14 @@ Expr RegisterTiles::call(const Pass& pass) {
   if (prefetches)
     append(params, Params{{"next_b", &inside.next_b}, {"next_bytes", &inside.next_bytes}});
   for (Expr& pointer : inside.b) params.emplace_back("b", &pointer);
+  if (auto& pairing = inside.pairing) {
+    append(params, Params{{"groups", &pairing->groups},
+                          {"finishes", &pairing->finishes},
+                          {"share", &pairing->share},
+                          {"headers", &pairing->headers},
+                          {"scales", &pairing->scales},
+                          {"corrections", &pairing->corrections}});
+  }
   for (DepthLoop& loop : inside.depth) {
     if (&loop != &innermost || !is_short) params.emplace_back("count", &loop.count);
     if (&loop != &innermost || !is_dense) params.emplace_back("stride", &loop.stride);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,24 @@ namespace plait::schedule {
 struct DepthLoop {
   ir::Expr count;
   ir::Expr stride;
+};
+
+/// What a pass over scaled rows and columns needs. See ir/paired.hpp.
+struct Pairing {
+  /// Where a row has these, from its offset in `headers`.
+  static constexpr int kScale = 0;
+  static constexpr int kCorrection = 1;
+
+  /// The groups of terms to pair, from the first. The rest are plain.
+  ir::Expr groups;
+  /// Whether it is the sum's last pass, which takes off the corrections and undoes the scaling.
+  ir::Expr finishes;
+  /// Of the corrections: 1, or 0 if no pass pairs these rows.
+  ir::Expr share;
+  ir::Expr headers;
+  /// The panel's.
+  ir::Expr scales;
+  ir::Expr corrections;
 };
 
 struct Pass {
@@ -32,6 +51,7 @@ struct Pass {
   PanelFormat format;
   /// Whether it takes only the one vector of columns at `b` and `c`, out of the panel's width.
   bool is_narrow = false;
+  std::optional<Pairing> pairing;
 };
 
 class RegisterTiles {
@@ -45,12 +65,13 @@ class RegisterTiles {
   /// Those that the calls have referred to.
   std::vector<ir::Function> functions() const;
 
- private:
   /// Names, with the values that the function's body refers to.
   using Params = std::vector<std::pair<const char*, ir::Expr*>>;
   /// If the function is new, the values are replaced by its parameters, and `body` is called.
   ir::Expr call(const std::string& name, const Params& params,
                 const std::function<ir::Block()>& body);
+
+ private:
   std::string name_of(const PanelFormat& format);
 
   ir::Context& context_;

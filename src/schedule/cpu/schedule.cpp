@@ -14,6 +14,7 @@
 #include "ir/traverse.hpp"
 #include "schedule/cpu/contraction.hpp"
 #include "schedule/cpu/indexed.hpp"
+#include "schedule/cpu/paired.hpp"
 #include "schedule/cpu/ranges.hpp"
 #include "schedule/cpu/shortcut.hpp"
 #include "schedule/cpu/small_loops.hpp"
@@ -232,7 +233,7 @@ class RegionBuilder {
           const Expr plain = substitute(tensor.body(), {{c->b, expand_read(c->b)}});
           return unpacked(*c, into(sums, with_loads(within(region, plain))));
         },
-        [&] { return in_register_tiles(*c, into(sums, {}), region); });
+        [&] { return in_register_tiles(*c, into(sums, {}), region, stage); });
     if (stage.is_result) {
       Assignment copy = into(in_memory(tensor), with_loads(tensor(tensor.axes())));
       if (tensor == kernel_.root()) copy.streams = streams_;
@@ -276,7 +277,8 @@ class RegionBuilder {
         [&] { return given(assumed_); });
   }
 
-  Block in_register_tiles(PackedContraction c, const Assignment& sums, const Region& region) {
+  Block in_register_tiles(PackedContraction c, const Assignment& sums, const Region& region,
+                          const fuse::Stage& stage) {
     const Expr panel_depth = volume(c.depth);
     for (Exprs* axes : {&c.depth, &c.block})
       *axes = mapped(*axes, [&](Expr axis) { return substitute(axis, region.axes); });
@@ -291,9 +293,33 @@ class RegionBuilder {
     const bool stays_cached =
         is_in_loop_ && proves(product(panels.shape()) * size_of(panels.dtype()) <= cpu_.l2_bytes);
     Block block;
-    schedule_contraction(block, {sums, c, with_loads(c.a), b, rows, panel_depth, stays_cached},
-                         std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
+    PackedSum sum{sums, c, with_loads(c.a), b, rows, panel_depth, stays_cached};
+    if (c.layout == Packing::Layout::Paired) sum.scaled = scaled_rows(sum, stage);
+    schedule_contraction(block, sum, std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
     return block;
+  }
+
+  /// Products of the same rows share a copy, and so do consecutive tasks.
+  ScaledRows scaled_rows(const PackedSum& sum, fuse::Stage stage) {
+    Exprs rows{sum.axes.a};
+    append(rows, sum.axes.depth);
+    bool has_ranges = false;
+    for (size_t dim = 0; dim + 1 < sum.target.loops.size(); ++dim) {
+      const Loop& loop = sum.target.loops[dim];
+      const Loop whole = grid_.window(stage.spans[dim], loop.axis).loop;
+      has_ranges |= loop.begin != whole.begin || loop.end != whole.end;
+      append(rows, Exprs{loop.axis, loop.begin, loop.end});
+    }
+    const auto same = std::ranges::find(scaled_, rows, &std::pair<Exprs, ScaledRows>::first);
+    if (same != scaled_.end()) return same->second;
+
+    stage.spans.back() = {};
+    const Expr key = has_ranges ? Expr() : grid_.reuse_key(stage);
+    const ScaledRows scaled{
+        scratch("scaled", DType::F32, sum.most_rows * scaled_row_size(sum.panel_depth)),
+        context_.local("held", kIndex), key.defined() ? key : grid_.task()};
+    prologue_.emplace_back(Let{scaled.held, -1, true});
+    return scaled_.emplace_back(rows, scaled).second;
   }
 
   /// A map whose arithmetic takes longer than its operand does to arrive leaves memory idle, and
@@ -327,6 +353,7 @@ class RegionBuilder {
   const target::Cpu& cpu_;
   Block prologue_;
   std::unordered_map<Tensor, Buffer> temporaries_;
+  std::vector<std::pair<Exprs, ScaledRows>> scaled_;
 };
 
 /// A subscript along a kernel's vectors, of an axis whose size may be 1 and so broadcast.

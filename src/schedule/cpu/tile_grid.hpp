@@ -34,6 +34,7 @@ class TileGrid {
 
   /// The thread loop over all tiles. Its body so far names the tile's position on each axis.
   ir::For task_loop() const;
+  ir::Expr task() const { return task_; }
 
   /// What `span` needs of an axis of some stage.
   Window window(const fuse::Span& span, ir::Expr axis) const;

@@ -40,6 +40,8 @@ Cycles typical_cycles() {
       .term_along_columns = 0.016,
       .term_along_depth = 0.048,
       .transformed_vector = 8,  // Its loads, its additions and its store, along both axes.
+      .scaled_element = 0.15,   // Two loads, a store and five operations for a vector.
+      .scaled_row = 60,         // Two sums across lanes, a division and a root, one after another.
   };
 }
 

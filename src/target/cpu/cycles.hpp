@@ -47,6 +47,9 @@ struct Cycles {
   double term_along_depth;
   /// For each vector that goes into or out of Winograd's transforms.
   double transformed_vector;
+  /// To scale and test a paired product's operand.
+  double scaled_element;
+  double scaled_row;
 };
 
 /// Every processor has these so far.

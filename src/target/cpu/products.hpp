@@ -16,6 +16,7 @@ struct ProductInstruction {
     Products,  ///< `sums + f(a, b)`
     Words,     ///< `f(sums, a, b)`, with the terms of a lane as one integer.
     Fields,    ///< `f(sums, a, b)`, overloaded on the types of `sums` and `b`.
+    Halves,    ///< `f(sums, a, b)`, on vectors of bf16.
   };
 
   std::string name;
@@ -27,6 +28,8 @@ struct ProductInstruction {
   /// How many can start in a cycle, and the cycles until the next can take its sums.
   int per_cycle = 2;
   int latency = 4;
+  /// Whether a step is two additions and two multiply-adds for three terms: see ir/paired.hpp.
+  bool is_paired = false;
 
   // The largest register tile. The registers decide among those within it.
   int most_rows = 8;

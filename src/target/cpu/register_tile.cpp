@@ -55,15 +55,31 @@ const ProductInstruction& plain_product(const Cpu& cpu, DType sum) {
   return *found;
 }
 
-std::vector<const ProductInstruction*> dot_products(const Cpu& cpu) {
+std::vector<const ProductInstruction*> dot_products(const Cpu& cpu, DType sum) {
   std::vector<const ProductInstruction*> dots;
   for (const ProductInstruction& product : cpu.products) {
-    if (product.is_dot()) dots.push_back(&product);
+    if (product.is_dot() && product.sum == sum) dots.push_back(&product);
   }
   std::ranges::stable_sort(dots, std::greater(), [](const ProductInstruction* dot) {
     return dot->terms_per_lane() * dot->per_cycle;
   });
   return dots;
+}
+
+const ProductInstruction* paired_product(const Cpu& cpu, int64_t columns, int64_t depth) {
+  // Two threads may each scale the same rows, and some rows fail their test.
+  constexpr double kMargin = 2.5;
+  const auto paired = std::ranges::find_if(cpu.products, &ProductInstruction::is_paired);
+  if (paired == cpu.products.end() || cpu.policy.exact) return nullptr;
+  const auto per_term = [&](const ProductInstruction& product) {
+    return cycles_with_waste(cpu, product, tile_vectors(cpu, product, columns), columns) *
+           double(columns) / cpu.lanes(product.sum);
+  };
+  const int64_t grouped = depth - depth % (int64_t{paired->per_cycle} * cpu.lanes(paired->sum));
+  const double saved =
+      double(grouped) * (per_term(plain_product(cpu, paired->sum)) - per_term(*paired));
+  const double spent = cpu.cycles.scaled_row + cpu.cycles.scaled_element * double(depth);
+  return saved > kMargin * spent ? &*paired : nullptr;
 }
 
 int tile_rows(const Cpu& cpu, const ProductInstruction& product, int vectors) {

@@ -15,8 +15,10 @@ namespace plait::target {
 const ProductInstruction& product_named(const Cpu& cpu, std::string_view name);
 /// The instruction that takes one term of that type at a time, which it has.
 const ProductInstruction& plain_product(const Cpu& cpu, DType sum);
-/// Its dot products, the one that takes the most terms in a cycle first.
-std::vector<const ProductInstruction*> dot_products(const Cpu& cpu);
+/// Its dot products with sums of that type, the one that takes the most terms in a cycle first.
+std::vector<const ProductInstruction*> dot_products(const Cpu& cpu, DType sum = DType::I32);
+/// Its paired product, if it has one that repays the scaling of a row against so many weights.
+const ProductInstruction* paired_product(const Cpu& cpu, int64_t columns, int64_t depth);
 
 /// The vectors across a contraction's register tile, for that many columns; 0 if they are unknown.
 int tile_vectors(const Cpu& cpu, const ProductInstruction& product, int64_t columns);

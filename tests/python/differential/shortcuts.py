@@ -81,8 +81,22 @@ def convolution_with_weights(d, kind):
 
 def product(d):
     depth, columns = d.one([64, 96, 128, 257, 520]), d.one([32, 48, 64, 67, 130])
-    x = data(d, [extent(d, 8, 48, d.chance(0.4)), depth], 1, d.one(feeds.AWKWARD))
-    w = weights(d, [columns, depth], d.one([None] * 6 + feeds.AWKWARD_WEIGHTS))
+    weight_kind = d.one([None] * 6 + feeds.AWKWARD_WEIGHTS)
+    _product(d, depth, columns, d.one(feeds.AWKWARD), weight_kind)
+
+
+def wide_product(d, kind, weight_kind=None):
+    """These have enough weights for a paired product, on a processor that has one."""
+    _product(d, *d.one([(96, 256), (110, 350), (150, 256), (200, 192)]), kind, weight_kind)
+
+
+def wide_product_with_weights(d, kind):
+    wide_product(d, d.one([feeds.ordinary, feeds.whole_numbers, feeds.unlike_channels]), kind)
+
+
+def _product(d, depth, columns, kind, weight_kind):
+    x = data(d, [extent(d, 8, 48, d.chance(0.4)), depth], 1, kind)
+    w = weights(d, [columns, depth], weight_kind)
     if d.chance(0.3):
         y = d.add("Gemm", x, d.constant(w), d.fresh(F32, [columns], np.round, 1), transB=1)
     else:
@@ -165,6 +179,8 @@ ATTENTIONS = [attention, spelled_out_attention, grouped_attention]
 # These go wrong at once if a guard is missing, so they are compiled with default settings only.
 GUARDED = _scenes(convolution, [feeds.ordinary, *feeds.AWKWARD])
 GUARDED |= _scenes(convolution_with_weights, feeds.AWKWARD_WEIGHTS)
+GUARDED |= _scenes(wide_product, [feeds.ordinary, *feeds.AWKWARD])
+GUARDED |= _scenes(wide_product_with_weights, feeds.AWKWARD_WEIGHTS)
 for each in ATTENTIONS:
     GUARDED |= _scenes(each, [overflowing])
 SCENES = GUARDED | {
