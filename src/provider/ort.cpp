@@ -44,4 +44,14 @@ Array array_of(Ort::ConstValue tensor) {
           const_cast<void*>(tensor.GetTensorRawData()), nullptr};
 }
 
+void write_strings(Ort::KernelContext context, size_t output, const std::vector<int64_t>& shape,
+                   const std::function<std::string(size_t)>& element) {
+  Ort::UnownedValue tensor = context.GetOutput(output, shape);
+  const size_t count = tensor.GetTensorTypeAndShapeInfo().GetElementCount();
+  for (size_t n = 0; n < count; ++n) {
+    const std::string text = element(n);
+    std::ranges::copy(text, tensor.GetResizedStringTensorElementBuffer(n, text.size()));
+  }
+}
+
 }  // namespace plait::provider

@@ -24,4 +24,8 @@ std::optional<DType> dtype_of(ONNXTensorElementDataType type);
 /// It refers to the tensor's elements, which must be of a type that plait lays out alike.
 Array array_of(Ort::ConstValue tensor);
 
+/// Makes an output of strings, given each by its place in row-major order.
+void write_strings(Ort::KernelContext context, size_t output, const std::vector<int64_t>& shape,
+                   const std::function<std::string(size_t)>& element);
+
 }  // namespace plait::provider

@@ -42,9 +42,7 @@ void* output_memory(Ort::KernelContext context, int output, DType dtype,
     throw UnsupportedError(fmt::format("plait makes output {} {}, where ONNX Runtime expects {}",
                                        output, name_of(dtype), name_of(wanted)));
   }
-  // An empty tensor has no address, but to give none would say that memory had run out.
-  static std::max_align_t nowhere;
-  return tensor.GetTensorSizeInBytes() > 0 ? tensor.GetTensorMutableRawData() : &nowhere;
+  return tensor.GetTensorMutableRawData();
 }
 
 }  // namespace
@@ -61,6 +59,9 @@ Part::Part(const Excerpt& excerpt, Ort::ConstGraph graph, Options options, uint6
   const std::string bytes = write_model(excerpt, graph.GetOperatorSets()).bytes;
   expected_ = inputs_of(model_with_data(bytes, any_shape_.data));
   program_ = compile_model(bytes, for_inputs(options_, excerpt.inputs));
+  const NamedLabels& labels = labels_of(*program_);
+  for (const TensorInfo& output : program_->outputs())
+    labels_.push_back(labels.contains(output.name) ? &labels.at(output.name) : nullptr);
 }
 
 size_t Part::weight_bytes() const {
@@ -87,7 +88,23 @@ void Part::run_program(Ort::KernelContext context, const Spread& spread) const {
   std::vector<Array> inputs;
   inputs.reserve(expected_.size());
   for (size_t n = 0; n < expected_.size(); ++n) inputs.push_back(array_of(context.GetInput(n)));
-  run_into(program_for(inputs), inputs, std::bind_front(output_memory, context), spread);
+  std::map<int, Array> positions;
+  const auto allocate = [&](int output, DType dtype, std::span<const int64_t> shape) -> void* {
+    void* const memory =
+        labels_[output] == nullptr
+            ? output_memory(context, output, dtype, shape)
+            : (positions[output] = Array(dtype, {shape.begin(), shape.end()})).data();
+    // An empty tensor has no address, but to give none would say that memory had run out.
+    static std::max_align_t nowhere;
+    return std::ranges::count(shape, 0) == 0 ? memory : &nowhere;
+  };
+  run_into(program_for(inputs), inputs, std::ref(allocate), spread);
+  for (const auto& [output, array] : positions) {
+    const auto* const chosen = reinterpret_cast<const int64_t*>(array.data());
+    const std::vector<Labels::Item>& items = labels_[output]->items;
+    write_strings(context, output, array.shape(),
+                  [&](size_t n) { return std::get<std::string>(items.at(chosen[n])); });
+  }
 }
 
 void Part::run(Ort::KernelContext context, const Spread& spread) const {

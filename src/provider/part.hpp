@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "plait/guest.hpp"
+#include "plait/labels.hpp"
 #include "provider/excerpt.hpp"
 #include "provider/stand_in.hpp"
 
@@ -30,6 +31,8 @@ class Part {
   Written any_shape_;
   std::vector<TensorInfo> expected_;
   std::optional<Program> program_;
+  /// By output: the strings among which the program gives positions, or else null.
+  std::vector<const Labels*> labels_;
 
   // A file may be wrong about the shapes inside it, which ONNX Runtime lets pass.
   mutable std::once_flag met_other_shape_;

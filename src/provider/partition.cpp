@@ -29,6 +29,13 @@ bool can_pass(Ort::ConstValueInfo value) {
   return dtype && dlpack_code(*dtype);
 }
 
+/// The importer judges strings, of which plait makes only a classifier's labels.
+bool can_leave(Ort::ConstValueInfo value) {
+  const auto type = tensor_type_of(value);
+  return can_pass(value) ||
+         (type && type->GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+}
+
 struct Verdict {
   std::string refusal;  ///< Empty if there is none.
   bool needs_call = false;
@@ -153,10 +160,11 @@ class Partitioner {
     for (const Group& group : groups()) {
       const Excerpt whole = excerpt(group);
       std::set<std::string> stuck;
-      for (const Values* side : {&whole.inputs, &whole.outputs}) {
-        for (const Ort::ConstValueInfo& value : *side) {
-          if (!can_pass(value)) stuck.insert(value.GetName());
-        }
+      for (const Ort::ConstValueInfo& input : whole.inputs) {
+        if (!can_pass(input)) stuck.insert(input.GetName());
+      }
+      for (const Ort::ConstValueInfo& output : whole.outputs) {
+        if (!can_leave(output)) stuck.insert(output.GetName());
       }
       for (const size_t n : group) {
         for (const Values& side : {reads_of(nodes_[n]), writes_of(nodes_[n])}) {
@@ -230,7 +238,7 @@ class Partitioner {
 bool will_be_taken(Ort::ConstNode node, const std::vector<Ort::OperatorSet>& opsets) {
   const Excerpt excerpt = alone(node);
   return std::ranges::all_of(excerpt.inputs, can_pass) &&
-         std::ranges::all_of(excerpt.outputs, can_pass) && judge(excerpt, opsets).refusal.empty();
+         std::ranges::all_of(excerpt.outputs, can_leave) && judge(excerpt, opsets).refusal.empty();
 }
 
 }  // namespace

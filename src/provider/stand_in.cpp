@@ -41,6 +41,12 @@ void StandIn::run(Ort::KernelContext context) {
                                       made.data()));
   const std::vector<Ort::Value> outputs(made.begin(), made.end());
   for (size_t n = 0; n < outputs.size(); ++n) {
+    const Ort::TensorTypeAndShapeInfo info = outputs[n].GetTensorTypeAndShapeInfo();
+    if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+      write_strings(context, n, info.GetShape(),
+                    [&](size_t at) { return outputs[n].GetStringTensorElement(at); });
+      continue;
+    }
     const Array output = array_of(outputs[n].GetConst());
     void* const to = context.GetOutput(n, output.shape()).GetTensorMutableRawData();
     std::copy_n(output.data(), output.bytes(), static_cast<std::byte*>(to));

@@ -3,8 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
 import plait
+from support.classical import assert_same, ml, model_of
 from support.graphs import build, normal
 from support.provider import division, needs_provider, with_plait, without_plait
 
@@ -12,6 +14,7 @@ pytestmark = needs_provider
 
 # plait has the operator Cast, but no strings. So ONNX Runtime must run these two nodes.
 THROUGH_TEXT = "{0}_text = Cast<to = 8>({0})  {1} = Cast<to = 1>({0}_text) "
+NAMING = ml("LabelEncoder", "best", "name", keys_int64s=[0, 1, 2], values_strings=["a", "bc", "d"])
 
 
 def assert_alike(model, *calls):
@@ -69,6 +72,34 @@ def test_a_tf_idf_pipeline_leaves_only_its_strings():
     assert parts == [["ArgMax", "LpNormalization", "MatMul", "Mul", "Softmax"]]
     assert left == ["Gather", "StringNormalizer", "StringSplit", "TfIdfVectorizer"]
     assert with_plait(model).run(None, feeds)[0].tolist() == ["liked", "disliked", "disliked"]
+
+
+@pytest.mark.parametrize("names", [["tulip", "", "iris \N{BLOSSOM}"], [5, -1, 0]])
+def test_a_classifier_is_taken_with_its_labels_and_only_its_maps_are_left(names):
+    kinds = ("strings", "strings") if isinstance(names[0], str) else ("ints", "int64s")
+    weights = {"coefficients": normal(12).tolist(), "intercepts": [0.0, 0.1, 0.2]}
+    model = model_of(
+        ml(
+            "LinearClassifier", "x", "label scores", **weights, **{f"classlabels_{kinds[0]}": names}
+        ),
+        ml("ZipMap", "scores", "chances", **{f"classlabels_{kinds[1]}": names}),
+        outputs="label chances",
+    )
+    ours, theirs = with_plait(model), without_plait(model)
+    for x in [normal(9, 4), normal(0, 4)]:
+        assert_same(ours.run(None, {"x": x}), theirs.run(None, {"x": x}))
+    assert division(ours) == ([["LinearClassifier"]], ["ZipMap"])
+
+
+def test_labels_go_on_to_onnx_runtimes_nodes():
+    model = model_of(
+        helper.make_node("ArgMax", ["x"], ["best"], axis=1),
+        NAMING,
+        helper.make_node("StringConcat", ["name", "name"], ["twice"]),
+        helper.make_node("Identity", ["twice"], ["y"]),
+    )
+    parts, left = assert_alike(model, {"x": normal(9, 4)})
+    assert (parts, left) == ([["ArgMax", "LabelEncoder"]], ["StringConcat"])
 
 
 def test_no_path_leaves_a_part_and_comes_back():
@@ -134,6 +165,16 @@ def test_onnx_runtime_stands_in_if_only_a_call_shows_that_plait_cannot():
     with pytest.raises(plait.UnsupportedError, match="101 axes"):
         plait.compile(model).run(calls[0])
     assert assert_alike(model, *calls)[1] == []
+
+
+def test_onnx_runtime_stands_in_for_a_part_with_labels():
+    model = model_of(helper.make_node("Reshape", ["x", "shape"], ["r"]), dtype=np.int64)
+    model.graph.input.append(helper.make_tensor_value_info("shape", onnx.TensorProto.INT64, ["k"]))
+    model.graph.node.extend([helper.make_node("Flatten", ["r"], ["best"]), NAMING])
+    model.graph.output[0].name = "name"
+    x = np.arange(8).reshape(2, 4)
+    calls = [{"x": x, "shape": np.array([8] + [1] * ones)} for ones in [1, 100, 1]]
+    assert assert_alike(model, *calls) == ([["Flatten", "LabelEncoder", "Reshape"]], [])
 
 
 def test_a_structure_that_depends_on_the_call():
