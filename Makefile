@@ -69,7 +69,7 @@ parity: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.parity $(ARGS)
 
 clients: build .venv/installed-clients
-	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.clients $(ARGS)
+	PYTHONPATH=$(BUILD)/python:.venv/clients $(VENV)/python -m bench.checks.clients $(ARGS)
 
 classical: build .venv/installed-classical
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.classical $(ARGS)
@@ -206,7 +206,10 @@ torch-packages: .venv/installed
 	@touch $@
 
 # Their large dependencies are there already, and resolving them again would replace NVRTC.
-.venv/installed-clients: .venv/installed-bench .venv/installed-rapidocr
+.venv/installed-clients: bench/checks/clients/requirements.txt .venv/installed-bench .venv/installed-rapidocr
+	$(VENV)/python -m pip install --quiet scikit-image==0.26.0 scikit-learn==1.9.1
+	rm -rf .venv/clients
+	$(VENV)/python -m pip install --quiet --no-deps --target .venv/clients -r $<
 	$(VENV)/python -m pip install --quiet --no-deps silero-vad==6.3 piper-tts==1.8.0 pathvalidate==3.3.1
 	@touch $@
 

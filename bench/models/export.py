@@ -174,13 +174,17 @@ def _wav2vec2() -> Export:
     return replace(export, is_traced=True)
 
 
+def _resnet18(**options: Any) -> Any:
+    create = partial(timm.create_model, "resnet18.a1_in1k", **options)
+    return _pretrained_or_seeded("resnet18", partial(create, pretrained=True), create)
+
+
 class _Segmenter(nn.Module):  # type: ignore[misc]
     """A feature pyramid on ResNet-18, which gives a score for each class at each pixel."""
 
     def __init__(self, width: int = 64, classes: int = 8) -> None:
         super().__init__()
-        create = partial(timm.create_model, "resnet18.a1_in1k", features_only=True)
-        self.encoder = _pretrained_or_seeded("resnet18", partial(create, pretrained=True), create)
+        self.encoder = _resnet18(features_only=True)
         channels = self.encoder.feature_info.channels()[1:]
         self.sides = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
         self.mixers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in channels[1:])
@@ -198,6 +202,47 @@ def _segmenter() -> Export:
     sizes = {0: Dim("batch"), 2: Dim("height"), 3: Dim("width")}
     example = (torch.randn(2, 3, 128, 160),)
     return Export(_Segmenter(), example, ["image"], ["scores"], (sizes,), is_traced=True)
+
+
+class _FaceFinder(nn.Module):  # type: ignore[misc]
+    """ResNet-18 with untrained heads, and the outputs that insightface expects of a detector."""
+
+    FIELDS = (("score", 1), ("box", 4), ("marks", 10))
+    STRIDES = (8, 16, 32)
+    ANCHORS = 2
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = _resnet18(features_only=True, out_indices=(2, 3, 4))
+        width = self.ANCHORS * sum(size for _, size in self.FIELDS)
+        channels = self.encoder.feature_info.channels()
+        self.heads = nn.ModuleList(nn.Conv2d(count, width, 3, padding=1) for count in channels)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        sizes = [size for _, size in self.FIELDS]
+        levels = [
+            head(x).permute(0, 2, 3, 1).reshape(-1, sum(sizes)).split(sizes, 1)
+            for head, x in zip(self.heads, self.encoder(image), strict=True)
+        ]
+        scores, boxes, marks = zip(*levels, strict=True)
+        # Few anchors pass, and their boxes have a positive size.
+        return [
+            *((x - 0.5).sigmoid() for x in scores),
+            *(x.exp() for x in boxes),
+            *(4 * x for x in marks),
+        ]
+
+
+def _face_finder() -> Export:
+    outputs = [f"{name}_{n}" for name, _ in _FaceFinder.FIELDS for n in _FaceFinder.STRIDES]
+    example, sizes = torch.randn(1, 3, 128, 160), {2: Dim("height"), 3: Dim("width")}
+    return Export(_FaceFinder(), (example,), ["image"], outputs, (sizes,), is_traced=True)
+
+
+def _face_embedder() -> Export:
+    """With the input that insightface expects of a recognizer."""
+    model, example = _resnet18(num_classes=0), torch.randn(2, 3, 112, 112)
+    return Export(model, (example,), ["face"], ["embedding"], ({0: Dim("batch")},), is_traced=True)
 
 
 class _WhisperDecoder(nn.Module):  # type: ignore[misc]
@@ -307,6 +352,8 @@ EXPORTS: dict[str, Callable[[], Export]] = {
     "gpt2": _gpt2,
     "wav2vec2": _wav2vec2,
     "segmenter": _segmenter,
+    "face-finder": _face_finder,
+    "face-embedder": _face_embedder,
     "whisper-encoder": _whisper_encoder,
     "whisper-decoder": _whisper_decoder,
 }

@@ -136,9 +136,13 @@ def picture(number: int) -> Feeds:
     return {"image": page(words, 224, 224, font_size=24 + 8 * (number % 7), seed=number)}
 
 
+def photograph_as_taken(name: str) -> Any:
+    data = package_file("scikit-image==0.26.0", f"skimage/data/{name}")
+    return Image.open(io.BytesIO(data)).convert("RGB")
+
+
 def photograph(name: str) -> Floats:
     """As [1, 3, 224, 224], normalised as for ImageNet."""
-    data = package_file("scikit-image==0.26.0", f"skimage/data/{name}")
-    pixels = np.asarray(Image.open(io.BytesIO(data)).convert("RGB").resize((224, 224))) / 255
+    pixels = np.asarray(photograph_as_taken(name).resize((224, 224))) / 255
     normalised = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None], np.float32)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.checks.clients import libraries
+from bench.checks.clients import exports, libraries
 from bench.checks.clients.libraries import Process, Task
 from bench.models import model_path, samples
 from bench.models.cache import hub_file
@@ -69,7 +69,61 @@ def _piper_tts() -> Client:
     return Client(voice, [samples.SENTENCES[0], " ".join(samples.SENTENCES[1:7]), "Yes."], compare)
 
 
-CLIENTS = {"rapidocr": _rapidocr, "silero-vad": _silero_vad, "piper-tts": _piper_tts}
+def _same_tokens(found: list[Any], expected: list[Any]) -> tuple[bool, str]:
+    ours, theirs = ([text for texts in side for text in texts] for side in (found, expected))
+    same = sum(a == b for a, b in zip(ours, theirs, strict=True))
+    return ours == theirs, f"{same} of {len(theirs)} texts have the same tokens"
+
+
+def _optimum_t5() -> Client:
+    library = partial(libraries.optimum_t5, exports.by_optimum("google-t5/t5-small"))
+    lines = samples.SENTENCES
+    return Client(library, [(lines[:1], 1), (lines[1:9], 1), (lines[9:11], 4)], _same_tokens)
+
+
+def _optimum_whisper() -> Client:
+    library = partial(libraries.optimum_whisper, exports.by_optimum("openai/whisper-tiny"))
+    speech = samples.speech()
+    halves = np.array_split(speech, 2)
+    return Client(library, [([speech], 1), (halves, 1), ([speech], 3)], _same_tokens)
+
+
+def _close(found: list[Any], expected: list[Any]) -> tuple[bool, str]:
+    """Each array, relative to its largest element."""
+    if [array.shape for array in found] != [array.shape for array in expected]:
+        return False, "the shapes differ"
+    pairs = zip(found, expected, strict=True)
+    worst = np.max([np.abs(ours - theirs).max() / np.abs(theirs).max() for ours, theirs in pairs])
+    return bool(worst <= 1e-4), f"within {worst:.1e}"
+
+
+def _sentence_transformers() -> Client:
+    folder = exports.by_sentence_transformers("sentence-transformers/all-MiniLM-L6-v2")
+    lines = samples.SENTENCES
+    inputs = [lines * 4, ["Yes."], [" ".join(lines * 2), ""]]
+    return Client(partial(libraries.sentence_transformers, folder), inputs, _close)
+
+
+def _insightface() -> Client:
+    def picture(name: str) -> Any:
+        return np.ascontiguousarray(np.asarray(samples.photograph_as_taken(name))[..., ::-1])
+
+    def compare(found: list[Any], expected: list[Any]) -> tuple[bool, str]:
+        return _close(*([part for parts in side for part in parts] for side in (found, expected)))
+
+    library = partial(libraries.insightface, model_path("face-finder"), model_path("face-embedder"))
+    return Client(library, [picture("astronaut.png"), picture("chelsea.png")], compare)
+
+
+CLIENTS = {
+    "rapidocr": _rapidocr,
+    "silero-vad": _silero_vad,
+    "piper-tts": _piper_tts,
+    "optimum-t5": _optimum_t5,
+    "optimum-whisper": _optimum_whisper,
+    "sentence-transformers": _sentence_transformers,
+    "insightface": _insightface,
+}
 COLUMNS = [
     *("Library", "Results", "plait ms", "ONNX Runtime ms", "Speed-up", "Range"),
     *("plait's first start s", "Later starts s", "ONNX Runtime's start s"),
@@ -112,6 +166,7 @@ def main() -> int:
         parser.error(f"the libraries are {', '.join(CLIENTS)}, and there must be a round")
 
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     failures = 0
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["PLAIT_CACHE_DIR"] = empty_cache

@@ -5,6 +5,7 @@ Nothing here may import onnxruntime, since `plait.ort.install()` has to come fir
 
 import multiprocessing
 import sys
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -59,6 +60,67 @@ def piper_tts(model: Path, config: Path) -> Task:
     )
 
 
+def optimum_t5(folder: Path) -> Task:
+    """From sentences and a number of beams to the tokens of each one's translation."""
+    from optimum.onnxruntime import ORTModelForSeq2SeqLM
+    from transformers import AutoTokenizer
+
+    model = ORTModelForSeq2SeqLM.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def translate(given: tuple[list[str], int]) -> Any:
+        sentences, beams = given
+        prompts = [f"translate English to German: {sentence}" for sentence in sentences]
+        inputs = tokenizer(prompts, padding=True, return_tensors="pt")
+        return model.generate(**inputs, num_beams=beams, max_new_tokens=64).tolist()
+
+    return translate
+
+
+def optimum_whisper(folder: Path) -> Task:
+    """From sounds at 16 kHz and a number of beams to the tokens of each one's words."""
+    from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
+    from transformers import AutoProcessor
+
+    model = ORTModelForSpeechSeq2Seq.from_pretrained(folder)
+    processor = AutoProcessor.from_pretrained(folder)
+
+    def transcribe(given: tuple[list[Any], int]) -> Any:
+        sounds, beams = given
+        inputs = processor(sounds, sampling_rate=16000, return_tensors="pt")
+        return model.generate(**inputs, num_beams=beams).tolist()
+
+    return transcribe
+
+
+def sentence_transformers(folder: Path) -> Task:
+    """From sentences to their embeddings."""
+    from sentence_transformers import SentenceTransformer
+
+    encode: Task = SentenceTransformer(str(folder), backend="onnx").encode
+    return encode
+
+
+def insightface(finder: Path, embedder: Path) -> Task:
+    """From a picture to its four largest faces' boxes and marks, and two places' embeddings."""
+    from insightface.app.common import Face
+    from insightface.model_zoo import get_model
+    from insightface.utils.face_align import arcface_dst
+
+    warnings.filterwarnings("ignore", category=FutureWarning, module="insightface")
+    detector, recognizer = get_model(str(finder)), get_model(str(embedder))
+    detector.prepare(ctx_id=-1, input_size=(640, 640))
+    recognizer.prepare(ctx_id=-1)
+
+    def describe(picture: Any) -> Any:
+        boxes, marks = detector.detect(picture, max_num=4, metric="max")
+        # Not at those marks: the least change in them would round a crop's pixels otherwise.
+        embeddings = [recognizer.get(picture, Face(kps=arcface_dst * scale)) for scale in (2, 3)]
+        return boxes, marks, np.array(embeddings)
+
+    return describe
+
+
 _task: Task | None = None  # In a library's process.
 
 
@@ -69,6 +131,7 @@ def _perform(library: Callable[[], Task], on_plait: bool, given: Any) -> Any:
             import plait.ort
 
             plait.ort.install()
+            warnings.simplefilter("error", plait.ort.FallbackWarning)
         _task = library()
     result = _task(given)
     assert sys.modules["onnxruntime"].__name__ == ("plait.ort" if on_plait else "onnxruntime")
