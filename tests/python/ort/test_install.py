@@ -48,6 +48,7 @@ def test_the_real_packages_tools_give_the_same_files(tmp_path):
         from onnxruntime import quantization
         from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
         from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
+        from onnxruntime.transformers.float16 import convert_float_to_float16
 
         class Samples(quantization.CalibrationDataReader):
             rows = iter(np.eye(32, dtype="f4")[:, None])
@@ -65,12 +66,13 @@ def test_the_real_packages_tools_give_the_same_files(tmp_path):
         blocks.process()
         make_dim_param_fixed(blocks.model.model.graph, "N", 2)
         onnx.save(blocks.model.model, side + "/blocks.onnx")
+        onnx.save(convert_float_to_float16(onnx.load(prepared)), side + "/half.onnx")
     """
     run_python("\n        side = 'real'" + script)
     run_python("\n        import plait.ort; plait.ort.install(); side = 'plait'" + script)
     prepared = onnx.load(tmp_path / "plait/prepared.onnx")
     assert "Identity" not in [node.op_type for node in prepared.graph.node]
-    for name in ("prepared", "dynamic", "static", "blocks"):
+    for name in ("prepared", "dynamic", "static", "blocks", "half"):
         ours, theirs = (onnx.load(tmp_path / side / f"{name}.onnx") for side in ("plait", "real"))
         assert ours.graph == theirs.graph, name
 
