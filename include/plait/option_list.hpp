@@ -33,6 +33,7 @@ inline constexpr std::tuple kOptionFields{
     OptionField{"extra_outputs", &Options::extra_outputs, Affects::Code},
     OptionField{"cache", &Options::cache, Affects::Process},
     OptionField{"hints", &Options::hints, Affects::Code},
+    OptionField{"last_row_only", &Options::last_row_only, Affects::Code},
 };
 
 template <class... T>

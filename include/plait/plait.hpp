@@ -52,6 +52,9 @@ struct Options {
   std::optional<bool> cache;
   /// Typical values of named sizes. They bear only on speed: every size is still served.
   std::map<std::string, int64_t> hints;
+  /// Outputs to cut down to the last position on their last axis but one. What only the other rows
+  /// need is not computed.
+  std::vector<std::string> last_row_only;
 };
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;

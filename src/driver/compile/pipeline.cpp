@@ -4,6 +4,7 @@
 #include "base/support.hpp"
 #include "driver/compile/machines.hpp"
 #include "driver/compile/weights.hpp"
+#include "frontend/last_rows.hpp"
 #include "ir/verify.hpp"
 #include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
@@ -30,8 +31,10 @@ target::Precision precision_named(const std::string& name) {
 
 frontend::Imported import_model(const frontend::Source& source, const Options& options,
                                 const NamedValues* call) {
-  return source.with_outputs(options.extra_outputs)
-      .import({options.dims, options.seed, call, options.hints});
+  frontend::Imported imported = source.with_outputs(options.extra_outputs)
+                                    .import({options.dims, options.seed, call, options.hints});
+  frontend::keep_last_rows(imported.graph, options.last_row_only);
+  return imported;
 }
 
 target::Cpu cpu_for(const Options& options) {
