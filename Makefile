@@ -75,7 +75,7 @@ classical: build .venv/installed-classical
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.classical $(ARGS)
 
 examples: build .venv/installed-ray
-	set -e; for name in embed_sentences classify_image generate_text embed_with_ray; do \
+	set -e; for name in embed_sentences classify_image embed_with_ray; do \
 	  PYTHONPATH=$(BUILD)/python $(VENV)/python -m examples.$$name; echo; done
 
 # The objects are those of `make build`, from ccache.

@@ -20,7 +20,7 @@ if(TARGET plait_provider)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/libplait_provider.so ${package}/libplait_provider.so SYMBOLIC)
 endif()
 file(GLOB package_files CONFIGURE_DEPENDS
-  plait/*.py plait/*.pyi plait/py.typed plait/nki_simulator plait/ort plait/torch)
+  plait/*.py plait/*.pyi plait/py.typed plait/generate plait/nki_simulator plait/ort plait/torch)
 foreach(file IN LISTS package_files)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)

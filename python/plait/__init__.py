@@ -87,6 +87,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("backend", "ort"):  # Imported on first use; the first needs onnx.
+    if name in ("backend", "generate", "ort"):  # Imported on first use; the first needs onnx.
         return import_module(f"plait.{name}")
     raise AttributeError(f"module 'plait' has no attribute {name!r}")

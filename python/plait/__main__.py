@@ -10,7 +10,7 @@ from typing import NoReturn
 from plait.errors import Error
 
 # Each has a function `main(arguments)`.
-MODULES = {"compare": "plait._compare"}
+MODULES = {"compare": "plait._compare", "generate": "plait.generate._command"}
 
 
 def main() -> NoReturn:

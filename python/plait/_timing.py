@@ -27,7 +27,7 @@ def interleave(
 
 
 def _turn(run: Callable[[], object], clock: Clock) -> float:
-    _wait_for_quiet()
+    wait_for_quiet()
     times: list[float] = []
     deadline = clock() + TURN_SECONDS
     while (start := clock()) < deadline or not times:
@@ -37,7 +37,7 @@ def _turn(run: Callable[[], object], clock: Clock) -> float:
     return statistics.median(times[1:] or times)
 
 
-def _wait_for_quiet() -> None:
+def wait_for_quiet() -> None:
     """Until the last side's threads have stopped spinning."""
     for _ in range(round(LONGEST_PAUSE_SECONDS / QUIET_SECONDS)):
         before = time.process_time()

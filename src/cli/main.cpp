@@ -101,6 +101,7 @@ void add_commands(CLI::App& app, Request& request) {
   bench->callback([&] { bench_command(request); });
 
   add_python_command(app, "compare", "Compare a model's outputs and speed with ONNX Runtime's");
+  add_python_command(app, "generate", "Answer a prompt, or chat, with a language model");
 
   add_running_command(app, "check", "Compare each kernel with the reference evaluator", request)
       ->callback([&] { check_command(request); });

@@ -1,0 +1,1 @@
+"""`plait.generate` and `plait generate`, on tiny seeded models."""
