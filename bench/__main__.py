@@ -32,7 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
     for threads in options.threads:
         rounds = 0 if options.check_only else options.rounds
         clock = time.process_time if options.cpu_time else time.perf_counter
-        plan = Plan(threads, rounds, _among(tuple(PEERS), options.peers) or (REFERENCE,), clock)
+        peers = _among(tuple(PEERS), options.peers) or (REFERENCE,)
+        plan = Plan(threads, rounds, peers, clock, options.precision)
         if paths:
             status |= _run(paths, plan, options)
         if "overheads" in names and plan.rounds:
@@ -60,6 +61,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
         default=[],
         help=f"({REFERENCE}; for `aten`, {' '.join(ATEN_PEERS)})",
     )
+    parser.add_argument("--precision", choices=["bf16", "f16"], help="plait's, for whole models")
     parser.add_argument("--memory", action="store_true", help="also measure peak memory")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")

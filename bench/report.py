@@ -138,6 +138,8 @@ def _cells(result: Result, layout: Layout) -> list[tuple[str, str]]:
         ratios = result.speed_ups(peer)
         text = f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})" if ratios else ""
         cells += [milliseconds(peer), ("Speed-up (range)", text)]
+        if peer in RIVALS and layout.reference == REFERENCE != peer:
+            cells.append(("Its relative L2", figure(result.peers_errors.get(peer), ".1e")))
     if len(set(layout.peers) & set(RIVALS)) > 1:
         cells.append(("Against the fastest", figure(result.least_speed_up(), ".2f")))
     if layout.has_memory:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 REFERENCE = "onnxruntime"
 EAGER, INDUCTOR = ATEN_PEERS = "eager", "inductor"
-RIVALS = (REFERENCE, "openvino", "torch", *ATEN_PEERS)  # The peers that are not plait itself.
+# The peers that are not plait itself.
+RIVALS = (REFERENCE, "openvino", "openvino-f32", "torch", *ATEN_PEERS)
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Result:
     compile_seconds: float | None = None
     kernels: int | None = None
     error: float | None = None  # The largest, over all outputs and inputs.
+    peers_errors: dict[str, float] = field(default_factory=dict)  # Likewise, on the timed inputs.
     remark: str = ""
     seconds: dict[str, list[float]] = field(default_factory=dict)  # By side, in each round.
     megabytes: list[float] = field(default_factory=list)  # plait's, and the reference's.

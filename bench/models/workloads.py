@@ -33,7 +33,7 @@ class Workload:
         for _ in range(self.steps - 1):
             feeds = {
                 "input_ids": outputs.pop("logits")[:, -1:].argmax(-1),
-                "attention_mask": np.ones((1, feeds["attention_mask"].shape[1] + 1), np.int64),
+                "attention_mask": np.ones(np.add(feeds["attention_mask"].shape, (0, 1)), np.int64),
                 **{name.replace("present", "past_key_values"): x for name, x in outputs.items()},
             }
             outputs = run(feeds)
@@ -70,15 +70,17 @@ def _sentences(batch: int, length: int, rng: np.random.Generator, padded: bool =
     }
 
 
-def _smollm2_step(length: int, past: int, rng: np.random.Generator) -> Feeds:
+def _smollm2_step(length: int, past: int, rng: np.random.Generator, batch: int = 1) -> Feeds:
     layers, heads, head_size = 30, 3, 64
     feeds: Feeds = {
-        "input_ids": rng.integers(1000, 30000, (1, length)),
-        "attention_mask": np.ones((1, past + length), np.int64),
+        "input_ids": rng.integers(1000, 30000, (batch, length)),
+        "attention_mask": np.ones((batch, past + length), np.int64),
     }
     for layer in range(layers):
         for part in ("key", "value"):
-            feeds |= _normal(f"past_key_values.{layer}.{part}", (1, heads, past, head_size), rng)
+            feeds |= _normal(
+                f"past_key_values.{layer}.{part}", (batch, heads, past, head_size), rng
+            )
     return feeds
 
 
@@ -93,8 +95,8 @@ def _classifiers(*names: str) -> dict[str, Workload]:
     return {name: Workload(name, partial(_normal, "image", _IMAGE)) for name in names}
 
 
-def _generation(model: str, past: int) -> Workload:
-    return Workload(model, partial(_smollm2_step, 1, past), steps=NEW_TOKENS)
+def _generation(model: str, past: int, batch: int = 1) -> Workload:
+    return Workload(model, partial(_smollm2_step, 1, past, batch=batch), steps=NEW_TOKENS)
 
 
 _BY_GROUP: dict[str, dict[str, Workload]] = {
@@ -113,9 +115,15 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
     "kernels": {
         name: Workload(name, partial(_normals, shapes)) for name, shapes in KERNEL_INPUTS.items()
     },
-    "larger": {
+    "batched": {
         "resnet50-batch8": Workload("resnet50-batch8", partial(_normal, "image", (8, *_IMAGE[1:]))),
+        "minilm-16-batch8": Workload("minilm", partial(_sentences, 8, 16)),
         "minilm-batch8": Workload("minilm", partial(_sentences, 8, 128)),
+        "bert-batch8": Workload("bert", partial(_sentences, 8, 128)),
+        "smollm2-prefill-batch8": Workload("smollm2", partial(_smollm2_step, 128, 0, batch=8)),
+        "smollm2-decode-batch8": _generation("smollm2", 128, batch=8),
+    },
+    "larger": {
         "smollm2-decode-2048": _generation("smollm2", 2048),
         "piper": Workload("piper", _utterance, tolerance=AUDIO_TOLERANCE),
     },
@@ -151,9 +159,13 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
         "resnet50-qoperator": Workload("resnet50+qoperator", _picture, original="resnet50"),
         "smollm2-4bit-decode": _generation("smollm2+4bit", 128),
     },
-    "others": _classifiers("regnety-800mf", "resnext50", "densenet121", "swin-t"),
+    "others": _classifiers(
+        "regnety-800mf", "resnext50", "densenet121", "swin-t", "dla34", "mobilenetv4-m", "pvt-v2-b1"
+    ),
     # Architectures that no schedule or cost was tuned on.
-    "unseen": _classifiers("dla34", "mobilenetv4-m", "pvt-v2-b1"),
+    "unseen": _classifiers(
+        "mixer-s16", "xcit-tiny12", "efficientnetv2-b0", "res2net50", "poolformer-s12"
+    ),
 }
 GROUPS = {group: list(members) for group, members in _BY_GROUP.items()}
 WORKLOADS = {name: one for members in _BY_GROUP.values() for name, one in members.items()}

@@ -1,7 +1,7 @@
 """Checks one workload against ONNX Runtime, then times plait and its peers in turns."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from bench.result import REFERENCE, Result
 from bench.speed.peers import PEERS
 from plait._timing import Clock, interleave
 
-PEERS_TOLERANCE = 1e-3
+# With 8 bits to a number, only a gross fault can be told from rounding.
+NARROW_TOLERANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Plan:
     rounds: int
     peers: tuple[str, ...] = (REFERENCE,)
     clock: Clock = time.perf_counter
+    precision: str | None = None
 
 
 def measure(workload: Workload, path: Path, plan: Plan) -> Result:
@@ -34,12 +36,13 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
     result = Result()
     try:
         start = time.perf_counter()
-        program = plait.compile(path, threads=plan.threads, cache=False)
+        program = plait.compile(path, threads=plan.threads, precision=plan.precision, cache=False)
         result.compile_seconds = time.perf_counter() - start
 
-        for case, inputs in {"the timed inputs": workload.inputs, **workload.also_checked}.items():
+        checked = workload if plan.precision is None else _narrowed(workload)
+        for case, inputs in {"the timed inputs": checked.inputs, **checked.also_checked}.items():
             feeds = inputs(np.random.default_rng(0))
-            error, fault = _check(workload, feeds, program.run, reference)
+            error, fault = _check(checked, feeds, program.run, reference)
             result.error = max(error, result.error or 0.0)
             if fault:
                 result.failure = f"wrong at {case}: {fault}"
@@ -48,7 +51,7 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
 
         if plan.rounds:
             feeds = workload.inputs(np.random.default_rng(0))
-            peers, result.remark = _open_peers(workload, path, plan, feeds, reference)
+            peers = _open_peers(workload, path, plan, feeds, reference, result)
             sides = {"plait": program.run, **peers}
             work = [partial(workload.perform, run, feeds) for run in sides.values()]
             times = interleave(work, plan.rounds, plan.clock)
@@ -57,6 +60,11 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
     except plait.Error as refusal:
         result.failure = f"refused with {type(refusal).__name__}: {refusal}"
     return result
+
+
+def _narrowed(workload: Workload) -> Workload:
+    """What a side that rounds is compared on: one step, since it may go on to other tokens."""
+    return replace(workload, also_checked={}, tolerance=NARROW_TOLERANCE, steps=1)
 
 
 def _check(workload: Workload, feeds: Feeds, ours: Run, reference: Run) -> tuple[float, str | None]:
@@ -69,9 +77,9 @@ def _check(workload: Workload, feeds: Feeds, ours: Run, reference: Run) -> tuple
 
 
 def _open_peers(
-    workload: Workload, path: Path, plan: Plan, feeds: Feeds, reference: Run
-) -> tuple[dict[str, Run], str]:
-    """Those that can run the workload, and what there is to say of them."""
+    workload: Workload, path: Path, plan: Plan, feeds: Feeds, reference: Run, result: Result
+) -> dict[str, Run]:
+    """Those that can run the workload. Their errors, and their failures, go in the result."""
     peers = {REFERENCE: reference} if REFERENCE in plan.peers else {}
     remarks = []
     for name in (name for name in plan.peers if name != REFERENCE):
@@ -79,12 +87,12 @@ def _open_peers(
             run = PEERS[name](workload, path, plan.threads, feeds)
             if run is None:
                 continue
-            found = workload.perform(run, feeds)
+            result.peers_errors[name], fault = _check(_narrowed(workload), feeds, run, reference)
         except Exception as error:  # Whatever stops a peer is no fault of plait's.
             remarks.append(peer_failure(name, error))
             continue
         peers[name] = run
-        _, fault = compare(found, workload.perform(reference, feeds), PEERS_TOLERANCE)
-        if fault and workload.original is None:
+        if fault:
             remarks.append(f"{name} differs from {REFERENCE}")
-    return peers, "; ".join(remarks)
+    result.remark = "; ".join(remarks)
+    return peers

@@ -1,7 +1,8 @@
-"""What plait is timed against, each with its best settings for latency."""
+"""What plait is timed against, each set for latency and otherwise as it comes."""
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ def _onnxruntime(_: Workload, path: Path, threads: int, __: Feeds) -> Run:
     return open_session(path, threads)
 
 
-def _openvino(workload: Workload, path: Path, threads: int, _: Feeds) -> Run:
+def _openvino(workload: Workload, path: Path, threads: int, _: Feeds, **further: str) -> Run:
+    """Unless told otherwise, it computes in bf16 where the processor has instructions for that."""
     # Importing OpenVINO reports the fact to its makers, unless this package is missing.
     modules: dict[str, Any] = sys.modules
     modules["openvino_telemetry"] = None
@@ -29,9 +31,9 @@ def _openvino(workload: Workload, path: Path, threads: int, _: Feeds) -> Run:
 
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # It would pin the thread that runs the other sides too.
+        **further,
     }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     names = [output.name for output in onnx.load(path, load_external_data=False).graph.output]
@@ -81,6 +83,7 @@ def _provider(_: Workload, path: Path, threads: int, __: Feeds) -> Run:
 PEERS: dict[str, Open] = {
     REFERENCE: _onnxruntime,
     "openvino": _openvino,
+    "openvino-f32": partial(_openvino, INFERENCE_PRECISION_HINT="f32"),
     "torch": _torch,
     "pinned": _pinned,
     "provider": _provider,

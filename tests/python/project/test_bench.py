@@ -1,5 +1,6 @@
 """The benchmark must not pass, or time, a wrong result."""
 
+import re
 import numpy as np
 import pytest
 
@@ -103,15 +104,16 @@ def test_a_peer_that_fails_or_differs_is_remarked_on(in_this_process, monkeypatc
         raise ImportError("not installed")
 
     monkeypatch.setitem(peers.PEERS, "openvino", missing)
+    monkeypatch.setitem(peers.PEERS, "openvino-f32", lambda *_: None)
     monkeypatch.setitem(peers.PEERS, "torch", lambda *_: lambda feeds: {"y": feeds["x"]})
     monkeypatch.setitem(peers.PEERS, "provider", lambda *_: None)
     monkeypatch.setattr(timing, "_turn", lambda *_: 0.001)
     assert command.main(["matmul", "--peers", "all", "--rounds", "1"]) == 0
     timed, absent = "1.00 | 1.00 (1.00-1.00) | ", " |  | "
     remark = "openvino failed: not installed; torch differs from onnxruntime"
-    assert (
-        f"| 1.00 | {timed}{absent}{timed}{absent * 2}1.00 | {remark} |" in capsys.readouterr().out
-    )
+    no_error = " | "
+    row = f"| 1.00 | {timed}{(absent + no_error) * 2}{timed}ERROR | {absent * 2}1.00 | {remark} |"
+    assert re.search(re.escape(row).replace("ERROR", r"(inf|\d\.\de.\d+)"), capsys.readouterr().out)
 
 
 def test_generation_feeds_its_own_tokens_and_cache_back():
