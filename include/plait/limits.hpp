@@ -36,6 +36,9 @@ PLAIT_API std::vector<KernelProfile> profile_kernels(const Program& program,
 struct Limits {
   double operations_per_second = 0;  ///< In f32 multiply-adds on registers.
   double bytes_per_second = 0;       ///< Read from main memory.
+  /// Whether there are more threads than cores. These are then scaled up from the cores' own, and a
+  /// profile's times are predicted from those of each task.
+  bool is_predicted = false;
 };
 
 /// The limits, with that of arithmetic raised to the rate of any of these kernels that is faster: a

@@ -97,6 +97,8 @@ void print_profile(const Benchmark& benchmark) {
                100 * double(total.plain_terms) / double(total.guarded_terms));
   }
   if (!has_limits) return;
+  if (benchmark.limits.is_predicted)
+    fmt::print("there are more threads than cores, so these are predicted from each task's time\n");
   fmt::print("measured limits: {:.0f} GFLOP/s of compute, {:.1f} GB/s from memory\n",
              benchmark.limits.operations_per_second / 1e9, benchmark.limits.bytes_per_second / 1e9);
 }

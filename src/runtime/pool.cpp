@@ -82,6 +82,7 @@ struct plait_worker {
   int32_t workers;  ///< 0 if it works alone.
   int32_t index;
   int32_t emptied;  ///< How many shares, from its own onwards, it has seen run out.
+  int64_t* stamps;  ///< In a rehearsal, it notes here when it asks for each batch.
 };
 
 namespace plait::runtime {
@@ -157,10 +158,15 @@ int64_t take_batch(Share& share, bool from_front) {
   return -1;
 }
 
+int32_t owner_of_share(const plait_worker& worker) {
+  const int32_t owner = worker.index + worker.emptied;
+  return owner < worker.workers ? owner : owner - worker.workers;
+}
+
 bool refill(plait_worker& worker) {
+  if (worker.stamps != nullptr) *worker.stamps++ = nanoseconds();
   for (; worker.emptied < worker.workers; ++worker.emptied) {
-    int32_t owner = worker.index + worker.emptied;
-    if (owner >= worker.workers) owner -= worker.workers;
+    const int32_t owner = owner_of_share(worker);
     const int64_t batch = take_batch(worker.seats[owner].share, owner == worker.index);
     if (batch < 0) continue;
     const Job& job = worker.seats[worker.index].job;
@@ -240,7 +246,7 @@ void deal(Seat* seats, Job job) {
   }
 }
 
-/// These two return false, having run nothing, if they cannot share the job.
+/// Each `launch` returns false, having run nothing, if it cannot share the job.
 bool launch(plait_pool& pool, Job job) {
   if (!try_to_hold(pool)) return false;
   job.workers = fill_seats(pool, job.workers);
@@ -256,12 +262,18 @@ bool launch(plait_pool& pool, Job job) {
   return true;
 }
 
-/// It has seats of its own, so that runs with different lenders do not compete for a pool's.
-bool launch(const Loan& loan, const Job& job) {
+/// For a launch that leaves the pool's own to other runs. Null if out of memory.
+Seat* spare_seats(const Job& job) {
   auto* const seats = static_cast<Seat*>(std::aligned_alloc(kIsolated, job.workers * sizeof(Seat)));
-  if (seats == nullptr) return false;
+  if (seats == nullptr) return nullptr;
   for (int32_t i = 0; i < job.workers; ++i) new (&seats[i]) Seat;
   deal(seats, job);
+  return seats;
+}
+
+bool launch(const Loan& loan, const Job& job) {
+  Seat* const seats = spare_seats(job);
+  if (seats == nullptr) return false;
   const auto take_seat = [](void* all, size_t index) {
     work(static_cast<Seat*>(all), static_cast<int32_t>(index));
   };
@@ -270,7 +282,59 @@ bool launch(const Loan& loan, const Job& job) {
   return true;
 }
 
+// Rehearsing.
+
+struct Understudy {
+  plait_worker worker;
+  int64_t busy_until;
+  uint32_t first_batch;
+  int64_t stamps[kMostBatchesPerShare + 2];
+};
+
+/// When the last worker would finish, if each took a batch as soon as it was free.
+int64_t replay(Understudy* all, int32_t workers) {
+  for (;;) {
+    Understudy& next = *std::ranges::min_element(all, all + workers, {}, &Understudy::busy_until);
+    if (!refill(next.worker))
+      return std::ranges::max_element(all, all + workers, {}, &Understudy::busy_until)->busy_until;
+    const Understudy& owner = all[owner_of_share(next.worker)];
+    const int64_t* stamp =
+        &owner.stamps[next.worker.next / next.worker.seats->job.batch - owner.first_batch];
+    // A thief also has to compute what consecutive tasks share, as a share's first task does.
+    const int64_t least = &owner == &next ? 0 : owner.stamps[1] - owner.stamps[0];
+    next.busy_until += std::max(stamp[1] - stamp[0], least);
+  }
+}
+
+bool launch(Rehearsal& rehearsal, const Job& job) {
+  const int64_t start = nanoseconds();
+  Seat* const seats = spare_seats(job);
+  auto* const all = static_cast<Understudy*>(std::calloc(job.workers, sizeof(Understudy)));
+  const bool has_room = seats != nullptr && all != nullptr;
+  if (has_room) {
+    for (int32_t i = 0; i < job.workers; ++i) {
+      all[i].worker = {.seats = seats, .workers = job.workers, .index = i};
+      all[i].first_batch = seats[i].share.front;
+      // All have the first worker's scratch, which is then in the cache as each one's own would be.
+      plait_worker one{.call = job.call, .seats = &seats[i], .workers = 1, .stamps = all[i].stamps};
+      job.function(job.args, &one, 0);
+    }
+    deal(seats, job);
+    const int64_t together = replay(all, job.workers);
+    rehearsal.saved_nanoseconds += nanoseconds() - start - together;
+  }
+  std::free(all);
+  std::free(seats);
+  return has_room;
+}
+
 thread_local const Loan* current_loan = nullptr;
+thread_local Rehearsal* current_rehearsal = nullptr;
+
+bool share(const Job& job) {
+  if (current_rehearsal != nullptr) return launch(*current_rehearsal, job);
+  return current_loan != nullptr ? launch(*current_loan, job) : launch(*job.call->pool, job);
+}
 
 }  // namespace
 
@@ -279,7 +343,7 @@ int32_t thread_count(const plait_pool* pool) { return pool == nullptr ? 1 : pool
 void run_tasks(plait_call* call, plait_kernel function, const int64_t* args, int64_t tasks) {
   const auto workers = static_cast<int32_t>(std::min<int64_t>(thread_count(call->pool), tasks));
   const Job job{call, function, args, tasks, /*batch=*/0, workers};
-  if (workers > 1 && (current_loan ? launch(*current_loan, job) : launch(*call->pool, job))) return;
+  if (workers > 1 && share(job)) return;
   plait_worker alone{.call = call, .end = tasks};
   function(args, &alone, 0);
 }
@@ -288,6 +352,10 @@ Loan::Loan(Spread spread, const void* lender)
     : spread_(spread), lender_(lender), outer_(std::exchange(current_loan, this)) {}
 
 Loan::~Loan() { current_loan = outer_; }
+
+Rehearsal::Rehearsal() : outer_(std::exchange(current_rehearsal, this)) {}
+
+Rehearsal::~Rehearsal() { current_rehearsal = outer_; }
 
 extern "C" {
 

@@ -37,4 +37,20 @@ class Loan {
   const Loan* outer_;
 };
 
+/// While it exists, this thread runs all the tasks of its launches itself. From each task's time it
+/// works out how long they would take if each of the pool's threads had a core.
+class Rehearsal {
+ public:
+  Rehearsal();
+  Rehearsal(const Rehearsal&) = delete;
+  Rehearsal& operator=(const Rehearsal&) = delete;
+  ~Rehearsal();
+
+  /// How much sooner the launches so far would have ended.
+  int64_t saved_nanoseconds = 0;
+
+ private:
+  Rehearsal* outer_;
+};
+
 }  // namespace plait::runtime

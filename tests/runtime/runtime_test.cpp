@@ -93,6 +93,20 @@ TEST(Pool, LeavesItsLaunchesToALenderWhileTheLoanLasts) {
   EXPECT_EQ(counts, (std::vector<size_t>{2, 3}));
 }
 
+TEST(Pool, RehearsesEachTaskOnceOnTheCallersThread) {
+  const Pool pool = make_pool(16);
+  Rehearsal rehearsal;
+  for (int64_t tasks : {1, 5, 16, 50'021}) EXPECT_TRUE(runs_each_task_once(pool.get(), tasks));
+  plait_call call{.pool = pool.get()};
+  const int64_t before = rehearsal.saved_nanoseconds;
+  launch(call, 2, [caller = std::this_thread::get_id()](int64_t, int64_t, plait_worker*) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  });
+  // Side by side, the two tasks would have hidden at least one's sleep.
+  EXPECT_GE(rehearsal.saved_nanoseconds - before, 2'000'000);
+}
+
 TEST(Pool, KeepsBackToBackLaunchesApart) {
   const Pool pool = make_pool(4);
   for (int round = 0; round < 20'000; ++round) {

@@ -93,7 +93,8 @@ Limits raised_by(Limits limits, const std::vector<KernelWork>& work,
 }
 
 Limits measure_limits(int threads) {
-  const target::Cpu cpu = driver::cpu_for({.threads = threads});
+  const int cores = driver::cpu_for({}).threads;
+  const target::Cpu cpu = driver::cpu_for({.threads = std::min(threads, cores)});
   const int lanes = cpu.lanes(DType::F32);
   Module module{std::make_shared<Context>()};
   module.functions = {loop_function(*module.context, "multiply", lanes,
@@ -107,13 +108,14 @@ Limits measure_limits(int threads) {
   std::memset(memory.data(), 0, memory.bytes());  // Untouched pages would all be one page.
   const auto steps_per_second = [&](const char* name, int64_t steps) {
     const auto loop = reinterpret_cast<Probe>(code.address_of(name));
-    return double(steps * cpu.threads) / best_seconds(cpu.threads, [&](int thread) {
+    return double(steps * std::max(threads, cpu.threads)) /
+           best_seconds(cpu.threads, [&](int thread) {
              loop(reinterpret_cast<float*>(memory.data() + thread * streamed_steps * step_bytes),
                   steps);
            });
   };
   return {steps_per_second("multiply", kMultiplyAddSteps) * 2 * kSums * lanes,
-          steps_per_second("stream", streamed_steps) * double(step_bytes)};
+          steps_per_second("stream", streamed_steps) * double(step_bytes), threads > cores};
 }
 
 }  // namespace plait
