@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/shortcut.hpp"
@@ -36,15 +38,34 @@ bool reads_foreign_product(Expr e, const Label& label) {
   return is_foreign && e.op() == Op::Mul;
 }
 
+/// Formulas that differ only in whom their checks would blame fail together, so the first can stand
+/// for the rest. A model's layers then share their look-ups of positions, and so their kernels.
+class FirstChecks {
+ public:
+  Expr formula_for(const Draft& draft) {
+    if (find_all(draft.body, Op::Checked).empty()) return draft.body;
+    const Expr blameless = rewrite(draft.body, [](Expr e) {
+      return e.op() == Op::Checked ? checked(e.arg(0), e.arg(1), 0) : e;
+    });
+    const Draft& first = firsts_.try_emplace(blameless, draft).first->second;
+    return first.axes == draft.axes ? first.body : draft.body;
+  }
+
+ private:
+  std::unordered_map<Expr, Draft> firsts_;
+};
+
 }  // namespace
 
 Graph normalize(const Graph& graph) {
-  return rewrite_graph(graph, [](Tensor original, Draft& draft) {
+  FirstChecks checks;
+  return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (!draft.body.defined()) return Tensor();
     draft.body = simplify(draft.body);
     draft.arrange(
         filtered(draft.axes, [](Expr axis) { return simplify(extent_of(axis)) != Expr(1); }));
     draft.body = hoist_reductions(original.context(), draft.body, draft.axes, draft.label);
+    draft.body = checks.formula_for(draft);
     return Tensor();
   });
 }
