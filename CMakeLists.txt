@@ -43,8 +43,9 @@ add_custom_command(OUTPUT page.cpp DEPENDS ${page_files} ${embed_page}
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${page} -DOUTPUT=page.cpp -P ${embed_page} VERBATIM)
 target_sources(plait_objects PRIVATE ${PROJECT_BINARY_DIR}/page.cpp)
 
-# The reference evaluator spends its time in these loops, which lower levels do not vectorise.
-set_source_files_properties(src/interpret/rows.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# The reference evaluator and the test on weights have loops that lower levels do not vectorise.
+set_source_files_properties(src/interpret/rows.cpp src/optimize/cpu/paired_weights.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)
 # A compile spends most of its own time in the algebra of indices.
 set_source_files_properties(src/ir/context.cpp src/ir/index.cpp src/ir/memo.cpp src/ir/polynomial.cpp
   src/ir/prove.cpp src/ir/traverse.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -7,6 +7,7 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
+#include "ir/block_scaled.hpp"
 #include "ir/paired.hpp"
 #include "ir/print.hpp"
 #include "ir/traverse.hpp"
@@ -68,6 +69,14 @@ bool is_closed(const PackedContraction& c) {
 
 /// What is not as the packing says, if anything.
 const char* mismatch_in(const PackedContraction& c) {
+  if (c.layout == Packing::Layout::BlockScaled) {
+    if (c.depth.size() != 3 || !reads_panels(c.b, c, 2)) return "its weights are not in panels";
+    if (!has_fixed_strides(c.a, c.depth) || contiguous_axes(c.a, c.depth) < 2)
+      return "its runs are not contiguous";
+    return c.weight == block_scaled::column_factor(c.b, c.depth.back(), c.parameters, c)
+               ? nullptr
+               : "its weights are not as they are stored";
+  }
   if (!is_plain_read(c.a) || !has_fixed_strides(c.a, c.depth))
     return "its rows have no fixed strides";
   if (c.group > 1 && extent_of(c.depth.back()) != Expr(c.group))
@@ -75,7 +84,8 @@ const char* mismatch_in(const PackedContraction& c) {
   if (!reads_panels(c.b, c, c.depth.size() - (c.group > 1 ? 1 : 0)))
     return "its weights are not in panels";
   if (c.layout == Packing::Layout::Paired) {
-    const bool is_scaled = c.parameters.size() == 1 && c.weight == c.b * c.parameters[0] &&
+    const bool is_scaled = c.parameters.size() == 1 &&
+                           c.weight == cast(DType::F32, c.b) * c.parameters[0] &&
                            indices_of(c.parameters[0]) == Exprs{int{paired::kScale}, c.column};
     return is_scaled ? nullptr : "its weights are not scaled by a table";
   }
@@ -145,6 +155,15 @@ std::optional<PackedContraction> as_packed(Tensor tensor) {
   if (c.layout == Packing::Layout::Word && c.a.op() == Op::Cast) c.a = c.a.arg(0);
   c.b = std::ranges::max(c.parameters, {}, [](Expr read) { return tensor_of(read).rank(); });
   std::erase(c.parameters, c.b);
+  if (c.layout == Packing::Layout::BlockScaled) {
+    const auto has_codes = [](Expr read) { return is_integer(read.dtype()); };
+    Exprs parts = reads_in(c.a);
+    for (Exprs* reads : {&parts, &c.parameters}) std::ranges::sort(*reads, {}, has_codes);
+    if (parts.size() != 2 || c.a != block_scaled::row_factor(parts[1], parts[0]))
+      fail_packing(tensor, "its rows are not scaled codes");
+    c.a_scale = parts[0];
+    c.a = parts[1];
+  }
   c.block.assign(c.depth.begin() + c.blocks, c.depth.end());
   return c;
 }

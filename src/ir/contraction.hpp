@@ -48,14 +48,18 @@ struct Packing {
     Lanes,
     /// As Single, times its column's scale. That is read from the table of ir/paired.hpp.
     Paired,
+    /// Both operands are integers with a scale for each block: see ir/block_scaled.hpp.
+    BlockScaled,
   };
 
   std::string instruction;  ///< The name of a target::ProductInstruction.
   int width = 0;
   Layout layout = Layout::Single;
   int group = 1;
-  /// With Word and Lanes, the type in which each weight is stored.
+  /// With Word, Lanes and BlockScaled, the type in which each weight is stored.
   DType field = DType::F32;
+  /// With BlockScaled, the code that stands for a weight of 0, unless each block has its own.
+  int zero_point = 0;
   /// The first depth axes, along which the parameters of a decoding formula change.
   int blocks = 0;
   /// Up to this many rows, panels that are made as they are needed do not pay.
@@ -71,6 +75,9 @@ struct Method {
   std::string why_not;
   /// Whether a term with a factor of 0 may be left out, because a shortcut tests the other factor.
   bool may_skip_zeros = false;
+  /// Of a copy that a front end makes of an operand: the model lets it be quantized to 8 bits, in
+  /// blocks of so many along its last axis. Only the first pass sees this.
+  int64_t may_quantize_by = 0;
 
   bool operator==(const Method&) const = default;
 };
@@ -83,9 +90,13 @@ struct PackedContraction : Contraction, Packing {
   /// The last depth axes, which no parameter depends on. If they are not all, `a` moves through
   /// them as through one.
   Exprs block;
+  /// With BlockScaled, `a` reads the codes, and this their scales.
+  Expr a_scale;
 
   /// The terms that one lane of a sum takes at once.
-  int terms_per_lane() const { return layout == Layout::Word ? group : 1; }
+  int terms_per_lane() const {
+    return layout == Layout::Word || layout == Layout::BlockScaled ? group : 1;
+  }
 };
 
 /// Nothing unless packing has recorded that it did so.

@@ -1,6 +1,7 @@
 #include "ops/quantize.hpp"
 
 #include "base/error.hpp"
+#include "ir/contraction.hpp"
 #include "ops/scalar.hpp"
 
 namespace plait::ops {
@@ -61,6 +62,12 @@ Tensor requantize(const Quantized& x, const Grid& grid) {
   const Tensor ratio =
       map(astype(x.scale, DType::F32), astype(grid.scale, DType::F32), std::divides<>());
   return codes_at(times(centred(x), ratio), grid);
+}
+
+Tensor may_quantize(Tensor x, int64_t block) {
+  const Tensor copy = ir::define(x.context(), x.shape(), x);
+  copy.method() = std::make_shared<ir::Method>(ir::Method{.may_quantize_by = block});
+  return copy;
 }
 
 Quantized quantize_to_range(Tensor x) {

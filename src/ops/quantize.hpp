@@ -30,6 +30,10 @@ Tensor requantize(const Quantized& x, const Grid& grid);
 /// To u8, on the finest grid that spans 0 and all the elements.
 Quantized quantize_to_range(Tensor x);
 
+/// `x`, an operand of a product. A target that gains by it may quantize this to 8 bits and back, in
+/// blocks along the last axis.
+Tensor may_quantize(Tensor x, int64_t block);
+
 /// The operands' scales must broadcast to the product.
 Quantized matmul(const Quantized& a, const Quantized& b);
 /// Padding stands for 0. The scale and the zero point of `x` are scalars.

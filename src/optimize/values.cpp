@@ -65,6 +65,27 @@ class Analysis {
   int visits_ = 0;
 };
 
+std::optional<Scaled> as_scaled(Expr e, int steps) {
+  if (steps == 0 || e.type() != DType::F32) return std::nullopt;
+  if (is_expandable(e)) return as_scaled(expand_read(e), steps - 1);
+  if (e.op() == Op::Cast) {
+    const Range range = value_range(e.arg(0));
+    if (range.low < -Scaled::kLargestCode || range.high > Scaled::kLargestCode) return std::nullopt;
+    return Scaled{cast(DType::I32, e.arg(0)), literal(DType::F32, 1)};
+  }
+  if (is_padding(e)) {
+    const auto inside = as_scaled(e.arg(1), steps - 1);
+    if (!inside) return std::nullopt;
+    return Scaled{select(e.arg(0), inside->codes, 0), without_needless_guards(inside->scale)};
+  }
+  if (e.op() != Op::Mul) return std::nullopt;
+  for (int side : {0, 1}) {
+    if (const auto part = as_scaled(e.arg(side), steps - 1))
+      return Scaled{part->codes, part->scale * e.arg(1 - side)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Range value_range(Expr value) { return Analysis().of(value); }
@@ -86,6 +107,21 @@ bool holds(DType dtype, Expr value) {
       return is_expandable(value) && holds(dtype, tensor_of(value).body()) &&
              (guard_of(value).is_true() || holds(dtype, fill_of(value)));
   }
+}
+
+std::optional<Scaled> as_scaled(Expr value) {
+  constexpr int kMostSteps = 16;
+  return as_scaled(value, kMostSteps);
+}
+
+bool is_padding(Expr value) {
+  return value.op() == Op::Select && value.arg(2).is_literal() && value.arg(2).real() == 0;
+}
+
+Expr without_needless_guards(Expr value) {
+  return rewrite(value, [](Expr e) {
+    return e.op() == Op::Read && tensor_of(e).rank() == 0 ? tensor_of(e)({}) : e;
+  });
 }
 
 bool is_expandable(Expr value) {

@@ -1,6 +1,8 @@
 // Looking into formulas: above all, at the integers that they give, to store those in fewer bits.
 #pragma once
 
+#include <optional>
+
 #include "ir/graph.hpp"
 
 namespace plait::optimize {
@@ -18,6 +20,21 @@ ir::Range hull(ir::Range a, ir::Range b);
 /// Whether a value is known to be one of that type's: an integer by its range, and a float by
 /// having been of that type.
 bool holds(DType dtype, ir::Expr value);
+
+/// `f32(codes) * scale`, where the codes are a byte less its zero point.
+struct Scaled {
+  static constexpr int64_t kLargestCode = 255;
+
+  ir::Expr codes;
+  ir::Expr scale;
+};
+/// It looks through views, a pad and casts.
+std::optional<Scaled> as_scaled(ir::Expr value);
+
+/// Whether it is 0 outside some condition.
+bool is_padding(ir::Expr value);
+/// A scalar can be read wherever its reader is padding.
+ir::Expr without_needless_guards(ir::Expr value);
 
 /// Whether it reads a formula that may be evaluated in its place.
 bool is_expandable(ir::Expr value);

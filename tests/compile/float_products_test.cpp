@@ -151,6 +151,12 @@ std::vector<Weights> awkward_weights() {
           {"NaN", one_is(NAN), false}};
 }
 
+target::Cpu with_small_cache() {
+  target::Cpu cpu = host_like("cpu:zen5");
+  cpu.l2_bytes = 256 << 10;
+  return cpu;
+}
+
 target::Cpu in_bf16() {
   target::Cpu cpu = host_like("cpu:zen5");
   cpu.policy.precision = target::Precision::BF16;
@@ -178,6 +184,15 @@ TEST(PairedProducts, TakeOrdinaryRowsWhateverIsBesideThem) {
   const size_t row_bytes = kColumns * sizeof(float);
   EXPECT_EQ(std::memcmp(clean.data(), spoilt.data(), row_bytes), 0);
   EXPECT_NE(std::memcmp(clean.data(), plain.data(), row_bytes), 0);
+}
+
+TEST(PairedProducts, KeepWeightsThatFitBf16InThat) {
+  const Matmul product(matrix(kDepth, kColumns, shortened(normal)), with_small_cache());
+  EXPECT_EQ(product.instruction(), "f32_paired");
+  for (const auto& [name, pattern] : awkward_rows()) {
+    for (const int64_t rows : {kRows, int64_t{2}})
+      EXPECT_TRUE(product.keeps_its_promises(matrix(rows, kDepth, pattern))) << name;
+  }
 }
 
 TEST(PairedProducts, AreLeftOutOfAnExactProgram) {

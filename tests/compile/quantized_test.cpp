@@ -80,6 +80,18 @@ class Quantized : public ::testing::TestWithParam<const char*>, public GraphBuil
     return ops::transpose(ops::astype(values, DType::F32), {1, 0});
   }
 
+  /// As a model that quantizes its activations by blocks has them.
+  Tensor activations_in_blocks(const Shape& shape, int64_t block) {
+    const Tensor all = input(shape, DType::I8);
+    const Tensor scales = input(ops::replaced(shape, all.rank() - 1, shape.back() / block));
+    return ops::dequantize({all, ops::per_block(scales, all, -1, block), {}});
+  }
+
+  std::vector<bool> which_are_block_scaled(const Graph& graph) const {
+    return mapped(contractions_of(graph),
+                  [](const auto& c) { return c.layout == Packing::Layout::BlockScaled; });
+  }
+
   static ops::Window window(int64_t size, int64_t stride) {
     return {.size = {size, size},
             .strides = {stride, stride},
@@ -142,6 +154,51 @@ TEST_P(Quantized, AnOddDepthTakesBytes) {
 TEST_P(Quantized, HalfWeightsStayInSixteenBits) {
   const DType half = cpu.vector_bytes == 32 ? DType::F16 : DType::BF16;
   expect_bits(ops::astype(ops::astype(weights({401, 37}), half), DType::F32), 16);
+}
+
+TEST_P(Quantized, WeightsWhoseValuesFitSixteenBitsAreStoredSo) {
+  cpu.l2_bytes = 32 << 10;
+  const auto fitting = [&](DType half, float last) {
+    const Array array = weights({200, 256}).data();
+    for (float& x : array.elements<float>()) x = float(decode(half, encode(half, x / 4096)));
+    array.elements<float>().back() = last;
+    return constant(context(), array);
+  };
+  const Tensor x = input({rows, 200});
+  const Graph graph =
+      finish(mapped(Tensors{fitting(DType::BF16, 0x1p-100F), fitting(DType::F16, 0x1p-24F),
+                            fitting(DType::F16, 0x1p-25F), fitting(DType::F16, 65536),
+                            fitting(DType::BF16, 0.1F)},
+                    [&](Tensor w) { return ops::matmul(x, w); }));
+  EXPECT_EQ(mapped(contractions_of(graph), [](const auto& c) { return c.b.dtype(); }),
+            (std::vector{DType::BF16, DType::F16, DType::F32, DType::F32, DType::F32}));
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+}
+
+TEST_P(Quantized, BlocksOfBothOperandsAreSummedAsIntegers) {
+  const Tensor bytes = codes(DType::U8, {96, 70});
+  const auto in_bytes = [&](Tensor zero) {
+    return ops::dequantize({bytes, ops::per_block(weights({3, 70}), bytes, 0, 32), zero});
+  };
+  const Tensor x = activations_in_blocks({rows, 96}, 32);
+  const Graph graph =
+      finish({ops::matmul(x, four_bit_weights(96, 32, false, DType::F32)),
+              ops::matmul(x, four_bit_weights(96, 16, true, DType::F32)),
+              ops::matmul(x, in_bytes(ops::full(context(), {}, literal(DType::U8, 128)))),
+              ops::matmul(activations_in_blocks({2, rows, 384}, 64),
+                          four_bit_weights(384, 128, true, DType::F32))});
+  EXPECT_EQ(which_are_block_scaled(graph), std::vector(4, true));
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+}
+
+TEST_P(Quantized, AnOperandIsQuantizedOnlyForTheProductsThatAllowIt) {
+  const Tensor x = input({rows, 128});
+  const Tensor w = four_bit_weights(128, 32, true, DType::F32);
+  const Graph graph = finish({ops::matmul(ops::may_quantize(x, 32), w), ops::matmul(x, w)});
+  EXPECT_EQ(std::ranges::count(which_are_block_scaled(graph), true), 1);
+  cpu.policy.exact = true;
+  EXPECT_EQ(std::ranges::count(which_are_block_scaled(graph), true), 0);
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Quantized,

@@ -170,8 +170,14 @@ Tensor nbits_weights(Node& node) {
 
 Results matmul_nbits(Node& node) {
   refuse_attribute(node, "weight_prepacked");
-  node.ignore({"accuracy_level"});  // It permits less precision, and does not ask for it.
-  const Tensor a = node.input(0, Elements::Float);
+  Tensor a = node.input(0, Elements::Float);
+  // The level permits less precision, and does not ask for it. Of the levels, only int8 gains.
+  constexpr int64_t kInt8Level = 4;
+  const bool has_plain_codes =
+      !node.has_input(4) && !(node.has_input(3) && is_float(node.input(3).dtype()));
+  if (node.integer("accuracy_level", 0) == kInt8Level && a.dtype() == DType::F32 && a.rank() > 0 &&
+      has_plain_codes && node.input(1).is_constant())
+    a = ops::may_quantize(a, positive(node, "block_size"));
   if (ir::product(node.input(1).shape()).integer() == 0) {
     fail<UnsupportedError>("empty weights, which stand for zeros, are not supported");
   }

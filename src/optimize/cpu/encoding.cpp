@@ -2,6 +2,10 @@
 // parameters, and keeps the value on that path that takes the fewest bits.
 #include "optimize/cpu/encoding.hpp"
 
+#include <bit>
+#include <cmath>
+#include <cstring>
+
 #include "base/narrow.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/values.hpp"
@@ -22,6 +26,31 @@ std::optional<DType> narrowest_type(Expr e) {
     if (fits(range, dtype)) return dtype;
   }
   return std::nullopt;
+}
+
+/// Whether each element of an f32 array passes. The test is written so that it vectorises.
+template <class Excess>
+bool has_no_excess(const Array& array, Excess excess) {
+  constexpr int64_t kRun = 1024;
+  for (int64_t first = 0; first < array.count(); first += kRun) {
+    uint32_t run[kRun] = {};
+    std::memcpy(run, array.data() + first * int64_t{sizeof(float)},
+                std::min(kRun, array.count() - first) * sizeof(float));
+    uint32_t any = 0;
+    for (const uint32_t bits : run) any |= excess(bits);
+    if (any != 0) return false;
+  }
+  return true;
+}
+
+uint32_t beyond_bf16(uint32_t bits) { return bits & 0xffff; }
+
+uint32_t beyond_f16(uint32_t bits) {
+  // The least f16 is the last place of an f32 from 0.5 on.
+  const float magnitude = std::abs(std::bit_cast<float>(bits));
+  const bool is_tiny = magnitude < 0.5F;
+  return (bits & 0x1fff) | uint32_t{!(magnitude <= 65504.F)} |
+         (uint32_t{is_tiny} & uint32_t{(magnitude + 0.5F) - 0.5F != magnitude});
 }
 
 class Search {
@@ -72,6 +101,24 @@ class Search {
 
 std::optional<Encoding> find_encoding(Expr weight, Expr axis) {
   return depends_on(weight, axis) ? Search(axis).encode(weight, kMostSteps) : std::nullopt;
+}
+
+DType narrowest_float(Expr value) {
+  while (is_expandable(value)) value = expand_read(value);
+  if (value.op() == Op::Cast && narrowest_type(value.arg(0)) && value.arg(0).type().is_float())
+    return value.arg(0).dtype();
+  if (!is_plain_read(value) || value.dtype() != DType::F32 ||
+      tensor_of(value).kind() != TensorKind::Constant)
+    return value.dtype();
+  const Array& data = tensor_of(value).data();
+  if (has_no_excess(data, [](uint32_t bits) { return beyond_bf16(bits); })) return DType::BF16;
+  return has_no_excess(data, [](uint32_t bits) { return beyond_f16(bits); }) ? DType::F16
+                                                                             : DType::F32;
+}
+
+Encoding encoding_as(DType dtype, Expr value) {
+  const Part codes{cast(dtype, value), value.context()->local("part", dtype)};
+  return {codes, dtype, {}, cast(value.type(), codes.var)};
 }
 
 }  // namespace plait::optimize

@@ -26,4 +26,10 @@ struct Encoding {
 /// The narrowest encoding of `weight` in which only the codes depend on `axis`.
 std::optional<Encoding> find_encoding(ir::Expr weight, ir::Expr axis);
 
+/// The narrowest float that `value` can be stored as, with nothing lost. A checkpoint that was
+/// trained in 16 bits is often exported in 32, so this looks at the values of constants.
+DType narrowest_float(ir::Expr value);
+/// `value` as its own code, in that type.
+Encoding encoding_as(DType dtype, ir::Expr value);
+
 }  // namespace plait::optimize

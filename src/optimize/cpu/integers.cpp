@@ -22,20 +22,11 @@ using namespace ir;
 
 namespace {
 
-/// The operations between a contraction and its codes: views, a pad, a scale and casts.
+/// The operations between a contraction and its zero point: views, a pad and casts.
 constexpr int kMostSteps = 16;
-/// Of a byte less its zero point.
-constexpr int64_t kLargestCode = 255;
+constexpr int64_t kLargestCode = Scaled::kLargestCode;
 
 bool is_zero(Expr e) { return e.is_literal() && e.real() == 0; }
-bool is_padding(Expr e) { return e.op() == Op::Select && is_zero(e.arg(2)); }
-
-/// A scalar can be read wherever its reader is padding.
-Expr without_needless_guards(Expr value) {
-  return rewrite(value, [](Expr e) {
-    return e.op() == Op::Read && tensor_of(e).rank() == 0 ? tensor_of(e)({}) : e;
-  });
-}
 
 /// `formula` is over the axes of the tensor that `read` reads.
 Expr at_read(Expr formula, Expr read) {
@@ -49,36 +40,8 @@ Expr read_instead(Expr read, Expr formula) {
                      {.origins = old.label().origins})(indices_of(read));
 }
 
-/// `f32(codes) * scale`
-struct Scaled {
-  Expr codes;
-  Expr scale;
-};
-
-std::optional<Scaled> as_scaled(Expr e, int steps) {
-  if (steps == 0 || e.type() != DType::F32) return std::nullopt;
-  if (is_expandable(e)) return as_scaled(expand_read(e), steps - 1);
-  if (e.op() == Op::Cast) {
-    const Range range = value_range(e.arg(0));
-    if (range.low < -kLargestCode || range.high > kLargestCode) return std::nullopt;
-    return Scaled{cast(DType::I32, e.arg(0)), literal(DType::F32, 1)};
-  }
-  if (is_padding(e)) {
-    const auto inside = as_scaled(e.arg(1), steps - 1);
-    if (!inside) return std::nullopt;
-    return Scaled{select(e.arg(0), inside->codes, 0), without_needless_guards(inside->scale)};
-  }
-  if (e.op() != Op::Mul) return std::nullopt;
-  for (int side : {0, 1}) {
-    if (const auto part = as_scaled(e.arg(side), steps - 1))
-      return Scaled{part->codes, part->scale * e.arg(1 - side)};
-  }
-  return std::nullopt;
-}
-
 std::optional<Scaled> scaled_operand(Expr read, const Exprs& depth) {
-  const auto scaled =
-      is_expandable(read) ? as_scaled(tensor_of(read).body(), kMostSteps) : std::nullopt;
+  const auto scaled = is_expandable(read) ? as_scaled(tensor_of(read).body()) : std::nullopt;
   if (!scaled || depends_on_any(at_read(scaled->scale, read), depth)) return std::nullopt;
   return Scaled{read_instead(read, scaled->codes), at_read(scaled->scale, read)};
 }

@@ -10,6 +10,8 @@
 #include "ir/paired.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
+#include "optimize/cpu/block_scaled.hpp"
+#include "optimize/cpu/copies.hpp"
 #include "optimize/cpu/encoding.hpp"
 #include "optimize/cpu/paired_weights.hpp"
 #include "optimize/cpu/passes.hpp"
@@ -24,13 +26,6 @@ using namespace ir;
 using target::ProductInstruction;
 
 namespace {
-
-/// Whether packing should evaluate an operand's formula, such as a scaling, rather than read it.
-bool is_worth_repeating(Tensor tensor) {
-  if (is_cut_short(tensor)) return true;
-  const Expr source = light_source(tensor);
-  return source.defined() && is_plain_read(source) && !is_reduction(tensor_of(source));
-}
 
 /// Whether a reduction reads a constant beside an operand that is contiguous along its last axis.
 bool meets_vectors(Expr read, const Draft& reader) {
@@ -109,22 +104,14 @@ class Grouping {
   Expr first_ = 0;
 };
 
-/// `sum(depth..., a * weight)`, as `packing` describes it.
-struct Factors {
-  Expr a;
-  Expr weight;
-  Exprs depth;
-  Packing packing;
-};
-
 class Packer {
  public:
-  explicit Packer(Context& context) : context_(context) {}
+  explicit Packer(Context& context) : context_(context), copies_(context) {}
 
   /// A shortcut is not for a product that runs once, or whose sum may be cut to a range.
   void pack(Draft& draft, const target::Cpu& cpu, bool is_constant) {
     may_pair_ = !is_constant && !(draft.method && draft.method->may_skip_zeros);
-    label_ = {.origins = draft.label.origins};
+    copies_.label = {.origins = draft.label.origins};
     cpu_ = &cpu;
     if (draft.axes.empty()) return;
     if (const auto shortcut = shortcut_of(draft.body)) {
@@ -160,15 +147,6 @@ class Packer {
   }
 
  private:
-  /// Equal packings, as of weights that two nodes share, are made once.
-  Tensor packed(const Exprs& axes, Expr body) { return packed(axes, body, label_); }
-  Tensor packed(const Exprs& axes, Expr body, const Label& label) {
-    const Tensor made = define_over(context_, axes, body, label);
-    std::vector<Tensor>& twins = made_[made.body()];
-    const auto twin = std::ranges::find(twins, made.shape(), &Tensor::shape);
-    return twin != twins.end() ? *twin : twins.emplace_back(made);
-  }
-
   /// It is too rare to have panels. It only takes its constants in vectors, and keeps no tensor
   /// alive that the fast form's panels have made needless.
   Expr plain_form(Expr plain, Expr column) {
@@ -181,18 +159,36 @@ class Packer {
 
   Factors factors_of(Contraction c, const Exprs& axes) {
     if (!has_fixed_strides(c.a, c.depth)) c.a = in_rows(c, axes);
-    if (const ProductInstruction* dot = dot_for(c, *cpu_)) return for_dot_products(c, axes, *dot);
-    if (tensor_of(c.b).is_constant() && volume(c.depth).is_literal()) {
-      if (const auto encoding = find_encoding(c.b, c.depth.back())) {
-        if (const auto factors = encoded(c, *encoding)) return *factors;
-      }
-      if (const auto factors = interleaved(c)) return *factors;
-      if (const auto factors = in_pairs(c)) return *factors;
-    }
+    const bool is_stored = tensor_of(c.b).is_constant() && volume(c.depth).is_literal();
+    const auto encoding = is_stored ? find_encoding(c.b, c.depth.back()) : std::nullopt;
+    if (const auto factors = encoding ? block_scaled_factors(c, copies_, *cpu_) : std::nullopt)
+      return *factors;
+    // Small codes are worth more than a faster instruction on floats.
+    const bool keeps_codes = encoding && !is_float(encoding->dtype) && c.b.type().is_float();
+    if (const ProductInstruction* dot = keeps_codes ? nullptr : dot_for(c, *cpu_))
+      return for_dot_products(c, axes, *dot);
+    if (const auto factors = encoding ? encoded(c, *encoding) : std::nullopt) return *factors;
+    if (const auto factors = is_stored ? of_plain_weights(c) : std::nullopt) return *factors;
     Packing packing = plain_packing(c);
     const auto line = linear_in(position_read(reads_in(source_of(c)).back()), c.column);
     packing.unpacked_rows = target::unpacked_rows(*cpu_, line && line->stride == Expr(1));
-    return {c.a, in_panels(c, c.depth, source_of(c), packing.width), c.depth, packing};
+    return {c.a, copies_.in_panels(c, c.depth, source_of(c), packing.width), c.depth, packing};
+  }
+
+  std::optional<Factors> of_plain_weights(const Contraction& c) {
+    if (const auto factors = interleaved(c)) return factors;
+    // Decoding is only a cost if the weights stay in a cache, or if each meets very many rows.
+    constexpr int kLayersInCache = 4;
+    constexpr int64_t kManyRows = 512;
+    const bool is_fetched =
+        hinted(product(tensor_of(c.b).shape())) * size_of(c.b.dtype()) * kLayersInCache >
+            cpu_->l2_bytes &&
+        !proves(volume(c.rows) >= kManyRows);
+    const DType stored = is_fetched ? narrowest_float(c.b) : c.b.dtype();
+    // Scaled weights need the range of an f32.
+    if (const auto factors = in_pairs(c, stored == DType::BF16 ? stored : DType::F32))
+      return factors;
+    return stored != c.b.dtype() ? encoded(c, encoding_as(stored, c.b)) : std::nullopt;
   }
 
   Packing packing_for(const Contraction& c, const ProductInstruction& product) const {
@@ -204,36 +200,11 @@ class Packer {
     return packing_for(c, target::plain_product(*cpu_, c.b.dtype()));
   }
 
-  static Expr source_of(const Contraction& c) {
-    return is_worth_repeating(tensor_of(c.b)) ? expand_read(c.b) : c.b;
-  }
-
   /// A read of a copy of `a`, in which each sum's elements are consecutive.
   Expr in_rows(const Contraction& c, const Exprs& axes) {
     Exprs used = filtered(axes, [&](Expr axis) { return depends_on(c.a, axis); });
     append(used, c.depth);
-    return packed(used, c.a)(used);
-  }
-
-  /// A read of `value`, laid out over those depth axes, and with any others inside each column. The
-  /// last panel is filled out with values that no result depends on.
-  Expr in_panels(const Contraction& c, const Exprs& depth, Expr value, int width,
-                 const Exprs& inside = {}) {
-    const Expr columns = extent_of(c.column);
-    const Expr panel = context_.axis(ceil_div(columns, width));
-    const Expr lane = context_.axis(width);
-    const Expr source = source_of(c);
-    const auto arranged = [&](Expr outer, Expr inner) {
-      Exprs indices = filtered(c.batch, [&](Expr axis) { return depends_on(source, axis); });
-      indices.push_back(outer);
-      append(indices, depth);
-      indices.push_back(inner);
-      append(indices, inside);
-      return indices;
-    };
-    const Expr column = panel * width + lane;
-    const Expr element = guard_reads(substitute(value, {{c.column, column}}), column < columns);
-    return packed(arranged(panel, lane), element)(arranged(c.column / width, c.column % width));
+    return copies_.make(used, c.a)(used);
   }
 
   /// In one panel whose columns have several lanes each, if that fills the vectors better.
@@ -247,8 +218,9 @@ class Packer {
     if (!chosen) return std::nullopt;
     const ProductInstruction& product = *chosen->product;
     const Grouping groups(c.depth, 1, product.terms);
-    const Expr weight = in_panels(c, groups.outer(), groups.at(source_of(c), groups.member()),
-                                  chosen->width, {groups.member()});
+    const Expr weight =
+        copies_.in_panels(c, groups.outer(), groups.at(source_of(c), groups.member()),
+                          chosen->width, {groups.member()});
     return Factors{groups.at(c.a, groups.member()),
                    weight,
                    groups.depth(),
@@ -257,7 +229,7 @@ class Packer {
 
   /// The choice does not depend on the rows, so that a model's variants share their panels; unless
   /// those are small enough for the arithmetic of a few rows to show.
-  std::optional<Factors> in_pairs(const Contraction& c) {
+  std::optional<Factors> in_pairs(const Contraction& c, DType stored) {
     const auto columns = extent_of(c.column).integer();
     const int64_t depth = volume(c.depth).bits();
     const auto line = linear_in(position_read(c.a), c.depth.back());
@@ -276,7 +248,8 @@ class Packer {
     if (!table) return std::nullopt;
     const Expr scale = constant(context_, *table)({int{paired::kScale}, c.column});
     const Expr scaled = source_of(c) / max(scale, double{std::numeric_limits<float>::min()});
-    return Factors{c.a, in_panels(c, c.depth, scaled, packing.width) * scale, c.depth, packing};
+    const Expr element = copies_.in_panels(c, c.depth, cast(stored, scaled), packing.width);
+    return Factors{c.a, cast(DType::F32, element) * scale, c.depth, packing};
   }
 
   Factors for_dot_products(const Contraction& c, const Exprs& axes, const ProductInstruction& dot) {
@@ -301,7 +274,7 @@ class Packer {
     const Exprs grouped =
         mapped(indices_of(a), [&](Expr index) { return groups.at(index, groups.member()); });
     const Expr words =
-        in_panels(c, groups.outer(), words_of(c, groups, packing.field), packing.width);
+        copies_.in_panels(c, groups.outer(), words_of(c, groups, packing.field), packing.width);
     return {cast(dot.sum, narrow(grouped)), field_of(words, groups.member(), packing.field),
             groups.depth(), packing};
   }
@@ -315,7 +288,7 @@ class Packer {
     Exprs axes = filtered(c.batch, [&](Expr axis) { return depends_on(word, axis); });
     axes.push_back(c.column);
     append(axes, groups.outer());
-    return packed(axes, word)(axes);
+    return copies_.make(axes, word)(axes);
   }
 
   /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
@@ -323,8 +296,9 @@ class Packer {
     Exprs axes = tensor.axes();
     if (excess != Expr(0)) axes.back() = context_.axis(tensor.shape().back() + excess);
     const Expr element = read(tensor, axes, axes.back() < tensor.shape().back(), 0);
-    return packed(axes, narrowed(is_expandable(element) ? expand_read(element) : element, dtype),
-                  {.origins = tensor.label().origins});
+    return copies_.make(axes,
+                        narrowed(is_expandable(element) ? expand_read(element) : element, dtype),
+                        {.origins = tensor.label().origins});
   }
 
   /// A float that was narrow before is taken from there, and is not rounded again.
@@ -359,7 +333,7 @@ class Packer {
     factors.packing.blocks = static_cast<int>(blocks.size());
     Substitution stored{{encoding.codes.var, cast(encoding.codes.var.type(), factors.weight)}};
     for (const Part& part : encoding.parameters)
-      stored[part.var] = in_panels(c, blocks, part.value, factors.packing.width);
+      stored[part.var] = copies_.in_panels(c, blocks, part.value, factors.packing.width);
     factors.weight = substitute(encoding.formula, stored);
     return factors;
   }
@@ -375,28 +349,28 @@ class Packer {
       const Grouping groups(c.depth, count, size);
       const Expr a = groups.at(c.a, groups.member());
       if (!has_fixed_strides(a, groups.depth())) break;
-      const Expr words =
-          in_panels(c, groups.outer(), groups.word(encoding.codes.value, bits), packing.width);
+      const Expr words = copies_.in_panels(c, groups.outer(),
+                                           groups.word(encoding.codes.value, bits), packing.width);
       packing.group = size;
       return {a, field_of(words, groups.member(), bits, is_signed(encoding.dtype)), groups.depth(),
               packing};
     }
     const DType dtype = bits < 8 ? DType::I8 : encoding.dtype;
-    return {c.a, in_panels(c, c.depth, cast(dtype, encoding.codes.value), packing.width), c.depth,
-            packing};
+    return {c.a, copies_.in_panels(c, c.depth, cast(dtype, encoding.codes.value), packing.width),
+            c.depth, packing};
   }
 
   Expr packed_along(Expr read, Expr axis) {
-    return with_axis_last(read, axis, [&](const Exprs& axes, Expr e) { return packed(axes, e); });
+    return with_axis_last(read, axis,
+                          [&](const Exprs& axes, Expr e) { return copies_.make(axes, e); });
   }
 
   Context& context_;
+  Copies copies_;
   // Of the tensor being packed.
   const target::Cpu* cpu_ = nullptr;
-  Label label_;
   bool may_pair_ = false;
 
-  std::unordered_map<Expr, std::vector<Tensor>> made_;  ///< By their formulas.
   /// Later readers take these too, so that the wide tensor need not be computed as well.
   std::unordered_map<Tensor, Tensor> narrowed_;
 };

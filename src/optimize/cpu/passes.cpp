@@ -9,6 +9,8 @@ using ir::Graph;
 Passes cpu_passes() {
   using target::Target;
   static constexpr Pass kPasses[] = {
+      {"quantize", [](const Graph& graph,
+                      const Target& target) { return quantize_operands(graph, target.cpu); }},
       {"widen",
        [](const Graph& graph, const Target& target) {
          Narrowing narrowing{target.policy().precision};

@@ -11,6 +11,8 @@ const target::ProductInstruction* dot_for(const ir::Contraction& c, const target
 
 Passes cpu_passes();
 
+/// Quantizes by blocks the operands that the model lets it, if the processor gains by that.
+ir::Graph quantize_operands(const ir::Graph& graph, const target::Cpu& cpu);
 /// Brings contractions of quantized tensors into the form of the processor's integer dot products.
 /// Scales move out of their sums, unless the policy is exact. It takes and keeps the normal form.
 ir::Graph use_integers(const ir::Graph& graph, const target::Cpu& cpu);

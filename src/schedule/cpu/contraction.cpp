@@ -14,6 +14,7 @@
 #include "ir/algebra.hpp"
 #include "ir/shortcut.hpp"
 #include "ir/traverse.hpp"
+#include "schedule/cpu/block_scaled.hpp"
 #include "schedule/cpu/paired.hpp"
 #include "target/cpu/tiles.hpp"
 
@@ -106,7 +107,8 @@ class ContractionScheduler {
     If any{.condition = rows > 0};
     nest(any.then, loops_of(sum_.axes.batch), sum_.axes.rows, starts,
          [&](Block& body, const Exprs& indices) {
-           fill_row_tables(body, indices[0], indices[1]);
+           fill_row_tables(body, loops_of(sum_.axes.rows), {a_rows_, c_rows_},
+                           {indices[0], indices[1]});
            all_rows(body, {indices.begin() + 2, indices.end()}, rows);
          });
     block.emplace_back(std::move(any));
@@ -115,16 +117,6 @@ class ContractionScheduler {
  private:
   Loops loops_of(const Exprs& axes) const {
     return filtered(sum_.target.loops, [&](const Loop& loop) { return contains(axes, loop.axis); });
-  }
-
-  void fill_row_tables(Block& block, Expr in_a, Expr in_c) const {
-    const Loops rows = loops_of(sum_.axes.rows);
-    Expr row = 0;
-    for (const Loop& loop : rows) row = row * loop.length() + (loop.axis - loop.begin);
-    nest(block, rows, {}, {row, in_a, in_c}, [&](Block& body, const Exprs& at) {
-      body.emplace_back(Store{a_rows_, at[0], cast(DType::I64, at[1])});
-      body.emplace_back(Store{c_rows_, at[0], cast(DType::I64, at[2])});
-    });
   }
 
   /// In passes of about `steps` steps.
@@ -192,7 +184,8 @@ class ContractionScheduler {
                             .panels = ceil_div(columns_.length(), format_.width),
                             .table_stride = tensor_of(sum_.axes.parameters[0]).shape().back(),
                             .lists = scratch_("lists", DType::I64, 2 * sum_.most_rows),
-                            .counts = scratch_("counts", DType::I64, 2)};
+                            .counts = scratch_("counts", DType::I64, 2),
+                            .widened = scratch_("widened", DType::F32, widened_size(whole, cpu_))};
     const auto count = [&](int which) { return cast(kIndex, load(paired.counts, which)); };
     const Expr terms = columns_.length() * sum_.panel_depth;
     const Expr left = context_.local("left", kIndex);
@@ -314,8 +307,19 @@ class ContractionScheduler {
 
 }  // namespace
 
+void fill_row_tables(Block& block, const Loops& rows, const Exprs& tables, Exprs indices) {
+  Expr row = 0;
+  for (const Loop& loop : rows) row = row * loop.length() + (loop.axis - loop.begin);
+  indices.push_back(row);
+  nest(block, rows, {}, indices, [&](Block& body, const Exprs& at) {
+    for (size_t i = 0; i < tables.size(); ++i)
+      body.emplace_back(Store{tables[i], at.back(), cast(DType::I64, at[i])});
+  });
+}
+
 void schedule_contraction(Block& block, const PackedSum& sum, const Scratch& scratch,
                           RegisterTiles& tiles, const target::Cpu& cpu) {
+  if (sum.a_scale.defined()) return schedule_block_scaled(block, sum, scratch, tiles, cpu);
   If empty{.condition = eq(volume(sum.axes.depth), 0)};
   ContractionScheduler(sum, scratch, tiles, cpu)
       .run(empty.condition.is_false() ? block : empty.otherwise);

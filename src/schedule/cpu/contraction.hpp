@@ -29,6 +29,7 @@ struct PackedSum {
   /// Whether a loop keeps the panels in L2, so that to prefetch them only takes up its bandwidth.
   bool stays_cached;
   ScaledRows scaled;
+  ir::Expr a_scale;
 };
 
 /// Gives memory of the worker's own.
@@ -36,5 +37,9 @@ using Scratch = std::function<ir::Expr(const char* name, DType dtype, ir::Expr c
 
 void schedule_contraction(ir::Block& block, const PackedSum& sum, const Scratch& scratch,
                           RegisterTiles& tiles, const target::Cpu& cpu);
+
+/// Stores each of `indices` in its table, for each of the rows in turn.
+void fill_row_tables(ir::Block& block, const Loops& rows, const ir::Exprs& tables,
+                     ir::Exprs indices);
 
 }  // namespace plait::schedule

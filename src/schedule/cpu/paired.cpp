@@ -177,6 +177,7 @@ class PairedProduct {
                                      .scales = scales,
                                      .corrections = address(
                                          scales, rows_.table_stride * int{paired::kCorrection})}};
+        if (pass.b[0].dtype() != DType::F32) widen(body, pass);
         take(body, pass, 0, paired_, count / group, 1.0);
         take(body, pass, whole_.rows - plain_, plain_, 0, 0.0);
       });
@@ -192,6 +193,14 @@ class PairedProduct {
   Expr next_piece(Expr panel, Expr start, Expr chunk) const {
     return select(panel + 1 < rows_.panels, (panel + 1) * terms_ + start,
                   select(start + chunk < terms_, start + chunk, rows_.panels * terms_));
+  }
+
+  void widen(Block& block, Pass& pass) const {
+    Pass narrow = pass;
+    narrow.format.stored = {whole_.format.stored[0]};
+    narrow.format.weights = {cast(DType::F32, narrow.format.stored[0])};
+    block.emplace_back(Evaluate{tiles_.decode(narrow, rows_.widened)});
+    pass.b = {rows_.widened};
   }
 
   Expr counter(Block& block, const char* name) const {
@@ -245,7 +254,19 @@ class PairedProduct {
   Expr plain_;
 };
 
+/// The terms of a pass, in whole groups.
+int64_t pass_length(const Pass& whole, const target::Cpu& cpu) {
+  const int lanes = cpu.lanes(DType::F32);
+  const int64_t terms = terms_of(whole.depth).bits();
+  const int64_t longest = target::depth_block(cpu, whole.format.width / lanes);
+  return round_up(ceil_div(terms, ceil_div(terms, longest)), paired::kRuns * lanes);
+}
+
 }  // namespace
+
+int64_t widened_size(const Pass& whole, const target::Cpu& cpu) {
+  return whole.b[0].dtype() == DType::F32 ? 0 : pass_length(whole, cpu) * whole.format.width;
+}
 
 Expr scaled_row_size(Expr terms) {
   // An odd number of lines, so that the rows spread over all of a cache's sets.
@@ -277,12 +298,9 @@ Expr scale_rows(const Pass& whole, Expr copy, RegisterTiles& tiles, const target
 Expr multiply_pairs(const Pass& whole, const PairedRows& rows, RegisterTiles& tiles,
                     const target::Cpu& cpu) {
   const int group = paired::kRuns * cpu.lanes(DType::F32);
-  const int64_t terms = terms_of(whole.depth).bits();
-  const int64_t longest = target::depth_block(cpu, whole.format.width / cpu.lanes(DType::F32));
-  Expr chunk = round_up(ceil_div(terms, ceil_div(terms, longest)), group);
-
+  Expr chunk = pass_length(whole, cpu);
   Pass inside = whole;
-  inside.depth = {{terms, 1}};
+  inside.depth = {{terms_of(whole.depth), 1}};
   PairedRows own = rows;
   const RegisterTiles::Params params{{"a_rows", &inside.a_rows},
                                      {"c", &inside.c},
@@ -295,10 +313,12 @@ Expr multiply_pairs(const Pass& whole, const PairedRows& rows, RegisterTiles& ti
                                      {"copy", &own.copy},
                                      {"lists", &own.lists},
                                      {"counts", &own.counts},
+                                     {"widened", &own.widened},
                                      {"terms", &inside.depth[0].count},
                                      {"chunk", &chunk}};
-  const std::string name = fmt::format("multiply_pairs_x{}{}", whole.format.width,
-                                       whole.next_bytes == Expr(0) ? "_cached" : "");
+  const std::string name =
+      fmt::format("multiply_pairs_{}x{}{}", name_of(whole.b[0].dtype()), whole.format.width,
+                  whole.next_bytes == Expr(0) ? "_cached" : "");
   return tiles.call(name, params,
                     [&] { return PairedProduct(inside, own, tiles).build(chunk, group); });
 }

@@ -23,7 +23,11 @@ struct PairedRows {
   /// Two i64 are left here: how many rows were paired, and how many were too large to scale. Those
   /// are still to be summed, and are now the first in the pass's tables.
   ir::Expr counts;
+  /// Scratch of `widened_size` elements, for a piece of a panel that is stored in 16 bits.
+  ir::Expr widened;
 };
+
+int64_t widened_size(const Pass& whole, const target::Cpu& cpu);
 
 /// A call that multiplies the copy by some panels, of which `whole` has the first.
 ir::Expr multiply_pairs(const Pass& whole, const PairedRows& rows, RegisterTiles& tiles,

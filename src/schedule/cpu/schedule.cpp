@@ -295,6 +295,7 @@ class RegionBuilder {
     Block block;
     PackedSum sum{sums, c, with_loads(c.a), b, rows, panel_depth, stays_cached};
     if (c.layout == Packing::Layout::Paired) sum.scaled = scaled_rows(sum, stage);
+    if (c.a_scale.defined()) sum.a_scale = with_loads(c.a_scale);
     schedule_contraction(block, sum, std::bind_front(&RegionBuilder::scratch, this), tiles_, cpu_);
     return block;
   }

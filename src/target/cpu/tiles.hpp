@@ -25,6 +25,13 @@ int tile_vectors(const Cpu& cpu, const ProductInstruction& product, int64_t colu
 /// The rows of a register tile that is that many vectors across.
 int tile_rows(const Cpu& cpu, const ProductInstruction& product, int vectors);
 
+/// Its eight i32 sums keep two ports busy. Where the weights of a run do not fit the registers
+/// beside them, they are read back from L1.
+inline constexpr struct {
+  int rows = 4;
+  int vectors = 2;
+} kBlockScaledTile;
+
 /// One panel, for an instruction that gives each column several lanes.
 struct Interleaving {
   const ProductInstruction* product;

@@ -28,6 +28,13 @@ MODELS = [
         w=normal(16, 32),
     ),
 ]
+FOUR_BITS = build(
+    "float[m,64] x",
+    "y = com.microsoft.MatMulNBits<K=64, N=8, block_size=32, accuracy_level=4>(x, w, scales)",
+    w=np.arange(256, dtype=np.uint8).reshape(8, 2, 16),
+    scales=normal(8, 2),
+)
+FOUR_BITS.opset_import.add(domain="com.microsoft", version=1)
 
 
 def without_numbering(text):
@@ -52,7 +59,8 @@ def test_every_pass_changes_some_model(target):
         fired |= {name for name, changed in zip(names[1:], changes, strict=True) if changed}
     assert fired == set(names[1:])
     # The first has no pass before it to differ from.
-    assert "f32(x[" in plait.explain(MODELS[0], after=names[0], target=target)
+    model, sign = (FOUR_BITS, "round(") if names[0] == "quantize" else (MODELS[0], "f32(x[")
+    assert sign in plait.explain(model, after=names[0], target=target)
 
 
 def test_the_command_prints_the_graph_after_a_pass(command, save):

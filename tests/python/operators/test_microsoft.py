@@ -242,6 +242,32 @@ def test_weights_of_a_few_bits_with_a_ragged_last_block(bits, zeros):
     assert_agree(*(node("MatMulNBits", [tokens(*s, k), *weights], **attributes) for s in BATCHES))
 
 
+@pytest.mark.parametrize(
+    ("bits", "block", "has_zeros"),
+    [(4, 32, False), (4, 128, True), (4, 16, True), (2, 32, False), (8, 32, False), (8, 32, True)],
+)
+def test_the_int8_accuracy_level_quantizes_by_blocks_unless_exact(bits, block, has_zeros):
+    k, n = 256, 43
+    blocks = k // block
+    zeros = codes(np.uint8, n, -(-blocks * bits // 8)) if has_zeros else None
+    weights = [codes(np.uint8, n, blocks, block * bits // 8), scales(n, blocks), zeros]
+    attributes = {"K": k, "N": n, "bits": bits, "block_size": block}
+
+    def with_input(x, **level):
+        return node("MatMulNBits", [Fed(x, "b s _"), *weights], **attributes, **level)
+
+    x = normal(2, 7, k)
+    x[0, 1], x[1, 2, :block] = 0, 1000 * x[1, 2, :block]
+    by_block = x.reshape(2, 7, blocks, block)
+    steps = np.maximum(abs(by_block).max(-1, keepdims=True) / 127, np.finfo("f4").tiny)
+    quantized = (np.round(by_block / steps) * steps).reshape(x.shape)
+    model, feeds = with_input(x, accuracy_level=4)
+    for exact, operand in ((False, quantized), (True, x)):
+        [found] = plait.compile(model, exact=exact).run(feeds).values()
+        [expected] = run_onnxruntime(*with_input(operand))
+        assert np.all(abs(found - expected) <= 1e-5 * abs(expected).max(-1, keepdims=True))
+
+
 def test_weights_laid_out_by_row_are_an_error():
     inputs = [tokens(1, 1, 64), codes(np.uint8, 2, 3, 16), scales(3, 2)]
     with pytest.raises(plait.ModelError, match=r"MatMulNBits.*but is u8\[2, 3, 16\]"):
