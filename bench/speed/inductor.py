@@ -1,4 +1,4 @@
-"""`torch.compile` with plait against Inductor: the time of a cold compile, and of a call.
+"""`torch.compile` with plait against Inductor and eager mode: the time to compile, and of a call.
 
 Each back end has a process and an empty cache of its own, and only one of them works at a time.
 """
@@ -16,18 +16,21 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
+from bench.report import print_row
 from plait._timing import interleave
 
-BACKENDS = ("plait", "inductor")
-MODELS = ("resnet18", "bert", "gpt2")
+BACKENDS = ("plait", "inductor", "eager")
+MODELS = ("resnet18", "bert", "gpt2", "mlp-bf16", "deit-s-bf16")
 TOKENS = 128
 TOLERANCE = 1e-4
+BF16_TOLERANCE = 3e-2
 
 _calls: dict[str, Callable[[], Any]] = {}  # In a back end's process, by model.
 
 
 def create(name: str) -> tuple[Any, Any, dict[str, Any]]:
     """A model with seeded weights, its input at batch 1, and its further arguments."""
+    import timm
     import torch
     import torchvision
     import transformers
@@ -35,6 +38,12 @@ def create(name: str) -> tuple[Any, Any, dict[str, Any]]:
     torch.manual_seed(0)
     if name == "resnet18":
         return torchvision.models.resnet18(), torch.randn(1, 3, 224, 224), {}
+    if name == "mlp-bf16":
+        layers = [torch.nn.Linear(1024, 4096), torch.nn.GELU(), torch.nn.Linear(4096, 1024)]
+        return torch.nn.Sequential(*layers).bfloat16(), torch.randn(TOKENS, 1024).bfloat16(), {}
+    if name == "deit-s-bf16":
+        model = timm.create_model("deit_small_patch16_224")
+        return model.bfloat16(), torch.randn(1, 3, 224, 224).bfloat16(), {}
     ids = torch.randint(30000, (1, TOKENS))
     further = {"attention_mask": torch.ones_like(ids), "return_dict": False, "use_cache": False}
     if name == "bert":
@@ -73,13 +82,15 @@ def prepare(backend: str, name: str, dynamic: bool) -> tuple[float, float]:
     torch.compiler.reset()
     model, x, further = create(name)
     expected = tree_leaves(model.eval()(x, **further))
-    compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic)
+    compiled = model
+    if backend != "eager":
+        compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic)
     _calls[name] = lambda: compiled(x, **further)
     before = time.perf_counter()
     found = tree_leaves(_calls[name]())
     seconds = time.perf_counter() - before
     pairs = zip(found, expected, strict=True)
-    return seconds, max(float((a - b).norm() / b.norm()) for a, b in pairs)
+    return seconds, max(float((a.float() - b).norm() / b.norm()) for a, b in pairs)
 
 
 def turn(name: str) -> float:
@@ -88,22 +99,19 @@ def turn(name: str) -> float:
 
 def contest(sides: dict[str, ProcessPoolExecutor], name: str, rounds: int, dynamic: bool) -> bool:
     """Prints a row, and returns whether plait's results were right."""
-    (our_compile, error), (their_compile, _) = (
+    (our_compile, error), (their_compile, _), _ = (
         sides[backend].submit(prepare, backend, name, dynamic).result() for backend in BACKENDS
     )
     times: dict[str, list[float]] = {backend: [] for backend in BACKENDS}
     for number in range(rounds):
         for backend in BACKENDS[:: 1 if number % 2 else -1]:
             times[backend].append(sides[backend].submit(turn, name).result())
-    ratios = [theirs / ours for ours, theirs in zip(*times.values(), strict=True)]
-    ours, theirs = (1e3 * statistics.median(seconds) for seconds in times.values())
-    print(
-        f"| {name} | {ours:.1f} | {theirs:.1f} | {statistics.median(ratios):.2f} "
-        f"| {min(ratios):.2f}-{max(ratios):.2f} | {our_compile:.1f} | {their_compile:.1f} "
-        f"| {error:.1e} |",
-        flush=True,
-    )
-    return error <= TOLERANCE
+    cells = [name, f"{1e3 * statistics.median(times['plait']):.1f}"]
+    for peer in BACKENDS[1:]:
+        ratios = [theirs / ours for ours, theirs in zip(times["plait"], times[peer], strict=True)]
+        cells.append(f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})")
+    print_row([*cells, f"{our_compile:.1f}", f"{their_compile:.1f}", f"{error:.1e}"])
+    return error <= (BF16_TOLERANCE if name.endswith("bf16") else TOLERANCE)
 
 
 def main() -> int:
@@ -125,8 +133,8 @@ def main() -> int:
             seconds = process.submit(start, backend, asked.threads, cache).result()
             print(f"{backend} took {seconds:.1f} s to start, which is not counted below.")
         print(
-            "\n| Model | plait ms | Inductor ms | Speed-up | Range | plait's compile s "
-            "| Inductor's compile s | Relative L2 |\n" + "|---" * 8 + "|"
+            "\n| Model | plait ms | Inductor | Eager | plait's compile s "
+            "| Inductor's compile s | Relative L2 |\n" + "|---" * 7 + "|"
         )
         right = [contest(sides, n, asked.rounds, asked.dynamic) for n in asked.models or MODELS]
     return 0 if all(right) else 1
