@@ -7,6 +7,7 @@
 #include "base/narrow.hpp"
 #include "base/support.hpp"
 #include "ir/product.hpp"
+#include "ir/traverse.hpp"
 #include "ir/widen.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -20,6 +21,18 @@ namespace {
 bool multiplies_reads(Expr body) {
   const auto product = as_product(body);
   return product && product->a.op() == Op::Read && product->b.op() == Op::Read;
+}
+
+/// Whether constants of its own multiply each channel. No instruction takes such a sum in fewer
+/// bits, and its weights are too few for their size to matter.
+bool is_depthwise(Expr body, const Exprs& axes) {
+  const Product product = as_product(body, axes).value();
+  if (product.batch.empty()) return false;
+  return std::ranges::any_of(product.either_way(), [&](const auto& factors) {
+    return tensor_of(factors.first).is_constant() && std::ranges::none_of(axes, [&](Expr axis) {
+             return depends_on(factors.first, axis) && !depends_on(factors.second, axis);
+           });
+  });
 }
 
 Expr round_trip(Expr value, DType narrow) { return cast(DType::F32, cast(narrow, value)); }
@@ -93,7 +106,8 @@ Graph widen_and_round(const Graph& graph, const Narrowing& narrowing) {
   return widen(graph, [&](Tensor original, Expr wide) {
     const std::optional<DType> narrow = operand_type(original.dtype(), narrowing);
     if (!narrow) return wide;
-    if (multiplies_reads(wide)) wide = rounder.round(wide, *narrow);
+    if (multiplies_reads(wide) && !is_depthwise(wide, original.axes()))
+      wide = rounder.round(wide, *narrow);
     return original.dtype() == narrow && shared.contains(original) ? round_trip(wide, *narrow)
                                                                    : wide;
   });
