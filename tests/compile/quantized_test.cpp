@@ -160,7 +160,7 @@ TEST_P(Quantized, WeightsWhoseValuesFitSixteenBitsAreStoredSo) {
   cpu.l2_bytes = 32 << 10;
   const auto fitting = [&](DType half, float last) {
     const Array array = weights({200, 256}).data();
-    for (float& x : array.elements<float>()) x = float(decode(half, encode(half, x / 4096)));
+    for (float& x : array.elements<float>()) x = float(decode(half, encode(half, x / 4099)));
     array.elements<float>().back() = last;
     return constant(context(), array);
   };

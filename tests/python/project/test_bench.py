@@ -1,6 +1,7 @@
 """The benchmark must not pass, or time, a wrong result."""
 
 import re
+
 import numpy as np
 import pytest
 
