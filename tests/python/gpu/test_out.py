@@ -1,5 +1,7 @@
 """`run(inputs, out=...)` on a GPU."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,28 @@ def test_another_librarys_array_is_written_unless_it_has_gaps(target):
     ):
         on_cpu = plait.compile(build("float[n] x", "y = Neg(x)"))
         on_cpu.run({"x": x}, out={"y": plait.to_device(x, target)})
+
+
+class ReadOnly:
+    """Lends an array with DLPack's read-only flag."""
+
+    def __init__(self, array):
+        self.array, self.__dlpack_device__ = array, array.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        capsule = self.array.__dlpack__(**options)
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        managed = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+            capsule, b"dltensor_versioned"
+        )
+        ctypes.c_uint64.from_address(managed + 24).value |= 1  # After a version and two pointers.
+        return capsule
+
+
+@on("emulated-cuda")
+def test_a_read_only_array_is_read_but_not_written(target):
+    program, x = plait.compile(build("float[n] x", "y = Neg(x)"), target), normal(7)
+    lent = ReadOnly(plait.to_device(x, target))
+    with pytest.raises(plait.InputError, match=r'"y".*read-only'):
+        program.run({"x": x}, out={"y": lent})
+    np.testing.assert_array_equal(program(lent).numpy(), -x)
