@@ -64,6 +64,18 @@ Ints exchange(int axis, int rank) {
   return order;
 }
 
+/// Models take a bin's phase as `atan(imaginary / real)`, or its logarithm, and count on rounding
+/// noise to keep it from 0. So a bin whose terms cancel exactly becomes real and positive, with the
+/// phase that `atan2` gives to 0, and smaller by far than the error of any other in its frame.
+Tensor with_phases(Tensor bins, Tensor frames) {
+  const double trace = bins.dtype() == DType::F64 ? 0x1p-80 : 0x1p-40;
+  const Tensor peaks = reduce(map(frames, ir::abs), ir::Op::Max, {2, 3});
+  return compute(bins.context(), bins.shape(), [&](const Exprs& i) {
+    const Expr is_zero = eq(bins(replaced(i, 3, 0)), 0.0) & eq(bins(replaced(i, 3, 1)), 0.0);
+    return select(is_zero & (i[3] < 1), peaks({i[0], i[1], 0, 0}) * trace, bins(i));
+  });
+}
+
 }  // namespace
 
 Tensor dft(Tensor x, int64_t along, Expr length, Fourier fourier) {
@@ -105,7 +117,7 @@ Tensor stft(Tensor x, Expr step, Expr length, Tensor window, bool one_sided) {
     const Expr sample = cast(wide, x({i[0], i[1] * step + i[2], i[3]}));
     return window.defined() ? sample * cast(wide, window({i[2]})) : sample;
   });
-  return astype(dft(frames, 2, length, {.one_sided = one_sided}), x.dtype());
+  return astype(with_phases(dft(frames, 2, length, {.one_sided = one_sided}), frames), x.dtype());
 }
 
 Tensor cosine_window(Context& context, Expr size, const std::vector<double>& terms, bool periodic) {

@@ -22,7 +22,9 @@ Results dft(Node& node) {
 }
 
 Results stft(Node& node) {
-  const Tensor x = node.input(0);
+  const Tensor given = node.input(0);
+  // A real signal may come without its last axis.
+  const Tensor x = given.rank() == 2 ? ops::expand_dims(given, {2}) : given;
   ops::require_rank(x, 3);
   const Expr step = node.count(1, "the step");
   const Tensor window = node.optional_input(2);

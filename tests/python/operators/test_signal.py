@@ -96,6 +96,24 @@ def test_stft():
         program.run({"x": normal(2, 19, 1)})
 
 
+def test_stft_of_a_signal_without_its_last_axis():
+    model = build("float[2, n] x", 'y = STFT(x, step, "", length)', step=5, length=20)
+    frames = np.lib.stride_tricks.sliding_window_view(normal(2, 47), 20, axis=1)[:, ::5]
+    assert_results(plait.compile(model), {"x": normal(2, 47)}, as_parts(np.fft.rfft(frames)))
+
+
+@pytest.mark.parametrize("window", [np.ones(20), np.hanning(21)[:-1], np.hanning(1025)[:-1]])
+def test_only_silence_has_bins_without_a_phase(window):
+    window = window.astype(np.float32)
+    model = build("float[b, n] x", "y = STFT(x, step, w)", step=5, w=window)
+    levels = np.linspace(0, 1, 65, dtype=np.float32)[:, None]
+    y = plait.compile(model)(levels * np.ones(len(window), np.float32))[:, 0]
+    expected = as_parts(np.fft.rfft(levels * window.astype(np.float64)))
+    np.testing.assert_allclose(y, expected, 0, 1e-6 * len(window))
+    assert (np.square(y[1:]).sum(-1) > 0).all()
+    assert not y[0].any()
+
+
 @pytest.mark.parametrize(
     ("inputs", "how", "message"),
     [
