@@ -136,6 +136,9 @@ struct Window {
   Fit fit = Fit::Padded;
   Padding padding;
   bool overhang = false;  ///< Whether the last position may reach beyond the padding.
+  /// Whether it may be longer than the padded input: by less than a stride for one position, which
+  /// overhangs, and by less than two for none.
+  bool may_exceed = false;
 };
 /// The weights are [output channels, channels / groups, window...].
 Tensor conv(Tensor x, Tensor weights, const Window& window, int64_t groups);

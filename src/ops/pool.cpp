@@ -27,7 +27,7 @@ struct Fold {
 /// Without the taps that fall only on padding, at any position.
 Track trimmed(Track track) {
   if (track.before + track.after + track.overhang == Expr(0)) return track;
-  const Expr travel = (track.positions - 1) * track.stride;
+  const Expr travel = max(track.positions - 1, 0) * track.stride;
   const Expr first = clamp(ceil_div(track.before - travel, track.dilation), 0, track.taps - 1);
   const Expr end = min(ceil_div(track.before + track.length, track.dilation), track.taps);
   const Expr taps = max(end - first, 1);

@@ -29,10 +29,15 @@ Track track_along(Tensor x, const Window& window, int axis) {
   track.after = window.padding.after[axis];
   const Expr padded = track.before + track.length + track.after;
   const Expr slack = padded - reach + (window.overhang ? track.stride - 1 : 0);
-  x.context().require(slack >= 0, fmt::format("a window of {} must fit axis {} of {}, once padded",
-                                              to_string(reach), 2 + axis, describe(x)));
-  track.positions = slack / track.stride + 1;
-  if (window.overhang) {
+  const std::string message = fmt::format("a window of {} must fit axis {} of {}, once padded",
+                                          to_string(reach), 2 + axis, describe(x));
+  const bool exceeds = window.may_exceed && !x.context().expect(slack >= 0, message);
+  // The standard's formula rounds down, and ONNX Runtime's towards zero, unless both round up.
+  const Expr steps =
+      (exceeds && !window.overhang ? slack + track.stride - 1 : slack) / track.stride;
+  x.context().require(exceeds ? steps >= -1 : slack >= 0, message);
+  track.positions = exceeds ? select(steps >= 0, 1, 0) : steps + 1;
+  if (window.overhang || exceeds) {
     // No window may start in the padding at the far end.
     track.positions = min(track.positions, ceil_div(track.before + track.length, track.stride));
     track.overhang = max(end_of_last() - padded, 0);

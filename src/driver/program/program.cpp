@@ -45,7 +45,7 @@ void describe_outputs(const std::vector<frontend::Imported::Output>& results,
     if (output.tensors > 0) info.dtype = computed[first].dtype;
     if (output.form == Value::Form::Sequence) info.is_sequence = true;
     if (output.form == Value::Form::Absent) info.is_optional = true;
-    if (output.form != Value::Form::Tensor) continue;
+    if (output.form != Value::Form::Tensor || output.is_packed) continue;
     info.shape = computed[first].shape;
     info.has_shape = true;
   }

@@ -115,6 +115,12 @@ Expr Assumptions::if_eager(Expr value) {
   return decided.defined() ? decided : uniform;
 }
 
+void Assumptions::fork_if_undecidable(Expr condition) const {
+  // An eager import has already put in whatever elements the call can tell.
+  const bool only_a_run_tells = is_uniform(condition) ? !is_bound_on_entry(condition) : is_eager_;
+  if (may_fork && only_a_run_tells) throw Fork(condition);
+}
+
 bool Assumptions::is_bound_on_entry(Expr value) const {
   return std::ranges::all_of(free_vars(value), [&](Expr symbol) {
     return std::ranges::any_of(imported_.graph.inputs,

@@ -20,6 +20,12 @@ class Undecidable : public UnsupportedError {
   using UnsupportedError::UnsupportedError;
 };
 
+/// A node must be imported both ways; see forks.hpp.
+struct Fork : std::exception {
+  explicit Fork(ir::Expr condition) : condition(condition) {}
+  ir::Expr condition;
+};
+
 /// In every method, `what` names the value in messages, and the value may read tensors at uniform
 /// subscripts. Those that need a call throw NeedsCall without one, and Undecidable if it is no
 /// help.
@@ -43,8 +49,19 @@ class Assumptions {
   /// call can tell. Otherwise the value itself.
   ir::Expr if_eager(ir::Expr value);
 
+  /// For a condition that decides a rank: throws a Fork if only a run can tell it, and the node
+  /// may.
+  void fork_if_undecidable(ir::Expr condition) const;
+  /// Whether a formula of sizes has only those of the inputs.
+  bool is_bound_on_entry(ir::Expr value) const;
+
   /// Makes facts of the guards that arose in branches and loops, once outside them all.
   void settle();
+
+  /// The conditions of the forks that enclose the node.
+  using Ways = std::unordered_map<ir::Expr, bool>;
+  Ways ways;
+  bool may_fork = false;
 
  private:
   struct Given {
@@ -62,7 +79,6 @@ class Assumptions {
   /// The arbiter of Context::expect, which needs no call. A condition on sizes that are bound in
   /// the course of a run is required.
   bool arbitrate(ir::Expr condition, const std::string& message);
-  bool is_bound_on_entry(ir::Expr value) const;
   void guard(ir::Expr condition, const std::string& message);
   [[noreturn]] void give_up(ir::Expr value, const std::string& what) const;
 

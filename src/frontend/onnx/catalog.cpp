@@ -82,10 +82,11 @@ const FunctionProto* Catalog::find_function(const NodeProto& node) const {
 }
 
 const Operator* Catalog::find_operator(const NodeProto& node, const Opsets& opsets) {
-  const auto found = std::ranges::find_if(all_operators(), [&](const Operator& op) {
+  const Operators& table = is_too_old(node, opsets) ? early_forms() : all_operators();
+  const auto found = std::ranges::find_if(table, [&](const Operator& op) {
     return op.name == node.op_type && op.domain == node.domain;
   });
-  return found == all_operators().end() || is_too_old(node, opsets) ? nullptr : &*found;
+  return found == table.end() ? nullptr : &*found;
 }
 
 void Catalog::survey(const GraphProto& graph, const Opsets& opsets, Survey& found) const {

@@ -349,10 +349,8 @@ Repeated unroll(Environment& environment, const Repetition& loop, int64_t trips,
 
 }  // namespace
 
-Data choose(Environment& environment, Expr condition, const std::function<Data()>& then,
-            const std::function<Data()>& otherwise) {
-  condition = environment.trace(condition);
-  if (condition.is_literal()) return condition.is_true() ? then() : otherwise();
+Data branch_on(Environment& environment, Expr condition, const std::function<Data()>& then,
+               const std::function<Data()>& otherwise) {
   const Expr on_sizes =
       is_uniform(condition) ? condition : environment.sizes.read({select(condition, 1, 0)})[0] > 0;
   Carrier carrier(environment.context);
@@ -369,10 +367,23 @@ Data choose(Environment& environment, Expr condition, const std::function<Data()
       return carrier.unflatten(results);
     } catch (const Again&) {
       continue;
-    } catch (const ir::RankVaries&) {
-      const std::string what = "the condition (as the branches' results differ in rank or form)";
-      return environment.assumptions.fix(condition, what).is_true() ? then() : otherwise();
     }
+  }
+}
+
+Data choose(Environment& environment, Expr condition, const std::function<Data()>& then,
+            const std::function<Data()>& otherwise) {
+  Assumptions& assumptions = environment.assumptions;
+  condition = environment.trace(condition);
+  const auto take = [&](bool holds) { return holds ? then() : otherwise(); };
+  if (condition.is_literal()) return take(condition.is_true());
+  if (assumptions.ways.contains(condition)) return take(assumptions.ways.at(condition));
+  try {
+    return branch_on(environment, condition, then, otherwise);
+  } catch (const ir::RankVaries&) {
+    assumptions.fork_if_undecidable(condition);
+    const std::string what = "the condition (as the branches' results differ in rank or form)";
+    return take(assumptions.fix(condition, what).is_true());
   }
 }
 

@@ -11,7 +11,10 @@
 
 namespace plait::onnx {
 
-/// `condition` is a bool that may read tensors.
+/// One branch of the graph, on a bool that may read tensors. Throws ir::RankVaries as that does.
+Data branch_on(Environment& environment, Expr condition, const std::function<Data()>& then,
+               const std::function<Data()>& otherwise);
+/// Likewise, but only one side is imported if the condition is known, or if their ranks differ.
 Data choose(Environment& environment, Expr condition, const std::function<Data()>& then,
             const std::function<Data()>& otherwise);
 

@@ -116,6 +116,7 @@ Results loop(Node& node) {
   const GraphProto& body = node.graph("body");
   Expr trips = ir::kLargestSize;
   if (node.has_input(0)) {
+    node.expect_length(0, 1, "the trip count");
     const Exprs given = node.indices(0, "the trip count");
     if (given.size() != 1) ops::item(node.input(0), "the trip count");
     trips = clamp(given[0], 0, ir::kLargestSize);
@@ -297,8 +298,8 @@ Results sequence_map(Node& node) {
 Operators control_operators() {
   return {
       {"If", branch,
-       "If the branches differ in rank, each way is compiled by itself, and the condition must "
-       "follow from sizes and small inputs."},
+       "Branches that differ in rank cost a variant each if sizes and small inputs tell the "
+       "condition. Otherwise see [ranks](#ranks-that-depend-on-data)."},
       {"Loop", loop, "A loop that changes a value's rank is unrolled, to at most 1024 trips."},
       {"Scan", scan},
       {"SequenceMap", sequence_map},

@@ -39,6 +39,9 @@ struct Datum {
   Form form = Form::Tensor;
   Tensor tensor;
   ops::Sequence sequence;
+  /// For an output of the model: the sequence is packed, and stands for the one tensor in it, whose
+  /// rank only a run can tell.
+  bool has_open_rank = false;
 };
 using Data = std::vector<Datum>;
 
@@ -68,6 +71,8 @@ class Environment {
   Opsets opsets;
   /// The iteration of each enclosing loop, outermost first: a symbol, or a literal if it unrolls.
   Exprs iterations;
+  /// The lengths that slices have unless they run into the end of their axis.
+  ir::Substitution uncut_lengths;
   /// Imports a subgraph where its node stands, and returns its outputs.
   std::function<Data(const GraphProto&, const Data& arguments)> call_graph;
 

@@ -5,6 +5,7 @@
 #include "frontend/onnx/given_weights.hpp"
 #include "frontend/onnx/labels.hpp"
 #include "frontend/onnx/outputs.hpp"
+#include "frontend/onnx/tidy.hpp"
 #include "frontend/onnx/typical_sizes.hpp"
 #include "frontend/onnx/walk.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 ModelProto parse(const Source& source) {
   ModelProto model =
       parse_model(source.bytes, source.path.empty() ? "the data" : quote(source.path));
+  tidy(model);
   take_weights(model.graph, source.weights);
   add_outputs(model.graph, source.extra_outputs);
   return model;
@@ -24,8 +26,8 @@ void add_output(Imported& imported, const std::string& name, const Datum& datum)
   const Tensors tensors = datum.form == Value::Form::Tensor ? Tensors{datum.tensor}
                           : sequence.is_packed() ? Tensors{sequence.elements, sequence.shapes}
                                                  : sequence.list;
-  imported.outputs.push_back(
-      {name, datum.form, static_cast<int>(tensors.size()), sequence.is_packed()});
+  const Value::Form form = datum.has_open_rank ? Value::Form::Tensor : datum.form;
+  imported.outputs.push_back({name, form, static_cast<int>(tensors.size()), sequence.is_packed()});
   for (size_t n = 0; n < tensors.size(); ++n) {
     imported.graph.outputs.push_back(
         {datum.form == Value::Form::Tensor ? name : fmt::format("{}[{}]", name, n), tensors[n],

@@ -72,7 +72,7 @@ struct Imported {
     Value::Form form = Value::Form::Tensor;
     int tensors = 1;  ///< How many of the graph's outputs it takes, in order.
     /// A sequence whose length is known only after a run: all its elements in one vector, then
-    /// their shapes as i64[length, rank].
+    /// their shapes as i64[length, rank]. A tensor whose rank varies is one of length 1.
     bool is_packed = false;
   };
   std::vector<Output> outputs;

@@ -89,7 +89,9 @@ Tensor along_axis_or_flat(Node& node) {
 
 Results compress(Node& node) {
   const Tensor x = along_axis_or_flat(node);
-  return ops::compress(x, node.input(1), node.integer("axis", 0));
+  const Tensor condition = node.input(1);
+  return ops::compress(x, ops::reshape(condition, {product(condition.shape())}),
+                       node.integer("axis", 0));
 }
 
 Results unique(Node& node) {

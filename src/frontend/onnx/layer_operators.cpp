@@ -213,9 +213,13 @@ Results local_response_norm(Node& node) {
 Results mean_variance_norm(Node& node) {
   const Tensor x = wide_input(node);
   Ints axes = node.integers("axes", Ints{0, 2, 3});
-  if (axes.empty()) axes = ops::axis_range(0, x.rank());
+  const bool is_experimental = node.opset() < 9;
+  if (axes.empty() || (is_experimental && node.flag("across_channels")))
+    axes = ops::axis_range(0, x.rank());
   const double epsilon = node.opset() < 29 ? 1e-9 : node.real("epsilon", 1e-9F);
   const Tensor centred = ops::map(x, ops::mean(x, axes), std::minus<>());
+  if (is_experimental && !node.flag("normalize_variance", true))
+    return ops::astype(centred, node.input(0).dtype());
   const Tensor y =
       ops::map(centred, ops::mean(squares_of(centred), axes),
                [&](Expr value, Expr variance) { return value / (sqrt(variance) + epsilon); });

@@ -11,6 +11,8 @@ namespace plait::onnx {
 /// Parts of microsoft_operators(), which gives them their domain.
 Operators microsoft_attention_operators();
 Operators microsoft_quantized_operators();
+/// It is with the other recurrent layers.
+Results dynamic_quantize_lstm(Node& node);
 
 /// `x` plus an optional input with one element for each position of its last axis.
 Tensor with_bias(Node& node, size_t position, Tensor x);

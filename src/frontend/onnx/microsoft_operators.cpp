@@ -116,11 +116,28 @@ Results fused_matmul(Node& node) {
   return alpha == 1 ? product : ops::map(product, [&](Expr e) { return e * alpha; });
 }
 
-/// What the standard operator of that name makes of the inputs and attributes that it knows.
-Tensor as_standard(std::string_view name, Node& node) {
-  const auto found = std::ranges::find_if(
-      all_operators(), [&](const Operator& op) { return op.name == name && op.domain.empty(); });
-  return found->import(node).tensors[0];
+/// Between each row of one matrix and each row of another.
+Results distances(Node& node) {
+  const Tensor a = node.input(0, Elements::Float);
+  const Tensor b = node.input(1);
+  for (const Tensor x : {a, b}) ops::require_rank(x, 2, "each operand");
+  ops::require_same_type({a, b});
+  ops::require_shape(b, {b.dim(0), a.dim(1)}, "the second operand");
+  const Tensor squares = ops::compute(node.context(), {a.dim(0), b.dim(0)}, [&](const Exprs& i) {
+    return sum(node.context(), {a.dim(1)}, [&](const Exprs& k) {
+      const Expr gap = a({i[0], k[0]}) - b({i[1], k[0]});
+      return gap * gap;
+    });
+  });
+  const bool takes_root =
+      node.choice<bool>("metric", {{"sqeuclidean", false}, {"euclidean", true}});
+  return takes_root ? ops::map(squares, ir::sqrt) : squares;
+}
+
+Results expand_dims(Node& node) {
+  const Tensor x = node.input(0);
+  ops::item(node.input(1), "the axis");
+  return ops::expand_dims(x, node.fixed(1, "the axis"));
 }
 
 /// Applies the attribute `activation`, and asks for its parameters by number.
@@ -149,7 +166,7 @@ Tensor activated(Node& node, Tensor y, const std::function<double(size_t)>& para
 }
 
 Results fused_conv(Node& node) {
-  Tensor y = as_standard("Conv", node);
+  Tensor y = as_standard("Conv", node).tensors[0];
   if (node.has_input(3)) {
     ops::require_shape(node.input(3), y.shape(), "the addend");
     y = ops::map(y, node.input(3), std::plus<>());
@@ -164,7 +181,7 @@ Results fused_conv(Node& node) {
 }
 
 Results fused_gemm(Node& node) {
-  return activated(node, as_standard("Gemm", node), [&](size_t n) {
+  return activated(node, as_standard("Gemm", node).tensors[0], [&](size_t n) {
     return node.real(n == 0 ? "activation_alpha" : "activation_beta");
   });
 }
@@ -203,7 +220,14 @@ Operators microsoft_operators() {
       {"FusedMatMul", fused_matmul},
       {"FusedConv", fused_conv, kActivations},
       {"FusedGemm", fused_gemm, kActivations},
+      {"TransposeMatMul", fused_matmul},
+      {"DynamicQuantizeLSTM", dynamic_quantize_lstm},
+      {"ExpandDims", expand_dims},
+      {"CDist", distances, "Euclidean distances and their squares."},
   };
+  // Exporters wrote these before the standard had them.
+  for (const std::string_view name : {"GatherND", "GridSample", "Trilu"})
+    table.push_back({name, [](Node& node) { return as_standard(node.op_type(), node); }});
   append(table, microsoft_attention_operators());
   append(table, microsoft_quantized_operators());
   for (Operator& op : table) op.domain = "com.microsoft";

@@ -185,6 +185,42 @@ Results matmul_nbits(Node& node) {
   return with_bias(node, 5, ops::matmul(a, weights));
 }
 
+/// The values of bitsandbytes' codes, as shares of their block's largest magnitude: its 4-bit
+/// floats, and its quantiles of a normal distribution.
+Tensor bnb4_levels(Node& node) {
+  const Exprs floats{0.0,  1.0 / 192,  2.0 / 3,  1.0,  1.0 / 3,  0.5,  1.0 / 6,  0.25,
+                     -0.0, -1.0 / 192, -2.0 / 3, -1.0, -1.0 / 3, -0.5, -1.0 / 6, -0.25};
+  const Exprs quantiles{-1.0,         -0.696192801, -0.525073051,  -0.394917488,
+                        -0.284441382, -0.184773430, -0.0910500363, 0.0,
+                        0.0795802996, 0.160930201,  0.246112302,   0.337915242,
+                        0.440709829,  0.562617004,  0.722956836,   1.0};
+  return ops::from_elements(node.context(), DType::F32, {16},
+                            node.flag("quant_type") ? quantiles : floats);
+}
+
+/// The blocks run through all of [N, K], and a byte's first code is in its high bits.
+Results matmul_bnb4(Node& node) {
+  node.ignore({"training_mode"});
+  const Tensor a = node.input(0, Elements::Float);
+  const Expr columns = positive(node, "N");
+  const Expr depth = positive(node, "K");
+  const Expr block = positive(node, "block_size");
+  const Shape shape = ops::valid_shape(node.context(), {columns, depth});
+  if (node.input(1).dtype() != DType::U8)
+    fail<ModelError>("the codes must be u8, but are {}", ops::describe(node.input(1)));
+  const Tensor bytes = ops::reshape(node.input(1), {ceil_div(columns * depth, 2)});
+  const Tensor scales =
+      ops::reshape(node.input(2, Elements::Float), {ceil_div(columns * depth, block)});
+  const Tensor levels = bnb4_levels(node);
+  const Tensor weights = ops::compute(node.context(), shape, [&](const Exprs& i) {
+    const Expr at = flatten(i, shape);
+    const Expr code = (cast(DType::I32, bytes({at / 2})) >> cast(DType::I32, 4 - at % 2 * 4)) & 15;
+    return cast(a.dtype(),
+                levels({cast(ir::kIndex, code)}) * cast(DType::F32, scales({at / block})));
+  });
+  return ops::matmul(a, node.flag("transB", true) ? ops::transpose(weights, {1, 0}) : weights);
+}
+
 /// Gathers first and dequantizes after, so that the table stays small.
 Results gather_block_quantized(Node& node) {
   const Tensor table = node.input(0, Elements::Number);
@@ -254,6 +290,7 @@ Operators microsoft_quantized_operators() {
       {"MatMulIntegerToFloat", matmul_integer_to_float},
       {"QGemm", gemm},
       {"MatMulNBits", matmul_nbits, "2, 4 or 8 bits, not prepacked or empty."},
+      {"MatMulBnb4", matmul_bnb4},
       {"GatherBlockQuantized", gather_block_quantized,
        "Codes packed into bytes must be quantized along the last axis."},
   };

@@ -86,16 +86,18 @@ Results squeeze(Node& node) {
   if (node.has("axes") || node.has_input(1)) {
     return ops::squeeze(x, node.fixed_since(13, 1, "axes"));
   }
-  Ints axes;
-  for (const int64_t axis : ops::axis_range(0, x.rank())) {
-    const bool stays = node.context().expect(
+  const auto goes = [&](int64_t axis) {
+    Assumptions& assumptions = node.environment().assumptions;
+    const Expr is_one = eq(ops::shape_of(x)[axis], 1);
+    if (assumptions.ways.contains(is_one)) return assumptions.ways.at(is_one);
+    assumptions.fork_if_undecidable(is_one);
+    return !node.context().expect(
         ne(ops::shape_of(x)[axis], 1),
         fmt::format(
             "with no axes named, a size of 1 on axis {} of {} would change the result's rank", axis,
             describe(x)));
-    if (!stays) axes.push_back(axis);
-  }
-  return ops::squeeze(x, axes);
+  };
+  return ops::squeeze(x, filtered(ops::axis_range(0, x.rank()), goes));
 }
 
 Results unsqueeze(Node& node) {
@@ -117,12 +119,76 @@ Results expand(Node& node) {
 
 Results tile(Node& node) {
   const Tensor x = node.input(0);
+  node.expect_length(1, x.rank(), "the repeats");
   return ops::tile(x, node.counts(1, "the repeats"));
 }
 
+/// Whether `part` has the sizes of `whole` on every axis but one.
+Expr lines_up(Tensor part, const Shape& whole, int axis) {
+  Expr all = ir::boolean(std::cmp_equal(part.rank(), whole.size()));
+  for (int other = 0; other < part.rank() && !all.is_false(); ++other) {
+    if (other != axis) all = all & eq(ops::shape_of(part)[other], whole[other]);
+  }
+  return all;
+}
+
+/// For parts of which only a run can tell whether they are empty: gives each the other sizes of the
+/// first that is not.
+Tensors lined_up_unless_empty(Node& node, const Tensors& parts, int axis) {
+  const auto is_filled = [&](Tensor part) { return ops::shape_of(part)[axis] > 0; };
+  const auto surest = std::ranges::find_if(parts, [&](Tensor x) { return is_filled(x).is_true(); });
+  Shape whole = ops::shape_of(surest != parts.end() ? *surest : parts.front());
+  for (auto part = parts.rbegin(); surest == parts.end() && part != parts.rend(); ++part) {
+    for (int other = 0; other < part->rank(); ++other)
+      whole[other] = select(is_filled(*part), ops::shape_of(*part)[other], whole[other]);
+  }
+  return mapped(parts, [&](Tensor part) {
+    const Shape shape = ops::replaced(whole, axis, ops::shape_of(part)[axis]);
+    if (shape == ops::shape_of(part)) return part;
+    node.context().require((!is_filled(part)) | lines_up(part, whole, axis),
+                           fmt::format("a part must be empty or have the shape {}, but is {}",
+                                       to_string(shape), describe(part)));
+    return ops::compute(node.context(), shape, part);
+  });
+}
+
+/// A part that is empty along the axis need not agree with the others.
 Results concat(Node& node) {
-  const Tensors parts = node.inputs();
-  return ops::concatenate(parts, node.integer("axis"));
+  Tensors parts = node.inputs();
+  ops::require_same_type(parts);
+  const int64_t along = node.integer("axis");
+  const auto length_of = [&](Tensor part) {
+    // PyTorch's empty list is a vector, whatever the rank of the rest.
+    return ops::shape_of(part)[part.rank() == 1 ? 0 : ops::normalize_axis(along, part.rank())];
+  };
+  const auto keep_only = [&](const auto& may_be_filled) {
+    const Tensors kept = filtered(parts, may_be_filled);
+    parts = kept.empty() ? Tensors{parts[0]} : kept;
+  };
+  keep_only([&](Tensor part) { return length_of(part) != Expr(0); });
+  const int axis = ops::normalize_axis(along, parts[0].rank());
+  Expr agree = ir::boolean(true);
+  bool may_be_empty = false;
+  for (const Tensor part : parts) {
+    agree = agree & lines_up(part, ops::shape_of(parts[0]), axis);
+    may_be_empty |= !(length_of(part) > 0).is_true();
+  }
+  if (!may_be_empty || agree.is_true()) return ops::concatenate(parts, axis);
+
+  const Assumptions& assumptions = node.environment().assumptions;
+  const auto is_told_by_call = [&](Tensor part) {
+    return std::ranges::all_of(ops::shape_of(part),
+                               std::bind_front(&Assumptions::is_bound_on_entry, &assumptions));
+  };
+  if (!std::ranges::all_of(parts, is_told_by_call)) {
+    for (const Tensor part : parts) ops::require_rank(part, parts[0].rank(), "each part");
+    return ops::concatenate(lined_up_unless_empty(node, parts, axis), axis);
+  }
+  const std::string message = fmt::format("the parts ({}) must agree on every axis but {}",
+                                          join(parts, ", ", describe), axis);
+  if (!agree.is_false() && !node.context().expect(agree, message))
+    keep_only([&](Tensor part) { return node.context().expect(length_of(part) > 0, message); });
+  return ops::concatenate(parts, along);
 }
 
 Results split(Node& node) {
@@ -154,16 +220,46 @@ Expr backward_end(Expr element) {
   return select(eq(given, INT32_MAX) | eq(given, INT64_MAX), -ir::kLargestSize, end);
 }
 
+/// How far an element of `ends` is past that of `starts`, if the model adds a constant to one to
+/// get the other.
+std::optional<int64_t> span_of(Environment& environment, Expr start, Expr end) {
+  if (is_uniform(start) && is_uniform(end))
+    return (ops::as_index(end) - ops::as_index(start)).integer();
+  if (end.op() != ir::Op::Read || tensor_of(end).kind() != ir::TensorKind::Compute) return {};
+  const Expr sum = expand_read(end);
+  if (sum.op() != ir::Op::Add) return {};
+  const Exprs terms = mapped(sum.args(), [&](Expr term) { return environment.known.trace(term); });
+  const int base = position_of(terms, start);
+  if (base < 0 || terms.size() != 2 || !terms[1 - base].is_literal()) return {};
+  return terms[1 - base].bits();
+}
+
+/// Lets `list[i:i + 1]` be a list of bounds or sizes in its turn, although `i` might be past the
+/// end.
+void note_uncut_length(Node& node, Tensor sliced) {
+  Environment& environment = node.environment();
+  const Expr length = ops::shape_of(sliced)[0];
+  if (environment.assumptions.is_bound_on_entry(length)) return;
+  const auto span = span_of(environment, node.elements(1, "the input `starts`")[0],
+                            node.elements(2, "the input `ends`")[0]);
+  if (span && *span > 0 && *span <= ops::kMaxRank) environment.uncut_lengths[length] = *span;
+}
+
+/// The bounds are inputs from opset `kSince` on.
+template <int kSince>
 Results slice(Node& node) {
   const Tensor x = node.input(0);
+  const bool takes_inputs = node.opset() >= kSince;
+  Ints axes = node.fixed_since(kSince, 3, "axes");
   const auto bounds = [&](size_t position, std::string_view name) {
-    if (node.opset() >= 10) return node.indices(position, fmt::format("the input `{}`", name));
+    if (takes_inputs && !axes.empty())
+      node.expect_length(position, std::ssize(axes), fmt::format("the input `{}`", name));
+    if (takes_inputs) return node.indices(position, fmt::format("the input `{}`", name));
     const Ints values = node.integers(name);
     return Exprs(values.begin(), values.end());
   };
   const Exprs starts = bounds(1, "starts");
   const Exprs ends = bounds(2, "ends");
-  Ints axes = node.fixed_since(10, 3, "axes");
   if (axes.empty()) axes = ops::axis_range(0, static_cast<int>(starts.size()));
   const Ints steps = node.has_input(4) ? node.fixed(4, "the steps") : Ints(starts.size(), 1);
   require_count(ends.size(), starts.size(), "ends (one for each start)");
@@ -182,14 +278,18 @@ Results slice(Node& node) {
     const Exprs read = node.environment().sizes.read({first, stride.count});
     stride = {read[0], read[1], stride.step};
   }
-  return ops::strided(x, strides);
+  const Tensor y = ops::strided(x, strides);
+  if (takes_inputs && x.rank() == 1 && is_integer(x.dtype()) && steps == Ints{1})
+    note_uncut_length(node, y);
+  return y;
 }
 
 Results pad(Node& node) {
   const Tensor x = node.input(0);
-  const Exprs amounts = node.sizes_since(11, 1, "pads");
   const std::vector<int> axes = ops::normalize_axes(
       node.has_input(3) ? node.fixed(3, "the axes") : ops::axis_range(0, x.rank()), x.rank());
+  node.expect_length(1, 2 * std::ssize(axes), "the input `pads`");
+  const Exprs amounts = node.sizes_since(11, 1, "pads");
   require_count(amounts.size(), 2 * axes.size(), "pads (two for each axis)");
   ops::Padding padding{Exprs(x.rank(), 0), Exprs(x.rank(), 0)};
   for (size_t n = 0; n < axes.size(); ++n) {
@@ -245,7 +345,8 @@ Operators movement_operators() {
       {"Tile", tile},
       {"Concat", concat},
       {"Split", split},
-      {"Slice", slice},
+      {"Slice", slice<10>},
+      {"DynamicSlice", slice<1>},
       {"Pad", pad},
       {"Trilu", trilu},
       {"DepthToSpace", blocks<ops::depth_to_space>},

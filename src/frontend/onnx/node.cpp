@@ -79,15 +79,40 @@ Tensors Node::inputs() {
 }
 
 std::string Node::describe_input(size_t position, std::string_view role) const {
+  if (position >= proto_.inputs.size()) return std::string(role);
   return fmt::format("{} ({})", role, quote(proto_.inputs[position]));
+}
+
+void Node::replace_input(size_t position, Tensor x) {
+  inputs_.resize(std::max(inputs_.size(), position + 1));
+  used_inputs_.resize(inputs_.size());
+  inputs_[position] = Datum(x);
+}
+
+void Node::expect_length(size_t position, int64_t length, std::string_view role) {
+  if (!has_input(position)) return;
+  const Tensor x = input(position);
+  const Expr count = product(ops::shape_of(x));
+  if (count.is_literal()) return;
+  context().require(eq(count, length), fmt::format("the length of {} must be {}",
+                                                   describe_input(position, role), length));
+  replace_input(position, ops::reshape(x, {length}));
+}
+
+Expr Node::fixed_length(Expr size, const std::string& what) {
+  const Expr uncut = substitute(size, environment_.uncut_lengths);
+  if (size.is_literal() || !uncut.is_literal())
+    return environment_.assumptions.fix(size, "the length of " + what);
+  context().require(
+      eq(size, uncut),
+      fmt::format("{} comes from a slice, which must not run past the end of its axis", what));
+  return uncut;
 }
 
 Exprs Node::elements(size_t position, std::string_view role) {
   const Tensor x = input(position);
   const std::string what = describe_input(position, role);
-  const Shape shape = mapped(ops::shape_of(x), [&](Expr size) {
-    return environment_.assumptions.fix(size, "the length of " + what);
-  });
+  const Shape shape = mapped(ops::shape_of(x), [&](Expr size) { return fixed_length(size, what); });
   const int64_t count = product(ops::valid_shape(context(), shape)).bits();
   if (count > kLongestList) {
     fail<UnsupportedError>("{} has {} elements, and the limit is {}", what, count, kLongestList);
@@ -115,6 +140,7 @@ Exprs Node::counts(size_t position, std::string_view role) {
 }
 
 Expr Node::count(size_t position, std::string_view role) {
+  expect_length(position, 1, role);
   const Exprs values = counts(position, role);
   if (values.size() != 1) ops::item(input(position), role);
   return values[0];

@@ -23,6 +23,7 @@ class Node {
 
   Environment& environment() const { return environment_; }
   ir::Context& context() const { return environment_.context; }
+  std::string_view op_type() const { return proto_.op_type; }
   /// The version of the node's own domain.
   int opset() const;
   size_t input_count() const { return inputs_.size(); }
@@ -37,6 +38,11 @@ class Node {
   /// An input that may be a sequence, or an optional one that is absent.
   const Datum& datum(size_t position);
   const ops::Sequence& sequence(size_t position);
+  /// From now on it is this, even if the node has no such input.
+  void replace_input(size_t position, Tensor x);
+  /// For an input, if it is there, whose length the operator tells. It may be one that only a run
+  /// knows, and is then checked there.
+  void expect_length(size_t position, int64_t length, std::string_view role);
 
   // Inputs that decide sizes. Elements that follow from constants and sizes become formulas, and
   // the others are read when the program runs. `role` names the input.
@@ -97,6 +103,7 @@ class Node {
 
  private:
   std::string describe_input(size_t position, std::string_view role) const;
+  Expr fixed_length(Expr size, const std::string& what);
   const AttributeProto* find(std::string_view name, AttributeProto::Type type, bool is_required);
   int choose(std::string_view name, const std::vector<std::string_view>& spellings);
 

@@ -16,12 +16,18 @@ const Operators& all_operators() {
           vision_operators,      loss_operators,         random_operators,     control_operators,
           sequence_operators,    recurrent_operators,    quantized_operators,  microsoft_operators,
           text_operators,        other_domain_operators, ml_feature_operators, ml_model_operators,
-          ml_tree_operators}) {
+          ml_tree_operators,     legacy_operators}) {
       append(table, family());
     }
     return table;
   }();
   return kTable;
+}
+
+Results as_standard(std::string_view name, Node& node) {
+  const auto found = std::ranges::find_if(
+      all_operators(), [&](const Operator& op) { return op.name == name && op.domain.empty(); });
+  return found->import(node);
 }
 
 Tensor transposed_if(Node& node, std::string_view attribute, Tensor x) {

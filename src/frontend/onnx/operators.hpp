@@ -49,9 +49,14 @@ Operators quantized_operators();
 Operators microsoft_operators();
 Operators text_operators();
 Operators other_domain_operators();
+Operators legacy_operators();
 
 /// Every family.
 const Operators& all_operators();
+/// Operators as they were before they came to mean what they do in opset 7.
+const Operators& early_forms();
+/// What the standard operator of that name makes of the inputs and attributes that it knows.
+Results as_standard(std::string_view name, Node& node);
 
 // Attributes that several families have.
 

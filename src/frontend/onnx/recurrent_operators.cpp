@@ -10,7 +10,9 @@
 #include "base/support.hpp"
 #include "frontend/onnx/control.hpp"
 #include "frontend/onnx/linear_attention.hpp"
+#include "frontend/onnx/microsoft.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/quantized_inputs.hpp"
 #include "ops/indexed.hpp"
 #include "ops/movement.hpp"
 #include "ops/scalar.hpp"
@@ -83,13 +85,19 @@ std::vector<Activation> activations_of(Node& node, const std::vector<std::string
   });
 }
 
+/// `x` is quantized on the way, as a whole.
+Tensor quantized_product(Tensor x, const ops::Quantized& weights) {
+  return ops::dequantize(ops::matmul(ops::quantize_to_range(x), weights));
+}
+
 /// What one direction of a layer has at one time step.
 struct Cell {
   Expr hidden;
   Tensor projected;  ///< The inputs times their weights, as [time, batch, gates * hidden].
   Expr time;
-  Tensor weights;  ///< The recurrent ones, as [gates * hidden, hidden].
-  Tensor biases;   ///< The inputs' for each gate, and then the recurrent ones.
+  /// The recurrent ones: floats, as [gates * hidden, hidden], or else transposed codes.
+  ops::Quantized weights;
+  Tensor biases;  ///< The inputs' for each gate, and then the recurrent ones.
   std::span<const Activation> activations;
   std::optional<double> clip;
   int direction = 0;
@@ -97,9 +105,14 @@ struct Cell {
   /// `x` times the weights of `count` gates, as [batch, count, hidden]. With an axis for the gates,
   /// a tile of units has all of its own, and a step can be one kernel.
   Tensor recur(Tensor x, int first, int count) const {
+    if (weights.scale.defined()) {
+      const Tensor all = ops::reshape(quantized_product(x, weights),
+                                      {x.dim(0), biases.dim(0) / 2 / hidden, hidden});
+      return ops::narrow(all, 1, first, count);
+    }
     return compute(x.context(), {x.dim(0), count, hidden}, [&](const Exprs& i) {
       return ir::sum(x.context(), {hidden}, [&](const Exprs& k) {
-        return x({i[0], k[0]}) * weights({hidden * (first + i[1]) + i[2], k[0]});
+        return x({i[0], k[0]}) * weights.codes({hidden * (first + i[1]) + i[2], k[0]});
       });
     });
   }
@@ -113,7 +126,7 @@ struct Cell {
     return projected({time, at[0], hidden * gate + at[1]}) + biases({hidden * gate + at[1]});
   }
   Expr recurrent_bias(int gate, const Exprs& at) const {
-    return biases({weights.dim(0) + hidden * gate + at[1]});
+    return biases({projected.dim(2) + hidden * gate + at[1]});
   }
   /// All that goes into a gate, if `product` starts at the first.
   Expr sum(Tensor product, int gate, const Exprs& at) const {
@@ -130,8 +143,13 @@ class Layer {
   /// From a cell and the state, which starts with the hidden one, to the next state.
   using Advance = std::function<Tensors(const Cell&, const Tensors& state)>;
 
-  Layer(Node& node, int gates, const std::vector<std::string_view>& activations)
+  /// ONNX Runtime's quantized weights are transposed, and their scales are further inputs.
+  enum class Weights : uint8_t { Floats, Codes };
+
+  Layer(Node& node, int gates, const std::vector<std::string_view>& activations,
+        Weights kind = Weights::Floats)
       : node_(node),
+        is_quantized_(kind == Weights::Codes),
         is_batch_first_(node.opset() >= 14 && node.flag("layout")),
         backwards_(node.choice<std::vector<bool>>(
             "direction",
@@ -141,7 +159,7 @@ class Layer {
     ops::require_rank(x, 3);
     x_ = time_major(ops::in_accumulator_type(x));
     ops::require_rank(node.input(2), 3, "the recurrent weights");
-    hidden_ = ops::shape_of(node.input(2))[2];
+    hidden_ = ops::shape_of(node.input(2))[is_quantized_ ? 1 : 2];
     if (node.has("hidden_size")) {
       const int64_t declared =
           std::clamp<int64_t>(node.integer("hidden_size"), -1, ir::kLargestSize);
@@ -151,8 +169,8 @@ class Layer {
                                          ops::describe(node.input(2)), declared));
     }
     node.input(1);
-    input_weights_ = operand(1, {hidden_ * gates, x_.dim(2)}, "the weights");
-    weights_ = operand(2, {hidden_ * gates, hidden_}, "the recurrent weights");
+    input_weights_ = weights({1, 8, 9}, hidden_ * gates, x_.dim(2), "the weights");
+    weights_ = weights({2, 10, 11}, hidden_ * gates, hidden_, "the recurrent weights");
     biases_ = operand(3, {hidden_ * gates * 2}, "the biases");
     if (node.has("clip")) clip_ = node.real("clip");
     if (clip_ && !(*clip_ >= 0))
@@ -200,6 +218,32 @@ class Layer {
     return ops::astype(node_.input(position), x_.dtype());
   }
 
+  /// Those of each direction.
+  std::vector<ops::Quantized> weights(QuantizedPositions at, Expr units, Expr depth,
+                                      std::string_view role) const {
+    const Expr directions = backwards_.size();
+    const auto by_direction = [&](Tensor parameter, Tensor) {
+      if (!parameter.defined()) return parameter;
+      ops::require_shape(parameter,
+                         parameter.rank() < 2 ? Shape{directions} : Shape{directions, units},
+                         "each scale and zero point");
+      return parameter;
+    };
+    const ops::Quantized all = is_quantized_
+                                   ? quantized_input(node_, at, by_direction)
+                                   : ops::Quantized{operand(at.codes, {units, depth}, role)};
+    if (is_quantized_) ops::require_shape(all.codes, {directions, depth, units}, role);
+    return mapped(ops::axis_range(0, static_cast<int>(backwards_.size())), [&](int64_t direction) {
+      const auto part = [&](Tensor x) { return x.defined() ? pick(x, 0, direction) : x; };
+      return ops::Quantized{part(all.codes), part(all.scale), part(all.zero_point)};
+    });
+  }
+
+  Tensor projected(const ops::Quantized& weights) const {
+    return is_quantized_ ? quantized_product(x_, weights)
+                         : ops::matmul(x_, ops::transpose(weights.codes, {1, 0}));
+  }
+
   Tensor checked_lengths(Tensor given) const {
     ops::require_shape(given, {x_.dim(1)}, "the lengths");
     const Tensor lengths = ops::astype(given, DType::I64);
@@ -222,14 +266,13 @@ class Layer {
   Tensors run_direction(int direction, const Tensors& initial, const Advance& advance) const {
     const Expr steps = simplify(x_.dim(0));
     const size_t count = activations_.size() / backwards_.size();
-    Cell cell{
-        .hidden = hidden_,
-        .projected = ops::matmul(x_, ops::transpose(pick(input_weights_, 0, direction), {1, 0})),
-        .weights = pick(weights_, 0, direction),
-        .biases = pick(biases_, 0, direction),
-        .activations = std::span(activations_).subspan(direction * count, count),
-        .clip = clip_,
-        .direction = direction};
+    Cell cell{.hidden = hidden_,
+              .projected = projected(input_weights_[direction]),
+              .weights = weights_[direction],
+              .biases = pick(biases_, 0, direction),
+              .activations = std::span(activations_).subspan(direction * count, count),
+              .clip = clip_,
+              .direction = direction};
     const auto iterate = [&](Expr iteration, const Data& carried) {
       cell.time = backwards_[direction] ? steps - 1 - iteration : iteration;
       const Tensors state = mapped(carried, [](const Datum& datum) { return datum.tensor; });
@@ -252,13 +295,14 @@ class Layer {
   }
 
   Node& node_;
+  bool is_quantized_;
   bool is_batch_first_;
   std::vector<bool> backwards_;  ///< For each direction.
   std::vector<Activation> activations_;
   Tensor x_;
   Expr hidden_;
-  Tensor input_weights_;
-  Tensor weights_;
+  std::vector<ops::Quantized> input_weights_;
+  std::vector<ops::Quantized> weights_;
   Tensor biases_;
   Tensor lengths_;
   std::optional<double> clip_;
@@ -301,9 +345,9 @@ Results gru(Node& node) {
   });
 }
 
-Results lstm(Node& node) {
+Results lstm_with(Node& node, Layer::Weights kind) {
   enum : uint8_t { kInput, kOutput, kForget, kCandidate };
-  const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"});
+  const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"}, kind);
   const bool is_coupled = node.flag("input_forget");
   const Tensor peepholes =
       node.has_input(7) ? layer.operand(7, {layer.hidden() * 3}, "the peepholes") : Tensor();
@@ -328,7 +372,15 @@ Results lstm(Node& node) {
   });
 }
 
+Results lstm(Node& node) { return lstm_with(node, Layer::Weights::Floats); }
+
 }  // namespace
+
+Results dynamic_quantize_lstm(Node& node) {
+  if (node.input(0).dtype() != DType::F32)
+    fail<ModelError>("the input must be f32, but is {}", ops::describe(node.input(0)));
+  return lstm_with(node, Layer::Weights::Codes);
+}
 
 Operators recurrent_operators() {
   return {{"RNN", rnn},

@@ -17,6 +17,7 @@ Results only(Sequence sequence) { return Data{Datum(std::move(sequence))}; }
 Results at_position(Node& node, size_t input, Expr fallback,
                     const std::function<Results(Expr)>& use) {
   if (fallback.defined() && !node.has_input(input)) return use(fallback);
+  node.expect_length(input, 1, "the position");
   const Exprs given = node.indices(input, "the position");
   if (given.size() != 1) ops::item(node.input(input), "the position");
   try {
@@ -59,6 +60,22 @@ Results sequence_erase(Node& node) {
   });
 }
 
+/// Pieces that are sure to have one length keep it as a size, which may then be that of a list.
+Sequence cut_at_run_time(Node& node, Tensor x, int axis, Tensor lengths) {
+  const Expr each = node.environment().known.value(lengths({node.context().symbol("piece", 0)}));
+  if (!each.defined() || !each.is_literal() || each.bits() < 1 || each.bits() > ir::kLargestSize)
+    return cut(node.environment().sizes, x, axis, lengths);
+  const Shape shape = ops::shape_of(x);
+  const Expr count = ops::require_equal(
+      node.context(),
+      ops::divide_evenly(node.context(), shape[axis], each.bits(), "the size to split"),
+      lengths.dim(0),
+      fmt::format("the lengths must add up to axis {} of {}", axis, ops::describe(x)));
+  const Shape apart = ops::joined(ops::joined(ops::take(shape, axis), {count, each.bits()}),
+                                  ops::drop(shape, axis + 1));
+  return ops::unstack(ops::reshape(x, apart), axis);
+}
+
 Results split_to_sequence(Node& node) {
   const Tensor x = node.input(0);
   const int axis = ops::normalize_axis(node.integer("axis", 0), x.rank());
@@ -77,8 +94,7 @@ Results split_to_sequence(Node& node) {
   }
   ops::require_rank(lengths, 1, "the lengths");
   const auto count = ops::shape_of(lengths)[0].integer();
-  if (!count || *count > ops::kLongestList)
-    return only(cut(node.environment().sizes, x, axis, lengths));
+  if (!count || *count > ops::kLongestList) return only(cut_at_run_time(node, x, axis, lengths));
   Exprs sizes;
   for (int64_t n = 0; n < *count; ++n)
     sizes.push_back(ops::as_index(node.environment().trace(lengths({n}))));

@@ -1,9 +1,8 @@
 #include "frontend/onnx/walk.hpp"
 
-#include <unordered_map>
-
 #include "base/error.hpp"
 #include "base/support.hpp"
+#include "frontend/onnx/forks.hpp"
 #include "frontend/onnx/override.hpp"
 #include "frontend/onnx/place.hpp"
 #include "frontend/onnx/sparse.hpp"
@@ -14,33 +13,6 @@ namespace {
 /// Bounds on the stack and the time that a small file can take, with functions that call functions.
 constexpr int kMaxNesting = 100;
 constexpr int64_t kMaxNodes = 1'000'000;
-
-/// The names of one graph. Each lives on the stack, so an exception leaves none behind.
-struct Frame {
-  const Frame* enclosing = nullptr;  ///< Whose names it sees. A function sees none.
-  const Frame* caller = nullptr;
-  const FunctionProto* function = nullptr;
-  std::unordered_map<std::string_view, Datum> names;
-
-  void bind(std::string_view name, const Datum& datum) {
-    if (!names.emplace(name, datum).second) {
-      fail<ModelError>("the name {} is already defined, and may be so only once", quote(name));
-    }
-    if (datum.tensor.defined() && datum.tensor.label().name.empty())
-      datum.tensor.label().name = name;
-  }
-
-  const Datum& look_up(std::string_view name, std::string_view role) const {
-    for (const Frame* frame = this; frame != nullptr; frame = frame->enclosing) {
-      const auto found = frame->names.find(name);
-      if (found != frame->names.end()) return found->second;
-    }
-    fail<ModelError>(
-        "the {} {} is not defined: it must be a graph input, an initializer or the output of an "
-        "earlier node",
-        role, quote(name));
-  }
-};
 
 class OriginScope {
  public:
@@ -73,11 +45,11 @@ class Walker {
       at("the input " + quote(input.first), [&] { frame.bind(input.first, input.second); });
     }
     bind_initializers(graph, inputs);
-    for (const NodeProto& node : graph.nodes) {
+    import_nodes(environment_, graph, frame, [&](const NodeProto& node) {
       const ir::Origin origin{std::string(node.op_type), name_of(node)};
       const OriginScope scope(context(), origin);
       at(origin.text(), [&] { import_node(node); });
-    }
+    });
     return mapped(graph.outputs, [&](const ValueProto& output) {
       const Datum& datum = frame.look_up(output.name, "output");
       if (datum.is_left_out() && function == nullptr) {

@@ -39,6 +39,7 @@ ops::Window window_of(Node& node, const Shape& size) {
 ops::Window pool_window(Node& node) {
   ops::Window window = window_of(node, kernel_shape(node));
   window.overhang = node.flag("ceil_mode") && node.text("auto_pad", "") != "VALID";
+  window.may_exceed = true;
   return window;
 }
 

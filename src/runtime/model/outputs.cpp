@@ -43,9 +43,11 @@ bool Outputs::prepare() {
   const auto results = variant_.binding[&Binding::results];
   for (int n = 0; n < std::ssize(results); ++n) {
     if (request_.destinations[n] == nullptr) continue;
-    if (results[n].form != PLAIT_TENSOR) {
+    if (results[n].form != PLAIT_TENSOR || results[n].is_packed) {
       fault("output %s is %s, so it cannot go into an array", name_of(n),
-            results[n].form == PLAIT_SEQUENCE ? "a sequence" : "absent");
+            results[n].form == PLAIT_TENSOR     ? "of a rank that depends on data"
+            : results[n].form == PLAIT_SEQUENCE ? "a sequence"
+                                                : "absent");
       return refuse(PLAIT_BAD_INPUT);
     }
     states_[results[n].first].destination = request_.destinations[n];

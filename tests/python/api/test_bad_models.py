@@ -143,7 +143,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("Conv<strides=[0, 1]>(image, image)", "strides and dilations must be from 1"),
         ("Conv<kernel_shape=[3, 3]>(image, image)", "the weights must have the shape [1, 2, 3, 3]"),
         ("MaxPool<kernel_shape=[2]>(image)", "needs window sizes for 2 axes"),
-        ("MaxPool<kernel_shape=[5, 5]>(image)", "a window of 5 must fit axis 2"),
+        ("MaxPool<kernel_shape=[6, 6]>(image)", "a window of 6 must fit axis 2"),
         ("DepthToSpace<blocksize=0>(image)", "the block size is 0"),
         ('Einsum<equation="ij,jk">(x)', "one term for each of the 1 operands"),
         ('Einsum<equation="i!">(x)', "must be made of letters"),
@@ -176,7 +176,7 @@ def test_an_invalid_graph(model, message):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (build("float[2] x", "y = Add(x, x)", opset=6), '"Add" before opset 7'),
+        (build("float[2] x", "y = Tile(x, x, x)", opset=5), '"Tile" before opset 6'),
         (build("float[2] x", "y = Relu(x)", opset=1000), "opset 1000"),
         (build("complex64[2] x", "y = Relu(x)"), 'the input "x": the element type complex64'),
         (build("float[1] x", "y = Expand(x, s)", s=[2**30] * 2), "too large"),

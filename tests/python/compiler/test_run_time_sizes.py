@@ -175,8 +175,8 @@ def test_a_sparse_initializer_with_bad_indices(indices):
 def test_an_old_opset_serves_the_operators_that_have_not_changed():
     program = plait.compile(build("float[4] x", "y = Relu<consumed_inputs=[0]>(x)", opset=1))
     assert_results(program, {"x": normal(4)}, np.maximum(normal(4), 0))
-    with pytest.raises(plait.UnsupportedError, match='"Add" before opset 7'):
-        plait.compile(build("float[4] x", "y = Add(x, x)", opset=6))
+    with pytest.raises(plait.UnsupportedError, match='"Tile" before opset 6'):
+        plait.compile(build("float[4] x", "y = Tile(x, x, x)", opset=5))
 
 
 def test_an_empty_table_broadcasts_against_a_length_of_one():

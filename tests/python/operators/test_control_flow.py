@@ -58,11 +58,10 @@ def test_axes_that_a_branch_chooses():
     assert program.compilations == 2
 
 
-def test_a_rank_that_depends_on_a_large_input_is_refused():
-    body = "s = ReduceSum<keepdims=0>(x) c = Greater(s, zero) y = If(c)"
-    body += branches("a = Identity(s)", "b = Neg(x)")
-    with pytest.raises(plait.UnsupportedError, match=r'If "y".*"x".*only running the model'):
-        plait.compile(build("float[1000] x", body, zero=0.0))(normal(1000))
+def test_axes_that_depend_on_a_large_input_are_refused():
+    body = "axis = ArgMax(x)  y = Unsqueeze(x, axis)"
+    with pytest.raises(plait.UnsupportedError, match=r'Unsqueeze "y".*"x".*only running the model'):
+        plait.compile(build("float[1000] x", body))(normal(1000))
 
 
 # Loop and Scan

@@ -301,3 +301,57 @@ def test_other_weight_layouts_are_refused_by_name(option):
     inputs = [tokens(1, 1, 32), codes(np.uint8, 2, 1, 16), scales(2, 1)]
     with pytest.raises(plait.UnsupportedError, match=f"MatMulNBits.*`{next(iter(option))}`"):
         run(*node("MatMulNBits", inputs, K=32, N=2, block_size=32, **option))
+
+
+@pytest.mark.parametrize("kind", [0, 1], ids=["fp4", "nf4"])
+@pytest.mark.parametrize(("columns", "depth", "block"), [(40, 128, 64), (5, 27, 16)])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_the_four_bit_weights_of_bitsandbytes(kind, columns, depth, block, transposed):
+    count = columns * depth
+    stored = [codes(np.uint8, -(-count // 2)), 50 * scales(-(-count // block))]
+    attributes = {"N": columns, "K": depth, "block_size": block, "quant_type": kind}
+    x = tokens(2, 3, depth if transposed else columns)
+    case = node("MatMulBnb4", [x, *stored], transB=transposed, **attributes)
+    (weights,) = run_onnxruntime(
+        *node("MatMulBnb4", [Fed(np.eye(depth, dtype=np.float32)), *stored], **attributes)
+    )
+    expected = x.array @ (weights if transposed else weights.T)
+    np.testing.assert_allclose(run(*case)[0], expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_dynamically_quantized_lstm(dtype, by_column):
+    hidden, shape = 12, (2, 48) if by_column else (2,)
+    # Codes of 7 bits, whose products ONNX Runtime cannot saturate.
+    w, r = (codes(dtype, 2, depth, 4 * hidden) // 2 for depth in (19, hidden))
+    zeros = np.full(shape, 64 if dtype == np.uint8 else 0, dtype)
+    grids = [scales(*shape) / 4, zeros, scales(*shape, seed=1) / 4, zeros]
+
+    def case(steps):
+        x, state = Fed(normal(steps, 1, 19), "t _ _"), normal(2, 1, hidden)
+        inputs = [x, w, r, normal(2, 8 * hidden), None, state, state, normal(2, 3 * hidden), *grids]
+        attributes = {"hidden_size": hidden, "direction": "bidirectional"}
+        return node("DynamicQuantizeLSTM", inputs, "y,h,c", **attributes)
+
+    assert_agree(case(1), case(5))
+
+
+@pytest.mark.parametrize(
+    ("op", "others", "attributes"),
+    [
+        ("CDist", [normal(4, 5)], {"metric": "euclidean"}),
+        ("CDist", [normal(4, 5)], {"metric": "sqeuclidean"}),
+        ("ExpandDims", [np.int32(-1)], {}),
+        ("GatherND", [np.array([[2, 1], [0, 4]])], {}),
+        ("Trilu", [np.int64(1)], {"upper": 0}),
+        ("TransposeMatMul", [normal(4, 5)], {"transB": 1, "alpha": 0.5}),
+    ],
+)
+def test_what_older_exporters_write(op, others, attributes):
+    assert_agree(node(op, [Fed(normal(3, 5), "n _"), *others], **attributes))
+
+
+def test_grid_sample_from_before_the_standard():
+    inputs = [Fed(normal(1, 2, 4, 5)), Fed(normal(1, 3, 3, 2))]
+    assert_agree(node("GridSample", inputs, mode="bilinear", padding_mode="border"))

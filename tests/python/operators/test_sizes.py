@@ -194,7 +194,7 @@ def test_pool(pool, attributes):
 def test_a_window_must_fit():
     program = plait.compile(build("float[1, 1, n] x", "y = MaxPool<kernel_shape=[3]>(x)"))
     with pytest.raises(plait.InputError, match="a window of 3 must fit"):
-        program.run({"x": normal(1, 1, 2)})
+        program.run({"x": normal(1, 1, 1)})
 
 
 @pytest.mark.parametrize("mode", ['mode="linear"', 'nearest_mode="floor"', 'mode="nearest"'])
