@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
-.PHONY: classical clients examples wheel test-wheel provider-headers
+.PHONY: classical kokoro clients examples wheel test-wheel provider-headers
 .PHONY: torch-packages test-torch test-torch-cuda bench-torch
 .PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
 .NOTPARALLEL:
@@ -67,6 +67,9 @@ bench: build .venv/installed-bench
 
 parity: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.parity $(ARGS)
+
+kokoro: build .venv/installed-bench
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.kokoro $(ARGS)
 
 clients: build .venv/installed-clients
 	PYTHONPATH=$(BUILD)/python:.venv/clients $(VENV)/python -m bench.checks.clients $(ARGS)

@@ -10,7 +10,10 @@ from onnx import helper, numpy_helper
 from bench.models.cache import cached, package_file
 from bench.models.kernel_inputs import matmul_weight
 
+_KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 ON_THE_HUB = {
+    "kokoro": (_KOKORO, "onnx/model.onnx"),
+    "kokoro-quantized": (_KOKORO, "onnx/model_quantized.onnx"),
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
