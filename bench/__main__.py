@@ -61,7 +61,12 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
         default=[],
         help=f"({REFERENCE}; for `aten`, {' '.join(ATEN_PEERS)})",
     )
-    parser.add_argument("--precision", choices=["bf16", "f16"], help="plait's, for whole models")
+    parser.add_argument(
+        "--precision",
+        choices=["f32", "bf16", "f16"],
+        default="f32",
+        help="plait's, for models (f32)",
+    )
     parser.add_argument("--memory", action="store_true", help="also measure peak memory")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the last table")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")

@@ -62,7 +62,8 @@ def main(arguments: list[str] | None = None) -> int:
     status = 0
     for threads in options.threads:
         results = (
-            (name, report.apart(measure, name, calls, threads, rounds)) for name in options.workloads
+            (name, report.apart(measure, name, calls, threads, rounds))
+            for name in options.workloads
         )
         status |= report.print_table(results, threads, layout)
     return status

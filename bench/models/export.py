@@ -339,7 +339,7 @@ EXPORTS: dict[str, Callable[[], Export]] = {
     "dla34": partial(_cnn, "dla34.in1k"),
     "mobilenetv4-m": partial(_cnn, "mobilenetv4_conv_medium.e500_r224_in1k"),
     "pvt-v2-b1": partial(_cnn, "pvt_v2_b1.in1k"),
-    "mixer-s16": partial(_cnn, "mixer_s16_224"),
+    "resmlp-12": partial(_cnn, "resmlp_12_224.fb_in1k"),
     "xcit-tiny12": partial(_cnn, "xcit_tiny_12_p16_224.fb_in1k"),
     "efficientnetv2-b0": partial(_cnn, "tf_efficientnetv2_b0.in1k"),
     "res2net50": partial(_cnn, "res2net50_26w_4s.in1k"),

@@ -164,7 +164,7 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
     ),
     # Architectures that no schedule or cost was tuned on.
     "unseen": _classifiers(
-        "mixer-s16", "xcit-tiny12", "efficientnetv2-b0", "res2net50", "poolformer-s12"
+        "resmlp-12", "xcit-tiny12", "efficientnetv2-b0", "res2net50", "poolformer-s12"
     ),
 }
 GROUPS = {group: list(members) for group, members in _BY_GROUP.items()}

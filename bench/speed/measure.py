@@ -26,7 +26,7 @@ class Plan:
     rounds: int
     peers: tuple[str, ...] = (REFERENCE,)
     clock: Clock = time.perf_counter
-    precision: str | None = None
+    precision: str = "f32"
 
 
 def measure(workload: Workload, path: Path, plan: Plan) -> Result:
@@ -39,7 +39,7 @@ def measure(workload: Workload, path: Path, plan: Plan) -> Result:
         program = plait.compile(path, threads=plan.threads, precision=plan.precision, cache=False)
         result.compile_seconds = time.perf_counter() - start
 
-        checked = workload if plan.precision is None else _narrowed(workload)
+        checked = workload if plan.precision == "f32" else _narrowed(workload)
         for case, inputs in {"the timed inputs": checked.inputs, **checked.also_checked}.items():
             feeds = inputs(np.random.default_rng(0))
             error, fault = _check(checked, feeds, program.run, reference)

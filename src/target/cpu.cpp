@@ -56,6 +56,20 @@ std::vector<ProductInstruction> x86_products(const char* pmaddwd) {
   return products;
 }
 
+/// It saturates, so it is only for short sums of small weights.
+std::vector<ProductInstruction> with_pmaddubsw(std::vector<ProductInstruction> products,
+                                               const char* intrinsic) {
+  products.push_back({.name = "u8_dot2_in2",
+                      .a = U8,
+                      .b = I8,
+                      .sum = I16,
+                      .terms = 4,
+                      .lanes = 2,
+                      .intrinsic = intrinsic,
+                      .call = Call::Products});
+  return products;
+}
+
 ProductInstruction vpdpbusd(const char* intrinsic) {
   return {.name = "u8_dot4",
           .a = U8,
@@ -98,7 +112,8 @@ Cpu avx2() {
           .processor = "x86-64-v3",
           .features =
               "+sse3,+ssse3,+sse4.1,+sse4.2,+movbe,+popcnt,+lzcnt,+bmi,+bmi2,+f16c,+fma,+avx,+avx2",
-          .products = x86_products("llvm.x86.avx2.pmadd.wd")};
+          .products =
+              with_pmaddubsw(x86_products("llvm.x86.avx2.pmadd.wd"), "llvm.x86.avx2.pmadd.ub.sw")};
 }
 
 Cpu avx512() {
@@ -111,7 +126,8 @@ Cpu avx512() {
           .registers = 32,
           .masked_bytes = 1,
           .l2_bytes = 1 << 20,
-          .products = x86_products("llvm.x86.avx512.pmaddw.d.512")};
+          .products = with_pmaddubsw(x86_products("llvm.x86.avx512.pmaddw.d.512"),
+                                     "llvm.x86.avx512.pmaddubs.w.512")};
 }
 
 Cpu neon() {

@@ -233,7 +233,8 @@ TEST_F(Fusion, EqualLayersShareCodeAndMemory) {
   };
   EXPECT_EQ(driver::launches_of(module).size(), 12);
   EXPECT_EQ(count(Function::Kind::Device), 1);
-  EXPECT_EQ(count(Function::Kind::Shared), 1);
+  // A register tile, and what decodes these weights from 16 bits.
+  EXPECT_EQ(count(Function::Kind::Shared), 2);
   const std::string host = to_string(module.functions[0]);
   EXPECT_THAT(host, HasSubstr("let slot.1:"));
   EXPECT_THAT(host, ::testing::Not(HasSubstr("let slot.2:")));

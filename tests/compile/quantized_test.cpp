@@ -191,6 +191,26 @@ TEST_P(Quantized, BlocksOfBothOperandsAreSummedAsIntegers) {
   EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
 }
 
+TEST_P(Quantized, TheLargestSumOfARunDoesNotSaturate) {
+  const auto filled = [&](DType dtype, const std::vector<int64_t>& shape, int code) {
+    const Array array(dtype, shape);
+    for (int64_t i = 0; i < array.count(); ++i) store_literal(array, i, literal(dtype, code));
+    return constant(context(), array);
+  };
+  const Tensor all = ops::map(input({rows, 64}, DType::I8), [](Expr x) { return x | 127; });
+  const Tensor x = ops::dequantize({all, ops::per_block(input({rows, 2}), all, 1, 32), {}});
+  const Tensor zeros = ops::unpack(filled(DType::U8, {32, 24}, 0), 0, ops::Packing::of_bits(4), 64);
+  const auto less = [&](int zero) {
+    return ops::matmul(x, ops::dequantize({zeros, ops::per_block(weights({2, 24}), zeros, 0, 32),
+                                           filled(DType::U8, {}, zero)}));
+  };
+  const Graph graph = finish({less(8), less(15)});
+  EXPECT_EQ(which_are_block_scaled(graph), std::vector(2, true));
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+  for (target::ProductInstruction& product : cpu.products) product.intrinsic.clear();
+  EXPECT_TRUE(matches_evaluator(graph, cpu, some_rows));
+}
+
 TEST_P(Quantized, AnOperandIsQuantizedOnlyForTheProductsThatAllowIt) {
   const Tensor x = input({rows, 128});
   const Tensor w = four_bit_weights(128, 32, true, DType::F32);

@@ -25,6 +25,8 @@ class Builder {
   Builder(LLVMModuleRef module, const target::Cpu& cpu);
   operator LLVMBuilderRef() const { return builder_.get(); }  // NOLINT(*-explicit-*)
   const target::Cpu& cpu() const { return cpu_; }
+  /// Whether the code is for AVX-512, and not only scheduled for it.
+  bool has_wide_registers() const { return cpu_.features.find("+avx512f") != std::string::npos; }
 
   /// In a register, where a bool is one bit.
   LLVMTypeRef type(ir::Type type) const;

@@ -96,8 +96,8 @@ class Body {
              value.type().lanes == cpu.lanes(dtype);
     };
     const int64_t count = std::ssize(values);
-    return cpu.vector_bytes == 64 && 3 * count > cpu.registers && count < cpu.registers &&
-           std::ranges::all_of(values, is_register);
+    return cpu.vector_bytes == 64 && builder_.has_wide_registers() && 3 * count > cpu.registers &&
+           count < cpu.registers && std::ranges::all_of(values, is_register);
   }
 
   void emit(const ir::Store& store) {

@@ -68,6 +68,19 @@ class Terms {
   int64_t count_;
 };
 
+/// The one that takes the most terms at once. A run's sums may be in 16 bits if they cannot
+/// overflow.
+const target::ProductInstruction* dot_for_runs(Expr weight, const target::Cpu& cpu) {
+  auto dots = target::dot_products(cpu);
+  const Range range = value_range(weight);
+  for (const auto* narrow : target::dot_products(cpu, DType::I16)) {
+    const int64_t most = range_of_type(narrow->a).high * block_scaled::kLongestRun / narrow->lanes;
+    if (fits({range.low * most, range.high * most}, narrow->sum)) dots.push_back(narrow);
+  }
+  std::erase_if(dots, [&](const auto* one) { return !holds(one->b, weight); });
+  return dots.empty() ? nullptr : std::ranges::max(dots, {}, &target::ProductInstruction::terms);
+}
+
 /// `y` quantized to 8 bits and back, with the largest magnitude of each block as 127.
 Expr through_bytes(const Draft& y, int64_t block) {
   constexpr double kLargest = 127;
@@ -115,18 +128,17 @@ std::optional<Factors> block_scaled_factors(const Contraction& c, Copies& copies
   if (!codes || !holds(DType::I8, a->codes) || !a->codes.node().reads ||
       !depends_on_any(a->scale, c.depth) || !depends_on(b->scale, c.column))
     return std::nullopt;
-  const auto dots = target::dot_products(cpu);
-  const auto dot = std::ranges::find_if(dots, [&](auto* one) { return holds(one->b, b->codes); });
+  const target::ProductInstruction* dot = dot_for_runs(b->codes, cpu);
   const Terms terms(c.depth);
   const int64_t block = std::min(terms.block_of(b->scale), terms.block_of(codes->zero));
   const int64_t run =
       std::min({block, terms.block_of(a->scale), int64_t{block_scaled::kLongestRun}});
-  if (dot == dots.end() || run == 0) return std::nullopt;
+  if (dot == nullptr || run == 0) return std::nullopt;
 
-  const Packing packing{.instruction = (*dot)->name,
+  const Packing packing{.instruction = dot->name,
                         .width = cpu.lanes(DType::F32) * target::kBlockScaledTile.vectors,
                         .layout = Packing::Layout::BlockScaled,
-                        .group = (*dot)->terms,
+                        .group = dot->terms,
                         .field = codes->field,
                         .zero_point = static_cast<int>(codes->zero.integer().value_or(0)),
                         .blocks = 1};
@@ -157,7 +169,7 @@ std::optional<Factors> block_scaled_factors(const Contraction& c, Copies& copies
   const Expr term = context.axis(run);
   Exprs by_term = by_run;
   by_term.push_back(term);
-  const Expr moved = cast((*dot)->a, a->codes + block_scaled::offset_in((*dot)->a));
+  const Expr moved = cast(dot->a, a->codes + block_scaled::offset_in(dot->a));
   const Expr code = copies.make(by_term, terms.at(moved, runs * run + term))(by_term);
 
   return Factors{

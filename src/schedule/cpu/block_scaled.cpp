@@ -92,6 +92,14 @@ class Builder {
     return var;
   }
 
+  Expr no_sums(Block& block) const { return filled(block, dot_.sum, lanes_ * dot_.lanes, 0); }
+
+  /// In i32, with one lane for each column, however the instruction's `sums` are.
+  Expr plus(Block& block, Expr start, Expr sums) const {
+    if (dot_.lanes == 1) return start + sums;
+    return add_dots(start, filled(block, dot_.sum, dot_.lanes, 1), sums);
+  }
+
   void for_each_sum(Block& block,
                     const std::function<void(Block&, Expr, Expr, Expr)>& visit) const {
     repeat(block, context_, in_.rows, [&](Block& body, Expr row) {
@@ -159,8 +167,9 @@ class Builder {
     if (const int offset = block_scaled::offset_in(dot_.a); offset != 0) {
       // The rows' offset comes off as one more row, which has nothing else in it.
       const Expr x = filled(block, dot_.a, dot_.terms, offset);
-      for (const Expr y : columns.steps) columns.start = add_dots(columns.start, x, y);
-      columns.start = let(block, "start", -columns.start);
+      Expr sum = no_sums(block);
+      for (const Expr y : columns.steps) sum = add_dots(sum, x, y);
+      columns.start = let(block, "start", -plus(block, columns.start, sum));
     }
     return columns;
   }
@@ -168,13 +177,13 @@ class Builder {
   void add_rows(Block& block, const std::vector<Columns>& panel, Expr codes, Expr scales,
                 Expr first, int count) const {
     // A lone row does not wait for the offset's sum.
-    const bool starts_late = count == 1;
+    const bool starts_late = count == 1 || dot_.lanes > 1;
     Exprs rows;
     Exprs sums;
     for (int row = 0; row < count; ++row) {
       rows.push_back(let(block, "row", address(codes, offset_of(in_.codes.rows, first + row))));
       for (const Columns& columns : panel)
-        sums.push_back(starts_late ? filled(block, DType::I32, lanes_, 0) : columns.start);
+        sums.push_back(starts_late ? no_sums(block) : columns.start);
     }
     for (int step = 0; step < std::ssize(panel[0].steps); ++step) {
       auto sum = sums.begin();
@@ -192,7 +201,7 @@ class Builder {
       int column = 0;
       for (const Columns& columns : panel) {
         const Expr at = (first + row) * packing_.width + columns_from(column);
-        const Expr total = cast(DType::F32, starts_late ? *sum + columns.start : *sum);
+        const Expr total = cast(DType::F32, starts_late ? plus(block, columns.start, *sum) : *sum);
         block.emplace_back(
             Store{in_.sums, at, fma(total * columns.scale, scale, load(in_.sums, at))});
         ++sum;

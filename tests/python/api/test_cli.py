@@ -303,7 +303,7 @@ def test_bench_json(command, save):
 
 
 def test_a_profile_counts_each_kernels_work(command, save):
-    model = build("float[rows, 256] x", "y = MatMul(x, w)", w=np.ones((256, 512), np.float32))
+    model = build("float[rows, 256] x", "y = MatMul(x, w)", w=np.full((256, 512), 0.1, "f4"))
     report = json.loads(
         command("bench", save(model), "--dim=rows=300", "--json", "--profile", "--runs=1").stdout
     )
