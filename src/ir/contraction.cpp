@@ -42,6 +42,7 @@ bool reads_panels(Expr read, const PackedContraction& c, size_t count) {
     extents.push_back(c.group);
   }
   Exprs subscripts = c.batch;
+  if (const Exprs chosen = choices_in(read, c); !chosen.empty()) subscripts = chosen;
   subscripts.push_back(c.column / c.width);
   append(subscripts, inside);
   const Tensor panels = tensor_of(read);
@@ -112,6 +113,12 @@ std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr 
   return c && is_plain_read(c->a) && is_plain_read(c->b) ? c : std::nullopt;
 }
 
+Exprs choices_in(Expr read, const Contraction& c) {
+  if (c.batch.size() != 1) return {};
+  return filtered(indices_of(read),
+                  [&](Expr index) { return index.node().reads && free_vars(index) == c.batch; });
+}
+
 bool has_fixed_strides(Expr read, const Exprs& depth) {
   const Expr position = position_read(read);
   return !position.node().reads && std::ranges::all_of(depth, [&](Expr axis) {
@@ -152,6 +159,10 @@ std::optional<PackedContraction> as_packed(Tensor tensor) {
   if (!product || !product->b.node().reads || std::ssize(product->depth) <= method->packing->blocks)
     fail_packing(tensor, "it is not a product");
   PackedContraction c{*product, *method->packing, product->b, reads_in(product->b)};
+  for (const Expr read : Exprs(c.parameters)) {
+    for (const Expr choice : choices_in(read, c))
+      std::erase_if(c.parameters, [&](Expr other) { return depends_on(choice, other); });
+  }
   if (c.layout == Packing::Layout::Word && c.a.op() == Op::Cast) c.a = c.a.arg(0);
   c.b = std::ranges::max(c.parameters, {}, [](Expr read) { return tensor_of(read).rank(); });
   std::erase(c.parameters, c.b);

@@ -19,6 +19,9 @@ bool has_tiles(DType sum);
 /// The contraction that `body` is over `axes`, if it is one with the given column axis.
 std::optional<Contraction> match_contraction(Expr body, const Exprs& axes, Expr column);
 
+/// The subscripts by which data picks a constant for each product of a batch, as of an expert.
+Exprs choices_in(Expr read, const Contraction& c);
+
 /// Whether a read's position is a fixed multiple of each depth axis, plus a part without them.
 bool has_fixed_strides(Expr read, const Exprs& depth);
 
@@ -32,7 +35,7 @@ Expr field_of(Expr word, Expr position, DType field);
 
 /// How packing has laid out a product for register tiles, as `sum(depth..., a[...] * weight)`. The
 /// column is the tensor's last axis; `a` has fixed strides; and the panels `b` are read as
-/// `[batch..., column / width, depth..., column % width]`.
+/// `[batch..., column / width, depth..., column % width]`, or with a choice in place of the batch.
 struct Packing {
   /// So many steps of the sum may share their parameters, unless all do.
   static constexpr int64_t kLongestBlock = 512;

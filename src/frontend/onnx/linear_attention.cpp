@@ -11,33 +11,6 @@ namespace {
 
 using ops::compute;
 
-struct Heads {
-  int64_t query = 0;
-  int64_t key = 0;
-  int64_t state = 0;
-  int64_t output = 0;
-};
-
-Heads heads_of(Node& node) {
-  constexpr int64_t kMaxHeads = int64_t{1} << 20;
-  const int64_t query = node.integer("q_num_heads");
-  const int64_t key = node.integer("kv_num_heads");
-  const int64_t value = node.opset() >= 29 ? node.integer("v_num_heads", 0) : 0;
-  if (key < 1 || query < 1 || query > kMaxHeads || query % key != 0) {
-    fail<ModelError>(
-        "`q_num_heads` ({}) must be a positive multiple of `kv_num_heads` ({}), up to 2^20", query,
-        key);
-  }
-  if (value == 0) return {query, key, key, query};
-  if (value < 0 || value > kMaxHeads || query != key || value % key != 0) {
-    fail<ModelError>(
-        "`v_num_heads` ({}) must be a positive multiple of `kv_num_heads` ({}), up to 2^20, and "
-        "that must equal `q_num_heads` ({})",
-        value, key, query);
-  }
-  return {query, key, value, value};
-}
-
 /// An input of [batch, length, ?], in f32.
 Tensor per_token(Node& node, size_t position, std::string_view role) {
   const Tensor x = node.input(position, Elements::Float);
@@ -63,10 +36,29 @@ Tensor rate(Node& node, size_t position, bool is_used, const Exprs& widths, std:
 
 }  // namespace
 
-Results linear_attention(Node& node) {
+LinearHeads standard_linear_heads(Node& node) {
+  constexpr int64_t kMaxHeads = int64_t{1} << 20;
+  const int64_t query = node.integer("q_num_heads");
+  const int64_t key = node.integer("kv_num_heads");
+  const int64_t value = node.opset() >= 29 ? node.integer("v_num_heads", 0) : 0;
+  if (key < 1 || query < 1 || query > kMaxHeads || query % key != 0) {
+    fail<ModelError>(
+        "`q_num_heads` ({}) must be a positive multiple of `kv_num_heads` ({}), up to 2^20", query,
+        key);
+  }
+  if (value == 0) return {query, key, key, query};
+  if (value < 0 || value > kMaxHeads || query != key || value % key != 0) {
+    fail<ModelError>(
+        "`v_num_heads` ({}) must be a positive multiple of `kv_num_heads` ({}), up to 2^20, and "
+        "that must equal `q_num_heads` ({})",
+        value, key, query);
+  }
+  return {query, key, value, value};
+}
+
+Results linear_attention_of(Node& node, const LinearHeads& heads) {
   node.ignore({"chunk_size"});
   ir::Context& context = node.context();
-  const Heads heads = heads_of(node);
   const auto [is_gated, corrects] =
       node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
                                                          {"linear", {false, false}},

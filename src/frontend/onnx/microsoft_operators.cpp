@@ -195,6 +195,12 @@ Tensor with_bias(Node& node, size_t position, Tensor x) {
   return ops::map(x, node.input(position), std::plus<>());
 }
 
+int64_t positive_integer(Node& node, std::string_view name, std::optional<int64_t> fallback) {
+  const int64_t value = node.integer(name, fallback);
+  if (value >= 1 && value <= INT32_MAX) return value;
+  fail<ModelError>("`{}` is {}, and must be from 1 to 2^31 - 1", name, value);
+}
+
 void refuse_input(const Node& node, size_t position, std::string_view name) {
   if (node.has_input(position)) fail<UnsupportedError>("the input `{}` is not supported", name);
 }
@@ -221,7 +227,6 @@ Operators microsoft_operators() {
       {"FusedConv", fused_conv, kActivations},
       {"FusedGemm", fused_gemm, kActivations},
       {"TransposeMatMul", fused_matmul},
-      {"DynamicQuantizeLSTM", dynamic_quantize_lstm},
       {"ExpandDims", expand_dims},
       {"CDist", distances, "Euclidean distances and their squares."},
   };
@@ -229,7 +234,10 @@ Operators microsoft_operators() {
   for (const std::string_view name : {"GatherND", "GridSample", "Trilu"})
     table.push_back({name, [](Node& node) { return as_standard(node.op_type(), node); }});
   append(table, microsoft_attention_operators());
+  append(table, microsoft_grouped_attention_operators());
+  append(table, microsoft_expert_operators());
   append(table, microsoft_quantized_operators());
+  append(table, microsoft_recurrent_operators());
   for (Operator& op : table) op.domain = "com.microsoft";
   table.push_back({"SimplifiedLayerNormalization", simplified_layer_norm,
                    "Not in the standard, but ONNX Runtime writes it to this domain."});

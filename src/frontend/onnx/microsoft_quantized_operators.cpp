@@ -118,30 +118,13 @@ Results gemm(Node& node) {
 
 // Weights of a few bits, with a scale for each block.
 
-int64_t bits_of(Node& node) {
-  const int64_t bits = node.integer("bits", 4);
-  if (bits == 2 || bits == 4 || bits == 8) return bits;
-  fail<UnsupportedError>("`bits` is {}, and the supported values are 2, 4 and 8", bits);
-}
-
-int64_t positive(Node& node, std::string_view name, std::optional<int64_t> fallback = {}) {
-  const int64_t value = node.integer(name, fallback);
-  if (value >= 1 && value <= INT32_MAX) return value;
-  fail<ModelError>("`{}` is {}, and must be from 1 to 2^31 - 1", name, value);
-}
-
-/// The zero point of unsigned codes that come without one.
-Tensor middle_code(ir::Context& context, int64_t bits) {
-  return ops::full(context, {}, ir::literal(DType::U8, 1 << (bits - 1)));
-}
-
 /// As f32[N, K]. Older files have flat scales and zero points.
 Tensor nbits_weights(Node& node) {
-  const int64_t bits = bits_of(node);
+  const int64_t bits = code_bits(node, "bits");
   const ops::Packing packing = ops::Packing::of_bits(bits);
-  const int64_t block = positive(node, "block_size");
-  const Expr columns = positive(node, "N");
-  const Expr depth = positive(node, "K");
+  const int64_t block = positive_integer(node, "block_size");
+  const Expr columns = positive_integer(node, "N");
+  const Expr depth = positive_integer(node, "K");
   const Expr blocks = ceil_div(depth, block);
   const auto by_column = [&](Tensor x, Expr count) {
     if (x.rank() > 1)
@@ -177,7 +160,7 @@ Results matmul_nbits(Node& node) {
       !node.has_input(4) && !(node.has_input(3) && is_float(node.input(3).dtype()));
   if (node.integer("accuracy_level", 0) == kInt8Level && a.dtype() == DType::F32 && a.rank() > 0 &&
       has_plain_codes && node.input(1).is_constant())
-    a = ops::may_quantize(a, positive(node, "block_size"));
+    a = ops::may_quantize(a, positive_integer(node, "block_size"));
   if (ir::product(node.input(1).shape()).integer() == 0) {
     fail<UnsupportedError>("empty weights, which stand for zeros, are not supported");
   }
@@ -202,9 +185,9 @@ Tensor bnb4_levels(Node& node) {
 Results matmul_bnb4(Node& node) {
   node.ignore({"training_mode"});
   const Tensor a = node.input(0, Elements::Float);
-  const Expr columns = positive(node, "N");
-  const Expr depth = positive(node, "K");
-  const Expr block = positive(node, "block_size");
+  const Expr columns = positive_integer(node, "N");
+  const Expr depth = positive_integer(node, "K");
+  const Expr block = positive_integer(node, "block_size");
   const Shape shape = ops::valid_shape(node.context(), {columns, depth});
   if (node.input(1).dtype() != DType::U8)
     fail<ModelError>("the codes must be u8, but are {}", ops::describe(node.input(1)));
@@ -229,15 +212,16 @@ Results gather_block_quantized(Node& node) {
   const int blocked = ops::normalize_axis(node.integer("quantize_axis", 1), table.rank());
   const bool is_packed = table.dtype() == DType::U8;
   node.ignore({"bits"});
-  const int64_t bits = is_packed ? bits_of(node) : 8;
+  const int64_t bits = is_packed ? code_bits(node, "bits") : 8;
   if (bits < 8 && (blocked != table.rank() - 1 || blocked == axis)) {
     fail<UnsupportedError>(
         "packed codes must be quantized along their last axis, {}, and gathered "
         "along another",
         table.rank() - 1);
   }
-  const int64_t block =
-      node.integer("block_size", 128) == 0 ? ir::kLargestSize : positive(node, "block_size", 128);
+  const int64_t block = node.integer("block_size", 128) == 0
+                            ? ir::kLargestSize
+                            : positive_integer(node, "block_size", 128);
   const Expr length = table.dim(blocked) * (8 / bits);
   const Expr blocks = ceil_div(length, block);
 
@@ -272,6 +256,16 @@ Results gather_block_quantized(Node& node) {
 }
 
 }  // namespace
+
+int64_t code_bits(Node& node, std::string_view name, int64_t fallback) {
+  const int64_t bits = node.integer(name, fallback);
+  if (bits == 2 || bits == 4 || bits == 8) return bits;
+  fail<UnsupportedError>("`{}` is {}, and the supported values are 2, 4 and 8", name, bits);
+}
+
+Tensor middle_code(ir::Context& context, int64_t bits) {
+  return ops::full(context, {}, ir::literal(DType::U8, 1 << (bits - 1)));
+}
 
 Operators microsoft_quantized_operators() {
   return {

@@ -386,7 +386,9 @@ Operators recurrent_operators() {
   return {{"RNN", rnn},
           {"GRU", gru},
           {"LSTM", lstm, "`clip` bounds the gates' inputs, and not the cell state."},
-          {"LinearAttention", linear_attention, "Tokens are taken one at a time."}};
+          {"LinearAttention",
+           [](Node& node) { return linear_attention_of(node, standard_linear_heads(node)); },
+           "Tokens are taken one at a time."}};
 }
 
 }  // namespace plait::onnx

@@ -115,8 +115,13 @@ struct Operand {
 
 Operand operand_of(Expr read, const Stage& reader, const Shape& kernel) {
   Operand operand{.tensor = tensor_of(read), .shape = tensor_of(read).shape()};
-  const Exprs indices = indices_of(read);
+  Exprs indices = indices_of(read);
   const auto c = as_packed(reader.tensor);
+  // At worst, each product of the batch picks other panels.
+  if (c && !indices.empty() && contains(choices_in(read, *c), indices[0])) {
+    indices[0] = c->batch[0];
+    operand.shape[0] = extent_of(indices[0]);
+  }
   const bool is_interleaved = c && read == c->b && c->layout == Packing::Layout::Lanes;
   for (size_t dim = 0; dim < indices.size(); ++dim) {
     const Expr index = indices[dim];

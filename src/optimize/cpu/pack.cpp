@@ -122,7 +122,7 @@ class Packer {
     const auto c = best_contraction(draft.body, draft.axes);
     Method method = draft.method ? *draft.method : Method();
     if (c && c->column == draft.axes.back()) {
-      const Factors factors = factors_of(*c, draft.axes);
+      const Factors factors = with_every_choice(*c, draft.axes);
       Reduction sum = reduction_of(draft.body);
       sum.axes = factors.depth;
       sum.values = {factors.a * factors.weight};
@@ -155,6 +155,20 @@ class Packer {
       if (tensor_of(e).is_constant()) return packed_along(e, column);
       return guard_of(e).is_true() && is_worth_repeating(tensor_of(e)) ? expand_read(e) : e;
     });
+  }
+
+  /// Where data picks the weights, all that it might pick are packed, and it picks among panels.
+  Factors with_every_choice(Contraction c, const Exprs& axes) {
+    const Exprs choices = choices_in(c.b, c);
+    if (choices.size() != 1 || !tensor_of(c.b).is_constant()) return factors_of(c, axes);
+    const Expr any = context_.axis(tensor_of(c.b).dim(position_of(indices_of(c.b), choices[0])));
+    const Expr every = substitute(c.b, {{choices[0], any}});
+    if (depends_on(every, c.batch[0])) return factors_of(c, axes);
+    c.b = every;
+    c.batch = {any};
+    Factors factors = factors_of(c, axes);
+    factors.weight = substitute(factors.weight, {{any, choices[0]}});
+    return factors;
   }
 
   Factors factors_of(Contraction c, const Exprs& axes) {

@@ -176,6 +176,46 @@ def test_grouped_attention_with_given_positions_and_a_bias():
         run(model, {**feeds, "x10": normal(1, 1, 1, 6)})
 
 
+@pytest.mark.parametrize("capacity", [4, 7])
+def test_a_windows_cache_evicts_as_onnxruntimes_does(capacity):
+    options = {"more": TABLES, "do_rotary": 1, "local_window_size": 4, "sliding_window_cache": 1}
+    model = grouped(1, [1], capacity, **options)[0]
+    program = plait.compile(model)
+    shared = {name: np.zeros((1, 2, capacity, 16), np.float32) for name in "kv"}
+    total = 0
+    for added in [3, 1, 1, 1, 1, 1, 10, 1, 2, 5, 1]:
+        total += added
+        feeds = grouped(added, [total], capacity, **options)[1]
+        feeds |= {"x3": shared["k"], "x4": shared["v"]}
+        y, *caches = run_onnxruntime(model, feeds)
+        np.testing.assert_allclose(program.run(feeds, out=shared)["y"], y, 1e-4, 1e-5)
+        held = total - max(total - 4, 0) // (capacity - 3) * (capacity - 3)
+        for ours, theirs in zip(shared.values(), caches, strict=True):
+            np.testing.assert_allclose(ours[:, :, :held], theirs[:, :, :held], 1e-4, 1e-5)
+
+
+def test_a_layer_without_keys_reads_another_layers_cache():
+    def case(s, total):
+        inputs = [tokens(1, s, 64), *[tokens(1, 0, 32, sizes="b _ _")] * 2]
+        inputs += [Fed(normal(1, 2, total, 16, seed=seed), "b _ p _") for seed in range(2)]
+        inputs += [Fed(np.int32([total - 1]), "b"), Fed(np.int32(total)), *TABLES]
+        return node(
+            "GroupQueryAttention", inputs, "y,k,v", num_heads=4, kv_num_heads=2, do_rotary=1
+        )
+
+    assert_agree(case(5, 5), case(1, 6), case(3, 9))
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+def test_rotation_by_time_height_and_width(layout):
+    def case(b, s):
+        positions = Fed(np.int64(codes(np.uint8, 3, b, s) % 32), "_ b s")
+        attributes = {"num_heads": 2, "mrope_section": [4, 3, 1], "mrope_layout": layout}
+        return node("MRotaryEmbedding", [tokens(b, s, 32), positions, *TABLES], **attributes)
+
+    assert_agree(case(2, 5), case(1, 1))
+
+
 def test_the_total_length_may_follow_from_a_masks_shape():
     def case(s, totals, cached):
         model, feeds = grouped(s, totals, cached, TABLES, do_rotary=1)
@@ -221,7 +261,7 @@ def test_impossible_lengths_fail_the_run_and_not_the_program(totals, longest, me
 @pytest.mark.parametrize(
     ("case", "option"),
     [
-        (grouped(1, [2], 1, sliding_window_cache=1), "sliding_window_cache"),
+        (grouped(1, [2], 1, qk_output=1), "qk_output"),
         (grouped(1, [2], 1, k_quant_type="PER_TENSOR"), "k_quant_type"),
         (grouped(1, [2], 1, [None] * 7 + [normal(16)] * 2), "q_norm_weight"),
         (
