@@ -2,6 +2,7 @@
 .DEFAULT_GOAL := build
 .PHONY: build demo test lint format docs bench parity configure build-packages lint-packages clean
 .PHONY: trainium test-packages vendors test-opencl test-newer-pocl bench-cuda pack-cuda
+.PHONY: generation bench-generation
 .PHONY: classical kokoro clients examples wheel test-wheel provider-headers
 .PHONY: torch-packages test-torch test-torch-cuda bench-torch
 .PHONY: differential fuzz test-large test-asan test-ubsan test-tsan
@@ -70,6 +71,12 @@ parity: build .venv/installed-bench
 
 kokoro: build .venv/installed-bench
 	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.kokoro $(ARGS)
+
+generation: build .venv/installed-genai
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.checks.generation $(ARGS)
+
+bench-generation: build .venv/installed-genai .venv/installed-llama
+	PYTHONPATH=$(BUILD)/python $(VENV)/python -m bench.speed.generation $(ARGS)
 
 clients: build .venv/installed-clients
 	PYTHONPATH=$(BUILD)/python:.venv/clients $(VENV)/python -m bench.checks.clients $(ARGS)
@@ -214,6 +221,15 @@ torch-packages: .venv/installed
 	rm -rf .venv/clients
 	$(VENV)/python -m pip install --quiet --no-deps --target .venv/clients -r $<
 	$(VENV)/python -m pip install --quiet --no-deps silero-vad==6.3 piper-tts==1.8.0 pathvalidate==3.3.1
+	@touch $@
+
+.venv/installed-genai: .venv/installed-bench
+	$(VENV)/python -m pip install --quiet onnxruntime-genai==0.18.0
+	@touch $@
+
+# pip builds it, for this machine's vector instructions.
+.venv/installed-llama: .venv/installed-bench
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(VENV)/python -m pip install --quiet llama-cpp-python==0.3.38 gguf==0.19.0
 	@touch $@
 
 .venv/installed-classical: .venv/installed

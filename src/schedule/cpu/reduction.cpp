@@ -26,6 +26,8 @@ constexpr int kChains = 4;
 constexpr int64_t kMostUnrolled = 9;
 /// The rows that are read side by side, each a stream for the processor to prefetch.
 constexpr int kBand = 8;
+/// So few vectors stay in L1 beside the rows that they meet.
+constexpr int kMostTurns = 16;
 /// A term this cheap leaves a reduction waiting on its loads.
 constexpr int kFewOperations = 4;
 
@@ -58,7 +60,8 @@ class ReductionScheduler {
     }
     If bands{.condition = crosses() ? boolean(false) : has_bands()};
     if (!bands.condition.is_false()) in_bands(bands.then);
-    if (!bands.condition.is_true()) along_columns(bands.otherwise);
+    if (!bands.condition.is_true())
+      is_long_product() ? in_slabs(bands.otherwise) : along_columns(bands.otherwise);
     if (bands.condition.is_literal()) {
       append(block, bands.condition.is_true() ? bands.then : bands.otherwise);
     } else {
@@ -159,10 +162,29 @@ class ReductionScheduler {
            [&](Block& point, const Exprs& exprs) { along_row(point, {exprs}); });
       return;
     }
-    for_each_line(block, kept_, reduced_axes_, [&](Block& line, const Loop& rows, const Exprs& at) {
+    // If a few vectors meet the rows, they take turns at each group while that is in L1.
+    Loops outer = kept_;
+    Loops turns;
+    if (crosses() && proves(kept_[kept_.size() - 2].length() <= kMostTurns)) {
+      turns = {outer[outer.size() - 2]};
+      outer.erase(outer.end() - 2);
+    }
+    Exprs inner = reduced_axes_;
+    append(inner, axes_of(turns));
+    for_each_line(block, outer, inner, [&](Block& line, const Loop& rows, const Exprs& at) {
       const int size = are_interleaved ? static_cast<int>(kept_.back().end.bits()) : kChains;
       in_groups(line, rows, at, {size, 1},
-                [&](Block& body, const Points& points) { along_row(body, points); });
+                [&](Block& body, const Points& points) { in_turns(body, turns, points); });
+    });
+  }
+
+  void in_turns(Block& block, const Loops& turns, const Points& points) const {
+    if (turns.empty()) return along_row(block, points);
+    const Loop& turn = turns[0];
+    repeat(block, *pointer_.context(), turn.length(), [&](Block& body, Expr step) {
+      along_row(body, mapped(points, [&](const Exprs& point) {
+                  return substituted(point, turn.axis, turn.begin + step);
+                }));
     });
   }
 
@@ -317,6 +339,35 @@ class ReductionScheduler {
            [&](Block& body, Expr i) { add_rows(body, rows.end / kBand * kBand + i, 1); });
   }
 
+  /// Whether vectors meet a matrix of many rows, as a query's weights do its values.
+  bool is_long_product() const {
+    return reduced_.size() == 1 && reduction_.simple_op() == Op::Add &&
+           exprs_[1].type().scalar() == pointer_.dtype() && !proves(reduced_[0].end <= kSumBlock) &&
+           !proves(kept_.back().length() <= cpu_.lanes(pointer_.dtype())) &&
+           has_load(reduced_[0].axis, kept_.back().axis);
+  }
+
+  /// Each strip of columns walks down the matrix. In slabs that fit L1, it is fetched only once,
+  /// and in order. They grow with the sum, so that not too many are added one after another.
+  void in_slabs(Block& block) const {
+    constexpr int64_t kThinnest = 32;
+    Context& context = *pointer_.context();
+    const Loop& rows = reduced_[0];
+    const Expr slab =
+        let(block, "slab", min(rows.end / (4 * kSumBlock * kThinnest) + 1, 16) * kThinnest);
+    schedule_map(block, {pointer_, exprs_[0], reduction_.identity[0], kept_}, cpu_);
+    repeat(block, context, ceil_div(rows.end, slab), [&](Block& body, Expr number) {
+      const Expr first = context.local("first", kIndex, 0, rows.end);
+      const Expr length = context.local("length", kIndex, 0, 16 * kThinnest + 1);
+      body.emplace_back(Let{first, number * slab});
+      body.emplace_back(Let{length, min(slab, rows.end - first)});
+      ReductionScheduler part = *this;
+      part.reduced_ = {{rows.axis, first, first + length}};
+      part.adds_to_results_ = true;
+      part.along_columns(body);
+    });
+  }
+
   void along_columns(Block& block) {
     const Loop columns = kept_.back();
     Loops outer(kept_.begin(), kept_.end() - 1);
@@ -384,8 +435,11 @@ class ReductionScheduler {
                                          vectors[0].width);
                   fold_windows(step, values, all);
                   for (int chain = 0; chain < all.chains(); ++chain) {
-                    stores[chain].value = cast(pointer_.dtype(), all.result(chain));
-                    step.emplace_back(stores[chain]);
+                    Store& store = stores[chain];
+                    store.value = cast(pointer_.dtype(), all.result(chain));
+                    if (adds_to_results_)
+                      store.value = store.value + load(pointer_, store.index, store.guard, 0);
+                    step.emplace_back(store);
                   }
                 });
   }
@@ -422,6 +476,7 @@ class ReductionScheduler {
   Exprs reduced_axes_;
   /// The index to store at, then the tuple.
   Exprs exprs_;
+  bool adds_to_results_ = false;
   const target::Cpu& cpu_;
 };
 
