@@ -83,6 +83,7 @@ class Cutter {
           return rewrite(at_end(tensor, axes, indices), [&](Expr e) { return redirected(e); });
         });
     part.label() = {tensor.label().name, tensor.label().origins};
+    part.method() = tensor.method();
     return part;
   }
 

@@ -363,7 +363,7 @@ class ReductionScheduler {
       body.emplace_back(Let{length, min(slab, rows.end - first)});
       ReductionScheduler part = *this;
       part.reduced_ = {{rows.axis, first, first + length}};
-      part.adds_to_results_ = true;
+      part.slab_ = slab;
       part.along_columns(body);
     });
   }
@@ -379,13 +379,15 @@ class ReductionScheduler {
       return;
     }
     // Neighbours that share their loads make the best chains.
-    const int unroll = crosses() && reduction_.identity.size() == 1 ? 2 : 1;
+    const bool is_table = crosses() && reduction_.identity.size() == 1;
     for_each_line(block, outer, inner, [&](Block& line, const Loop& across, const Exprs& exprs) {
-      const int size = unroll > 1 ? kChains : neighbours_at_once(across.length());
+      const int size =
+          is_table ? rows_at_once(across.length()) : neighbours_at_once(across.length());
       const auto rest = static_cast<int>((across.length() % size).integer().value_or(1));
       in_groups(
           line, across, exprs, {size, std::max(rest, 1)}, [&](Block& body, const Points& points) {
-            column_loop(body, columns, points, unroll > 1 && points.size() == 1 ? kChains : unroll);
+            const int vectors = points.size() < kChains ? kChains : 2;
+            column_loop(body, columns, points, is_table ? vectors : 1);
           });
     });
   }
@@ -406,6 +408,14 @@ class ReductionScheduler {
     if (kept_.size() < 2) return false;
     const Expr row = kept_[kept_.size() - 2].axis;
     return has_load(row, kept_.back().axis) && has_load(kept_.back().axis, row);
+  }
+
+  /// So that none are left over, as of the heads that share their values.
+  static int rows_at_once(Expr length) {
+    for (int rows = kChains; rows > 1; --rows) {
+      if (exact_quotient(length, rows)) return rows;
+    }
+    return kChains;
   }
 
   /// Enough windows to keep both ports busy, where the registers hold an element beside each sum
@@ -437,11 +447,28 @@ class ReductionScheduler {
                   for (int chain = 0; chain < all.chains(); ++chain) {
                     Store& store = stores[chain];
                     store.value = cast(pointer_.dtype(), all.result(chain));
-                    if (adds_to_results_)
+                    if (slab_.defined())
                       store.value = store.value + load(pointer_, store.index, store.guard, 0);
                     step.emplace_back(store);
                   }
                 });
+  }
+
+  /// Beside each line of the matrix that `terms` load, the same line of the next slab.
+  void prefetch_next_slab(Block& block, const Exprs& terms) const {
+    for (const Expr matrix : find_all(exprs_[1], Op::Load)) {
+      const Expr stride = stride_along(matrix.arg(1), reduced_[0].axis);
+      if (!stride.defined() || stride_along(matrix.arg(1), kept_.back().axis) != Expr(1)) continue;
+      int bytes = 0;
+      for (const Expr e : subexpressions(terms)) {
+        if (e.op() != Op::Load || e.arg(0) != matrix.arg(0)) continue;
+        const Expr first = e.arg(1) - pointer_.context()->lane(e.type().lanes);
+        if (first.type().is_vector()) continue;
+        if (bytes % target::kCacheLine == 0)
+          block.emplace_back(Prefetch{address(e.arg(0), first + slab_ * stride)});
+        bytes += e.type().lanes * size_of(e.dtype());
+      }
+    }
   }
 
   void fold_windows(Block& block, const Exprs& values, const Accumulators& into) const {
@@ -463,6 +490,7 @@ class ReductionScheduler {
              const Exprs indices = unflatten(tap, mapped(unrolled, extent_of));
              for (Expr value : at) terms.push_back(substitute(value, unrolled, indices));
            }
+           if (slab_.defined()) prefetch_next_slab(body, terms);
            terms = share_strided_loads(body, terms);
            for (auto tap = terms.begin(); tap != terms.end(); tap += std::ssize(at))
              partial.add(body, {tap, tap + std::ssize(at)});
@@ -476,7 +504,8 @@ class ReductionScheduler {
   Exprs reduced_axes_;
   /// The index to store at, then the tuple.
   Exprs exprs_;
-  bool adds_to_results_ = false;
+  /// If defined, the reduction is only one slab of so many rows, and is added to the results.
+  Expr slab_;
   const target::Cpu& cpu_;
 };
 
