@@ -300,19 +300,26 @@ class ReductionScheduler {
     return tuples;
   }
 
-  /// Whether the rows are so far apart that a walk down a column would miss the caches at each.
-  Expr has_bands() const {
+  /// For a load along the columns, the elements from one row to the next. Otherwise undefined.
+  Expr row_stride(Expr load) const {
+    const bool is_along = stride_along(load.arg(1), kept_.back().axis) == Expr(1);
+    return is_along ? stride_along(load.arg(1), reduced_[0].axis) : Expr();
+  }
+
+  /// Whether its rows are so far apart that a walk down a column would miss the caches at each.
+  bool is_far(Expr load) const {
     constexpr int64_t kFarBytes = 1024;
+    const Expr stride = row_stride(load);
+    return stride.defined() &&
+           (!stride.is_literal() || stride.bits() * size_of(load.dtype()) >= kFarBytes);
+  }
+
+  Expr has_bands() const {
     const Loop& rows = reduced_[0];
-    const auto is_far = [&](Expr load) {
-      const Expr stride = stride_along(load.arg(1), rows.axis);
-      return stride.defined() && stride_along(load.arg(1), kept_.back().axis) == Expr(1) &&
-             (!stride.is_literal() || stride.bits() * size_of(load.dtype()) >= kFarBytes);
-    };
-    const bool suits = reduced_.size() == 1 && reduction_.simple_op() &&
-                       exprs_[1].type().scalar() == pointer_.dtype() &&
-                       cost_of(exprs_[1]) <= kFewOperations &&
-                       std::ranges::any_of(find_all(exprs_[1], Op::Load), is_far);
+    const bool suits =
+        reduced_.size() == 1 && reduction_.simple_op() &&
+        exprs_[1].type().scalar() == pointer_.dtype() && cost_of(exprs_[1]) <= kFewOperations &&
+        std::ranges::any_of(find_all(exprs_[1], Op::Load), [&](Expr load) { return is_far(load); });
     // Beyond that, the bands would be too many to add one after another.
     return suits ? (rows.end >= 8 * kBand) & (rows.end <= 4 * kSumBlock * kBand) : boolean(false);
   }
@@ -384,11 +391,11 @@ class ReductionScheduler {
       const int size =
           is_table ? rows_at_once(across.length()) : neighbours_at_once(across.length());
       const auto rest = static_cast<int>((across.length() % size).integer().value_or(1));
-      in_groups(
-          line, across, exprs, {size, std::max(rest, 1)}, [&](Block& body, const Points& points) {
-            const int vectors = points.size() < kChains ? kChains : 2;
-            column_loop(body, columns, points, is_table ? vectors : 1);
-          });
+      in_groups(line, across, exprs, {size, std::max(rest, 1)},
+                [&](Block& body, const Points& points) {
+                  const int vectors = points.size() < kChains ? kChains : 2;
+                  column_loop(body, columns, points, is_table ? vectors : 1);
+                });
     });
   }
 
@@ -454,18 +461,21 @@ class ReductionScheduler {
                 });
   }
 
-  /// Beside each line of the matrix that `terms` load, the same line of the next slab.
-  void prefetch_next_slab(Block& block, const Exprs& terms) const {
+  /// Beside each line of a matrix that `terms` load, the same line of the next slab; or else, where
+  /// a walk down a column is long and far, that of the next strip.
+  void prefetch(Block& block, const Exprs& terms) const {
+    if (reduced_.size() > 1 || is_short(kChains * kBand)) return;
     for (const Expr matrix : find_all(exprs_[1], Op::Load)) {
-      const Expr stride = stride_along(matrix.arg(1), reduced_[0].axis);
-      if (!stride.defined() || stride_along(matrix.arg(1), kept_.back().axis) != Expr(1)) continue;
+      if (slab_.defined() ? !row_stride(matrix).defined() : !is_far(matrix)) continue;
+      const Expr lead =
+          slab_.defined() ? slab_ * row_stride(matrix) : kChains * cpu_.lanes(DType::F32);
       int bytes = 0;
       for (const Expr e : subexpressions(terms)) {
         if (e.op() != Op::Load || e.arg(0) != matrix.arg(0)) continue;
         const Expr first = e.arg(1) - pointer_.context()->lane(e.type().lanes);
         if (first.type().is_vector()) continue;
         if (bytes % target::kCacheLine == 0)
-          block.emplace_back(Prefetch{address(e.arg(0), first + slab_ * stride)});
+          block.emplace_back(Prefetch{address(e.arg(0), first + lead)});
         bytes += e.type().lanes * size_of(e.dtype());
       }
     }
@@ -490,7 +500,7 @@ class ReductionScheduler {
              const Exprs indices = unflatten(tap, mapped(unrolled, extent_of));
              for (Expr value : at) terms.push_back(substitute(value, unrolled, indices));
            }
-           if (slab_.defined()) prefetch_next_slab(body, terms);
+           prefetch(body, terms);
            terms = share_strided_loads(body, terms);
            for (auto tap = terms.begin(); tap != terms.end(); tap += std::ssize(at))
              partial.add(body, {tap, tap + std::ssize(at)});
