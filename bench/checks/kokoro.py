@@ -1,9 +1,9 @@
 """Kokoro, f32 and quantized, speaks 50 sentences.
 
 Each file is compiled once, and all its audio must be finite and not silent. The model feeds on the
-phases of an STFT, which are rounding noise wherever a bin is nearly 0, so no two runtimes give the
-same samples. The f32 file is therefore compared with ONNX Runtime given that one's phases, and
-must be within 1e-3 relative L2.
+phases of an STFT, which are rounding noise wherever a bin is nearly 0, and on sines of angles up to
+10,000, whose last place is 1e-3. So no two runtimes give the same samples. The f32 file is compared
+with ONNX Runtime given that one's phases and angles, and must be within 1e-3 relative L2.
 """
 
 import json
@@ -28,7 +28,10 @@ from plait._timing import interleave
 
 REPOSITORY, VOICE = ON_THE_HUB["kokoro"][0], "voices/af_heart.bin"
 FILES = ["kokoro", "kokoro-quantized"]
-PHASES = "/decoder/decoder/generator/Where_1_output_0"
+PHASES = [
+    f"/decoder/decoder/generator/{node}_output_0"
+    for node in ("Where_1", "m_source/l_sin_gen/Transpose_3")
+]
 COMPARED = 5
 QUIETEST = 1e-3  # The root mean square of a sentence.
 
@@ -98,16 +101,19 @@ def compare_given_phases(path: Path, calls: list[Feeds], threads: int) -> tuple[
 
     model = onnx.load(path)
     graph = model.graph
-    phases = onnx.helper.make_tensor_value_info(PHASES, onnx.TensorProto.FLOAT, [1, "bins", "t"])
-    graph.output.append(phases)
+    graph.output.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, None, None])
+        for name in PHASES
+    )
     peer = open_session(model.SerializeToString(), threads)
-    graph.input.append(graph.output.pop())
-    graph.node.remove(next(node for node in graph.node if PHASES in node.output))
+    for name in PHASES:
+        graph.input.append(graph.output.pop())
+        graph.node.remove(next(node for node in graph.node if name in node.output))
     program = plait.compile(model, threads=threads, cache=False)
     found, expected = {}, {}
     for number, feeds in enumerate(calls):
         name, theirs = f"sentence {number}", peer(feeds)
-        found[name] = program.run(feeds | {PHASES: theirs[PHASES]})["waveform"]
+        found[name] = program.run(feeds | {key: theirs[key] for key in PHASES})["waveform"]
         expected[name] = theirs["waveform"]
     return compare(found, expected, AUDIO_TOLERANCE)
 
