@@ -91,6 +91,8 @@ def _pretrained_or_seeded(name: str, load: Callable[[], Any], create: Callable[[
             nn.init.normal_(parameter, std=0.1)
         elif parameter.ndim == 1:
             nn.init.uniform_(parameter, 0.5, 1.0)
+        elif not parameter.any():
+            nn.init.normal_(parameter, std=0.02)
     _calibrate_batch_norms(module)
     return module
 

@@ -265,7 +265,10 @@ def test_the_int8_accuracy_level_quantizes_by_blocks_unless_exact(bits, block, h
     for exact, operand in ((False, quantized), (True, x)):
         [found] = plait.compile(model, exact=exact).run(feeds).values()
         [expected] = run_onnxruntime(*with_input(operand))
-        assert np.all(abs(found - expected) <= 1e-5 * abs(expected).max(-1, keepdims=True))
+        limits = 1e-5 * abs(expected).max(-1, keepdims=True)
+        assert np.all(abs(found - expected) <= limits)
+        [last] = plait.compile(model, exact=exact, last_row_only=["y"]).run(feeds).values()
+        assert np.all(abs(last - expected[:, -1:]) <= limits[:, -1:])
 
 
 def test_weights_laid_out_by_row_are_an_error():

@@ -6,7 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from support.graphs import build, normal, outputs_of
+import plait
+from support.graphs import assert_results, build, normal, outputs_of
 
 
 def test_a_sum_of_pieces_of_which_only_some_divide():
@@ -38,3 +39,18 @@ def test_a_mean_of_integers_is_exact_though_their_sum_overflows(dtype, length):
     [y] = outputs_of(model, x=x)
     assert y.dtype == dtype
     assert y.tolist() == [math.trunc(Fraction(sum(row), 5)) for row in x.tolist()]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 5])
+def test_a_few_vectors_meet_a_long_matrix_either_way(rows):
+    program = plait.compile(
+        build(
+            f"float[{rows}, n] p, float[{rows}, 44] q, float[n, 44] m",
+            "y = MatMul(p, m)  z = Gemm<transB=1>(q, m)",
+            "y, z",
+        )
+    )
+    for length in (0, 1, 31, 32, 301, 70_001):
+        p, q, m = abs(normal(rows, length)), normal(rows, 44), abs(normal(length, 44))
+        wide = m.astype(np.float64)
+        assert_results(program, {"p": p, "q": q, "m": m}, p @ wide, q @ wide.T, rtol=1e-5)
