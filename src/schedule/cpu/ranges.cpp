@@ -77,11 +77,16 @@ bool Ranges::is_temporary(Tensor tensor) const {
   return stage != stages_.end() && !stage->is_result;
 }
 
-/// Whether all that its bounds read has been computed by the stage's turn.
+/// Whether all that its bounds read is at hand by the stage's turn. They may come from the formula
+/// of another kernel's result, and what only that kernel reads may be gone, or never stored.
 bool Ranges::is_known_to(const fuse::Stage& stage, const Interval& interval) const {
   const auto is_ready = [&](Expr read) {
     const auto source = std::ranges::find(stages_, tensor_of(read), &fuse::Stage::tensor);
-    if (source == stages_.end()) return true;
+    if (source == stages_.end()) {
+      return std::ranges::any_of(stages_, [&](const fuse::Stage& other) {
+        return contains(other.tensor.operands(), tensor_of(read));
+      });
+    }
     for (size_t dim = 0; dim < source->spans.size(); ++dim) {
       const int own = position_of(stage.tensor.axes(), indices_of(read)[dim]);
       if (source->spans[dim] != (own >= 0 ? stage.spans[own] : fuse::Span())) return false;

@@ -143,3 +143,17 @@ def test_a_loop_that_carries_the_caches_gets_the_zeros():
     feeds = {"q": normal(1, 1, 64), "new": normal(1, 1, 32), "past": normal(1, 2, 8, 16)}
     k = plait.compile(model).run(feeds | {"first": np.int32([5])})["k"]
     assert k.any(axis=(0, 1, 3)).tolist() == [True] * 3 + [False] * 5
+
+
+def test_a_sum_over_a_cache_whose_bounds_only_another_kernel_knows():
+    model = build(
+        "float[1, 1, 4] q, float[1, 1, 2] k, float[1, 1, 2] v, int32[1] lasts, int32 total",
+        f"""y, k1, v1 = {LAYER}(q, k, v, "", "", lasts, total)  z = ReduceSum<keepdims=0>(v1)""",
+        "y, z",
+    )
+    model.opset_import.add(domain=MICROSOFT, version=1)
+    q, k, v = normal(1, 1, 4), normal(1, 1, 2), normal(1, 1, 2, seed=1)
+    feeds = {"q": q, "k": k, "v": v, "lasts": np.int32([0]), "total": np.array(1, np.int32)}
+    results = plait.compile(model, threads=1).run(feeds)
+    np.testing.assert_allclose(results["y"], v.repeat(2, -1), 1e-6)
+    np.testing.assert_allclose(results["z"], v.sum(), 1e-6)
