@@ -1,7 +1,7 @@
 """Runs the Python module of a program for Trainium. The native module calls `run` and `describe`.
 
-AWS's `nki` package runs it where that is installed: on the hardware if there is any, and otherwise
-in AWS's simulator. Without the package, plait's own simulator does.
+AWS's `nki` package runs it where that is installed: on the hardware if there is any, through JAX if
+that has the device, and otherwise in AWS's simulator. Without the package, plait's own does.
 """
 
 import importlib.util
@@ -10,9 +10,10 @@ import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -48,6 +49,13 @@ def _has_hardware() -> bool:
     return any(Path("/dev").glob("neuron[0-9]*"))
 
 
+def _jax_has_the_device() -> bool:
+    try:
+        return bool(importlib.import_module("jax").default_backend() == "neuron")
+    except ImportError:
+        return False
+
+
 def describe() -> str:
     """What runs the kernels here."""
     if _aws_package() is None:
@@ -70,7 +78,7 @@ def _aimed_at(generation: str) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _import_for_aws(text: str, package: ModuleType) -> Any:
+def _import_for_aws(text: str) -> Any:
     """AWS's compiler reads a kernel's source from its file, which lives as long as the module."""
     folder = tempfile.TemporaryDirectory(prefix="plait-nki-")
     path = Path(folder.name) / "model.py"
@@ -80,11 +88,7 @@ def _import_for_aws(text: str, package: ModuleType) -> Any:
     assert spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    names = vars(module)
-    names["_folder"] = folder
-    if not _has_hardware():
-        kernels = [name for name in names if f"@nki.jit\ndef {name}(" in text]
-        names.update({name: package.simulate(names[name]) for name in kernels})
+    vars(module)["_folder"] = folder
     return module
 
 
@@ -92,13 +96,37 @@ def _import_for_aws(text: str, package: ModuleType) -> Any:
 def _load(generation: str, text: str, package: ModuleType | None) -> tuple[Any, list[Any]]:
     """The module, and the list in which plait's simulator records its launches."""
     if package is not None:
-        return _import_for_aws(text, package), []
+        return _import_for_aws(text), []
     try:
         from plait.nki_simulator import Simulator
     except ModuleNotFoundError as error:
         raise DeviceError(f"simulating nki:{generation} needs the package {error.name}") from error
     simulator = Simulator(text, generation)
     return simulator.module, simulator.launches
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """Told apart by their address, which cannot be used again while they are held."""
+
+    address: int
+    blob: Array = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _on_device(module: Any, weights: _Weights) -> Callable[..., Any]:
+    serve: Callable[..., Any] = module.with_jax(module.load_weights(weights.blob))
+    return serve
+
+
+def _runner(module: Any, blob: Array, package: ModuleType | None) -> Callable[..., Any]:
+    """A function from the inputs to the outputs."""
+    if package is not None and _has_hardware() and _jax_has_the_device():
+        return _on_device(module, _Weights(blob.ctypes.data, blob))
+    runner = partial(module.run, module.load_weights(blob))
+    if package is None or _has_hardware():
+        return runner
+    return partial(runner, launch=lambda kernel, *given: package.simulate(kernel)(*given))
 
 
 def _levels_within_plait() -> int:
@@ -121,7 +149,7 @@ def run(
     with _running, _aimed_at(generation):
         module, launches = _load(generation, text, package)
         try:
-            return list(module.run(module.load_weights(weights), *inputs))
+            return list(_runner(module, weights, package)(*inputs))
         except module.CheckFailed as failure:
             return failure.check, failure.found, failure.limit
         except Error as error:

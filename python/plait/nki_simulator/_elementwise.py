@@ -144,17 +144,16 @@ def tensor_scalar(
     reverse1: bool = False,
     engine: Engine = Engine.UNKNOWN,
 ) -> None:
-    first = chosen(core, op0, "op0", ARITHMETIC + BITWISE)
+    first = chosen(core, op0, "op0", VECTOR_ARITHMETIC + BITWISE)
     bitwise = first in BITWISE
     steps = [(first, operand0, "operand0", reverse0)]
     if (op1 is None) != (operand1 is None):
         core.refuse(Rule.ARGUMENTS, "only one of op1 and operand1 is given; give both or neither")
     if operand1 is not None:
-        second = chosen(core, op1, "op1", BITWISE if bitwise else ARITHMETIC)
+        second = chosen(core, op1, "op1", BITWISE if bitwise else VECTOR_ARITHMETIC)
         steps.append((second, operand1, "operand1", reverse1))
     spaces = core.spaces_of(engine, Engine.VECTOR, Engine.SCALAR, Engine.GPSIMD)
-    powers = any(name == "power" for name, *_ in steps)
-    dst, data = core.alike(SBUF if powers else spaces, dst=dst, data=data)
+    dst, data = core.alike(spaces, dst=dst, data=data)
     if bitwise:
         check_bits(core, dst=dst, data=data)
     values = core.rows(data) if bitwise else core.floats(data)

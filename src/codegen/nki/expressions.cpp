@@ -24,6 +24,7 @@ constexpr std::string_view kReserved =
     "False None True and as assert async await break class continue def del elif else except "
     "finally for from global if import in is lambda nonlocal not or pass raise return try while "
     "with yield bool float int max min range math ml_dtypes nisa nki nl np run weights require "
+    "launch call "
     "checked divide erf take_where to_integer CheckFailed CHECKS";
 
 std::string enclosed(std::string text, int precedence, int context) {

@@ -76,4 +76,26 @@ Block compute_on_host(Tensor tensor, const PointerOf& pointer_of) {
   return writer.finish();
 }
 
+Block empty_on_host(Tensor tensor, const PointerOf& pointer_of) {
+  return {ir::tile::on_host(tensor.context()),
+          ir::tile::result(pointer_of(tensor), tensor.shape())};
+}
+
+Block stages_on_host(const fuse::Kernel& kernel, const PointerOf& pointer_of) {
+  std::unordered_map<Tensor, Expr> temporaries;
+  const PointerOf any = [&](Tensor tensor) {
+    return temporaries.contains(tensor) ? temporaries.at(tensor) : pointer_of(tensor);
+  };
+  Block host;
+  for (const fuse::Stage& stage : kernel.stages) {
+    const Tensor tensor = stage.tensor;
+    if (!stage.is_result) {
+      temporaries[tensor] = tensor.context().local("stage", pointer_to(tensor.dtype()));
+      host.emplace_back(Allocate{any(tensor), product(tensor.shape()), Allocate::Memory::Global});
+    }
+    host.emplace_back(Device{compute_on_host(tensor, any)});
+  }
+  return host;
+}
+
 }  // namespace plait::schedule::tile

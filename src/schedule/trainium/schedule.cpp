@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
 
 #include "base/error.hpp"
 #include "base/support.hpp"
@@ -50,8 +49,7 @@ std::string place_of(Tensor tensor) {
 }
 
 /// A kernel computes only on indices, so the host gives it the sizes that take other arithmetic.
-Block launch_of(Block body) {
-  Block host;
+Device launch_of(Block body, Block& host) {
   Substitution given;
   transform_exprs(body, [&](Expr e) {
     for (Expr size : find_all(e, Op::Cast)) {
@@ -61,8 +59,32 @@ Block launch_of(Block body) {
     }
     return substitute(e, given);
   });
-  host.emplace_back(Device{std::move(body)});
-  return host;
+  return {std::move(body)};
+}
+
+/// Whether a size is above 0 whenever all of `positive` are.
+bool is_positive(Expr size, const Exprs& positive) {
+  Substitution shifted;
+  for (Expr known : positive) {
+    for (Expr factor : known.op() == Op::Mul ? known.args() : Exprs{known}) {
+      if (factor.op() == Op::Var && range_of(factor).low == 0) shifted[factor] = factor + 1;
+    }
+  }
+  const Exprs factors = size.op() == Op::Mul ? size.args() : Exprs{size};
+  return contains(positive, size) || std::ranges::all_of(factors, [&](Expr factor) {
+           return contains(positive, factor) || proves(substitute(factor, shifted) > 0);
+         });
+}
+
+/// The condition that no axis is empty, given that none of the `positive` sizes is 0.
+Expr has_elements(const Exprs& axes, Exprs positive) {
+  Expr exists = boolean(true);
+  for (Expr size : mapped(axes, extent_of)) {
+    if (is_positive(size, positive)) continue;
+    exists = exists & (size > 0);
+    positive.push_back(size);
+  }
+  return exists;
 }
 
 class NestScheduler {
@@ -113,20 +135,37 @@ class NestScheduler {
 class TileScheduler {
  public:
   TileScheduler(const fuse::Plan& plan, const target::Trainium& machine)
-      : graph_(plan.graph),
-        machine_(machine),
-        has_bodies_(std::ranges::any_of(
-            plan.kernels, [](const fuse::Kernel& kernel) { return !kernel.bodies.empty(); })) {}
+      : graph_(plan.graph), machine_(machine) {}
 
+  /// There are no empty tiles, so sizes that would make one are left to the host.
   Block schedule(const fuse::Kernel& kernel, const PointerOf& pointer_of) {
     const Tensor result = kernel.root();
     if (kernel.solved_as<fuse::HostWork>() != nullptr)
       return {Device{compute_on_host(result, pointer_of)}};
 
+    const fuse::Formula& formula = *kernel.solved_as<fuse::Formula>();
+    Exprs axes = formula.axes;
+    for (Expr e : find_all(formula.value, Op::Reduce)) append(axes, reduction_of(e).axes);
+    const Expr has_tiles = has_elements(axes, {});
+    const auto on_host = [&] {
+      const bool has_no_result = has_tiles == has_elements(formula.axes, {});
+      return has_no_result ? Block{Device{empty_on_host(result, pointer_of)}}
+                           : stages_on_host(kernel, pointer_of);
+    };
+    if (has_tiles.is_false()) return on_host();
+    Block host;
+    const Block choice = on_chip(kernel, pointer_of, mapped(axes, extent_of), host);
+    append(host, has_tiles.is_true() ? choice : Block{If{has_tiles, choice, on_host()}});
+    return host;
+  }
+
+ private:
+  /// Its size cases, when the `sizes` are above 0. What they need of the host is appended to that.
+  Block on_chip(const fuse::Kernel& kernel, const PointerOf& pointer_of, const Exprs& sizes,
+                Block& host) const {
+    const Tensor result = kernel.root();
     const Hbm hbm{pointer_of, [&](Tensor tensor) { return has_its_shape(tensor); }};
     const fuse::Formula& formula = *kernel.solved_as<fuse::Formula>();
-    Block host;
-    const Exprs sizes = require_elements(formula, result, host);
     const std::vector<Nest> nests = nests_of(formula, machine_.partitions);
     std::vector<NestScheduler> parts;
     for (const Nest& nest : nests) parts.emplace_back(nest, result, hbm, machine_);
@@ -137,13 +176,13 @@ class TileScheduler {
     for (Reuse reuse : {Reuse::Nothing, Reuse::WithinRows, Reuse::Everything}) {
       Block body;
       for (size_t n = 0; n < nests.size(); ++n) {
-        const Expr exists = has_elements(nests[n], sizes);
+        const Expr exists = has_elements(nests[n].axes, sizes);
         append(body,
                exists.is_true() ? parts[n].code(reuse) : Block{If{exists, parts[n].code(reuse)}});
       }
       const Expr fits = sbuf_footprint(body) <= machine_.sbuf_bytes;
       if (fits.is_false()) continue;
-      const Block region = launch_of(with_prologue(std::move(body), formula, result, hbm));
+      const Block region{launch_of(with_prologue(std::move(body), formula, result, hbm), host)};
       if (fits.is_true()) {
         choice = region;
       } else if (fits == last_fit) {
@@ -153,47 +192,13 @@ class TileScheduler {
       }
       last_fit = fits;
     }
-    append(host, choice);
-    return host;
+    return choice;
   }
 
- private:
   /// What an operation takes and gives is just elements in order.
   bool has_its_shape(Tensor tensor) const {
     return tensor.kind() == TensorKind::Compute || contains(graph_.inputs, tensor) ||
            contains(graph_.weights, tensor);
-  }
-
-  /// There are no empty tiles, so the host refuses sizes that would make one. Returns those sizes.
-  Exprs require_elements(const fuse::Formula& formula, Tensor result, Block& host) {
-    Exprs sizes = mapped(formula.axes, extent_of);
-    for (Expr e : find_all(formula.value, Op::Reduce))
-      append(sizes, mapped(reduction_of(e).axes, extent_of));
-    if (has_bodies_) checked_.clear();
-    for (Expr size : sizes) {
-      if (proves(size > 0) || !checked_.insert(size).second) continue;
-      host.emplace_back(Check{size > 0, result.context().add_check(fmt::format(
-                                            "{}: {} has no empty tiles, so {} must be at least 1",
-                                            place_of(result), machine_.name, to_string(size)))});
-    }
-    return sizes;
-  }
-
-  static Expr has_elements(const Nest& nest, const Exprs& positive) {
-    Expr exists = boolean(true);
-    Substitution shifted;
-    for (Expr size : positive) {
-      if (size.op() == Op::Var && range_of(size).low == 0) shifted[size] = size + 1;
-    }
-    for (Expr axis : nest.axes) {
-      const Expr size = extent_of(axis);
-      const Exprs factors = size.op() == Op::Mul ? size.args() : Exprs{size};
-      const auto is_positive = [&](Expr factor) {
-        return contains(positive, factor) || proves(substitute(factor, shifted) > 0);
-      };
-      if (!std::ranges::all_of(factors, is_positive)) exists = exists & (size > 0);
-    }
-    return exists;
   }
 
   /// A kernel reads what sizes it can from its arguments' shapes, and makes its own result.
@@ -217,8 +222,6 @@ class TileScheduler {
 
   const Graph& graph_;
   const target::Trainium& machine_;
-  bool has_bodies_;
-  std::unordered_set<Expr> checked_;
 };
 
 }  // namespace

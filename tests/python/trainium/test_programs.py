@@ -2,8 +2,6 @@
 
 import functools
 import re
-import sys
-import types
 
 import numpy as np
 import pytest
@@ -236,9 +234,10 @@ def test_each_type_of_tile_is_moved_unchanged(dtype):
 def test_the_text_does_not_grow_with_the_sizes():
     def lines(size):
         dims = {"m": size, "k": size, "n": size}
-        return plait.explain(CASES["matmul"].model, "source", target="nki", dims=dims).count("\n")
+        text = plait.explain(CASES["matmul"].model, "source", target="nki", dims=dims)
+        return text.partition("@nki.jit")[2].count("\n")
 
-    assert lines(1_000_001) <= lines(1001) < 130
+    assert lines(1_000_001) <= lines(1001) < 80
     assert "m = x0.shape[0]" in plait.explain(SOFTMAX, "source", target="nki")
 
 
@@ -251,18 +250,6 @@ def test_one_program_serves_every_size_and_says_that_it_is_simulated():
     assert program.compilations == 1
     (kernel,) = program.kernels
     assert "@nki.jit" in kernel.source
-
-
-def test_aws_package_is_preferred(monkeypatch):
-    """A stand-in for the package, whose `simulate` answers without running the kernel."""
-    package = types.ModuleType("nki")
-    package.jit = lambda kernel: kernel
-    package.simulate = lambda kernel: lambda x: np.full_like(x, 7)
-    package.isa = package.language = package
-    for name in ["nki", "nki.isa", "nki.language"]:
-        monkeypatch.setitem(sys.modules, name, package)
-    with pytest.warns(plait.SimulatedWarning, match="AWS's simulator"):
-        assert (plait.compile(SOFTMAX, target="nki")(normal(2, 3)) == 7).all()
 
 
 @pytest.mark.parametrize(
@@ -297,12 +284,29 @@ def test_host_work_is_listed():
     [
         (np.array([[3, 50]]), "index 50 is out of range for axis 0, which has 50 elements"),
         (np.array([3]), r"must be i64\[b, s\]"),
-        (np.zeros((0, 2), np.int64), "has no empty tiles, so b must be at least 1"),
     ],
 )
 def test_bad_inputs(ids, message):
     with pytest.raises(plait.InputError, match=message):
         plait.compile(CASES["embedding"].model, target="nki")(ids)
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+@pytest.mark.parametrize(
+    ("model", "sizes"),
+    [
+        (SOFTMAX, {"m": 0, "n": 3}),
+        (SOFTMAX, {"m": 3, "n": 0}),
+        (CASES["matmul"].model, {"m": 2, "k": 0, "n": 3}),
+        (build(QKV, ATTENTION, scale=0.125), {"h": 2, "s": 3, "t": 0, "d": 4}),
+        (build(QKV, ATTENTION, scale=0.125), {"h": 0, "s": 3, "t": 2, "d": 4}),
+        (build(MATRIX, "y = ReduceMax(x, last)", last=[1]), {"m": 3, "n": 0}),
+    ],
+)
+def test_empty_tensors(model, sizes, pinned):
+    feeds = feeds_for(model, sizes)
+    program = plait.compile(model, "nki", dims=sizes if pinned else None)
+    assert_results(program, feeds, *plait.evaluate(model, feeds).values())
 
 
 def test_integers_of_less_than_a_byte_are_made_on_the_host():

@@ -282,6 +282,10 @@ BAD = {
             "op is nl.exp",
             "nisa.tensor_tensor(dst=load(x), data1=load(x), data2=load(x), op=nl.exp)",
         ),
+        (
+            "op0 is nl.power",
+            "nisa.tensor_scalar(dst=load(x), data=load(x), op0=nl.power, operand0=0.5)",
+        ),
         ("op is nl.add", "nisa.activation(dst=load(x), op=nl.add, data=load(x))"),
         ("op is nl.less", "nisa.tensor_reduce(dst=empty(4, 1), op=nl.less, data=load(x), axis=1)"),
         (

@@ -78,12 +78,10 @@ def test_kernels_pass_in_tilelens(interpreter, model, formula, sizes, pinned):
     module = {}
     exec(text, module)
 
-    def interpreted(kernel):
-        return lambda *arrays: kernel(*(interpreter.NDArray("hbm", value=a) for a in arrays)).data
+    def interpret(kernel, *arrays):
+        return kernel(*(interpreter.NDArray("hbm", value=a) for a in arrays)).data
 
-    kernels = {name: interpreted(f) for name, f in module.items() if "_kernel" in name}
-    module |= kernels
     inputs = list(feeds_for(model, sizes).values())
-    (found,) = module["run"]([], *inputs)
+    (found,) = module["run"]([], *inputs, launch=interpret)
     expected = formula(*(x.astype(np.float64) for x in inputs))
     assert np.linalg.norm(found - expected) <= 1e-5 * np.linalg.norm(expected)
