@@ -1,6 +1,7 @@
 // A graph as loop trees, before anything is known of where its tensors live.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct Region;
 struct Step {
   /// Host code: a tree of size conditions, with a Device region at each leaf.
   Block body;
+  /// If it is in a small loop on a GPU: the same work, as suits one group.
+  std::optional<Block> resident;
   /// The tensors that it leaves in memory.
   Tensors results;
   /// Those that it takes from memory.

@@ -49,7 +49,8 @@ bool has_own_plan(const Stmt& stmt) {
   bool found = binds_symbol(stmt);
   for (const Block* block : blocks_of(stmt)) {
     found |= std::ranges::any_of(*block, [](const Stmt& inner) {
-      return allocation_in(inner, Allocate::Memory::Global) != nullptr || binds_symbol(inner) ||
+      return allocation_in(inner, Allocate::Memory::Global) != nullptr ||
+             allocation_in(inner, Allocate::Memory::Carried) != nullptr || binds_symbol(inner) ||
              has_own_plan(inner);
     });
   }

@@ -53,6 +53,10 @@ class MixedBuilder {
 
   Expr pointer_of(Tensor tensor) const { return schedule_.pointers.at(tensor); }
 
+  const Block& code_of(const Step& step) const {
+    return is_resident_ && step.resident ? *step.resident : step.body;
+  }
+
   void bind_pointer(Block& block, Tensor tensor, Expr value) const {
     if (schedule_.pointers.contains(tensor)) block.emplace_back(Let{pointer_of(tensor), value});
   }
@@ -146,11 +150,11 @@ class MixedBuilder {
     if (step.copied.defined()) {
       const Expr is_in_place = ne(runtime_(kIndex, "is_same", pointers), 0) &
                                eq(product(result.shape()), product(base.shape()));
-      block.emplace_back(If{!is_in_place, step.body, {runtime_.succeeded()}});
+      block.emplace_back(If{!is_in_place, code_of(step), {runtime_.succeeded()}});
       return;
     }
     if (is_callers) block.emplace_back(Evaluate{runtime_(kIndex, "await_checks", pointers)});
-    append(block, step.body);
+    append(block, code_of(step));
   }
 
   /// Those against overflow come last, since a node's own facts say better what is wrong.
@@ -205,7 +209,7 @@ class MixedBuilder {
       if (const int base = output >= 0 ? bases[output] : -1; base >= 0) {
         update(block, step, graph.inputs[base], is_main);
       } else {
-        append(block, step.body);
+        append(block, code_of(step));
       }
     }
   }
@@ -304,16 +308,36 @@ class MixedBuilder {
 
   /// A profile or a check wants to see each kernel, so the host's own loop stays beside a small
   /// one.
-  void add_loop(Block& block, For loop, Expr is_small) {
-    auto resident = is_small.is_false() ? std::nullopt : in_one_kernel(loop, runtime_, regions_);
+  void add_loop(Block& block, const std::function<For()>& iterations, Expr is_small) {
+    std::optional<Block> resident;
+    if (!is_small.is_false()) {
+      const auto placed = placed_;
+      const auto bound = bound_;
+      is_resident_ = true;
+      const Worker worker = result_.placement == Placement::Host ? Worker::Thread : Worker::Group;
+      resident = in_one_kernel(iterations(), runtime_, regions_, worker);
+      is_resident_ = false;
+      placed_ = placed;
+      bound_ = bound;
+    }
     if (!resident) {
-      block.emplace_back(std::move(loop));
+      block.emplace_back(iterations());
       return;
     }
     ++regions_;
-    block.emplace_back(If{
-        is_small & eq(runtime_(kIndex, "is_watched"), 0), *std::move(resident), {std::move(loop)}});
+    block.emplace_back(
+        If{is_small & eq(runtime_(kIndex, "is_watched"), 0), *std::move(resident), {iterations()}});
   }
+
+  /// What the iterations of a loop share.
+  struct LoopState {
+    Exits exits;
+    Expr proceed;
+    Expr length;  ///< Of the stacks, if the loop may stop.
+    /// By the body's outputs: the state that it only updates, or -1; and that state's one buffer.
+    std::vector<int> bases;
+    Exprs homes;
+  };
 
   void run_loop(Block& block, const Step& step, const Loop& loop) {
     const Operation& operation = *step.control;
@@ -325,33 +349,39 @@ class MixedBuilder {
       const Expr room = loop.trips * product(std::span(stack.shape()).subspan(1));
       block.emplace_back(Allocate{pointer_of(stack), room, Allocate::Memory::Global});
     }
-    const Expr length = loop.may_stop && !stacks.empty() ? variable(block, "length", 0) : Expr();
+    LoopState state{.bases = std::vector(graph.outputs.size(), -1),
+                    .homes = Exprs(graph.outputs.size())};
+    if (loop.may_stop && !stacks.empty()) state.length = variable(block, "length", 0);
     // State that the body only updates has one buffer, so that only the first iteration copies it.
     const Overlaps overlaps = overlaps_of(step.regions[0], schedule_);
-    std::vector<int> bases(graph.outputs.size(), -1);
-    Exprs homes(graph.outputs.size());
-    for (int state = 0; state < loop.carried; ++state) {
-      const Tensor next = graph.outputs[state].tensor;
-      if (overlaps.outputs[state].base != state ||
-          product(next.shape()) != product(graph.inputs[state].shape())) {
+    for (int n = 0; n < loop.carried; ++n) {
+      const Tensor next = graph.outputs[n].tensor;
+      if (overlaps.outputs[n].base != n ||
+          product(next.shape()) != product(graph.inputs[n].shape()))
         continue;
-      }
-      bases[state] = state;
-      homes[state] = context_.local("state", pointer_to(next.dtype()));
-      block.emplace_back(Allocate{homes[state], product(operation.operands[state].shape()),
+      state.bases[n] = n;
+      state.homes[n] = context_.local("state", pointer_to(next.dtype()));
+      block.emplace_back(Allocate{state.homes[n], product(operation.operands[n].shape()),
                                   Allocate::Memory::Carried});
     }
-    const Exits exits = declare_exits(block, operation, initial, loop.initial_shapes);
-    For iterations{.var = loop.iteration, .begin = 0, .end = loop.trips};
-    if (loop.may_stop) iterations.proceed = variable(block, "proceed", boolean(true));
-
+    state.exits = declare_exits(block, operation, initial, loop.initial_shapes);
+    if (loop.may_stop) state.proceed = variable(block, "proceed", boolean(true));
     bound_.insert(loop.iteration);
-    bind_exits(iterations.body, exits, graph.inputs);
-    bind_captures(iterations.body, operation, graph, loop.carried);
+    add_loop(block, [&] { return iterations_of(step, loop, state); }, step.is_small);
+    bind_exits(block, state.exits, operation.results);
+    if (state.length.defined()) bind_symbol(block, operation.symbols.back(), state.length);
+  }
+
+  For iterations_of(const Step& step, const Loop& loop, const LoopState& state) {
+    const Operation& operation = *step.control;
+    const Graph& graph = step.regions[0].graph;
+    Block body;
+    bind_exits(body, state.exits, graph.inputs);
+    bind_captures(body, operation, graph, loop.carried);
     Block copies;
-    emit(iterations.body, step.regions[0], bases, [&](Block& place, int position, Expr pointer) {
-      if (homes[position].defined()) {
-        place.emplace_back(Let{pointer, homes[position]});
+    emit(body, step.regions[0], state.bases, [&](Block& place, int position, Expr pointer) {
+      if (state.homes[position].defined()) {
+        place.emplace_back(Let{pointer, state.homes[position]});
         return;
       }
       const Expr count = product(graph.outputs[position].shape);
@@ -368,15 +398,12 @@ class MixedBuilder {
           Allocate{pointer, count,
                    position < loop.carried ? Allocate::Memory::Carried : Allocate::Memory::Global});
     });
-    append(iterations.body, copies);
-    assign_exits(iterations.body, exits, graph);
+    append(body, copies);
+    assign_exits(body, state.exits, graph);
     if (loop.may_stop)
-      iterations.body.emplace_back(
-          Assign{{iterations.proceed}, {ne(element(graph.outputs.back().tensor, 0), 0)}});
-    if (length.defined()) iterations.body.emplace_back(Assign{{length}, {loop.iteration + 1}});
-    add_loop(block, std::move(iterations), step.is_small);
-    bind_exits(block, exits, operation.results);
-    if (length.defined()) bind_symbol(block, operation.symbols.back(), length);
+      body.emplace_back(Assign{{state.proceed}, {ne(element(graph.outputs.back().tensor, 0), 0)}});
+    if (state.length.defined()) body.emplace_back(Assign{{state.length}, {loop.iteration + 1}});
+    return {loop.iteration, 0, loop.trips, std::move(body), For::Kind::Serial, state.proceed};
   }
 
   const Schedule& schedule_;
@@ -385,6 +412,7 @@ class MixedBuilder {
   RuntimeCalls runtime_;
   Lowered result_;
   int regions_ = schedule_.regions;
+  bool is_resident_ = false;  ///< Whether the steps being emitted are to run inside one kernel.
   Exprs output_shapes_ = Exprs(graph_.outputs.size());
   std::unordered_set<Expr> bound_;   ///< Symbols.
   std::unordered_set<Expr> placed_;  ///< Pointers.

@@ -10,6 +10,7 @@
 #include "base/support.hpp"
 #include "ir/traverse.hpp"
 #include "target/cpu.hpp"
+#include "target/gpu.hpp"
 
 namespace plait::lower {
 
@@ -22,25 +23,35 @@ constexpr int64_t kIterationsAtOnce = 1024;
 
 class Conversion {
  public:
-  Conversion(const For& loop, const RuntimeCalls& runtime)
-      : loop_(loop), runtime_(runtime), context_(*loop.var.context()), varying_{loop.var} {}
+  Conversion(const For& loop, const RuntimeCalls& runtime, Worker worker)
+      : loop_(loop), runtime_(runtime), context_(*loop.var.context()), varying_{loop.var} {
+    if (worker == Worker::Group)
+      member_ = context_.local("thread", kIndex, 0, target::kGroupThreads);
+  }
 
   std::optional<Block> run(int region) {
     const Block body = converted(loop_.body, true);
     if (!is_possible_) return std::nullopt;
+    Block block = std::move(before_);
+    const Expr launches = ceil_div(loop_.end, kIterationsAtOnce);
+    For host{.var = context_.local("launch", kIndex, 0, launches), .begin = 0, .end = launches};
+    const Expr first = host.var * kIterationsAtOnce;
+    // With nothing to report, the host need not wait for a GPU.
+    if (!loop_.proceed.defined() && checks_.empty()) {
+      host.body = {Device{kernel({iterations_from(first, body)}, first), region}};
+      append(block, Block{std::move(host), left_by(loop_.end - 1)});
+      return Block{If{loop_.end > 0, std::move(block)}};
+    }
+
     const Expr report = context_.local("report", pointer_to(DType::I64));
     const Expr goes_on = context_.local("proceed", DType::Bool);
     const auto reported = [&](int position) {
       return runtime_(kIndex, "read", {report, position});
     };
-
-    const Expr launches = ceil_div(loop_.end, kIterationsAtOnce);
-    For host{.var = context_.local("launch", kIndex, 0, launches), .begin = 0, .end = launches};
-    host.body = {Device{kernel(body, host.var * kIterationsAtOnce, report), region},
+    host.body = {Device{kernel(until_stopped(first, body, report), first), region},
                  Assign{{goes_on}, {ne(reported(kProceeds), 0)}}};
     host.proceed = goes_on;
     const Expr last = context_.local("last", kIndex);
-    Block block = std::move(before_);
     append(block,
            Block{Allocate{report, 2, Allocate::Memory::Global}, Let{goes_on, boolean(true), true},
                  std::move(host), Let{last, reported(kLast)}, left_by(last)});
@@ -61,40 +72,50 @@ class Conversion {
     return {left_.vars, mapped(left_.values, [&](Expr e) { return at(iteration, e); })};
   }
 
+  For iterations_from(Expr first, Block body) const {
+    return {loop_.var, first, min(first + kIterationsAtOnce, loop_.end), std::move(body)};
+  }
+
   /// It stops before an iteration that fails a check, and leaves the host to report that.
-  Block kernel(const Block& body, Expr first, Expr report) const {
+  Block until_stopped(Expr first, const Block& body, Expr report) const {
     // What the checks say of the iteration is assumed of it, but not of this copy.
     const Expr unchecked = context_.local("next", kIndex);
     const Expr passes = context_.local("passes", DType::Bool);
     Expr holds = boolean(true);
     for (const Check& check : checks_) holds = holds & at(unchecked, check.condition);
+    const Expr reports = member_.defined() ? eq(member_, 0) : boolean(true);
+    For iterations = iterations_from(
+        first, {Let{unchecked, loop_.var}, Assign{{passes}, {holds}}, If{passes, body},
+                Store{report, int{kLast}, cast(DType::I64, unchecked), reports}});
+    // The next iteration overwrites what says whether there is to be one.
+    if (member_.defined()) iterations.body.emplace_back(Barrier{});
     const Expr proceeds = loop_.proceed.defined() ? loop_.proceed & passes : passes;
-    For iterations{.var = loop_.var,
-                   .begin = first,
-                   .end = min(first + kIterationsAtOnce, loop_.end),
-                   .body = {Let{unchecked, loop_.var}, Assign{{passes}, {holds}}, If{passes, body},
-                            Store{report, int{kLast}, cast(DType::I64, unchecked)}},
-                   .proceed = proceeds};
-    Block work{Let{passes, boolean(true), true}, If{first > 0, {left_by(first - 1)}},
-               std::move(iterations), Store{report, int{kProceeds}, cast(DType::I64, proceeds)}};
+    iterations.proceed = proceeds;
+    return {Let{passes, boolean(true), true}, std::move(iterations),
+            Store{report, int{kProceeds}, cast(DType::I64, proceeds), reports}};
+  }
 
+  /// One task, which has its own copies of the host's variables.
+  Block kernel(Block work, Expr first) const {
+    work.insert(work.begin(), If{first > 0, {left_by(first - 1)}});
     Exprs variables = left_.vars;
     if (loop_.proceed.defined()) variables.push_back(loop_.proceed);
     Substitution own;
-    For task{.var = context_.local("task", kIndex, 0, 1), .begin = 0, .end = 1};
-    task.kind = For::Kind::Thread;
+    Block all;
     for (const Expr var : variables)
-      task.body.emplace_back(Let{own[var] = context_.local(var.name(), var.type()), var, true});
+      all.emplace_back(Let{own[var] = context_.local(var.name(), var.type()), var, true});
     transform_exprs(work, [&](Expr e) { return substitute(e, own); });
-    append(task.body, work);
+    append(all, work);
+    if (member_.defined())
+      all = {For{member_, 0, target::kGroupThreads, std::move(all), For::Kind::Member}};
     Block region = scratch_;
-    region.emplace_back(std::move(task));
+    region.emplace_back(
+        For{context_.local("task", kIndex, 0, 1), 0, 1, std::move(all), For::Kind::Thread});
     return region;
   }
 
   bool is_invariant(Expr e) const { return !depends_on_any(e, varying_); }
 
-  /// On a CPU, the host and a kernel read the same memory.
   Expr without_calls(Expr value) {
     return rewrite(value, [&](Expr e) {
       if (e.op() != Op::Call) return e;
@@ -115,6 +136,7 @@ class Conversion {
                      [&](const Allocate& s) { convert(block, s); },
                      [&](const Check& s) { convert(s, is_outermost); },
                      [&](const Device& s) { convert(block, s); },
+                     [&](const Evaluate& s) { convert(block, s); },
                      [&](const If& s) {
                        block.emplace_back(If{without_calls(s.condition), converted(s.then, false),
                                              converted(s.otherwise, false)});
@@ -171,6 +193,32 @@ class Conversion {
     }
   }
 
+  /// A GPU's kernels need aligned pointers, so the host may copy a slice into its stack.
+  void convert(Block& block, const Evaluate& effect) {
+    const Expr call = effect.call;
+    is_possible_ &= member_.defined() && call.name() == "plait_rt_copy";
+    if (!is_possible_) return;
+    const Expr count = call.arg(3) / size_of(call.arg(1).dtype());
+    const Expr rounds = ceil_div(count, target::kGroupThreads);
+    const Expr round = context_.local("round", kIndex, 0, rounds);
+    const Expr at = round * target::kGroupThreads + member_;
+    append(block, Block{For{round,
+                            0,
+                            rounds,
+                            {If{at < count, {Store{call.arg(1), at, load(call.arg(2), at)}}}}},
+                        Barrier{}});
+  }
+
+  void take_in_turn(For& tasks) {
+    tasks.kind = For::Kind::Serial;
+    if (!member_.defined()) return;
+    For members = std::get<For>(std::move(tasks.body.front()));
+    is_possible_ &= members.end == Expr(target::kGroupThreads);
+    tasks.body = {Let{members.var, member_}};
+    append(tasks.body, members.body);
+    tasks.body.emplace_back(Barrier{});
+  }
+
   void convert(Block& block, const Device& region) {
     // Kernels that are alike have the same variables, so each needs a scope.
     If scope{.condition = boolean(true)};
@@ -182,7 +230,7 @@ class Conversion {
         if (std::ranges::none_of(scratch_, is_same)) scratch_.push_back(stmt);
         continue;
       }
-      if (auto* tasks = std::get_if<For>(&stmt)) tasks->kind = For::Kind::Serial;
+      if (auto* tasks = std::get_if<For>(&stmt)) take_in_turn(*tasks);
       scope.then.push_back(std::move(stmt));
     }
     block.emplace_back(std::move(scope));
@@ -191,6 +239,7 @@ class Conversion {
   const For& loop_;
   const RuntimeCalls& runtime_;
   Context& context_;
+  Expr member_;  ///< The thread within a GPU's group; undefined on a CPU.
   bool is_possible_ = true;
   Block before_;
   Block scratch_;
@@ -202,8 +251,9 @@ class Conversion {
 
 }  // namespace
 
-std::optional<Block> in_one_kernel(const For& loop, const RuntimeCalls& runtime, int region) {
-  return Conversion(loop, runtime).run(region);
+std::optional<Block> in_one_kernel(const For& loop, const RuntimeCalls& runtime, int region,
+                                   Worker worker) {
+  return Conversion(loop, runtime, worker).run(region);
 }
 
 }  // namespace plait::lower

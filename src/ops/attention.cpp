@@ -33,7 +33,27 @@ Expr key_count(Tensor counts, Expr sample) {
   return cast(ir::kIndex, clamp(cast(DType::I64, counts({sample})), 0, ir::kLargestSize));
 }
 
-/// Whether a query's position lets it see a key; undefined if it always does.
+/// The keys from `first` on, if that is defined, that come before all the `ends`.
+struct Sight {
+  Expr first;
+  Exprs ends;
+};
+
+/// What a query's position lets it see.
+Sight sight_of(const AttentionOptions& options, Expr sample, Expr row, Expr queries) {
+  Sight sight;
+  Expr query = row + options.past;
+  if (options.key_counts.defined()) {
+    sight.ends = {key_count(options.key_counts, sample)};
+    query = row + sight.ends[0] - queries;
+  }
+  if (options.look_back >= 0) sight.first = query - std::min(options.look_back, ir::kLargestSize);
+  if (options.look_ahead >= 0)
+    sight.ends.push_back(query + std::min(options.look_ahead, ir::kLargestSize) + 1);
+  return sight;
+}
+
+/// Whether each query sees each key; undefined if it always does.
 Tensor visibility(const AttentionOptions& options, Tensor scores) {
   if (!options.key_counts.defined() && options.look_back < 0 && options.look_ahead < 0) return {};
   const Tensor counts = options.key_counts;
@@ -43,20 +63,20 @@ Tensor visibility(const AttentionOptions& options, Tensor scores) {
     require_shape(counts, {shape[0]}, "the key counts");
   }
   return compute(scores.context(), shape, [&](const Exprs& i) {
-    const Expr key = i[3];
-    Expr query = i[2] + options.past;
-    Expr sees = ir::boolean(true);
-    if (counts.defined()) {
-      const Expr count = key_count(counts, i[0]);
-      query = i[2] + count - shape[2];
-      sees = key < count;
-    }
-    if (options.look_back >= 0)
-      sees = sees & (query - key <= std::min(options.look_back, ir::kLargestSize));
-    if (options.look_ahead >= 0) {
-      sees = sees & (key - query <= std::min(options.look_ahead, ir::kLargestSize));
-    }
+    const auto [first, ends] = sight_of(options, i[0], i[2], shape[2]);
+    Expr sees = first.defined() ? first <= i[3] : ir::boolean(true);
+    for (const Expr end : ends) sees = sees & (i[3] < end);
     return sees;
+  });
+}
+
+/// Whether each query sees no key at all.
+Tensor blindness(const AttentionOptions& options, Tensor visible) {
+  return compute(visible.context(), replaced(visible.shape(), 3, 1), [&](const Exprs& i) {
+    const auto [first, ends] = sight_of(options, i[0], i[2], visible.dim(2));
+    Expr last = visible.dim(3) - 1;
+    for (const Expr end : ends) last = min(last, end - 1);
+    return last < (first.defined() ? max(first, 0) : Expr(0));
   });
 }
 
@@ -125,13 +145,13 @@ Attention attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& option
 
   // A limit on looking ahead never hides the first key; the other masks may hide them all.
   if (options.mask.defined() || options.key_counts.defined() || options.look_back >= 0) {
-    const Tensor given = bias.defined() ? bias : full(context, {}, ir::literal(q.dtype(), 0));
-    const Tensor best = reduce(where_visible(visible, given), Op::Max, {-1});
-    const auto unless_blind = [](Expr x, Expr top) {
-      return select(eq(top, ir::lowest(top.dtype())), same_type(x, 0), x);
-    };
-    stages.weights = map(stages.weights, best, unless_blind);
-    stages.result = map(stages.result, best, unless_blind);
+    const auto is_hidden = [](Expr top) { return eq(top, ir::lowest(top.dtype())); };
+    const Tensor blind = bias.defined()
+                             ? map(reduce(where_visible(visible, bias), Op::Max, {-1}), is_hidden)
+                             : blindness(options, visible);
+    const auto unless_blind = [](const Exprs& e) { return select(e[0], same_type(e[1], 0), e[1]); };
+    stages.weights = map({blind, stages.weights}, unless_blind);
+    stages.result = map({blind, stages.result}, unless_blind);
   }
   return stages;
 }

@@ -48,6 +48,13 @@ ir::Graph normalize(const ir::Graph& graph);
 /// Sees to it that a sum takes another node's products rounded, wherever those end up being
 /// computed.
 ir::Graph keep_products_apart(const ir::Graph& graph);
+/// What a machine's fastest product of integers takes. `b` is for the weights.
+struct IntegerOperands {
+  DType a, b;
+};
+/// Brings contractions of quantized tensors into that form. Scales move out of their sums, unless
+/// the policy is exact. It takes and keeps the normal form.
+ir::Graph use_integers(const ir::Graph& graph, IntegerOperands dot, const target::Policy& policy);
 /// Whether a padded operand takes in the formula of what it pads, or stays a mere guarded read.
 enum class Pads : uint8_t { Filled, Kept };
 /// Substitutes formulas into their readers where that repeats little work.

@@ -71,7 +71,9 @@ void plait_rt_await_checks(plait_call* call, const void* output, const void* inp
 
 int64_t plait_rt_status(plait_call* call) { return call->status; }
 
-int64_t plait_rt_is_watched(plait_call* call) { return call->after_launch != nullptr ? 1 : 0; }
+int64_t plait_rt_is_watched(plait_call* call) {
+  return call->after_launch != nullptr || call->seconds != nullptr ? 1 : 0;
+}
 
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position) {
   if (call->lane != nullptr) return call->lane->read(*call, elements + position);

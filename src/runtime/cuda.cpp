@@ -50,6 +50,27 @@ bool load_driver() {
   return bind(library, driver) && bind(library, nvidia);
 }
 
+/// 90 for sm_90.
+int capability_of(int ordinal) {
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  driver.device(&device, ordinal);
+  driver.attribute(&major, cuda::nvidia::kMajor, device);
+  driver.attribute(&minor, cuda::nvidia::kMinor, device);
+  return 10 * major + minor;
+}
+
+/// NVRTC 13 has dropped all that came before Turing.
+bool has_older_device() {
+  int devices = 0;
+  driver.count(&devices);
+  for (int ordinal = 0; ordinal < devices; ++ordinal) {
+    if (capability_of(ordinal) < 75) return true;
+  }
+  return false;
+}
+
 /// A driver loads what its own major version of NVRTC, or an older one, has compiled.
 bool load_compiler() {
   constexpr const char* kNames[] = {"libnvrtc.so.14", "libnvrtc.so.13", "libnvrtc.so.12"};
@@ -58,7 +79,11 @@ bool load_compiler() {
   constexpr const char* kInPackages[] = {"nvidia/cu14/lib", "nvidia/cu13/lib",
                                          "nvidia/cuda_nvrtc/lib"};
   const size_t usable = std::min<size_t>(driver_version / 1000 - 11, std::size(kNames));
-  void* library = open_library(std::span(kNames).last(usable), {kVariables, kFolders, kInPackages});
+  const auto open_oldest = [&](size_t count) {
+    return open_library(std::span(kNames).last(count), {kVariables, kFolders, kInPackages});
+  };
+  void* library = has_older_device() ? open_oldest(1) : nullptr;
+  if (library == nullptr) library = open_oldest(usable);
   if (library == nullptr) {
     return fault(
         "NVIDIA's compiler NVRTC is not installed (%s); it comes with the CUDA toolkit and with "
@@ -78,17 +103,6 @@ bool load_compiler() {
 
 int count() { return load_driver() ? StreamDevice::count(driver, "NVIDIA") : 0; }
 
-/// 90 for sm_90.
-int capability_of(int ordinal) {
-  int device = 0;
-  int major = 0;
-  int minor = 0;
-  driver.device(&device, ordinal);
-  driver.attribute(&major, cuda::nvidia::kMajor, device);
-  driver.attribute(&minor, cuda::nvidia::kMinor, device);
-  return 10 * major + minor;
-}
-
 bool describe(int ordinal, Traits& traits) {
   using namespace cuda::nvidia;
   if (!StreamDevice::describe(driver, {kUnits, kSharedBytes, kGroupThreads, kSubgroup}, ordinal,
@@ -96,6 +110,7 @@ bool describe(int ordinal, Traits& traits) {
     return false;
   }
   std::snprintf(traits.architecture, sizeof(traits.architecture), "sm_%d", capability_of(ordinal));
+  std::snprintf(traits.binary_kind, sizeof(traits.binary_kind), "%s", traits.architecture);
   return true;
 }
 
@@ -124,6 +139,7 @@ class CudaDevice final : public StreamDevice {
 
   /// For a device that is newer than NVRTC, the driver finishes the job from PTX.
   Module* build(const char* text, std::span<const char* const> options) override {
+    if (!has_compiler(Api::Cuda)) return nullptr;
     int count = 0;
     List<int> known;
     nvrtc.architecture_count(&count);
@@ -134,7 +150,8 @@ class CudaDevice final : public StreamDevice {
       if (capability <= capability_) nearest = std::max(nearest, capability);
     }
     if (nearest == 0) {
-      fault("%s (sm_%d) is too old for this version of NVRTC", traits_.name, capability_);
+      fault("%s (sm_%d) is too old for this version of NVRTC; install NVRTC 12", traits_.name,
+            capability_);
       return nullptr;
     }
     const bool is_known = nearest == capability_;
@@ -189,7 +206,7 @@ class CudaDevice final : public StreamDevice {
 
   void discard(Recording* recording) override {
     auto* graph = reinterpret_cast<Graph*>(recording);
-    if (const Current current(*this); current) {
+    if (const Freeing freeing(*this); freeing) {
       if (graph->instance != nullptr) nvidia.destroy_instance(graph->instance);
       if (graph->graph != nullptr) nvidia.destroy_graph(graph->graph);
     }

@@ -9,6 +9,8 @@ namespace plait::runtime::cuda {
 using Result = int;
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
+/// The capture mode in which a thread may make any call while a stream is being captured.
+inline constexpr int kRelaxedCapture = 2;
 
 /// CUDA_KERNEL_NODE_PARAMS_v2.
 struct KernelNode {
@@ -42,6 +44,8 @@ struct EarlyEdge {
   F(memory, cuDeviceTotalMem_v2, hipDeviceTotalMem, size_t*, int)                                  \
   F(attribute, cuDeviceGetAttribute, hipDeviceGetAttribute, int*, int, int)                        \
   F(synchronize, cuCtxSynchronize, hipDeviceSynchronize, void)                                     \
+  F(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode,  \
+    int*)                                                                                          \
   F(allocate, cuMemAlloc_v2, hipMalloc, void**, size_t)                                            \
   F(free, cuMemFree_v2, hipFree, void*)                                                            \
   F(write, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, void*, const void*, size_t, void*)            \

@@ -20,14 +20,17 @@ enum class Api : uint8_t { Cuda, Hip, OpenCl };
 struct Traits {
   char name[256];
   char architecture[64];  ///< "sm_90" or "gfx942"; empty for OpenCL.
+  char binary_kind[512];  ///< Devices that agree on this load each other's binaries.
   int64_t memory_bytes;
   int units;
-  int shared_bytes;   ///< For one group.
-  int group_threads;  ///< The most in one group.
-  int subgroup;       ///< 1 if there are no shuffles.
+  int parameter_bytes;  ///< For one kernel.
+  int shared_bytes;     ///< For one group.
+  int group_threads;    ///< The most in one group.
+  int subgroup;         ///< 1 if there are no shuffles.
   bool has_f64;
   bool has_wide_atomics;
   bool builds_in_parallel;
+  bool is_only_a_processor;  ///< A simulator says that it is every kind of device.
 };
 
 /// Kernels take tensors that start at a multiple of this.
@@ -60,7 +63,8 @@ class Device {
 
   /// At least one byte, aligned to 256.
   virtual void* allocate(int64_t bytes) = 0;
-  /// No queue of plait's may still be using it.
+  /// Nothing may still be using it. This, like all that only frees, leaves alone a CUDA graph that
+  /// another library is capturing, since a garbage collector may call it at any time.
   virtual void release(void* memory) = 0;
 
   virtual Queue* open_queue() = 0;
@@ -74,8 +78,11 @@ class Device {
   /// Waits for all that other libraries in this process have asked of the device.
   virtual bool finish_others() { return true; }
 
-  /// Only once `has_compiler` has held.
   virtual Module* build(const char* text, std::span<const char* const> options) = 0;
+  /// The vendor's compiled form, which `load` takes with the same options and needs no compiler
+  /// for.
+  virtual bool binary_of(Module* module, List<char>& binary) = 0;
+  virtual Module* load(std::span<const char> binary, std::span<const char* const> options) = 0;
   /// Its functions go with it.
   virtual void unload(Module* module) = 0;
   virtual Function* find(Module* module, const Kernel& kernel) = 0;

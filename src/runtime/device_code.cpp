@@ -40,6 +40,8 @@ struct DeviceCode::Building {
 };
 
 bool DeviceCode::build_all(BuildProgress progress) {
+  if (load_binaries()) return true;
+  unload_all();
   const auto total = static_cast<int>(set_.kernels.size());
   const int threads = device_.traits().builds_in_parallel ? plait_available_threads() : 1;
   const int step = device_.traits().builds_in_parallel
@@ -70,11 +72,31 @@ bool DeviceCode::build_all(BuildProgress progress) {
   return !building.has_failed;
 }
 
-DeviceCode::~DeviceCode() {
-  for (Module* module : modules_) device_.unload(module);
+bool DeviceCode::load_binaries() {
+  if (set_.binaries.empty() || std::strcmp(set_.built_for, device_.traits().binary_kind) != 0)
+    return false;
+  return std::ranges::all_of(set_.binaries, [&](const Binary& binary) {
+    Module* module = device_.load(binary.bytes, set_.options);
+    return module != nullptr && keep(module, binary.first, binary.count, /*is_wide=*/false);
+  });
 }
 
-bool DeviceCode::build(int64_t first, int64_t count, bool is_wide) {
+bool DeviceCode::export_binaries(void (*take)(void*, const Binary&), void* user) {
+  const Lock lock(mutex_);
+  for (const auto& [module, first, count, is_wide] : modules_) {
+    if (is_wide) continue;
+    List<char> bytes;
+    if (!device_.binary_of(module, bytes)) return false;
+    take(user, {first, count, bytes});
+  }
+  return true;
+}
+
+void DeviceCode::unload_all() {
+  while (!modules_.empty()) device_.unload(modules_.pop().module);
+}
+
+bool DeviceCode::build(int first, int count, bool is_wide) {
   List<char> text;
   const auto add = [&](const char* piece) {
     return text.append({piece, std::strlen(piece)}) && text.push('\n');
@@ -90,9 +112,10 @@ bool DeviceCode::build(int64_t first, int64_t count, bool is_wide) {
   return module != nullptr && keep(module, first, count, is_wide);
 }
 
-bool DeviceCode::keep(Module* module, int64_t first, int64_t count, bool is_wide) {
+bool DeviceCode::keep(Module* module, int first, int count, bool is_wide) {
   const Lock lock(mutex_);
-  if ((forms_.empty() && !forms_.resize(std::ssize(set_.kernels))) || !modules_.push(module)) {
+  if ((forms_.empty() && !forms_.resize(std::ssize(set_.kernels))) ||
+      !modules_.push({module, first, count, is_wide})) {
     device_.unload(module);
     return false;
   }

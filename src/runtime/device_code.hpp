@@ -5,12 +5,22 @@
 
 namespace plait::runtime {
 
+/// Consecutive kernels, as the vendor's compiler left them.
+struct Binary {
+  int first;
+  int count;
+  std::span<const char> bytes;
+};
+
 /// All that these point to must outlive the DeviceCode.
 struct KernelSet {
   const char* prelude;
   std::span<const Kernel> kernels;
   std::span<const char* const> options;
   std::span<const int> kernel_of_launch;
+  /// Of all the kernels or of none, for devices with this Traits::binary_kind.
+  std::span<const Binary> binaries;
+  const char* built_for;
 };
 
 /// Optional. The thread that builds calls it now and then, and gives up if it returns false.
@@ -22,12 +32,15 @@ struct BuildProgress {
 class DeviceCode {
  public:
   DeviceCode(Device& device, const KernelSet& set) : device_(device), set_(set) {}
-  ~DeviceCode();
+  ~DeviceCode() { unload_all(); }
 
   Device& device() const { return device_; }
 
-  /// Compiles every kernel for indices of 32 bits, on several threads if the vendor's compiler can.
+  /// Loads the binaries, if the device takes them. Otherwise it compiles every kernel for indices
+  /// of 32 bits, on several threads if the vendor's compiler can.
   bool build_all(BuildProgress progress = {});
+  /// Passes on each binary of those, in no order. The bytes last only for the call.
+  bool export_binaries(void (*take)(void* user, const Binary&), void* user);
 
   const Kernel& kernel_of(int64_t launch) const {
     return set_.kernels[set_.kernel_of_launch[launch]];
@@ -41,17 +54,27 @@ class DeviceCode {
     Function* wide;
   };
 
+  struct Loaded {
+    Module* module;
+    int first;
+    int count;
+    bool is_wide;
+  };
+
   struct Building;
 
+  bool load_binaries();
+  void unload_all();
+
   /// Threads may do this for different kernels at once.
-  bool build(int64_t first, int64_t count, bool is_wide);
-  bool keep(Module* module, int64_t first, int64_t count, bool is_wide);
+  bool build(int first, int count, bool is_wide);
+  bool keep(Module* module, int first, int count, bool is_wide);
 
   Device& device_;
   KernelSet set_;
   Mutex mutex_;
   Mutex widening_;
-  List<Module*> modules_;
+  List<Loaded> modules_;
   List<Forms> forms_;  ///< By kernel.
 };
 

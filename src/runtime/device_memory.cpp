@@ -36,6 +36,7 @@ Block MemoryPool::take(int64_t bytes) {
       block = idle_.remove(n);
       idle_bytes_ -= block.bytes;
     }
+    trim(most_idle_bytes(), true);
   }
   if (block.memory == nullptr) return {allocate(block.bytes), block.bytes};
   if (!block.is_lent || device_.finish_others()) return {block.memory, block.bytes};
@@ -45,29 +46,37 @@ Block MemoryPool::take(int64_t bytes) {
 
 void MemoryPool::give_back(Block block) {
   if (block.memory == nullptr) return;
-  const int64_t most_bytes = device_.traits().memory_bytes / 16;
   const Lock lock(mutex_);
-  if (block.bytes > most_bytes || !idle_.push(block)) {
+  if ((block.bytes > most_idle_bytes() && !block.is_lent) || !idle_.push(block)) {
+    if (block.is_lent) device_.finish_others();
     device_.release(block.memory);
     return;
   }
   idle_bytes_ += block.bytes;
-  trim(most_bytes);
+  trim(most_idle_bytes(), false);
 }
+
+int64_t MemoryPool::most_idle_bytes() const { return device_.traits().memory_bytes / 16; }
 
 void* MemoryPool::allocate(int64_t bytes) {
   bytes = (std::max<int64_t>(bounded(bytes), 1) + 3) / 4 * 4;
   if (void* memory = device_.allocate(bytes)) return memory;
   const Lock lock(mutex_);
   if (idle_.empty()) return nullptr;
-  trim(0);
+  trim(0, true);
   return device_.allocate(bytes);
 }
 
-void MemoryPool::trim(int64_t most_bytes) {
-  while (idle_bytes_ > most_bytes || idle_.size() > kMostIdleBlocks) {
-    const Block oldest = idle_.remove(0);
+void MemoryPool::trim(int64_t most_bytes, bool may_wait) {
+  int64_t kept = 0;
+  while (kept < idle_.size() && (idle_bytes_ > most_bytes || idle_.size() > kMostIdleBlocks)) {
+    if (idle_[kept].is_lent && !may_wait) {
+      ++kept;
+      continue;
+    }
+    const Block oldest = idle_.remove(kept);
     idle_bytes_ -= oldest.bytes;
+    if (oldest.is_lent) device_.finish_others();
     device_.release(oldest.memory);
   }
 }

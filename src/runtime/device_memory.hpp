@@ -16,7 +16,9 @@ struct Block {
   bool is_lent;
 };
 
-/// Idle blocks, up to a sixteenth of the device's memory. They are freed when it runs out.
+/// Idle blocks, up to a sixteenth of the device's memory. They are freed when it runs out. One that
+/// was lent is freed only after a wait for the whole device, which would spoil a graph that another
+/// library is capturing. So that is left to the next request for memory.
 class MemoryPool {
  public:
   explicit MemoryPool(Device& device) : device_(device) {}
@@ -29,7 +31,9 @@ class MemoryPool {
   void* allocate(int64_t bytes);
 
  private:
-  void trim(int64_t most_bytes);
+  int64_t most_idle_bytes() const;
+  /// Frees the oldest blocks; but lent ones only if it `may_wait`.
+  void trim(int64_t most_bytes, bool may_wait);
 
   Device& device_;
   Mutex mutex_;

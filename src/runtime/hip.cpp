@@ -33,7 +33,8 @@ bool bind(void* library, cuda::Compiler& table) {
 #undef PLAIT_FIND
 
 bool load_compiler() {
-  constexpr const char* kNames[] = {"libhiprtc.so.7", "libhiprtc.so.6"};
+  constexpr const char* kNames[] = {"libhiprtc.so.8", "libhiprtc.so.7", "libhiprtc.so.6",
+                                    "libhiprtc.so"};
   void* library = open_library(kNames, kPlaces);
   if (library == nullptr) {
     return fault(
@@ -45,7 +46,9 @@ bool load_compiler() {
 }
 
 int count() {
-  constexpr const char* kNames[] = {"libamdhip64.so.7", "libamdhip64.so.6"};
+  // PyTorch's copies have no version in their names.
+  constexpr const char* kNames[] = {"libamdhip64.so.8", "libamdhip64.so.7", "libamdhip64.so.6",
+                                    "libamdhip64.so"};
   void* library = open_library(kNames, kPlaces);
   if (library == nullptr) {
     fault("AMD's HIP runtime, of ROCm 6 or later, is not installed (%s)", last_fault());
@@ -70,6 +73,7 @@ bool describe(int ordinal, Traits& traits) {
   std::snprintf(traits.architecture, sizeof(traits.architecture), "%.*s",
                 static_cast<int>(std::strcspn(properties.architecture, ":")),
                 properties.architecture);
+  std::snprintf(traits.binary_kind, sizeof(traits.binary_kind), "%s", properties.architecture);
   return true;
 }
 
@@ -94,6 +98,7 @@ class HipDevice final : public StreamDevice {
   }
 
   Module* build(const char* text, std::span<const char* const> options) override {
+    if (!has_compiler(Api::Hip)) return nullptr;
     return build_with(compiler, {compiler.binary_size, compiler.binary}, text, options, option_);
   }
 

@@ -93,7 +93,7 @@ void* open_library(std::span<const char* const> names, const Places& places) {
   if (*search.obstacle() != '\0') {
     fault("%s", search.obstacle());
   } else {
-    fault("%s was not found", names.front());
+    fault("%s was not found", names.back());
   }
   return nullptr;
 }

@@ -32,7 +32,7 @@ int capability_of(const char* architecture) {
 
 bool can_run(Api api, int ordinal, const Needs& needs) {
   Traits traits{};
-  return describe_device(api, ordinal, traits) && has_all(traits, api, needs) && has_compiler(api);
+  return describe_device(api, ordinal, traits) && has_all(traits, api, needs);
 }
 
 }  // namespace plait::runtime

@@ -14,7 +14,7 @@ struct Needs {
   bool wide_atomics;
 };
 
-/// Whether the device is present with its compiler, and has all that. If not, a fault says why.
+/// Whether the device is present, and has all that. If not, a fault says why.
 bool can_run(Api api, int ordinal, const Needs& needs);
 
 /// 90 for sm_90; 0 for another vendor's.

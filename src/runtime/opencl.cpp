@@ -21,7 +21,8 @@ namespace {
   F(CreateCommandQueue) F(ReleaseCommandQueue) F(Finish) F(CreateBuffer) F(ReleaseMemObject)   \
   F(EnqueueWriteBuffer) F(EnqueueReadBuffer) F(EnqueueCopyBuffer) F(CreateProgramWithSource)   \
   F(BuildProgram) F(GetProgramBuildInfo) F(ReleaseProgram) F(CreateKernel) F(ReleaseKernel)    \
-  F(SetKernelArg) F(GetKernelWorkGroupInfo) F(EnqueueNDRangeKernel)
+  F(SetKernelArg) F(GetKernelWorkGroupInfo) F(EnqueueNDRangeKernel) F(GetProgramInfo)          \
+  F(CreateProgramWithBinary)
 // clang-format on
 
 struct Loader {
@@ -118,9 +119,11 @@ int subgroup_of(cl_device_id device, const List<char>& extensions) {
 bool describe(int ordinal, Traits& traits) {
   cl_device_id device = device_ids[ordinal];
   List<char> name;
+  List<char> version;
   List<char> extensions;
   List<size_t> item_sizes;
-  if (!info(device, CL_DEVICE_NAME, name) || !info(device, CL_DEVICE_EXTENSIONS, extensions) ||
+  if (!info(device, CL_DEVICE_NAME, name) || !info(device, CL_DRIVER_VERSION, version) ||
+      !info(device, CL_DEVICE_EXTENSIONS, extensions) ||
       !info(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes)) {
     return fault("OpenCL device %d does not describe itself", ordinal);
   }
@@ -129,6 +132,7 @@ bool describe(int ordinal, Traits& traits) {
   };
   traits = {.memory_bytes = static_cast<int64_t>(info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
             .units = narrowed(info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
+            .parameter_bytes = narrowed(info<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
             .shared_bytes = narrowed(info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
             .group_threads = narrowed(
                 std::min(info<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), item_sizes[0])),
@@ -137,8 +141,12 @@ bool describe(int ordinal, Traits& traits) {
             .has_wide_atomics = lists(extensions, "cl_khr_int64_base_atomics") &&
                                 lists(extensions, "cl_khr_int64_extended_atomics"),
             // Drivers for processors build under one lock, or are not safe without one.
-            .builds_in_parallel = !is_processor(device)};
+            .builds_in_parallel = !is_processor(device),
+            .is_only_a_processor = (info<cl_device_type>(device, CL_DEVICE_TYPE) &
+                                    ~CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU};
   std::snprintf(traits.name, sizeof(traits.name), "%s", name.begin());
+  std::snprintf(traits.binary_kind, sizeof(traits.binary_kind), "%s %s", version.begin(),
+                name.begin());
   return true;
 }
 
@@ -237,23 +245,32 @@ class OpenClDevice final : public Device {
   bool finish(Queue* queue) override { return succeeded(cl.Finish(handle(queue)), "clFinish"); }
 
   Module* build(const char* text, std::span<const char* const> options) override {
-    List<char> line;
-    const bool can_round = (info<cl_device_fp_config>(id_, CL_DEVICE_SINGLE_FP_CONFIG) &
-                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    for (const char* option : options) {
-      if (!can_round && std::strcmp(option, "-cl-fp32-correctly-rounded-divide-sqrt") == 0)
-        continue;
-      if (!line.append({option, std::strlen(option)}) || !line.push(' ')) return nullptr;
-    }
-    Program* program = line.push('\0') ? create<Program>() : nullptr;
-    if (program == nullptr) return nullptr;
     cl_int result = CL_SUCCESS;
-    program->handle = cl.CreateProgramWithSource(context_, 1, &text, nullptr, &result);
-    auto* module = reinterpret_cast<Module*>(program);
-    if (succeeded(result, "clCreateProgramWithSource") && compile(program->handle, line.begin()))
-      return module;
-    unload(module);
-    return nullptr;
+    cl_program program = cl.CreateProgramWithSource(context_, 1, &text, nullptr, &result);
+    return succeeded(result, "clCreateProgramWithSource") ? module_of(program, options) : nullptr;
+  }
+
+  bool binary_of(Module* module, List<char>& binary) override {
+    cl_program program = reinterpret_cast<Program*>(module)->handle;
+    const auto ask = [&](cl_program_info what, void* answer) {
+      return succeeded(cl.GetProgramInfo(program, what, sizeof(size_t), answer, nullptr),
+                       "clGetProgramInfo");
+    };
+    size_t bytes = 0;
+    if (!ask(CL_PROGRAM_BINARY_SIZES, &bytes)) return false;
+    if (bytes == 0) return fault("the driver of %s gives no binaries", traits_.name);
+    if (!binary.resize(static_cast<int64_t>(bytes))) return false;
+    char* into = binary.begin();
+    return ask(CL_PROGRAM_BINARIES, static_cast<void*>(&into));
+  }
+
+  Module* load(std::span<const char> binary, std::span<const char* const> options) override {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    const size_t size = binary.size();
+    cl_int result = CL_SUCCESS;
+    cl_program program =
+        cl.CreateProgramWithBinary(context_, 1, &id_, &size, &bytes, nullptr, &result);
+    return succeeded(result, "clCreateProgramWithBinary") ? module_of(program, options) : nullptr;
   }
 
   void unload(Module* module) override {
@@ -261,7 +278,7 @@ class OpenClDevice final : public Device {
     for (cl_kernel kernel : program->kernels) {
       if (kernel != nullptr) cl.ReleaseKernel(kernel);
     }
-    if (program->handle != nullptr) cl.ReleaseProgram(program->handle);
+    cl.ReleaseProgram(program->handle);
     destroy(program);
   }
 
@@ -322,8 +339,28 @@ class OpenClDevice final : public Device {
     return {buffers_[number - 1], bits - (number << kOffsetBits)};
   }
 
-  bool compile(cl_program program, const char* options) const {
-    const cl_int result = cl.BuildProgram(program, 1, &id_, options, nullptr, nullptr);
+  /// Builds the program, which it takes over.
+  Module* module_of(cl_program handle, std::span<const char* const> options) const {
+    Program* program = compile(handle, options) ? create<Program>() : nullptr;
+    if (program != nullptr) {
+      program->handle = handle;
+    } else {
+      cl.ReleaseProgram(handle);
+    }
+    return reinterpret_cast<Module*>(program);
+  }
+
+  bool compile(cl_program program, std::span<const char* const> options) const {
+    List<char> line;
+    const bool can_round = (info<cl_device_fp_config>(id_, CL_DEVICE_SINGLE_FP_CONFIG) &
+                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    for (const char* option : options) {
+      if (!can_round && std::strcmp(option, "-cl-fp32-correctly-rounded-divide-sqrt") == 0)
+        continue;
+      if (!line.append({option, std::strlen(option)}) || !line.push(' ')) return false;
+    }
+    if (!line.push('\0')) return false;
+    const cl_int result = cl.BuildProgram(program, 1, &id_, line.begin(), nullptr, nullptr);
     if (result != CL_BUILD_PROGRAM_FAILURE) return succeeded(result, "clBuildProgram");
     size_t bytes = 0;
     List<char> log;

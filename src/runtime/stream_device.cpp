@@ -68,7 +68,10 @@ int StreamDevice::count(const cuda::Driver& driver, const char* vendor) {
 
 bool StreamDevice::describe(const cuda::Driver& driver, const Attributes& attributes, int ordinal,
                             Traits& traits) {
-  traits = {.has_f64 = true, .has_wide_atomics = true, .builds_in_parallel = true};
+  traits = {.parameter_bytes = sizeof(Parameters),
+            .has_f64 = true,
+            .has_wide_atomics = true,
+            .builds_in_parallel = true};
   int device = 0;
   size_t memory = 0;
   const auto ask = [&](Result result) {
@@ -106,11 +109,11 @@ void* StreamDevice::allocate(int64_t bytes) {
   return allocated ? memory : nullptr;
 }
 
-/// Another library's stream may still be reading it, and freeing is not promised to wait.
+/// A transfer whose wait has failed may still be under way.
 void StreamDevice::release(void* memory) {
-  const Current current(*this);
-  if (!current) return;
-  driver_.synchronize();
+  const Freeing freeing(*this);
+  if (!freeing) return;
+  driver_.finish_stream(common_queue_);
   driver_.free(memory);
 }
 
@@ -122,8 +125,8 @@ Queue* StreamDevice::open_queue() {
 }
 
 void StreamDevice::close_queue(Queue* queue) {
-  const Current current(*this);
-  if (!current) return;
+  const Freeing freeing(*this);
+  if (!freeing) return;
   driver_.finish_stream(queue);
   driver_.destroy_stream(queue);
 }
@@ -160,16 +163,26 @@ Module* StreamDevice::build_with(const cuda::Compiler& compiler, Image image, co
   Source source(compiler);
   if (!all.append(options) || !all.push(architecture_option) || !source.compile(text, all))
     return nullptr;
-  auto* loaded = create<Loaded>();
-  if (loaded == nullptr) return nullptr;
   size_t bytes = 0;
-  if (image.size(source.program(), &bytes) != kSuccess || bytes == 0 ||
-      !loaded->image.resize(static_cast<int64_t>(bytes)) ||
-      image.bytes(source.program(), loaded->image.begin()) != kSuccess) {
-    fault("the vendor's compiler gave no code for %s", architecture_option);
-  } else if (const Current current(*this);
-             current &&
-             succeeded(driver_.load(&loaded->module, loaded->image.begin()), "load its kernels")) {
+  List<char> binary;
+  if (image.size(source.program(), &bytes) == kSuccess && bytes > 0 &&
+      binary.resize(static_cast<int64_t>(bytes)) &&
+      image.bytes(source.program(), binary.begin()) == kSuccess) {
+    return load(binary, options);
+  }
+  fault("the vendor's compiler gave no code for %s", architecture_option);
+  return nullptr;
+}
+
+bool StreamDevice::binary_of(Module* module, List<char>& binary) {
+  return binary.append(reinterpret_cast<Loaded*>(module)->image);
+}
+
+Module* StreamDevice::load(std::span<const char> binary, std::span<const char* const>) {
+  const Current current(*this);
+  auto* loaded = current ? create<Loaded>() : nullptr;
+  if (loaded != nullptr && loaded->image.append(binary) &&
+      succeeded(driver_.load(&loaded->module, loaded->image.begin()), "load its kernels")) {
     return reinterpret_cast<Module*>(loaded);
   }
   destroy(loaded);
@@ -178,7 +191,7 @@ Module* StreamDevice::build_with(const cuda::Compiler& compiler, Image image, co
 
 void StreamDevice::unload(Module* module) {
   auto* loaded = reinterpret_cast<Loaded*>(module);
-  if (const Current current(*this); current) driver_.unload(loaded->module);
+  if (const Freeing freeing(*this); freeing) driver_.unload(loaded->module);
   destroy(loaded);
 }
 

@@ -20,6 +20,8 @@ class StreamDevice : public Device {
   bool copy(Queue* queue, void* to, const void* from, int64_t bytes) override;
   bool finish(Queue* queue) override;
   bool finish_others() override;
+  bool binary_of(Module* module, List<char>& binary) override;
+  Module* load(std::span<const char> binary, std::span<const char* const> options) override;
   void unload(Module* module) override;
   Function* find(Module* module, const Kernel& kernel) override;
   bool launch(Queue* queue, const Dispatch& dispatch) override;
@@ -29,7 +31,7 @@ class StreamDevice : public Device {
   struct Attributes {
     int units, shared_bytes, group_threads, subgroup;
   };
-  /// All but the architecture.
+  /// All but the architecture and the kind of binary.
   static bool describe(const cuda::Driver& driver, const Attributes& attributes, int ordinal,
                        Traits& traits);
   /// Starts a driver, and counts its devices.
@@ -53,6 +55,19 @@ class StreamDevice : public Device {
    private:
     StreamDevice& device_;
     int before_;
+  };
+  /// Likewise, for freeing. Any other call during a capture must fail, or the captured graph would
+  /// silently lack plait's work.
+  class Freeing : public Current {
+   public:
+    explicit Freeing(StreamDevice& device) : Current(device), driver_(device.driver_) {
+      driver_.exchange_capture_mode(&mode_);
+    }
+    ~Freeing() { driver_.exchange_capture_mode(&mode_); }
+
+   private:
+    const cuda::Driver& driver_;
+    int mode_ = cuda::kRelaxedCapture;
   };
   /// What `leave` needs, or -1 after a fault.
   virtual int enter() = 0;

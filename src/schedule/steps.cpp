@@ -96,7 +96,7 @@ class Stepper {
       step.control = kernel.operation();
       step.regions = mapped(kernel.bodies, [&](const fuse::Plan& body) { return region_of(body); });
       if (step.control->as<ir::Loop>() && schedulers_.is_small)
-        step.is_small = schedulers_.is_small(kernel.bodies[0]);
+        step.is_small = schedulers_.is_small(kernel.bodies[0], step.regions[0], pointer);
     } else {
       step.body = schedulers_.indexed(*kernel.operation(), operands, results);
     }

@@ -20,8 +20,8 @@ struct KernelSchedulers {
   std::function<ir::Block(const ir::Operation&, const ir::Exprs& operands,
                           const ir::Exprs& results)>
       indexed;
-  /// Optional: Step::is_small, from a loop's body.
-  std::function<ir::Expr(const fuse::Plan&)> is_small;
+  /// Optional: Step::is_small, from a loop's body. It may give the body's steps a `resident` form.
+  std::function<ir::Expr(const fuse::Plan&, ir::Region&, const PointerOf&)> is_small;
 };
 
 ir::Schedule schedule_steps(const fuse::Plan& plan, const KernelSchedulers& schedulers);

@@ -1,5 +1,5 @@
-// The named architectures. Each is described by the largest device that has it; a device that is
-// present replaces those figures with its own.
+// The named architectures. Each has the units of its largest device, and the shared memory that
+// its code can count on in later ones too. A device that is present has its own figures instead.
 #include "target/gpu.hpp"
 
 #include <algorithm>
@@ -18,26 +18,33 @@ constexpr Digit slot(int divisor, int count, int step) {
   return {Digit::Of::Slot, divisor, count, step};
 }
 
-/// The layouts are those of "Matrix Fragments for mma.m16n8k16" and "m16n8k8" in the PTX manual.
-std::vector<MatrixInstruction> tensor_cores() {
+/// The layouts are those of the "Matrix Fragments" for each shape in the PTX manual.
+std::vector<MatrixInstruction> tensor_cores(int capability) {
+  const Coordinate across{lane(4, 8, 1)};
   const Fragment c{4, {lane(4, 8, 1), slot(2, 2, 8)}, {lane(1, 4, 2), slot(1, 2, 1)}};
+  if (capability < 80)
+    return {{"mma_m16n8k8_f16", DType::F16, 16, 8, 8, c, {2, c.column, across}, c}};
   const Fragment a{8, c.row, {lane(1, 4, 2), slot(1, 2, 1), slot(4, 2, 8)}};
-  const Fragment b{4, {lane(1, 4, 2), slot(1, 2, 1), slot(2, 2, 8)}, {lane(4, 8, 1)}};
+  const Fragment b{4, {lane(1, 4, 2), slot(1, 2, 1), slot(2, 2, 8)}, across};
   const Fragment wide_a{4, {lane(4, 8, 1), slot(1, 2, 8)}, {lane(1, 4, 1), slot(2, 2, 4)}};
-  const Fragment wide_b{2, {lane(1, 4, 1), slot(1, 2, 4)}, {lane(4, 8, 1)}};
+  const Fragment wide_b{2, {lane(1, 4, 1), slot(1, 2, 4)}, across};
+  const Fragment byte_a{
+      16, {lane(4, 8, 1), slot(4, 2, 8)}, {lane(1, 4, 4), slot(1, 4, 1), slot(8, 2, 16)}};
+  const Fragment byte_b{8, {lane(1, 4, 4), slot(1, 4, 1), slot(4, 2, 16)}, across};
   return {{"mma_m16n8k16_f16", DType::F16, 16, 8, 16, a, b, c},
           {"mma_m16n8k16_bf16", DType::BF16, 16, 8, 16, a, b, c},
-          {"mma_m16n8k8_tf32", DType::F32, 16, 8, 8, wide_a, wide_b, c}};
+          {"mma_m16n8k8_tf32", DType::F32, 16, 8, 8, wide_a, wide_b, c},
+          {"mma_m16n8k32_i8", DType::I8, 16, 8, 32, byte_a, byte_b, c}};
 }
 
-/// V_MFMA_F32_16X16X16 on f16 and bf16, as in the CDNA 2 and CDNA 3 instruction set manuals.
-std::vector<MatrixInstruction> matrix_cores() {
+/// V_MFMA on a tile of 16 x 16, as in the CDNA instruction set manuals.
+MatrixInstruction mfma(DType operands, int k) {
+  const int slots = k / 4;
   const Coordinate across{lane(1, 16, 1)};
-  const Coordinate along{lane(16, 4, 4), slot(1, 4, 1)};
-  const Fragment a{4, across, along};
-  const Fragment b{4, along, across};
-  return {{"mfma_16x16x16_f16", DType::F16, 16, 16, 16, a, b, b},
-          {"mfma_16x16x16_bf16", DType::BF16, 16, 16, 16, a, b, b}};
+  const Coordinate along{lane(16, 4, slots), slot(1, slots, 1)};
+  const Fragment c{4, {lane(16, 4, 4), slot(1, 4, 1)}, across};
+  const std::string name = fmt::format("mfma_16x16x{}_{}", k, name_of(operands));
+  return {name, operands, 16, 16, k, {slots, across, along}, {slots, along, across}, c};
 }
 
 Gpu nvidia(int capability, const std::string& family, int units) {
@@ -45,11 +52,17 @@ Gpu nvidia(int capability, const std::string& family, int units) {
   Gpu gpu{"cuda:" + architecture, "NVIDIA " + family, Dialect::Cuda, architecture};
   gpu.units = units;
   gpu.static_shared_bytes = 48 << 10;
+  if (capability < 75) return gpu;
+  gpu.shared_bytes = 64 << 10;
+  gpu.has_matrix_loads = true;
+  gpu.matrices = tensor_cores(capability);
+  // Only reasoned. The next operands wait in registers.
+  gpu.tuning.matrix_tiles = {{.rows = 128, .columns = 128, .depth = 4, .grid = {2, 4, 1}},
+                             {.rows = 64, .columns = 64, .depth = 8, .grid = {2, 2, 2}}};
   if (capability < 80) return gpu;
   gpu.shared_bytes = 96 << 10;
-  gpu.has_async_copies = gpu.has_matrix_loads = true;
+  gpu.has_async_copies = true;
   gpu.has_dependent_launch = capability >= 90;
-  gpu.matrices = tensor_cores();
   // Only reasoned. Each has 96 KB of buffers, and the small one is for few results, so its warps
   // share the depth too.
   gpu.tuning.matrix_tiles = {
@@ -66,11 +79,16 @@ Gpu nvidia(int capability, const std::string& family, int units) {
   return gpu;
 }
 
-Gpu amd(const std::string& architecture, const std::string& family, int subgroup, int units) {
+/// `number` is the architecture's, as 0x90a is gfx90a's.
+Gpu amd(int number, const std::string& family, int units) {
+  const std::string architecture = fmt::format("gfx{:x}", number);
+  const int subgroup = number < 0x1000 ? 64 : 32;
   Gpu gpu{"hip:" + architecture, "AMD " + family, Dialect::Hip, architecture, subgroup, 64 << 10};
   gpu.units = units;
-  if (subgroup != 64) return gpu;
-  gpu.matrices = matrix_cores();
+  const bool is_since_cdna3 = number >= 0x940 && number < 0x1000;
+  if (number != 0x908 && number != 0x90a && !is_since_cdna3) return gpu;
+  gpu.matrices = {mfma(DType::F16, 16), mfma(DType::I8, is_since_cdna3 ? 32 : 16)};
+  if (number != 0x908) gpu.matrices.push_back(mfma(DType::BF16, 16));
   // Only reasoned. The next operands wait in registers, where the large tile has room for less.
   gpu.tuning.matrix_tiles = {{.rows = 128, .columns = 128, .depth = 2, .grid = {2, 2, 1}},
                              {.rows = 64, .columns = 64, .depth = 4, .grid = {2, 2, 1}}};
@@ -78,22 +96,22 @@ Gpu amd(const std::string& architecture, const std::string& family, int subgroup
 }
 
 Gpu intel(const std::string& architecture, const std::string& family, int units, bool has_f64) {
-  return {.name = "opencl:" + architecture,
-          .description = "Intel " + family,
-          .dialect = Dialect::OpenCl,
-          .subgroup = 16,
-          .shared_bytes = 64 << 10,
-          .units = units,
-          .has_f64 = has_f64};
+  Gpu gpu = any_opencl_gpu();
+  gpu.name = "opencl:" + architecture;
+  gpu.description = "Intel " + family;
+  gpu.subgroup = 16;
+  gpu.parameter_bytes = 2048;
+  gpu.units = units;
+  gpu.has_f64 = has_f64;
+  return gpu;
 }
 
-/// NVIDIA's later generations have all that the earlier ones do.
-int capability_in(std::string_view name) {
-  constexpr std::string_view kPrefix = "cuda:sm_";
-  if (!name.starts_with(kPrefix)) return 0;
-  int capability = 0;
-  const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), capability);
-  return end == name.end() ? capability : 0;
+/// What follows the prefix, or 0.
+int number_in(std::string_view name, std::string_view prefix, int base) {
+  if (!name.starts_with(prefix)) return 0;
+  int number = 0;
+  const auto [end, error] = std::from_chars(name.begin() + prefix.size(), name.end(), number, base);
+  return end == name.end() ? number : 0;
 }
 
 }  // namespace
@@ -105,29 +123,38 @@ const MatrixInstruction* Gpu::matrix_for(DType operands) const {
 }
 
 std::vector<Gpu> all_gpus() {
-  return {nvidia(75, "Turing", 72),
-          nvidia(80, "Ampere", 108),
-          nvidia(86, "Ampere", 84),
-          nvidia(89, "Ada", 142),
-          nvidia(90, "Hopper", 132),
-          nvidia(100, "Blackwell", 148),
-          nvidia(120, "Blackwell", 188),
-          amd("gfx90a", "CDNA 2", 64, 110),
-          amd("gfx942", "CDNA 3", 64, 304),
-          amd("gfx1100", "RDNA 3", 32, 96),
-          amd("gfx1201", "RDNA 4", 32, 64),
-          intel("dg2", "Arc", 32, false),
-          intel("pvc", "Data Center GPU Max", 128, true)};
+  return {nvidia(75, "Turing", 72),       nvidia(80, "Ampere", 108),
+          nvidia(86, "Ampere", 84),       nvidia(89, "Ada", 142),
+          nvidia(90, "Hopper", 132),      nvidia(100, "Blackwell", 148),
+          nvidia(120, "Blackwell", 188),  amd(0x908, "CDNA", 120),
+          amd(0x90a, "CDNA 2", 110),      amd(0x942, "CDNA 3", 304),
+          amd(0x950, "CDNA 4", 256),      amd(0x1030, "RDNA 2", 80),
+          amd(0x1100, "RDNA 3", 96),      amd(0x1201, "RDNA 4", 64),
+          intel("dg2", "Arc", 32, false), intel("pvc", "Data Center GPU Max", 128, true)};
 }
 
-Gpu find_gpu(std::string_view name) {
+Gpu any_opencl_gpu() {
+  // No schedule gains from more shared memory, and a processor would offer megabytes.
+  Gpu gpu{.dialect = Dialect::OpenCl, .shared_bytes = 64 << 10, .parameter_bytes = 1024};
+  gpu.tuning.most_tensors = 34;  // A pointer takes 16 bytes.
+  return gpu;
+}
+
+std::optional<Gpu> known_gpu(std::string_view name) {
   const std::vector<Gpu> gpus = all_gpus();
   if (const auto found = std::ranges::find(gpus, name, &Gpu::name); found != gpus.end())
     return *found;
-  if (const int capability = capability_in(name); capability >= 80)
+  if (const int capability = number_in(name, "cuda:sm_", 10); capability >= 50)
     return nvidia(capability, "GPU", 128);
-  fail<InputError>("unknown target {}; the GPU architectures are {}", quote(name),
-                   join(gpus, ", ", [](const Gpu& gpu) { return gpu.name; }));
+  if (const int number = number_in(name, "hip:gfx", 16); number >= 0x900)
+    return amd(number, "GPU", 64);
+  return std::nullopt;
+}
+
+Gpu find_gpu(std::string_view name) {
+  if (const std::optional<Gpu> gpu = known_gpu(name)) return *gpu;
+  fail<InputError>("unknown target {}; the main GPU architectures are {}", quote(name),
+                   join(all_gpus(), ", ", [](const Gpu& gpu) { return gpu.name; }));
 }
 
 }  // namespace plait::target

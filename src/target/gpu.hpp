@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,7 +38,7 @@ struct Fragment {
   Coordinate column;
 };
 
-/// `c[m, n] += a[m, k] * b[k, n]`, by a whole subgroup at once, with `c` in f32.
+/// `c[m, n] += a[m, k] * b[k, n]`, by a whole subgroup at once, with `c` in f32 or i32.
 struct MatrixInstruction {
   std::string name;  ///< Of the builtin that a dialect spells it with.
   DType operands;    ///< F32 stands for tf32: the instruction rounds its operands.
@@ -63,6 +64,8 @@ struct Tuning {
   // Fusion.
   /// Bounds a kernel's registers, and the time to compile it.
   int most_stages = 24;
+  /// The tensors that one kernel reads and writes. With its sizes, they must fit its parameters.
+  int most_tensors = 128;
   /// The products in one launch. Each has code of its own.
   int most_siblings = 4;
   /// Rows that take several passes cannot be split among groups, so a few longer ones stay apart.
@@ -99,6 +102,8 @@ struct Tuning {
   int largest_heads = 768;
   /// Fewer keys do not pay for the partial results of a group.
   int fewest_keys_per_group = 128;
+  /// With fewer, skipping what a mask hides saves less than the launch that tests the values costs.
+  int fewest_keys_to_skip = 512;
 
   // Maps, reductions and scans.
   /// Below this many elements, the device has a thread for each, and wide accesses would idle some.
@@ -107,6 +112,10 @@ struct Tuning {
   int short_row = 16;
   /// Folds up to this long are unrolled, so that a window's subscripts are constants.
   int longest_unrolled = 32;
+  /// The threads of a group that takes several rows.
+  int row_threads = 128;
+  /// The runs of results that go side by side in a group, whose other threads share their folds.
+  int most_runs_abreast = 16;
   /// The elements of a row that one thread may keep in registers between passes.
   int most_held = 32;
   /// What a unit must be running to keep enough loads in flight.
@@ -127,6 +136,9 @@ struct Tuning {
   /// The updates to an element of such a copy that pay for clearing and merging it.
   int updates_per_copy = 4;
 
+  /// One group does this many operations in the time of the launches that a loop's body needs.
+  int most_resident_work = 128 << 10;
+
   /// Prefetching a larger weight would push out of L2 what the running kernel needs.
   int most_prefetched_bytes = 16 << 20;
 };
@@ -144,6 +156,8 @@ struct Gpu {
   /// What it may declare. Any more is dynamic: the launch asks for it.
   int static_shared_bytes = INT32_MAX;
   int units = 1;
+  /// For all of a kernel's parameters.
+  int parameter_bytes = 4096;
   bool has_f64 = true;
   bool has_wide_atomics = true;  ///< On 64 bits.
   bool has_async_copies = false;
@@ -162,9 +176,13 @@ inline constexpr int kGroupThreads = 256;
 /// The most that one thread moves in one access. Every buffer on a device is aligned to it.
 inline constexpr int kWidestAccess = 16;
 
-/// Every named architecture.
+/// What every OpenCL device has. Subgroups, shared memory and the like are the device's to say.
+Gpu any_opencl_gpu();
+/// The description of `cuda:ARCH`, `hip:ARCH` or `opencl:ARCH`, if it is of a known family.
+std::optional<Gpu> known_gpu(std::string_view name);
+/// The main architectures of those families.
 std::vector<Gpu> all_gpus();
-/// The description of `cuda:ARCH`, `hip:ARCH` or `opencl:ARCH`, or an InputError that lists them.
+/// As `known_gpu`, or else an InputError that lists them.
 Gpu find_gpu(std::string_view name);
 
 }  // namespace plait::target

@@ -327,13 +327,13 @@ Expr coordinate(const target::Coordinate& digits, Expr lane, int slot) {
 
 /// The target's description of the fragments is on trial here, against the emulation's.
 TEST(GpuGroups, MatrixInstructionsMultiplyAsTheTargetDescribes) {
-  for (const char* gpu : {"cuda:sm_80", "hip:gfx90a"}) {
+  for (const char* gpu : {"cuda:sm_75", "cuda:sm_80", "hip:gfx908", "hip:gfx90a", "hip:gfx942"}) {
     Trial trial(gpu);
     std::vector<std::array<Array, 3>> arrays;
     for (const target::MatrixInstruction& mma : trial.gpu().matrices) {
-      const auto& [a, b, c] = arrays.emplace_back(std::array{counting(mma.operands, mma.m * mma.k),
-                                                             counting(mma.operands, mma.k * mma.n),
-                                                             counting(F32, mma.m * mma.n)});
+      const auto& [a, b, c] = arrays.emplace_back(
+          std::array{counting(mma.operands, mma.m * mma.k), counting(mma.operands, mma.k * mma.n),
+                     counting(is_float(mma.operands) ? F32 : I32, mma.m * mma.n)});
       const Exprs pointers{trial.pointer(a), trial.pointer(b), trial.pointer(c)};
       trial.add_kernel(1, trial.gpu().subgroup, [&](Expr, Expr lane) {
         Block block;
@@ -360,7 +360,10 @@ TEST(GpuGroups, MatrixInstructionsMultiplyAsTheTargetDescribes) {
       });
     }
     trial.run();
-    EXPECT_EQ(trial.vendor_errors(), "");
+    // Debian's hiprtc is older than that one, which `make vendors` compiles for.
+    if (gpu != std::string("hip:gfx942")) {
+      EXPECT_EQ(trial.vendor_errors(), "");
+    }
     for (size_t i = 0; i < arrays.size(); ++i) {
       const auto& [a, b, c] = arrays[i];
       const target::MatrixInstruction& mma = trial.gpu().matrices[i];

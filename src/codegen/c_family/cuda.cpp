@@ -152,6 +152,26 @@ $function void $name(float* c, const $T* a, const $T* b) {
                : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
 })"},
+    {"mma_m16n8k8_f16", R"(
+$function void $name(float* c, const f16* a, const f16* b) {
+  u32 x[2], y;
+  memcpy(x, a, sizeof x);
+  memcpy(&y, b, sizeof y);
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(x[0]), "r"(x[1]), "r"(y));
+})"},
+    {"mma_m16n8k32_i8", R"(
+$function void $name(i32* c, const i8* a, const i8* b) {
+  u32 x[4], y[2];
+  memcpy(x, a, sizeof x);
+  memcpy(y, b, sizeof y);
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+               : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
+})"},
     {"mma_m16n8k8_tf32", R"(
 $function void $name(float* c, const float* a, const float* b) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "

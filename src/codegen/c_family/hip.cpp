@@ -45,6 +45,25 @@ $function void $name(float* c, const bf16* a, const bf16* b) {
   sum = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(x, y, sum, 0, 0, 0);
   for (int i = 0; i < 4; ++i) c[i] = sum[i];
 })"},
+    {"four_ints", "typedef int $name __attribute__((vector_size(16)));"},
+    {"mfma_16x16x16_i8", R"(
+$function void $name(i32* c, const i8* a, const i8* b) {
+  i32 x, y;
+  copy_bytes(&x, a, sizeof x);
+  copy_bytes(&y, b, sizeof y);
+  four_ints sum = {c[0], c[1], c[2], c[3]};
+  sum = __builtin_amdgcn_mfma_i32_16x16x16i8(x, y, sum, 0, 0, 0);
+  for (int i = 0; i < 4; ++i) c[i] = sum[i];
+})"},
+    {"mfma_16x16x32_i8", R"(
+$function void $name(i32* c, const i8* a, const i8* b) {
+  i64 x, y;
+  copy_bytes(&x, a, sizeof x);
+  copy_bytes(&y, b, sizeof y);
+  four_ints sum = {c[0], c[1], c[2], c[3]};
+  sum = __builtin_amdgcn_mfma_i32_16x16x32_i8(x, y, sum, 0, 0, 0);
+  for (int i = 0; i < 4; ++i) c[i] = sum[i];
+})"},
 };
 
 }  // namespace

@@ -66,6 +66,7 @@ class KernelPrinter {
       print(loops.members.body);
     });
     parameters_.push_back(fmt::format("{}i64* status", dialect_.qualifiers.front()));
+    require_room_for_parameters();
     source_.text = fmt::format(
         "{}{}\n{}(\n    {}) {}",
         needs_.fixed_subgroup ? fmt::format(fmt::runtime(dialect_.subgroup_size), gpu_.subgroup)
@@ -79,6 +80,15 @@ class KernelPrinter {
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     out_.line(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  void require_room_for_parameters() const {
+    const int words = source_.parameters() + (dialect_.has_offsets ? source_.pointers : 0);
+    if (8 * words <= gpu_.parameter_bytes) return;
+    fail<UnsupportedError>(
+        "a kernel takes {} tensors and {} sizes, and {} has only {} bytes for parameters; pin some "
+        "of the model's sizes",
+        source_.pointers, source_.scalars, gpu_.name, gpu_.parameter_bytes);
   }
 
   void take_pointer(Expr param) {

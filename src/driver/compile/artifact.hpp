@@ -30,13 +30,22 @@ struct Manifest {
   lower::Overlaps overlaps;
 };
 
-/// Kernels as source, which the vendor's compiler takes when the artifact is loaded.
+/// Kernels as source, which the vendor's compiler takes on a device that their binaries do not
+/// suit.
 struct DeviceKernels {
+  struct Binary {
+    int first = 0;  ///< Of `sources.kernels`.
+    int count = 0;
+    std::string bytes;
+  };
+
   target::Gpu gpu;
   codegen::Sources sources;
   std::vector<std::string> options;
   std::vector<int> source_of_launch;
   bool is_apart = false;  ///< Whether it was lowered with Placement::Apart.
+  std::string built_for;  ///< A runtime::Traits::binary_kind.
+  std::vector<Binary> binaries;
 };
 
 struct Artifact {

@@ -17,39 +17,44 @@ using runtime::Api;
 using target::Dialect;
 using target::Gpu;
 
-/// No schedule gains from more, and a processor that poses as a device would offer megabytes.
-constexpr int kMostSharedBytes = 64 << 10;
-
 struct Family {
   std::string_view name;
   Dialect dialect;
   Api api;
   Location::Kind memory;
   int dlpack_code;
-  /// The most that a block gets on a device of an unknown architecture.
-  int shared_bytes;
 };
 constexpr Family kFamilies[] = {
-    {"cuda", Dialect::Cuda, Api::Cuda, Location::Kind::Cuda, PLAIT_CUDA, 48 << 10},
-    {"hip", Dialect::Hip, Api::Hip, Location::Kind::Hip, PLAIT_HIP, kMostSharedBytes},
-    {"opencl", Dialect::OpenCl, Api::OpenCl, Location::Kind::Host, PLAIT_OPENCL, kMostSharedBytes}};
+    {"cuda", Dialect::Cuda, Api::Cuda, Location::Kind::Cuda, PLAIT_CUDA},
+    {"hip", Dialect::Hip, Api::Hip, Location::Kind::Hip, PLAIT_HIP},
+    {"opencl", Dialect::OpenCl, Api::OpenCl, Location::Kind::Host, PLAIT_OPENCL}};
 
 template <class T>
 const Family& family_with(T Family::* field, const T& value) {
   return *std::ranges::find(kFamilies, value, field);
 }
 
+Api api_of(const Gpu& gpu) { return family_with(&Family::dialect, gpu.dialect).api; }
+
 /// What the compiler knows of the architecture, with the device's own figures.
 Gpu describe(const Family& family, const runtime::Traits& traits) {
   const std::string name = fmt::format("{}:{}", family.name, traits.architecture);
-  const bool is_known = runtime::capability_of(traits.architecture) >= 80 ||
-                        contains(mapped(target::all_gpus(), std::mem_fn(&Gpu::name)), name);
-  Gpu gpu = is_known ? target::find_gpu(name)
-                     : Gpu{.dialect = family.dialect, .architecture = traits.architecture};
-  if (!is_known) gpu.shared_bytes = family.shared_bytes;
+  Gpu gpu = target::any_opencl_gpu();
+  if (family.dialect == Dialect::OpenCl) {
+    gpu.shared_bytes = std::min(gpu.shared_bytes, traits.shared_bytes);
+  } else {
+    gpu = target::known_gpu(name).value_or(
+        Gpu{.dialect = family.dialect, .architecture = traits.architecture});
+    gpu.shared_bytes = traits.shared_bytes;
+  }
+  // These two put barriers in the arms of a branch, which PoCL 3.1 compiles wrongly.
+  if (traits.is_only_a_processor) {
+    gpu.tuning.most_siblings = 1;
+    gpu.tuning.most_resident_work = 0;
+  }
   gpu.description = traits.name;
   gpu.subgroup = traits.subgroup;
-  gpu.shared_bytes = std::min(gpu.shared_bytes, traits.shared_bytes);
+  gpu.parameter_bytes = traits.parameter_bytes;
   gpu.units = std::max(traits.units, 1);
   gpu.has_f64 = traits.has_f64;
   gpu.has_wide_atomics = traits.has_wide_atomics;
@@ -98,16 +103,27 @@ Gpu gpu_named(const std::string& name) {
   return gpu;
 }
 
+std::string why_unsuited(const Gpu& gpu) {
+  return runtime::can_run(api_of(gpu), ordinal_in(gpu.name), needs_of(gpu)) ? ""
+                                                                            : runtime::last_fault();
+}
+
 std::string why_cannot_run(const Gpu& gpu) {
-  const Api api = family_with(&Family::dialect, gpu.dialect).api;
-  return runtime::can_run(api, ordinal_in(gpu.name), needs_of(gpu)) ? "" : runtime::last_fault();
+  if (std::string reason = why_unsuited(gpu); !reason.empty()) return reason;
+  return runtime::has_compiler(api_of(gpu)) ? "" : runtime::last_fault();
+}
+
+std::string binary_kind_of(const target::Target& target) {
+  runtime::Traits traits{};
+  const bool is_here = target.gpu && runtime::describe_device(api_of(*target.gpu),
+                                                              ordinal_in(target.gpu->name), traits);
+  return is_here ? traits.binary_kind : "";
 }
 
 runtime::Device& device_for(const Gpu& gpu) {
-  if (const std::string reason = why_cannot_run(gpu); !reason.empty())
+  if (const std::string reason = why_unsuited(gpu); !reason.empty())
     fail<DeviceError>("{} cannot run here: {}", gpu.name, reason);
-  runtime::Device* device =
-      runtime::open_device(family_with(&Family::dialect, gpu.dialect).api, ordinal_in(gpu.name));
+  runtime::Device* device = runtime::open_device(api_of(gpu), ordinal_in(gpu.name));
   if (device == nullptr) throw_fault();
   return *device;
 }

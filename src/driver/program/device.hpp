@@ -26,7 +26,11 @@ int dlpack_code_of(const target::Gpu& gpu);
 runtime::Needs needs_of(const target::Gpu& gpu);
 
 /// Empty if the device that `gpu` is named for is present, and has all that `gpu` describes.
+std::string why_unsuited(const target::Gpu& gpu);
+/// Likewise, and the vendor's compiler is installed.
 std::string why_cannot_run(const target::Gpu& gpu);
+/// Its Traits::binary_kind; empty if the target has no GPU here.
+std::string binary_kind_of(const target::Target& target);
 /// That device, or a DeviceError with the reason.
 runtime::Device& device_for(const target::Gpu& gpu);
 runtime::Device& device_at(Location location);

@@ -103,17 +103,18 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
   std::optional<Cache> cache = Cache::open(model, options, target);
   std::optional<Opening> opening = cache ? cache->find_opening() : std::nullopt;
   const bool is_hit = opening.has_value();
-  if (!is_hit) {
-    opening = compile_opening(model.source(), options, target, compiling.progress);
-    if (cache) cache->store(*opening);
-  }
+  if (!is_hit) opening = compile_opening(model.source(), options, target, compiling.progress);
   int64_t weight_bytes = 0;
   if (opening->general) {
     for (const Weight& weight : opening->general->artifact.weights) weight_bytes += weight.id.bytes;
   }
-  const auto program =
-      std::make_shared<CompiledProgram>(std::move(model), reporting_to(compiling.progress, options),
-                                        std::move(target), std::move(*opening));
+  const auto program = std::make_shared<CompiledProgram>(
+      std::move(model), reporting_to(compiling.progress, options), std::move(target), *opening);
+  if (cache && !is_hit) {
+    if (opening->general) program->general_->add_binaries_to(*opening->general);
+    cache->store(*opening);
+  }
+  opening.reset();
   program->cache_ = std::move(cache);
   program->compilations_ = program->general_ ? 1 : 0;
   program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
@@ -183,11 +184,13 @@ CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector
   const auto names = mapped(tried, [](const Shared& variant) { return variant->cache_name(); });
   std::optional<Compiled> compiled = cache_ ? cache_->find(call, names) : std::nullopt;
   is_new = !compiled;
-  if (is_new) {
-    compiled = compile_for(call, compiling.progress);
-    if (cache_) cache_->store(*compiled);
+  if (is_new) compiled = compile_for(call, compiling.progress);
+  auto variant = std::make_shared<Variant>(*compiled, compiling.progress);
+  if (cache_ && is_new) {
+    variant->add_binaries_to(*compiled);
+    cache_->store(*compiled);
+    variant->set_cache_name(compiled->cache_name);
   }
-  auto variant = std::make_shared<const Variant>(std::move(*compiled), compiling.progress);
   ++compilations_;
   cache_hits_ += is_new ? 0 : 1;
   const Listing listing(listing_);
@@ -230,8 +233,9 @@ std::vector<Compiled> CompiledProgram::variants_for(const std::vector<Call>& cal
     const auto surely_serves = [&](const Compiled& variant) {
       return !has_guards(variant.binding) && keeps_terms(call, variant.binding);
     };
-    if (std::ranges::none_of(all, surely_serves))
-      all.push_back(compile_for(call, compiling.progress));
+    if (std::ranges::any_of(all, surely_serves)) continue;
+    Compiled& added = all.emplace_back(compile_for(call, compiling.progress));
+    if (added.artifact.device) Variant(added, compiling.progress).add_binaries_to(added);
   }
   try {
     if (all.empty()) import_model(model_.source(), options_);

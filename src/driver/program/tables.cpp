@@ -203,6 +203,10 @@ void add_gpu_kernels(TableWriter<Code>& writer, const DeviceKernels& device, Cod
       mapped(device.options, [&](const std::string& option) { return writer.text(option); }));
   code.source_of_launch = writer.rows(device.source_of_launch);
   code.is_apart = device.is_apart;
+  code.binaries = writer.rows(mapped(device.binaries, [&](const DeviceKernels::Binary& binary) {
+    return Code::GpuBinary{binary.first, binary.count, writer.text(binary.bytes)};
+  }));
+  code.built_for = writer.text(device.built_for);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ using Binding = runtime::Tables<runtime::Binding>;
 std::string why_cannot_run(const Artifact& artifact) {
   if (artifact.nki) return why_nki_cannot_run();
   const std::string reason = driver::why_cannot_run(artifact.processor);
-  return reason.empty() && artifact.device ? driver::why_cannot_run(artifact.device->gpu) : reason;
+  return reason.empty() && artifact.device ? driver::why_cannot_run(*artifact.device) : reason;
 }
 
 runtime::BuildProgress reporting_to(const ProgressCallback& progress) {
@@ -45,6 +45,13 @@ bool keeps_terms(const Call& call, const std::string& binding) {
 }
 
 bool has_guards(const std::string& binding) { return Binding(binding.data())->guards.count > 0; }
+
+std::string why_cannot_run(const DeviceKernels& kernels) {
+  const std::string unsuited = why_unsuited(kernels.gpu);
+  const bool takes_binaries = unsuited.empty() && !kernels.binaries.empty() &&
+                              kernels.built_for == device_for(kernels.gpu).traits().binary_kind;
+  return takes_binaries ? "" : why_cannot_run(kernels.gpu);
+}
 
 Variant::Variant(Compiled compiled, const ProgressCallback& progress)
     : compiled_(std::move(compiled)),
@@ -118,7 +125,24 @@ Compiled Variant::compiled() const {
     weight.bytes = Array(DType::U8, {weight.id.bytes});
     download(*loaded_.device(), weight.bytes.data(), *address++, weight.id.bytes);
   }
+  add_binaries_to(whole);
   return whole;
+}
+
+void Variant::add_binaries_to(Compiled& copy) const {
+  if (loaded_.device() == nullptr) return;
+  using Binaries = std::vector<DeviceKernels::Binary>;
+  Binaries binaries;
+  const auto take = [](void* all, const runtime::Binary& binary) {
+    static_cast<Binaries*>(all)->push_back(
+        {binary.first, binary.count, {binary.bytes.begin(), binary.bytes.end()}});
+  };
+  // Without them, the source serves.
+  if (!loaded_.device_code()->export_binaries(take, &binaries)) return;
+  std::ranges::sort(binaries, {}, &DeviceKernels::Binary::first);
+  DeviceKernels& kernels = copy.artifact.device.value();
+  kernels.binaries = std::move(binaries);
+  kernels.built_for = loaded_.device()->traits().binary_kind;
 }
 
 }  // namespace plait::driver

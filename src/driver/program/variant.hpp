@@ -22,6 +22,9 @@ struct Compiled {
 bool keeps_terms(const Call& call, const std::string& binding);
 bool has_guards(const std::string& binding);
 
+/// Empty if its GPU is here, and takes its binaries or has a compiler.
+std::string why_cannot_run(const DeviceKernels& kernels);
+
 /// And as it runs.
 class Variant {
  public:
@@ -36,9 +39,12 @@ class Variant {
 
   const Manifest& manifest() const { return compiled_.artifact.manifest; }
   const std::string& cache_name() const { return compiled_.cache_name; }
+  void set_cache_name(std::string name) { compiled_.cache_name = std::move(name); }
   runtime::Variant& loaded() const { return loaded_; }
-  /// What it was made from.
+  /// What it was made from, with its binaries.
   Compiled compiled() const;
+  /// Gives a copy of what it was made from the binaries that a GPU's compiler has built, if any.
+  void add_binaries_to(Compiled& copy) const;
 
  private:
   void load_code(const ProgressCallback& progress);

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/support.hpp"
 #include "driver/compile/pipeline.hpp"
+#include "driver/program/device.hpp"
 #include "driver/store/fields.hpp"
 #include "driver/store/identity.hpp"
 #include "frontend/text/syntax.hpp"
@@ -28,8 +29,8 @@ bool has_weights_in_memory(const frontend::Source& source) {
 
 std::string key_of(const Digest& content, const Options& options, const target::Target& target) {
   Writer key;
-  key(build_identity(), host_description(), content, target, placement_for(target),
-      runtime::wants_guard_pages());
+  key(build_identity(), host_description(), content, target, binary_kind_of(target),
+      placement_for(target), runtime::wants_guard_pages());
   for_each_option([&](const auto& field) {
     if (field.affects == Affects::Code) key(options.*field.member);
   });

@@ -33,16 +33,17 @@ PLAIT_FIELDS(target::Digit, of, divisor, count, step)
 PLAIT_FIELDS(target::Fragment, slots, row, column)
 PLAIT_FIELDS(target::MatrixInstruction, name, operands, m, n, k, a, b, c)
 PLAIT_FIELDS(target::TileShape, rows, columns, depth, grid, buffers)
-PLAIT_FIELDS(target::Tuning, most_stages, most_siblings, longest_lone_row, fma_tiles,
+PLAIT_FIELDS(target::Tuning, most_stages, most_tensors, most_siblings, longest_lone_row, fma_tiles,
              leanest_fma_tile, most_sums_at_full_depth, most_sum_bytes, matrix_tiles, wgmma_tiles,
              most_plain_rows, fewest_steps_to_split, band_rows, largest_attention_tile,
-             attention_bytes_per_element, largest_heads, fewest_keys_per_group,
-             fewest_for_wide_accesses, short_row, longest_unrolled, most_held, resident_groups,
-             fewest_lines_abreast, short_line, fewest_scan_blocks, fewest_scan_tuples,
-             most_searched_updates, most_copy_bytes, updates_per_copy, most_prefetched_bytes)
+             attention_bytes_per_element, largest_heads, fewest_keys_per_group, fewest_keys_to_skip,
+             fewest_for_wide_accesses, short_row, longest_unrolled, row_threads, most_runs_abreast,
+             most_held, resident_groups, fewest_lines_abreast, short_line, fewest_scan_blocks,
+             fewest_scan_tuples, most_searched_updates, most_copy_bytes, updates_per_copy,
+             most_resident_work, most_prefetched_bytes)
 PLAIT_FIELDS(target::Gpu, name, description, dialect, architecture, subgroup, shared_bytes,
-             static_shared_bytes, units, has_f64, has_wide_atomics, has_async_copies,
-             has_matrix_loads, has_dependent_launch, matrices, tuning, policy)
+             static_shared_bytes, units, parameter_bytes, has_f64, has_wide_atomics,
+             has_async_copies, has_matrix_loads, has_dependent_launch, matrices, tuning, policy)
 PLAIT_FIELDS(target::Trainium, name, description, sbuf_bytes, has_constant_bias, transposes_exactly,
              partitions, bank_width, quadrant)
 PLAIT_FIELDS(target::Target, cpu, gpu, trainium)
@@ -63,7 +64,8 @@ inline auto fields_of(Stored, codegen::KernelSource& value) {
   return std::tie(static_cast<runtime::KernelForm&>(value), value.name, value.text);
 }
 PLAIT_FIELDS(codegen::Sources, prelude, kernels)
-PLAIT_FIELDS(DeviceKernels, gpu, sources, options, source_of_launch, is_apart)
+PLAIT_FIELDS(DeviceKernels::Binary, first, count, bytes)
+PLAIT_FIELDS(DeviceKernels, gpu, sources, options, source_of_launch, is_apart, built_for, binaries)
 PLAIT_FIELDS(NkiModule, generation, text, weights)
 /// Its bytes are stored apart: see stored_weights.hpp.
 inline auto fields_of(Stored, Weight& value) { return std::tie(value.id.key, value.id.bytes); }

@@ -101,7 +101,7 @@ bool is_for_another_machine(const Compiled& variant, const Options& options) {
   const bool names_architecture = options.target.find(':') != std::string::npos;
   if (!artifact.device) return !names_architecture && !why_cannot_run(artifact.processor).empty();
   return !why_cannot_run(artifact.processor).empty() ||
-         (!names_architecture && !why_cannot_run(artifact.device->gpu).empty());
+         (!names_architecture && !why_cannot_run(*artifact.device).empty());
 }
 
 }  // namespace

@@ -21,6 +21,12 @@ namespace {
 
 bool has_check(Tensor tensor) { return !find_all(tensor.body(), Op::Checked).empty(); }
 
+/// Those that its kernel reads from memory, or leaves there.
+int64_t tensors_in_memory(const Stages& stages) {
+  const Kernel kernel{stages};
+  return std::ssize(kernel.reads()) + std::ranges::count(stages, true, &Stage::is_result);
+}
+
 /// What products must have in common to take the same tiles. Empty unless the stages are one.
 std::optional<std::tuple<Expr, Expr, std::vector<DType>>> outline_of(const Stages& stages,
                                                                      const target::Gpu& gpu) {
@@ -101,7 +107,7 @@ class Fuser {
 
   bool are_siblings(const std::vector<int>& ids) const {
     const auto stages = groups_.joined(ids);
-    if (!stages) return false;
+    if (!stages || tensors_in_memory(*stages) > gpu_.tuning.most_tensors) return false;
     const std::vector<Stages> strands = unconnected(*stages);
     const auto count_in = [&](int id) { return unconnected(*groups_.joined({id})).size(); };
     if (std::ssize(strands) > gpu_.tuning.most_siblings ||
@@ -122,6 +128,8 @@ class Fuser {
   const char* objection_to(const Stages& stages) const {
     if (std::ssize(stages) > gpu_.tuning.most_stages)
       return "one kernel would have too many stages";
+    if (tensors_in_memory(stages) > gpu_.tuning.most_tensors)
+      return "one kernel would have too many parameters";
     if (std::ranges::any_of(stages, has_check, &Stage::tensor))
       return "an index that comes from data is checked in a kernel of its own";
     const auto nest = nest_of(stages);

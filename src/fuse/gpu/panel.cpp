@@ -22,7 +22,8 @@ bool Operand::runs_along_depth() const { return runs_along({value}, depth, side)
 const target::MatrixInstruction* instruction_for(const Operand& a, const Operand& b,
                                                  const target::Gpu& gpu) {
   const DType dtype = narrow(a.value).dtype();
-  return dtype == narrow(b.value).dtype() ? gpu.matrix_for(dtype) : nullptr;
+  const bool sums_in_words = size_of(a.value.dtype()) == 4;
+  return sums_in_words && dtype == narrow(b.value).dtype() ? gpu.matrix_for(dtype) : nullptr;
 }
 
 int Panel::pitch() const {
@@ -43,7 +44,9 @@ Expr Panel::index(Expr buffer, Expr along_side, Expr along_depth) const {
 Panel panel_for(const Operand& operand, int side, int depth,
                 const target::MatrixInstruction* instruction, const target::Gpu& gpu) {
   if (instruction == nullptr) return {operand.value.dtype(), side, depth, true};
-  Panel panel{instruction->operands, side, depth, !operand.runs_along_depth()};
+  // A thread takes four neighbouring bytes of the depth at once.
+  const bool is_depth_major = size_of(instruction->operands) > 1 && !operand.runs_along_depth();
+  Panel panel{instruction->operands, side, depth, is_depth_major};
   const int line_bytes = (panel.is_depth_major ? side : depth) * size_of(panel.dtype);
   panel.is_swizzled = gpu.has_async_copies && line_bytes % kSwizzledBytes == 0;
   return panel;

@@ -59,8 +59,10 @@ bool runs_along(const Exprs& values, const Exprs& axes, const Exprs& others) {
 }
 
 Expr narrow(Expr value) {
-  const bool widens = value.op() == Op::Cast && value.dtype() == DType::F32 &&
-                      value.arg(0).type().is_float() && size_of(value.arg(0).dtype()) == 2;
+  if (value.op() != Op::Cast) return value;
+  const Type from = value.arg(0).type();
+  const bool widens = value.type() == DType::F32 ? from == DType::F16 || from == DType::BF16
+                                                 : value.type() == DType::I32 && from == DType::I8;
   return widens ? value.arg(0) : value;
 }
 

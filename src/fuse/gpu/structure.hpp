@@ -20,7 +20,7 @@ std::string why_no_product(const ir::Reduction& sum, const ir::Exprs& axes);
 /// Whether the tensor's formula is one.
 bool is_tiled_product(ir::Tensor tensor);
 
-/// What a value is before it is widened to f32, if that is a 16-bit float; otherwise itself.
+/// What a value is before it is widened, from 16 bits to f32 or from i8 to i32; otherwise itself.
 ir::Expr narrow(ir::Expr value);
 
 }  // namespace plait::fuse

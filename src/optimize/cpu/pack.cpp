@@ -12,9 +12,10 @@
 #include "ir/traverse.hpp"
 #include "optimize/cpu/block_scaled.hpp"
 #include "optimize/cpu/copies.hpp"
-#include "optimize/cpu/encoding.hpp"
 #include "optimize/cpu/paired_weights.hpp"
 #include "optimize/cpu/passes.hpp"
+#include "optimize/encoding.hpp"
+#include "optimize/grouping.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/rewrite.hpp"
 #include "optimize/values.hpp"
@@ -49,60 +50,6 @@ bool is_shared_by_rows(Expr read, const Draft& reader) {
          depends_on_any(read, reduction_of(reader.body).axes) &&
          std::ranges::none_of(reads_in(reader.body), has_both);
 }
-
-/// The last `count` axes of a sum, taken as one and cut into groups.
-class Grouping {
- public:
-  Grouping(const Exprs& depth, size_t count, int size)
-      : old_(depth.end() - static_cast<ptrdiff_t>(count), depth.end()),
-        outer_(depth.begin(), depth.end() - static_cast<ptrdiff_t>(count)),
-        member_(depth[0].context()->axis(size)) {
-    const Expr groups = ceil_div(volume(old_), size);
-    if (groups == Expr(1)) return;
-    outer_.push_back(depth[0].context()->axis(groups));
-    first_ = outer_.back() * size;
-  }
-
-  /// The sum's axes are now these, and then `member`.
-  const Exprs& outer() const { return outer_; }
-  Expr member() const { return member_; }
-  Exprs depth() const {
-    Exprs all = outer_;
-    all.push_back(member_);
-    return all;
-  }
-
-  /// A formula over the old axes, at one member of each group.
-  Expr at(Expr formula, Expr member) const {
-    const Expr step = first_ + member;
-    return substitute(formula, old_,
-                      old_.size() == 1 ? Exprs{step} : unflatten(step, mapped(old_, extent_of)));
-  }
-
-  /// A group's values side by side, `bits` each. Members beyond the end of the sum are 0.
-  Expr word(Expr value, int bits) const {
-    const auto size = static_cast<int>(extent_of(member_).bits());
-    Expr word;
-    for (int member = 0; member < size; ++member) {
-      const Expr exists = first_ + member < volume(old_);
-      const Expr code = select(exists, code_of(guard_reads(at(value, member), exists)), 0);
-      const Expr field = (code & ((1 << bits) - 1)) << member * bits;
-      word = member == 0 ? field : word | field;
-    }
-    return cast(size * bits == bit_width(DType::U16) ? DType::U16 : DType::U32, word);
-  }
-
- private:
-  static Expr code_of(Expr value) {
-    if (!value.type().is_float()) return cast(DType::U32, value);
-    return bitcast(DType::U32, value) >> bit_width(DType::BF16);
-  }
-
-  Exprs old_;
-  Exprs outer_;
-  Expr member_;
-  Expr first_ = 0;
-};
 
 class Packer {
  public:

@@ -22,7 +22,11 @@ Passes cpu_passes() {
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},
       {"integers",
-       [](const Graph& graph, const Target& target) { return use_integers(graph, target.cpu); }},
+       [](const Graph& graph, const Target& target) {
+         const auto dots = target::dot_products(target.cpu);
+         return dots.empty() ? graph
+                             : use_integers(graph, {dots[0]->a, dots[0]->b}, target.policy());
+       }},
       {"winograd",
        [](const Graph& graph, const Target& target) { return use_winograd(graph, target.cpu); }},
       {"dilations", anywhere<skip_padded_taps>},

@@ -13,9 +13,6 @@ Passes cpu_passes();
 
 /// Quantizes by blocks the operands that the model lets it, if the processor gains by that.
 ir::Graph quantize_operands(const ir::Graph& graph, const target::Cpu& cpu);
-/// Brings contractions of quantized tensors into the form of the processor's integer dot products.
-/// Scales move out of their sums, unless the policy is exact. It takes and keeps the normal form.
-ir::Graph use_integers(const ir::Graph& graph, const target::Cpu& cpu);
 /// Gives sums over 3 x 3 windows Winograd's algorithm as a guarded shortcut, where that is faster
 /// and the weights allow it, unless the policy is exact.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);

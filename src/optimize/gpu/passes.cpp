@@ -28,6 +28,11 @@ Passes gpu_passes() {
       {"partitions", anywhere<partition_by_scans>},
       {"normalize", anywhere<normalize>},
       {"products-apart", anywhere<keep_products_apart>},
+      {"integers",
+       [](const Graph& graph, const Target& target) {
+         if (target.gpu->matrix_for(DType::I8) == nullptr) return graph;
+         return use_integers(graph, {DType::I8, DType::I8}, target.policy());
+       }},
       {"inline",
        [](const Graph& graph, const Target&) { return normalize(inline_maps(graph, Pads::Kept)); }},
       {"attention",
@@ -39,6 +44,11 @@ Passes gpu_passes() {
       {"operands", anywhere<read_through_operands>},
       {"arrange", [](const Graph& graph,
                      const Target& target) { return arrange_constants(graph, *target.gpu); }},
+      {"codes", anywhere<keep_codes>},
+      {"few-operands",
+       [](const Graph& graph, const Target& target) {
+         return limit_operands(graph, target.gpu->tuning.most_tensors - 1);
+       }},
       {"fold", anywhere<fold_small_constants>},
   };
   return kPasses;

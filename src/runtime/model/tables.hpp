@@ -148,6 +148,11 @@ struct Code {
     Text name;
     Text text;
   };
+  struct GpuBinary {
+    int32_t first;
+    int32_t count;
+    Text bytes;
+  };
 
   Rows<Input> inputs;
   Rows<Output> outputs;
@@ -161,6 +166,8 @@ struct Code {
   Rows<GpuKernel> gpu_kernels;
   Rows<Text> options;
   Rows<int32_t> source_of_launch;
+  Rows<GpuBinary> binaries;
+  Text built_for;
   /// Whether each tensor on a GPU is to have a buffer of just its size.
   Flag is_apart;
 };

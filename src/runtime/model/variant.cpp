@@ -30,8 +30,12 @@ bool Variant::build_kernels(Device& device, BuildProgress progress) {
   for (const Text option : code[&Code::options]) {
     if (!options_.push(code.text(option))) return false;
   }
-  device_code_ = create<DeviceCode>(device, KernelSet{code.text(code->prelude), kernels_, options_,
-                                                      code[&Code::source_of_launch]});
+  for (const auto& [first, count, bytes] : code[&Code::binaries]) {
+    if (!binaries_.push({first, count, code[bytes]})) return false;
+  }
+  device_code_ = create<DeviceCode>(
+      device, KernelSet{code.text(code->prelude), kernels_, options_, code[&Code::source_of_launch],
+                        binaries_, code.text(code->built_for)});
   return device_code_ != nullptr && device_code_->build_all(progress);
 }
 

@@ -25,6 +25,7 @@ class Variant {
   bool can_run(const char* target) const;
   plait_host_function entry() const { return entry_; }
   Device* device() const { return device_; }
+  DeviceCode* device_code() const { return device_code_; }
   /// The device's addresses, if it has one.
   std::span<const void* const> weights() const { return weights_; }
 
@@ -47,6 +48,7 @@ class Variant {
   Device* device_ = nullptr;  ///< Set once it holds the weights.
   List<Kernel> kernels_;
   List<const char*> options_;
+  List<Binary> binaries_;
   DeviceCode* device_code_ = nullptr;
   Mutex mutex_;
   List<plait_lane*> idle_lanes_;

@@ -509,7 +509,9 @@ Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
                            const Exprs& results) {
     return schedule_indexed(operation, operands, results, cpu);
   };
-  const auto is_small = [&](const fuse::Plan& body) { return is_small_body(body, cpu); };
+  const auto is_small = [&](const fuse::Plan& body, Region&, const PointerOf&) {
+    return is_small_body(body, cpu);
+  };
   Schedule schedule = schedule_steps(plan, {Formulas(plan, tiles, cpu), indexed, is_small});
   schedule.shared = tiles.functions();
   return schedule;

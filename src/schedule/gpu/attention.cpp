@@ -8,7 +8,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/builtin.hpp"
-#include "schedule/gpu/epilogue.hpp"
+#include "schedule/gpu/key_range.hpp"
 #include "schedule/gpu/loader.hpp"
 
 namespace plait::schedule::gpu {
@@ -62,14 +62,18 @@ class Attention {
     return tiles(kSmallest);
   }
 
-  void write(const Tiles& tiles) {
+  void write(const Tiles& tiles, const KeyRange& range) {
     out_.kernel(groups(tiles), tiles.sums.threads(out_.gpu()), [&] {
-      place_ = place_tile(out_, out_.group(), products_.batch, products_.queries.side,
-                          tiles.sums.rows, products_.values.side, tiles.sums.columns);
+      // The last queries have the most keys, so they go first.
+      const Expr number = range.is_uneven() ? groups(tiles) - 1 - out_.group() : out_.group();
+      place_ = place_tile(out_, number, products_.batch, products_.queries.side, tiles.sums.rows,
+                          products_.values.side, tiles.sums.columns);
       const Multiplier second(out_, tiles.sums);
       const State state{along_rows(Op::Max, second, "top"), along_rows(Op::Add, second, "total"),
                         second.zeros(DType::F32, "acc")};
-      go_along_keys(tiles, second, state);
+      const Steps steps = steps_of(out_, work_, place_.batch, tiles.sums.depth);
+      go_along_keys(tiles, second, state,
+                    range.narrow(steps, tiles.sums.depth, place_, tiles.sums.rows));
       fold_across(out_, state.totals, second.row_team());
       write_tile(out_, work_, place_, second, 0, second.row_slots(), [&](Expr row, Expr column) {
         return Exprs{state.tops.at(row)[0], state.totals.at(row)[0],
@@ -99,7 +103,8 @@ class Attention {
   }
 
   /// Keys arrive during the second product, and values during the first.
-  void go_along_keys(const Tiles& tiles, const Multiplier& second, const State& state) const {
+  void go_along_keys(const Tiles& tiles, const Multiplier& second, const State& state,
+                     const Steps& steps) const {
     const Loader queries = loader(products_.queries, tiles.panels.queries);
     const Loader keys = loader(products_.keys, tiles.panels.keys);
     const Loader values = loader(products_.values, tiles.panels.values);
@@ -117,7 +122,6 @@ class Attention {
     };
 
     const Multiplier first(out_, tiles.scores);
-    const Steps steps = steps_of(out_, work_, place_.batch, tiles.sums.depth);
     const auto start_keys = [&](Expr wanted) {
       out_.within("ahead", wanted, steps.count,
                   [&](Expr step) { keys.start(steps.first + step, 0, 0); });
@@ -206,16 +210,17 @@ class Attention {
 }  // namespace
 
 void schedule_attention(Writer& out, const Work& work) {
+  const KeyRange range(out, work);
   Attention attention(out, work);
   const auto few_queries = [&] {
     const Tiles tiles = attention.tiles(kSmallest);
     in_parts(
         out, work,
         parts_to_fill(out, work, attention.groups(tiles), 2, out.tuning().fewest_keys_per_group),
-        [&](const Work& some) { Attention(out, some).write(tiles); });
+        [&](const Work& some) { Attention(out, some).write(tiles, range); });
   };
   out.when(attention.rows() <= kSmallest, few_queries,
-           [&] { attention.write(attention.tiles(out.tuning().largest_attention_tile)); });
+           [&] { attention.write(attention.tiles(out.tuning().largest_attention_tile), range); });
 }
 
 }  // namespace plait::schedule::gpu

@@ -28,7 +28,8 @@ Exprs in_bands(Expr number, const Shape& grid, int band) {
 }
 
 Panel staging_for(const Tile& tile, bool runs_down) {
-  return {DType::F32, tile.rows, tile.columns, runs_down};
+  return {is_float(tile.instruction->operands) ? DType::F32 : DType::I32, tile.rows, tile.columns,
+          runs_down};
 }
 
 /// One thread's share of a tile that is in shared memory: runs along a row, or else down a column.
@@ -83,7 +84,7 @@ class StagedRuns {
   }
 
   void stage(const Tuples& sums, Expr scratch) {
-    panel_.pointer = out_.view("sums", DType::F32, scratch);
+    panel_.pointer = out_.view("sums", panel_.dtype, scratch);
     out_.barrier();
     Multiplier(out_, tile_).store(sums, panel_);
     out_.barrier();

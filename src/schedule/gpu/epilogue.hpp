@@ -33,8 +33,9 @@ void write_tile(Writer& out, const Work& work, const TilePlace& place, const Mul
 
 /// The shared memory that `write_staged` needs.
 int staging_bytes(const Tile& tile);
-/// The work's writes, for the f32 sums that `compute` gives. They pass through `scratch`, which
-/// that may use too, so that each thread gets whole runs of them, whichever way the results lie.
+/// The work's writes, for an instruction's sums that `compute` gives. They pass through `scratch`,
+/// which that may use too, so that each thread gets whole runs of them, whichever way the results
+/// lie.
 void write_staged(Writer& out, const Work& work, const TilePlace& place, const Tile& tile,
                   ir::Expr scratch, const std::function<Tuples()>& compute);
 

@@ -38,7 +38,7 @@ Loader::Loader(Writer& out, const Operand& operand, const Panel& panel)
   const Exprs& axes = runs_along_depth_ ? operand.depth : operand.side;
   const int elements = panel.side * panel.depth;
   width_ = lanes_dividing(axes.empty() ? Expr(1) : extent_of(axes.back()),
-                          std::min(target::kWidestAccess / size_of(panel.dtype), 8));
+                          target::kWidestAccess / size_of(panel.dtype));
   while (width_ > 1 && elements < width_ * out.threads()) width_ /= 2;
   passes_ = static_cast<int>(ceil_div(elements, width_ * out.threads()));
 

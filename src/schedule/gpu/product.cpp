@@ -233,6 +233,7 @@ void schedule_products(Writer& out, const std::vector<Work>& works) {
     if (works.size() == 1) return write_in_parts(out, works[0], tiles.back());
     write_side_by_side(out, products, tiles.back());
   };
+  if (out.tuning().most_plain_rows == INT32_MAX) return plainly();
   std::vector<Writer::Case> cases{{products[0].rows() <= out.tuning().most_plain_rows, plainly}};
   for (const Tile& tile : std::span(tiles).first(tiles.size() - 1))
     cases.push_back(

@@ -63,12 +63,11 @@ void by_columns(Writer& out, const Work& work, int sharers) {
   });
 }
 
-/// The threads for each result, when 16 go side by side, or as many as there are results for.
-int sharers_for(const Work& work) {
-  constexpr int64_t kMostAcross = 16;
-  const int64_t runs = (volume(work.axes) / lanes_for(work)).integer().value_or(kMostAcross);
-  const auto across =
-      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(runs, 1, kMostAcross)));
+/// The threads for each result, when as many go side by side as may.
+int sharers_for(const Writer& out, const Work& work) {
+  const int64_t most = out.tuning().most_runs_abreast;
+  const int64_t runs = (volume(work.axes) / lanes_for(work)).integer().value_or(most);
+  const auto across = std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(runs, 1, most)));
   return std::min(kGroupThreads / static_cast<int>(across), Work::kGranule);
 }
 
@@ -80,7 +79,7 @@ void schedule_merge(Writer& out, const Work& work) {
   const int resident = out.tuning().resident_groups * kGroupThreads;
   const bool is_short = volume(work.inner).integer().value_or(short_row) <= short_row;
   const bool is_few = volume(work.axes).integer().value_or(resident) < resident;
-  by_columns(out, work, is_short && !is_few ? 1 : sharers_for(work));
+  by_columns(out, work, is_short && !is_few ? 1 : sharers_for(out, work));
 }
 
 void schedule_reduction(Writer& out, const Work& work) {
@@ -98,7 +97,7 @@ void schedule_reduction(Writer& out, const Work& work) {
                            length / (kLongestRun * kGroupThreads));
     return in_parts(out, work, parts, [&](const Work& some) { schedule_rows(out, some); });
   }
-  const int sharers = sharers_for(work);
+  const int sharers = sharers_for(out, work);
   const Expr runs = volume(work.axes) / lanes_for(work);
   const Expr groups = ceil_div(runs, kGroupThreads / sharers);
   const Expr parts = max(parts_to_fill(out, work, groups, resident, 8 * sharers),

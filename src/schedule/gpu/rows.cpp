@@ -48,7 +48,7 @@ class Rows {
 
   void write() {
     const Expr rows = volume(work_.axes);
-    const int teams = std::max(kGroupThreads / 2 / team_, 1);
+    const int teams = std::max(out_.tuning().row_threads / team_, 1);
     out_.kernel(ceil_div(rows, teams), teams * team_, [&] {
       // Teams beyond the last row repeat it, since they have barriers to reach.
       const Expr own = out_.group() * teams + out_.thread() / team_;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
 #include "schedule/gpu/dependent_launch.hpp"
 #include "schedule/gpu/indexed.hpp"
+#include "schedule/gpu/small_loops.hpp"
 #include "schedule/gpu/work.hpp"
 #include "schedule/steps.hpp"
 
@@ -57,6 +59,31 @@ Block schedule_formulas(const fuse::Kernel& kernel, const PointerOf& pointer_of,
   return out.finish();
 }
 
+/// A kernel with more sizes than `most`, as of a Concat of parts that each have their own, is given
+/// their sums instead.
+void add_sizes_on_host(Block& host, int most) {
+  const auto is_symbol = [](Expr var) { return is_var(var, VarKind::Symbol); };
+  for (Stmt& stmt : std::exchange(host, {})) {
+    auto* region = std::get_if<Device>(&stmt);
+    if (region == nullptr) {
+      for (Block* inner : blocks_of(stmt)) add_sizes_on_host(*inner, most);
+    } else if (std::ranges::count_if(free_vars(region->body), is_symbol) > most) {
+      Substitution sums;
+      const auto with_sum = [&](Expr e) {
+        if (e.op() != Op::Add || !e.type().is_index()) return e;
+        Expr sizes = 0;
+        for (const Expr term : filtered(e.args(), is_uniform)) sizes = sizes + term;
+        if (free_vars(sizes).size() < 2) return e;
+        if (!sums.contains(sizes))
+          host.emplace_back(Let{sums[sizes] = e.context()->local("sum", kIndex), sizes});
+        return e - sizes + sums.at(sizes);
+      };
+      transform_exprs(region->body, [&](Expr e) { return rewrite(e, with_sum); });
+    }
+    host.push_back(std::move(stmt));
+  }
+}
+
 /// Whether data decides which of its elements the kernel reads.
 bool is_gathered(Tensor operand, const fuse::Kernel& kernel) {
   return std::ranges::any_of(kernel.stages, [&](const fuse::Stage& stage) {
@@ -78,6 +105,7 @@ Schedule schedule_for_gpu(const fuse::Plan& plan, const target::Gpu& gpu) {
         wanted.push_back({pointer_of(operand), product(operand.shape()).bits()});
     }
     gpu::start_early(block, wanted, gpu);
+    add_sizes_on_host(block, gpu.tuning.most_tensors);
     return block;
   };
   const auto indexed = [&](const Operation& operation, const Exprs& operands,
@@ -86,7 +114,13 @@ Schedule schedule_for_gpu(const fuse::Plan& plan, const target::Gpu& gpu) {
     gpu::start_early(block, {}, gpu);
     return block;
   };
-  return schedule_steps(plan, {formulas, indexed});
+  const auto is_small = [&](const fuse::Plan& body, Region& steps, const PointerOf& pointer_of) {
+    const target::Gpu group = gpu::as_one_group(gpu);
+    return gpu::make_resident(body, steps, gpu, [&](const fuse::Kernel& kernel) {
+      return schedule_formulas(kernel, pointer_of, group);
+    });
+  };
+  return schedule_steps(plan, {formulas, indexed, is_small});
 }
 
 }  // namespace plait::schedule

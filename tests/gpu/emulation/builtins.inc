@@ -151,6 +151,10 @@ inline unsigned __shfl_sync(unsigned lanes, unsigned x, int lane) {
   emulated::evaluate<decltype(c)>("v_mfma_f32_16x16x16f16 %0, %1, %2, %3", a, b, c)
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) \
   emulated::evaluate<decltype(c)>("v_mfma_f32_16x16x16bf16_1k %0, %1, %2, %3", a, b, c)
+#define __builtin_amdgcn_mfma_i32_16x16x16i8(a, b, c, ...) \
+  emulated::evaluate<decltype(c)>("v_mfma_i32_16x16x16i8 %0, %1, %2, %3", a, b, c)
+#define __builtin_amdgcn_mfma_i32_16x16x32_i8(a, b, c, ...) \
+  emulated::evaluate<decltype(c)>("v_mfma_i32_16x16x32_i8 %0, %1, %2, %3", a, b, c)
 
 inline unsigned __shfl_xor(unsigned x, int mask) {
   return emulated::evaluate<unsigned>("shfl.bfly %0, %1, %2", x, mask);

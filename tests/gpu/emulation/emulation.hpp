@@ -7,6 +7,7 @@
 // PLAIT_EMULATION_SEED chooses other orders.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -48,5 +49,8 @@ class Module {
 /// Runs it now, on the host's addresses. Returns what went wrong, or nothing.
 std::string launch(const Kernel& kernel, unsigned groups, unsigned threads,
                    unsigned dynamic_shared_bytes, void** parameters);
+
+/// The barriers that groups have passed so far, as a measure of their work.
+int64_t barriers_passed();
 
 }  // namespace plait::emulation

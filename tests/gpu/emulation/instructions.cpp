@@ -141,14 +141,15 @@ float dot(const Matrix& a, int row, const Matrix& b, int column, float addend) {
   return static_cast<float>(sum);
 }
 
-/// The operands are d (0 to 3), a (4 to 7), b (8 and 9) and c (10 to 13).
-void accumulate_m16n8(std::span<Lane> lanes, const Matrix& a, const Matrix& b) {
+/// The operands are d (0 to 3), a (4 to 7), b (8 and 9) and c (10 to 13), unless `c` says
+/// otherwise.
+void accumulate_m16n8(std::span<Lane> lanes, const Matrix& a, const Matrix& b, int c = 10) {
   for (int lane = 0; lane < 32; ++lane) {
     const int group = lane >> 2;
     const int in_group = lane % 4;
     for (int i = 0; i < 4; ++i) {
       const int row = i < 2 ? group : group + 8;
-      lanes[lane].set(i, dot(a, row, b, in_group * 2 + (i & 1), lanes[lane].get<float>(10 + i)));
+      lanes[lane].set(i, dot(a, row, b, in_group * 2 + (i & 1), lanes[lane].get<float>(c + i)));
     }
   }
 }
@@ -171,6 +172,54 @@ void mma_m16n8k16(std::span<Lane> lanes) {
     }
   }
   accumulate_m16n8(lanes, a, b);
+}
+
+/// The operands are d (0 to 3), a (4 and 5), b (6) and c (7 to 10).
+void mma_m16n8k8_f16(std::span<Lane> lanes) {
+  Matrix a{};
+  Matrix b{};
+  for (int lane = 0; lane < 32; ++lane) {
+    const int group = lane >> 2;
+    for (int i = 0; i < 2; ++i) {
+      const int along = lane % 4 * 2 + i;
+      a[group][along] = from_f16(lanes[lane].get<uint16_t>(4, i));
+      a[group + 8][along] = from_f16(lanes[lane].get<uint16_t>(5, i));
+      b[along][group] = from_f16(lanes[lane].get<uint16_t>(6, i));
+    }
+  }
+  accumulate_m16n8(lanes, a, b, 7);
+}
+
+/// By row of A, or by column of B.
+using Bytes = std::array<std::array<int8_t, 32>, 16>;
+
+/// It wraps.
+uint32_t dot(const Bytes& a, int row, const Bytes& b, int column, uint32_t addend) {
+  for (int k = 0; k < 32; ++k) addend += a[row][k] * b[column][k];
+  return addend;
+}
+
+void mma_m16n8k32_s8(std::span<Lane> lanes) {
+  Bytes a{};
+  Bytes b{};
+  for (int lane = 0; lane < 32; ++lane) {
+    const int group = lane >> 2;
+    const int in_group = lane % 4;
+    for (int i = 0; i < 16; ++i) {
+      const int row = i < 4 || (i >= 8 && i < 12) ? group : group + 8;
+      a[row][in_group * 4 + (i & 3) + (i >= 8 ? 16 : 0)] =
+          lanes[lane].get<int8_t>(4 + i / 4, i % 4);
+    }
+    for (int i = 0; i < 8; ++i)
+      b[group][in_group * 4 + (i & 3) + (i >= 4 ? 16 : 0)] =
+          lanes[lane].get<int8_t>(8 + i / 4, i % 4);
+  }
+  for (int lane = 0; lane < 32; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      const int row = (lane >> 2) + (i < 2 ? 0 : 8);
+      lanes[lane].set(i, dot(a, row, b, lane % 4 * 2 + (i & 1), lanes[lane].get<uint32_t>(10 + i)));
+    }
+  }
 }
 
 void mma_m16n8k8_tf32(std::span<Lane> lanes) {
@@ -209,6 +258,27 @@ void mfma_16x16x16(std::span<Lane> lanes) {
     for (int j = 0; j < 16; ++j) {
       const Lane& lane = lanes[16 * (i / 4) + j];
       lane.set(0, dot(a, i, b, j, lane.get<float>(3, i % 4)), i % 4);
+    }
+  }
+}
+
+/// Likewise, with K / 4 bytes in each lane.
+template <int K>
+void mfma_16x16_i8(std::span<Lane> lanes) {
+  require(lanes.size() == 64, "MFMA needs a wavefront of 64");
+  constexpr int kEach = K / 4;
+  Bytes a{};
+  Bytes b{};
+  for (int i = 0; i < 16; ++i) {
+    for (int k = 0; k < K; ++k) {
+      a[i][k] = lanes[16 * (k / kEach) + i].get<int8_t>(1, k % kEach);
+      b[i][k] = lanes[16 * (k / kEach) + i].get<int8_t>(2, k % kEach);
+    }
+  }
+  for (int i = 0; i < 16; ++i) {
+    for (int j = 0; j < 16; ++j) {
+      const Lane& lane = lanes[16 * (i / 4) + j];
+      lane.set(0, dot(a, i, b, j, lane.get<uint32_t>(3, i % 4)), i % 4);
     }
   }
 }
@@ -306,6 +376,8 @@ constexpr Instruction kInstructions[] = {
     {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 14, nullptr, mma_m16n8k16<from_f16>},
     {"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", 14, nullptr, mma_m16n8k16<from_bf16>},
     {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", 14, nullptr, mma_m16n8k8_tf32},
+    {"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", 11, nullptr, mma_m16n8k8_f16},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32", 14, nullptr, mma_m16n8k32_s8},
     {"wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16", 39, begin_product<from_f16>},
     {"wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16", 39, begin_product<from_bf16>},
     {"wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16", 71, begin_product<from_f16>},
@@ -322,6 +394,8 @@ constexpr Instruction kInstructions[] = {
     {"cp.async.bulk.prefetch.L2.global", 2, prefetch},
     {"v_mfma_f32_16x16x16f16", 4, nullptr, mfma_16x16x16<from_f16>},
     {"v_mfma_f32_16x16x16bf16_1k", 4, nullptr, mfma_16x16x16<from_bf16>},
+    {"v_mfma_i32_16x16x16i8", 4, nullptr, mfma_16x16_i8<16>},
+    {"v_mfma_i32_16x16x32_i8", 4, nullptr, mfma_16x16_i8<32>},
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csetjmp>
 #include <cstdlib>
 #include <mutex>
@@ -93,6 +94,7 @@ struct Fiber {
 
 /// Kept from one launch to the next, since starting them is what takes time.
 std::deque<Fiber> fibers;
+std::atomic<int64_t> barriers = 0;
 
 class Launch {
  public:
@@ -155,6 +157,7 @@ class Launch {
         fail("threads diverge at the barrier on line " +
              std::to_string(std::max(fibers[thread].barrier, fibers[0].barrier)));
       }
+      if (fibers[0].state == State::AtBarrier) ++barriers;
     } while (fibers[0].state != State::Finished);
   }
 
@@ -260,6 +263,8 @@ class Launch {
 };
 
 }  // namespace
+
+int64_t barriers_passed() { return barriers; }
 
 std::string launch(const Kernel& kernel, unsigned groups, unsigned threads,
                    unsigned dynamic_shared_bytes, void** parameters) {

@@ -13,6 +13,8 @@ namespace {
 
 namespace api = runtime::cuda;
 
+thread_local int capture_mode = 0;
+
 /// What both vendors have, by the names in runtime/cuda_api.hpp.
 struct Shared {
   Machine& machine;
@@ -57,9 +59,21 @@ struct Shared {
     *value = values[attribute];
   }
 
-  void synchronize() const { machine.wait_for_device(); }
+  void synchronize() const {
+    require(machine.counters["capturing"] == 0, kCaptureUnsupported,
+            "a wait for the whole device spoils a capture");
+    machine.wait_for_device();
+  }
+  static void exchange_capture_mode(int* mode) { std::swap(*mode, capture_mode); }
+  void may_spoil_a_capture() const {
+    require(machine.counters["capturing"] == 0 || capture_mode == api::kRelaxedCapture,
+            kCaptureUnsupported, "this call spoils a capture, unless the thread's mode is relaxed");
+  }
   void allocate(void** address, size_t bytes) const { *address = machine.allocate(bytes); }
-  void free(void* address) const { machine.free(address); }
+  void free(void* address) const {
+    may_spoil_a_capture();
+    machine.free(address);
+  }
 
   void write(void* to, const void* from, size_t bytes, void* stream) const {
     machine.resolve(to, bytes);
@@ -86,7 +100,10 @@ struct Shared {
             "a stream is destroyed while it may still use the host's memory");
     machine.remove<Stream>(stream);
   }
-  void finish_stream(void* stream) const { machine.wait(machine.stream(stream)->end()); }
+  void finish_stream(void* stream) const {
+    may_spoil_a_capture();
+    machine.wait(machine.stream(stream)->end());
+  }
 
   void create_event(void** event, unsigned) const {
     *event = machine.add(std::make_shared<Event>());
@@ -114,7 +131,10 @@ struct Shared {
   }
 
   void load(void** module, const void* image) const { *module = machine.load(image); }
-  void unload(void* module) const { machine.unload(module); }
+  void unload(void* module) const {
+    may_spoil_a_capture();
+    machine.unload(module);
+  }
   void function(void** function, void* module, const char* name) const {
     *function = machine.function(module, name);
   }
@@ -284,13 +304,15 @@ int64_t plait_mock_counter(const char* vendor, const char* name) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
   if (std::strcmp(name, "contexts") == 0) return std::ssize(machine.contexts());
+  if (std::strcmp(name, "barriers") == 0) return emulation::barriers_passed();
   return machine.counters[name];
 }
 
-void plait_mock_set_capacity(const char* vendor, int64_t bytes) {
+/// "capacity", in bytes; or "capturing", as if another library were capturing a stream.
+void plait_mock_set(const char* vendor, const char* name, int64_t value) {
   Machine& machine = machine_of(vendor);
   const std::lock_guard lock(machine.mutex);
-  machine.counters["capacity"] = bytes;
+  machine.counters[name] = value;
 }
 
 /// One call of the function fails, after so many have not. With a code of 0, none does.

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
 #include <cstring>
 
 namespace plait::mocks {
@@ -25,6 +26,12 @@ std::shared_ptr<char> fenced(size_t bytes) {
   char* memory = first + usable - round_up(bytes, 16);
   std::memset(memory, 0xff, std::min(bytes, kMostPoisoned));
   return {memory, [=](char*) { munmap(pages, usable + 2 * kPage); }};
+}
+
+/// A test may name another for the first device.
+std::string architecture_or(const char* usual) {
+  const char* setting = std::getenv("PLAIT_MOCK_ARCHITECTURE");
+  return setting != nullptr ? setting : usual;
 }
 
 }  // namespace
@@ -237,16 +244,16 @@ void Machine::run(const Launch& launch) {
 
 Machine& nvidia() {
   static Machine& machine =
-      *new Machine(true, {{"Emulated Hopper", "sm_90", 32, 132, 227 << 10},
+      *new Machine(true, {{"Emulated Hopper", architecture_or("sm_90"), 32, 132, 227 << 10},
                           {"Emulated Turing", "sm_75", 32, 40, 64 << 10},
                           {"Emulated future GPU", "sm_130", 32, 4, 99 << 10}});
   return machine;
 }
 
 Machine& amd() {
-  static Machine& machine =
-      *new Machine(false, {{"Emulated CDNA 2", "gfx90a:sramecc+:xnack-", 64, 110, 64 << 10},
-                           {"Emulated RDNA 3", "gfx1100", 32, 48, 64 << 10}});
+  static Machine& machine = *new Machine(
+      false, {{"Emulated CDNA 2", architecture_or("gfx90a:sramecc+:xnack-"), 64, 110, 64 << 10},
+              {"Emulated RDNA 3", "gfx1100", 32, 48, 64 << 10}});
   return machine;
 }
 

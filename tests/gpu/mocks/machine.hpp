@@ -31,6 +31,7 @@ enum Code : int {
   kNotFound = 500,
   kNotReady = 600,
   kIllegalAddress = 700,
+  kCaptureUnsupported = 900,
 };
 
 struct Refusal {

@@ -54,6 +54,7 @@ PLAIT_NVIDIA_FUNCTIONS(PLAIT_CHECK)
 PLAIT_NVRTC_FUNCTIONS(PLAIT_CHECK)
 
 static_assert(api::kSuccess == CUDA_SUCCESS && api::kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(api::kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(CU_STREAM_DEFAULT == 0 && CU_EVENT_DEFAULT == 0);
 static_assert(api::nvidia::kGroupThreads == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 static_assert(api::nvidia::kSubgroup == CU_DEVICE_ATTRIBUTE_WARP_SIZE);
@@ -89,6 +90,7 @@ PLAIT_DRIVER_FUNCTIONS(PLAIT_CHECK_AMD)
 PLAIT_AMD_FUNCTIONS(PLAIT_CHECK)
 
 static_assert(api::kSuccess == hipSuccess && api::kOutOfMemory == hipErrorOutOfMemory);
+static_assert(api::kRelaxedCapture == hipStreamCaptureModeRelaxed);
 static_assert(hipStreamDefault == 0 && hipEventDefault == 0);
 static_assert(api::amd::kGroupThreads == hipDeviceAttributeMaxThreadsPerBlock);
 static_assert(api::amd::kUnits == hipDeviceAttributeMultiprocessorCount);

@@ -13,6 +13,7 @@ inline target::Target device_target(int units) {
   const char* name = std::getenv("PLAIT_TEST_TARGET");
   target::Target target = driver::target_for({.target = name != nullptr ? name : "opencl"});
   target.gpu->units = units;
+  target.gpu->tuning.most_siblings = target::Tuning().most_siblings;
   return target;
 }
 

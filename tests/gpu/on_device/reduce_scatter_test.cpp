@@ -149,9 +149,9 @@ TEST(ReduceScatterText, NeedsAnAxisOfAGridOfAllTheThreads) {
 
 TEST(ReduceScatterText, MustFitInSharedMemory) {
   Context context;
-  EXPECT_THAT([&] { summing(context, 256, {{32, 8, 1}}, 1, 64); },
+  EXPECT_THAT([&] { summing(context, 256, {{32, 8, 1}}, 1, 65); },
               ::testing::ThrowsMessage<DeviceError>(
-                  ::testing::HasSubstr("needs 65536 bytes of shared memory")));
+                  ::testing::HasSubstr("needs 66560 bytes of shared memory")));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ import pytest
 import plait
 from support.graphs import build, normal
 
+MANY = [f"x{n}" for n in range(200)]
 MODELS = [
     build("float16[n,1,8] x, float16[n,1,8] z", "p = Mul(x, z)  y = ReduceSum(p, last)", last=[2]),
     build("float[1,64,28,28] x", "y = Conv<pads=[1,1,1,1]>(x, w)", w=normal(64, 64, 3, 3)),
@@ -26,6 +27,11 @@ MODELS = [
         """h = MatMul(x, v)  t = Transpose<perm=[1,0,2]>(h)  f = Flatten(t)
         y = Gemm<transB=1>(f, w)""",
         w=normal(16, 32),
+    ),
+    plait.parse(
+        f"""kernel k({", ".join(f"{x}: f32[4]" for x in MANY)}) -> (y) {{
+            y[i] = {" + ".join(f"{x}[i]" for x in MANY)}
+        }}"""
     ),
 ]
 FOUR_BITS = build(

@@ -5,34 +5,10 @@ import pytest
 
 import plait
 from support.graphs import assert_like_onnxruntime, assert_results, build, normal
+from support.loops import runs_in_a_kernel, swapped, swapping
 
 # One launch takes 1,024 iterations.
 TRIPS = [0, 1, 2, 1023, 1024, 1025, 2049, 3000]
-
-SWAPPING = """
-    last_a, last_b, all = Loop(trips, go, a, b) <body = step (
-        int64 i, bool more, float[n] p, float[n] q
-    ) => (bool on, float[n] q, float[n] r, float[n] r) {
-        at = Cast<to = 1>(i)  s = Add(p, at)  r = Mod<fmod = 1>(s, seven)  on = Less(i, stop)
-    }>
-"""
-
-
-def swapping():
-    inputs = "int64 trips, int64 stop, float[n] a, float[n] b"
-    return build(inputs, SWAPPING, "last_a, last_b, all", go=True, seven=7.0)
-
-
-def runs_in_a_kernel(model):
-    return "plait_rt_is_watched" in plait.explain(model, "lowered")
-
-
-def swapped(count, a, b):
-    rows = np.empty((count, len(a)), "f4")
-    for i in range(count):
-        a, b = b, (a + i) % 7
-        rows[i] = b
-    return a, b, rows
 
 
 @pytest.mark.parametrize("width", [1, 37, 70_000])

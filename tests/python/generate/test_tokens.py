@@ -62,8 +62,7 @@ def test_on_cuda_and_hip_the_cache_stays_on_the_device(target, layout, tmp_path)
 @on(*POCL)
 @BOTH_CACHES
 def test_on_opencl(target, layout, tmp_path):
-    # From 3 rows on, the queries, keys and values are one kernel, which fails on PoCL 3.1.
-    check_on(target, layout, tmp_path, 2)
+    check_on(target, layout, tmp_path, 5)
 
 
 @BOTH_CACHES

@@ -60,8 +60,8 @@ def test_scores_may_exceed_the_largest_f16(target):
 @pytest.mark.parametrize(
     ("target", "depth", "width", "fits"),
     [
-        ("cuda:sm_75", 192, 192, True),
-        ("cuda:sm_75", 256, 128, False),
+        ("cuda:sm_70", 192, 192, True),
+        ("cuda:sm_70", 256, 128, False),
         ("cuda:sm_86", 752, 16, False),
         ("hip:gfx90a", 256, 256, True),
         ("hip:gfx90a", 384, 128, False),

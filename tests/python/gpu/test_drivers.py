@@ -4,7 +4,6 @@ import functools
 import gc
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +12,7 @@ import pytest
 
 import plait
 from support.graphs import build, normal
-from support.platforms import CACHE, EMULATED, MOCKS, PLATFORMS, Mock, Worker, on
+from support.platforms import CACHE, EMULATED, MOCKS, Mock, in_new_process, on
 
 STAGES = 5
 OUT_OF_MEMORY, UNKNOWN = 2, 999
@@ -196,12 +195,23 @@ def test_each_tensor_can_have_a_buffer_of_just_its_size(target):
     assert calls_during(mock, names, lambda: assert_chains(program, 7)) == expected
 
 
-def in_new_process(name, function, **settings):
-    worker = Worker(replace(PLATFORMS[name], settings=settings))
+@on(*EMULATED)
+def test_dropping_things_leaves_a_capture_alone(target):
+    mock = Mock(target)
+    program = plait.compile(build("float[n, 3] x0", LAYERS, f"x{STAGES}", w=W + 1), target)
+    program(normal(7, 3))
+    large, lent = (plait.to_device(np.zeros(1100 << 20, np.uint8), target) for _ in range(2))
+    lent.__dlpack__(stream=77)
+    held = mock["bytes"]
+    mock["capturing"] = 1
     try:
-        return worker.call(function)
+        del program, large, lent
+        gc.collect()
     finally:
-        worker.close()
+        mock["capturing"] = 0
+    assert 1 << 30 < held - mock["bytes"] < 2 << 30
+    plait.to_device(normal(3), target)
+    assert held - mock["bytes"] > 2 << 30
 
 
 def why_it_does_not_run(target):
@@ -226,10 +236,78 @@ def description(target):
 
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="ROCm's own libraries would be found first")
 def test_libraries_are_found_in_pythons_packages(tmp_path, monkeypatch):
-    (tmp_path / "torch").mkdir()
-    (tmp_path / "torch/lib").symlink_to(MOCKS / "all")
+    (tmp_path / "torch/lib").mkdir(parents=True)
+    for name in ["libamdhip64.so", "libhiprtc.so"]:
+        (tmp_path / "torch/lib" / name).symlink_to(MOCKS / "libplait_mocks.so")
     monkeypatch.syspath_prepend(tmp_path)
     assert in_new_process("hip", description) == "Emulated CDNA 2"
+
+
+def compiler_in_use(target):
+    plait.compile(build("float[n] x", "y = Neg(x)"), f"{target}@1")
+    return [
+        name
+        for name in ("12", "13")
+        if f"/libnvrtc.so.{name}" in Path("/proc/self/maps").read_text()
+    ]
+
+
+@pytest.mark.parametrize(("architecture", "version"), [("sm_70", "12"), ("sm_90", "13")])
+def test_an_old_device_gets_the_nvrtc_that_knows_it(architecture, version, tmp_path):
+    for name in ["libnvrtc.so.12", "libnvrtc.so.13"]:
+        shutil.copy(MOCKS / "libplait_mocks.so", tmp_path / name)
+    settings = {
+        "PLAIT_LIBRARY_PATH": f"{tmp_path}:{MOCKS / 'drivers'}",
+        "PLAIT_MOCK_ARCHITECTURE": architecture,
+    }
+    assert in_new_process("emulated-cuda", compiler_in_use, **settings) == [version]
+
+
+def multiplies_in_f16(target):
+    model = build("float16[70, 40] a, float16[40, 72] b", "y = MatMul(a, b)")
+    a, b = normal(70, 40).astype(np.float16), normal(40, 72).astype(np.float16)
+    program = plait.compile(model, target)
+    np.testing.assert_allclose(program(a, b), a.astype("f4") @ b, atol=2e-2)
+    return program.kernels[0].source
+
+
+@pytest.mark.parametrize(
+    ("platform", "architecture", "instruction"),
+    [
+        ("emulated-cuda", "sm_75", "mma_m16n8k8_f16"),
+        ("emulated-hip", "gfx950:sramecc+:xnack-", "mfma_16x16x16_f16"),
+        ("emulated-hip", "gfx908", "mfma_16x16x16_f16"),
+    ],
+)
+def test_other_devices_take_their_matrix_instructions(platform, architecture, instruction):
+    assert instruction in in_new_process(
+        platform, multiplies_in_f16, PLAIT_MOCK_ARCHITECTURE=architecture
+    )
+
+
+def fuses_wide_heads(target):
+    inputs = "float[1, 2, 4, 512] q, float[1, 2, 9, 512] k, float[1, 2, 9, 256] v"
+    model = build(inputs, "y = Attention(q, k, v)", opset=23)
+    return [len(plait.compile(model, name).kernels) == 1 for name in (target, "cuda:sm_80")]
+
+
+def test_a_device_that_is_present_gives_all_its_shared_memory():
+    found = in_new_process("emulated-cuda", fuses_wide_heads, PLAIT_MOCK_ARCHITECTURE="sm_80")
+    assert found == [True, False]
+
+
+def runs_on_more_weights_than_a_buffer_holds(target):
+    side = 4096
+    weights = {f"w{n}": np.full((side, side), (n + 1) / side, np.float32) for n in range(5)}
+    body = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(5))
+    program = plait.compile(build(f"float[1, {side}] x0", body, "x5", **weights), target)
+    return float(program(np.ones((1, side), np.float32)).mean())
+
+
+def test_weights_may_exceed_opencls_largest_buffer():
+    """With 1 GB, PoCL's is 256 MB."""
+    found = in_new_process("pocl", runs_on_more_weights_than_a_buffer_holds, POCL_MEMORY_LIMIT=1)
+    assert found == 120
 
 
 def real_images(target):

@@ -6,11 +6,12 @@ import re
 import numpy as np
 
 import plait
-from support.graphs import build, normal
+from support.graphs import assert_results, build, normal
 from support.platforms import EMULATED, on
 
 BLOCK = "p = MatMul(x, v)  h = Relu(p)  q = MatMul(h, w)  y = Add(q, h)"
 V, W = (normal(16, 16, seed=seed).astype(np.float16) for seed in (1, 2))
+WIDTHS = {"u": 32, "v": 16, "w": 16}
 
 
 def types_written_first(model, **options):
@@ -34,6 +35,15 @@ def test_a_narrow_residual_is_rounded_as_the_model_says(target):
     h = np.maximum(x.astype(np.float64) @ V, 0).astype(np.float16).astype(np.float64)
     found = plait.compile(build("float16[8, 16] x", BLOCK, v=V, w=W), target)(x)
     np.testing.assert_array_max_ulp(found, (h @ W + h).astype(np.float16), 1)
+
+
+@on("pocl", "oclgrind", *EMULATED, "cuda")
+def test_three_products_of_one_operand(target):
+    weights = {name: normal(32, width, seed=n) for n, (name, width) in enumerate(WIDTHS.items())}
+    body = "a = MatMul(x, u)  b = MatMul(x, v)  c = MatMul(x, w)"
+    program = plait.compile(build("float[m, 32] x", body, "a, b, c", **weights), target)
+    for x in (normal(5, 32), normal(40, 32)):
+        assert_results(program, {"x": x}, *(x @ w for w in weights.values()))
 
 
 def test_a_sum_that_is_not_split_has_no_partial_results():

@@ -5,6 +5,9 @@ import os
 import pytest
 
 from bench.models import model_path
+from support.codes import blocked, dequantized_convolution, integer_product
+from support.graphs import build, normal
+from support.masks import banded
 from support.networks import encoder, residual_network
 from vendor_compilers import CompileError, compile_kernels, local_memory
 
@@ -47,6 +50,26 @@ def test_pinned_sizes(model, sizes, target, precision, save, compile_model):
     compile_model(save(model()), target, precision, *(f"--dim={size}" for size in sizes))
 
 
+def recurrent():
+    weights = {"w": normal(1, 512, 64), "r": normal(1, 512, 128)}
+    return build("float[n, 1, 64] x", "y = LSTM<hidden_size = 128>(x, w, r)", **weights)
+
+
+FEATURES = {
+    "4 bits": lambda: blocked(element="float16", depth=1024, columns=2048, has_zero_points=True),
+    "bytes": lambda: integer_product(1024, 2048),
+    "convolution of bytes": lambda: dequantized_convolution(56, 64),
+    "window": lambda: banded(100, 0),
+    "recurrent": recurrent,
+}
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_75", "cuda:sm_90", "hip:gfx90a", "opencl:dg2"])
+@pytest.mark.parametrize("name", FEATURES)
+def test_codes_ranges_and_loops(name, target, save, compile_model):
+    compile_model(save(FEATURES[name]()), target, "f16" if name == "window" else "f32")
+
+
 def test_any_sizes(save, compile_model):
     """There is then a kernel for each range of sizes, and so several times as many."""
     compile_model(save(encoder()), "cuda:sm_80", "f16")
@@ -59,6 +82,11 @@ if "PLAIT_REAL_MODELS" in os.environ:
     @pytest.mark.parametrize("name", ["minilm", "resnet18"])
     def test_real_models(name, target, precision, compile_model):
         compile_model(model_path(name), target, precision)
+
+    @pytest.mark.parametrize("target", ["cuda:sm_80", "hip:gfx908", "hip:gfx942", "opencl:pvc"])
+    @pytest.mark.parametrize("name", FEATURES)
+    def test_more_architectures(name, target, save, compile_model):
+        compile_model(save(FEATURES[name]()), target, "f16" if name == "window" else "f32")
 
     @pytest.mark.parametrize("target", ["cuda:sm_90", "hip:gfx942", "opencl:dg2"])
     def test_wide_indices(target, save, compile_model):

@@ -24,7 +24,7 @@ import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -92,8 +92,11 @@ class Mock:
         """The calls so far of a function, the live objects of a kind, or the "bytes" in use."""
         return self.library.plait_mock_counter(self.vendor, name.encode())
 
+    def __setitem__(self, name, value):
+        self.library.plait_mock_set(self.vendor, name.encode(), ctypes.c_int64(value))
+
     def set_capacity(self, size=16 << 30):
-        self.library.plait_mock_set_capacity(self.vendor, ctypes.c_int64(size))
+        self["capacity"] = size
 
     def inject(self, function, code, after=0):
         self.library.plait_mock_inject(self.vendor, function.encode(), after, code)
@@ -161,6 +164,16 @@ class Worker:
 @functools.cache
 def worker(name):
     return Worker(PLATFORMS[name])
+
+
+def in_new_process(name, function, *args, **settings):
+    """Calls `function(target, *args)` on a platform, with some of its environment changed."""
+    platform = PLATFORMS[name]
+    fresh = Worker(replace(platform, settings=platform.settings | settings))
+    try:
+        return fresh.call(function, *args)
+    finally:
+        fresh.close()
 
 
 def on(*names):

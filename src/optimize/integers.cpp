@@ -4,17 +4,16 @@
 //   sum(a * b) = sum((a + p) * (b + q)) - p * sum(b + q) - q * sum(a)
 //
 // The first takes scales out. The second, exact even where integers wrap, gives codes back their
-// zero points, so that they fit bytes. Packing then narrows the operands by their ranges.
+// zero points, so that they fit bytes. Later passes narrow the operands by their ranges.
 #include <algorithm>
 #include <optional>
 
 #include "base/support.hpp"
 #include "ir/traverse.hpp"
-#include "optimize/cpu/passes.hpp"
 #include "optimize/layout.hpp"
+#include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
 #include "optimize/values.hpp"
-#include "target/cpu/tiles.hpp"
 
 namespace plait::optimize {
 
@@ -74,15 +73,14 @@ Expr offset_into(DType byte, Expr read, const Exprs& depth) {
   return known->offset + (range_of_type(byte).low - known->range.low);
 }
 
-/// The sum of `a * b`, on bytes if the processor multiplies those and the operands can be made so.
-Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const target::Cpu& cpu) {
+/// The sum of `a * b`, on bytes if the machine multiplies those and the operands can be made so.
+Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, IntegerOperands dot) {
   Context& context = *a.context();
   // A tensor with the axes in their old order, so that the operands keep their roles.
   const auto products = [&] {
     return define_over(context, draft.axes, sum_over(context, depth, a * b),
                        {.origins = draft.label.origins})(draft.axes);
   };
-  const target::ProductInstruction& dot = *target::dot_products(cpu).front();
   if (size_of(dot.a) > 1) return products();
   const Expr a_offset = offset_into(dot.a, a, depth);
   const Expr b_offset = offset_into(dot.b, b, depth);
@@ -102,29 +100,29 @@ Expr integer_sum(Expr a, Expr b, const Exprs& depth, const Draft& draft, const t
 }
 
 /// Nothing, if the operands are not both scaled codes or the sum might overflow.
-Expr with_scales_outside(const Contraction& c, const Draft& draft, const target::Cpu& cpu) {
+Expr with_scales_outside(const Contraction& c, const Draft& draft, IntegerOperands dot) {
   constexpr int64_t kLongestSum = INT32_MAX / (kLargestCode * kLargestCode);
   if (volume(c.depth).integer().value_or(INT64_MAX) > kLongestSum) return {};
   const auto a = scaled_operand(c.a, c.depth);
   const auto b = a ? scaled_operand(c.b, c.depth) : std::nullopt;
   if (!b) return {};
-  return cast(DType::F32, integer_sum(a->codes, b->codes, c.depth, draft, cpu)) *
+  return cast(DType::F32, integer_sum(a->codes, b->codes, c.depth, draft, dot)) *
          (a->scale * b->scale);
 }
 
 }  // namespace
 
-Graph use_integers(const Graph& graph, const target::Cpu& cpu) {
+Graph use_integers(const Graph& graph, IntegerOperands dot, const target::Policy& policy) {
   const bool has_codes = std::ranges::any_of(graph.tensors(), [](Tensor tensor) {
     return !tensor.is_constant() && is_integer(tensor.dtype()) && size_of(tensor.dtype()) == 1;
   });
-  if (!has_codes || target::dot_products(cpu).empty()) return graph;
+  if (!has_codes) return graph;
   return normalize(rewrite_graph(graph, [&](Tensor, Draft& draft) {
     const auto c = draft.body.defined() ? best_contraction(draft.body, draft.axes) : std::nullopt;
     if (c && draft.body.type() == DType::I32)
-      draft.body = integer_sum(c->a, c->b, c->depth, draft, cpu);
-    if (c && draft.body.type() == DType::F32 && !cpu.policy.exact) {
-      if (const Expr scaled = with_scales_outside(*c, draft, cpu); scaled.defined())
+      draft.body = integer_sum(c->a, c->b, c->depth, draft, dot);
+    if (c && draft.body.type() == DType::F32 && !policy.exact) {
+      if (const Expr scaled = with_scales_outside(*c, draft, dot); scaled.defined())
         draft.body = scaled;
     }
     return Tensor();

@@ -1,6 +1,6 @@
 // The search follows a weight's formula inwards, through casts and through arithmetic with
 // parameters, and keeps the value on that path that takes the fewest bits.
-#include "optimize/cpu/encoding.hpp"
+#include "optimize/encoding.hpp"
 
 #include <bit>
 #include <cmath>
