@@ -1,64 +1,27 @@
-"""Runs the CUDA tests, and then times plait against PyTorch on the same GPU.
+"""Runs the checks on a GPU, and then times plait against PyTorch there.
 
 The cases compile side by side, and are then timed one at a time. Whatever is unfinished when the
 time is up is reported as such. The exit status tells of failures, and not of aims that were missed.
 """
 
 import argparse
-import importlib.util
 import json
 import multiprocessing
 import os
-import signal
-import subprocess
 import sys
 import time
-from contextlib import suppress
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import plait
 from bench.speed.cuda.cases import CASES
+from bench.speed.cuda.checks import CHECKS, run_checks
 from bench.speed.cuda.contest import Result, Settings, serve
 
-ROOT = Path(__file__).parents[3]
-TESTS_SHARE = 0.3  # Of the time.
+CHECKS_SHARE = 0.35  # Of the time, if there are cases too.
 SECONDS_TO_TIME_A_CASE = 6
 SIDES = ["plait", "eager", "compiled", "compiled with graphs", "copy"]
-
-
-def run_tests(seconds: float, only: str) -> bool:
-    folder = ROOT / "tests/python"
-    files = [
-        str(file)
-        for file in sorted(folder.rglob("test_*.py"))
-        if "from support.platforms " in file.read_text()
-    ]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-m",
-        "device",
-        "-k",
-        only,
-        *files,
-    ]
-    if importlib.util.find_spec("xdist") is not None:
-        command += ["-n", str(min(len(os.sched_getaffinity(0)), 8))]
-    environment = os.environ | {"PLAIT_TEST_PLATFORMS": "cuda"}
-    with subprocess.Popen(command, cwd=ROOT, env=environment, process_group=0) as tests:
-        try:
-            return tests.wait(seconds) == 0
-        except subprocess.TimeoutExpired:
-            print(f"\nThe tests were stopped after {seconds:.0f} s.")
-            return False
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(tests.pid, signal.SIGKILL)
 
 
 def receive(child: Connection, deadline: float) -> Result:
@@ -127,10 +90,11 @@ def print_table(results: dict[str, Result]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench.speed.cuda", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--seconds", type=float, default=420, help="for everything (default: 420)")
+    names = ", ".join([*CHECKS, *CASES])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these, of {names}")
+    parser.add_argument("--seconds", type=float, default=450, help="for everything (default: 450)")
     parser.add_argument("--tests", default="", metavar="EXPRESSION", help="for pytest's -k")
-    parser.add_argument("--no-tests", action="store_true")
+    parser.add_argument("--no-tests", action="store_true", help="leave out all the checks")
     parser.add_argument("--no-torch-compile", action="store_true")
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="all figures, with each kernel's time"
@@ -139,8 +103,8 @@ def parse_arguments() -> argparse.Namespace:
         "--rehearse", action="store_true", help="at tiny sizes, with PyTorch on the CPU"
     )
     options = parser.parse_args()
-    if unknown := set(options.cases) - CASES.keys():
-        parser.error(f"there is no case {min(unknown)}")
+    if unknown := set(options.names) - CASES.keys() - CHECKS.keys():
+        parser.error(f"there is no check or case {min(unknown)}")
     return options
 
 
@@ -151,22 +115,29 @@ def main() -> int:
     if not device.runs:
         print(f"cuda cannot run here: {device.reason}", file=sys.stderr)
         return 1
-    passed = options.no_tests or run_tests(TESTS_SHARE * options.seconds, options.tests)
+    names = options.names or [*CHECKS, *CASES]
+    checks = [name for name in names if name in CHECKS and not options.no_tests]
+    cases = [name for name in names if name in CASES]
+    deadline = start + options.seconds * (CHECKS_SHARE if cases else 1)
+    verdicts = run_checks(checks, options.tests, deadline)
     settings = Settings(
         "cuda",
         "cpu" if options.rehearse else "cuda",
         options.rehearse,
         not options.no_torch_compile,
     )
-    results = run_benchmarks(options.cases or list(CASES), settings, start + options.seconds)
+    results = run_benchmarks(cases, settings, start + options.seconds)
 
-    tests = "not run" if options.no_tests else "passed" if passed else "FAILED"
-    print(f"\n{device.description}, after {time.monotonic() - start:.0f} s. Tests: {tests}.")
-    print_table(results)
+    print(f"\n{device.description}, after {time.monotonic() - start:.0f} s.")
+    for name, outcome in verdicts.items():
+        print(f"{name}: {outcome}")
+    if results:
+        print_table(results)
     if options.json:
-        cases = {name: asdict(result) for name, result in results.items()}
-        figures = {"version": 1, "device": device.description, "tests": tests, "cases": cases}
-        options.json.write_text(json.dumps(figures, indent=1))
+        figures = {name: asdict(result) for name, result in results.items()}
+        whole = {"version": 2, "device": device.description, "checks": verdicts, "cases": figures}
+        options.json.write_text(json.dumps(whole, indent=1))
+    passed = set(verdicts.values()) <= {"passed"}
     return 0 if passed and not any(result.failure for result in results.values()) else 1
 
 

@@ -47,6 +47,7 @@ class Contest:
         import torch
 
         import plait
+        from bench.speed.cuda.networks import ReturningCache
 
         self.result = Result()
         self.wait = torch.cuda.synchronize if settings.device == "cuda" else lambda: None
@@ -64,7 +65,7 @@ class Contest:
                 [x.half() if x.is_floating_point() else x for x in inputs],
             )
 
-        model = exported(module, inputs)
+        model = exported(ReturningCache(module) if case.has_cache else module, inputs)
         start = time.perf_counter()
         precision = "tf32" if case.precision == "tf32" else "f32"
         self.program = plait.compile(
@@ -72,8 +73,10 @@ class Contest:
         )
         self.result.compile_seconds = time.perf_counter() - start
         self.feeds = {info.name: x for info, x in zip(self.program.inputs, inputs, strict=True)}
+        result, *states = (info.name for info in self.program.outputs)
+        cache = dict(zip(states, inputs[2:], strict=False))
         self.sides: dict[str, Callable[[], Any]] = {
-            "plait": lambda: torch.from_dlpack(self.program(*inputs))
+            "plait": lambda: torch.from_dlpack(self.program.run(self.feeds, cache)[result])
         }
 
         # The third call replays a graph.
@@ -88,9 +91,11 @@ class Contest:
     def add_rivals(self, case: Case, settings: Settings, module: Any, inputs: list[Any]) -> None:
         import torch
 
-        if inputs[0].ndim == 4:  # cuDNN's fastest layout.
+        if len(inputs) == 1 and inputs[0].ndim == 4:  # cuDNN's fastest layout.
             module = module.to(memory_format=torch.channels_last)
             inputs = [inputs[0].contiguous(memory_format=torch.channels_last)]
+        for part in inputs[2:] if case.has_cache else []:  # Or CUDA graphs would refuse it.
+            torch._dynamo.mark_static_address(part)
         rivals = {"eager": partial(module, *inputs)}
         if case.rival == "copy":
             rivals["copy"] = partial(torch.empty_like(inputs[0]).copy_, inputs[0])

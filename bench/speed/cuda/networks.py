@@ -1,4 +1,4 @@
-"""The benchmarks' networks, BERT-base and ResNet-50 among them, in plain PyTorch."""
+"""The benchmarks' networks, BERT-base, ResNet-50 and SmolLM2 among them, in plain PyTorch."""
 
 from collections.abc import Sequence
 
@@ -19,6 +19,94 @@ class BiasGelu(nn.Module):
 class Product(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a @ b
+
+
+class CausalAttention(nn.Module):
+    def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+class RmsNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        wide = x.float()
+        return (wide * torch.rsqrt(wide.square().mean(-1, True) + 1e-5)).to(x.dtype) * self.gain
+
+
+def rotated(x: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cosines - second * sines, second * cosines + first * sines], -1)
+
+
+class DecoderLayer(nn.Module):
+    """For one token. The heads that share keys are the rows of one attention."""
+
+    def __init__(self, width: int, heads: int, shared: int, inner: int) -> None:
+        super().__init__()
+        self.shared, self.size = shared, width // heads
+        sizes = (width, shared * self.size, shared * self.size)
+        self.projections = nn.ModuleList(nn.Linear(width, size, bias=False) for size in sizes)
+        self.output = nn.Linear(width, width, bias=False)
+        self.gate, self.up = (nn.Linear(width, inner, bias=False) for _ in range(2))
+        self.down = nn.Linear(inner, width, bias=False)
+        self.first_norm, self.second_norm = RmsNorm(width), RmsNorm(width)
+
+    def forward(
+        self, x: Tensor, position: Tensor, angles: Sequence[Tensor], keys: Tensor, values: Tensor
+    ) -> Tensor:
+        h = self.first_norm(x)
+        q, k, v = (part(h).view(1, self.shared, -1, self.size) for part in self.projections)
+        keys[:, :, position] = rotated(k, *angles)
+        values[:, :, position] = v
+        is_used = torch.arange(keys.shape[2], device=x.device)[None] <= position
+        heads = functional.scaled_dot_product_attention(rotated(q, *angles), keys, values, is_used)
+        x = x + self.output(heads.reshape(x.shape))
+        h = self.second_norm(x)
+        return x + self.down(functional.silu(self.gate(h)) * self.up(h))
+
+
+class Decoder(nn.Module):
+    def __init__(
+        self,
+        layers: int = 30,
+        width: int = 576,
+        heads: int = 9,
+        shared: int = 3,
+        inner: int = 1536,
+        words: int = 49152,
+    ) -> None:
+        super().__init__()
+        self.shared, self.size = shared, width // heads
+        self.words, self.norm = nn.Embedding(words, width), RmsNorm(width)
+        self.layers = nn.ModuleList(
+            DecoderLayer(width, heads, shared, inner) for _ in range(layers)
+        )
+
+    def cache_shape(self, capacity: int) -> tuple[int, ...]:
+        return 1, self.shared, capacity, self.size
+
+    def forward(self, token: Tensor, position: Tensor, *cache: Tensor) -> Tensor:
+        x = self.words(token)
+        turns = position * 1e5 ** -(torch.arange(0, self.size, 2, device=x.device) / self.size)
+        angles = turns.cos().to(x.dtype), turns.sin().to(x.dtype)
+        for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
+            x = layer(x, position, angles, keys, values)
+        return functional.linear(self.norm(x), self.words.weight)
+
+
+class ReturningCache(nn.Module):
+    """A file has no writes to its inputs, so it gives the cache as further outputs."""
+
+    def __init__(self, decoder: nn.Module) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, token: Tensor, position: Tensor, *cache: Tensor) -> tuple[Tensor, ...]:
+        copies = [part.clone() for part in cache]
+        return self.decoder(token, position, *copies), *copies
 
 
 class BertLayer(nn.Module):
