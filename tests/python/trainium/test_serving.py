@@ -54,7 +54,7 @@ def test_the_host_comes_between_parts_where_it_must(command, save, tmp_path):
 
 @pytest.fixture
 def jax(monkeypatch):
-    """It counts transfers, and compiles as JAX would: for each function and its arguments' sizes."""
+    """It counts transfers, and compiles as JAX would: once for each function and sizes."""
     module = types.ModuleType("jax")
     module.counts = Counter()
 
