@@ -75,14 +75,6 @@ Expr headroom_for(const Weight& weight, Expr keys) {
   return cast(type, bitcast(DType::F32, bitcast(DType::U32, share) & kExponent));
 }
 
-/// A tensor of `value`, over those of the draft's axes that it needs and any others, and its read.
-Expr stored(const Draft& draft, Expr value, const Exprs& others = {}) {
-  const Exprs free = free_vars(value);
-  Exprs axes = filtered(draft.axes, [&](Expr axis) { return contains(free, axis); });
-  append(axes, others);
-  return define_over(*value.context(), axes, value, {.origins = draft.label.origins})(axes);
-}
-
 /// Whether some row is denied the key by `bound`, where the rows are the axes that share `value`.
 Expr hides_from_some(Expr bound, Expr value, const Exprs& axes) {
   for (const Expr axis : axes) {

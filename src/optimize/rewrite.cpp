@@ -173,9 +173,20 @@ std::optional<Expr> store_in_order(Expr value, const Exprs& order, const Label& 
   return define_over(*value.context(), order, value, {.origins = label.origins})(order);
 }
 
+Expr stored(const Draft& draft, Expr value, const Exprs& others) {
+  const Exprs free = free_vars(value);
+  Exprs axes = filtered(draft.axes, [&](Expr axis) { return contains(free, axis); });
+  append(axes, others);
+  return define_over(*draft.body.context(), axes, value, {.origins = draft.label.origins})(axes);
+}
+
+Expr fold_over(Context& context, Op op, const Exprs& axes, Expr term) {
+  return reduce(context, op, mapped(axes, extent_of),
+                [&](const Exprs& k) { return substitute(term, axes, k); });
+}
+
 Expr sum_over(Context& context, const Exprs& axes, Expr term) {
-  return sum(context, mapped(axes, extent_of),
-             [&](const Exprs& k) { return substitute(term, axes, k); });
+  return fold_over(context, Op::Add, axes, term);
 }
 
 Graph rewrite_graph(const Graph& graph, const Rule& rule, const BodyPass& pass) {

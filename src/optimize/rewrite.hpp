@@ -39,7 +39,11 @@ ir::Tensor define_over(ir::Context& context, const ir::Exprs& axes, ir::Expr bod
 std::optional<ir::Expr> store_in_order(ir::Expr value, const ir::Exprs& order,
                                        const ir::Label& label);
 
-/// The sum of `term` over these axes, which stay free for other uses.
+/// A tensor of `value`, over those of the draft's axes that it needs and any others, and its read.
+ir::Expr stored(const Draft& draft, ir::Expr value, const ir::Exprs& others = {});
+
+/// A reduction of `term` over these axes, which stay free for other uses.
+ir::Expr fold_over(ir::Context& context, ir::Op op, const ir::Exprs& axes, ir::Expr term);
 ir::Expr sum_over(ir::Context& context, const ir::Exprs& axes, ir::Expr term);
 
 /// Changes the draft of a tensor's successor; or returns the successor, with the same axes.

@@ -32,6 +32,10 @@ Passes cpu_passes() {
       {"dilations", anywhere<skip_padded_taps>},
       {"inline", [](const Graph& graph,
                     const Target&) { return normalize(inline_maps(graph, Pads::Filled)); }},
+      {"bands",
+       [](const Graph& graph, const Target& target) {
+         return target.policy().exact ? graph : find_bands(graph);
+       }},
       {"attention",
        [](const Graph& graph, const Target& target) {
          return divide_after_sums(graph, target.policy(), Overflow::Tested);

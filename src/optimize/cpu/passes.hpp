@@ -18,6 +18,8 @@ ir::Graph quantize_operands(const ir::Graph& graph, const target::Cpu& cpu);
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);
 /// Sums each tap of a dilated window only where it falls inside the image, if much is padding.
 ir::Graph skip_padded_taps(const ir::Graph& graph);
+/// Gives attention the range of keys that a mask of numbers leaves it, wherever that is exact.
+ir::Graph find_bands(const ir::Graph& graph);
 /// Fills the vectors of a convolution with few output channels, with its phases and its taps. It
 /// comes after axes are split.
 ir::Graph join_columns(const ir::Graph& graph, const target::Cpu& cpu);

@@ -8,6 +8,7 @@ import pytest
 
 import plait
 from support.graphs import build, normal
+from support.masks import HEADS, MASKED
 
 MANY = [f"x{n}" for n in range(200)]
 MODELS = [
@@ -17,6 +18,7 @@ MODELS = [
     build("float[1,32,20,20] x", "y = Conv(x, w)", w=normal(3, 32, 3, 3)),
     build("float[1,64,9] x", "y = Conv<dilations=[4], pads=[4,4]>(x, w)", w=normal(16, 64, 3)),
     build("float[m,n] s, float[n,16] v", "p = Softmax(s)  y = MatMul(p, v)"),
+    build(HEADS + ", float[n,m] mask", MASKED),
     build("uint8[m,64] x", "y = MatMulInteger(x, w)", w=np.ones((64, 32), np.int8)),
     build("float[1000000] x", "y = ReduceSum(x)"),
     build("float[m] x, float[n] z", "s = Add(x, z)  y = CumSum(s, axis)", axis=0),

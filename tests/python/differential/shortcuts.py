@@ -143,7 +143,22 @@ def attention(d, kind=None):
 
 
 def spelled_out_attention(d, kind=None):
-    q, k, v, mask = _attention_operands(d, kind)
+    _spell_out(d, *_attention_operands(d, kind))
+
+
+def banded_attention(d):
+    """With this many queries, the mask's values are searched for a band of keys."""
+    length, back, ahead = extent(d, 192, 230, d.chance()), d.one([9, 70, 999]), d.one([0, 0, 30])
+    hidden = d.one([-np.inf, -1e4, -1e9, np.finfo(F32).min])
+
+    def make(sizes, _):
+        distance = np.arange(sizes[1]) - np.arange(sizes[0])[:, None]
+        return np.where((-back <= distance) & (distance <= ahead), 0, hidden).astype(F32)
+
+    _spell_out(d, *_heads(d, None, [[1, 2, length, 8]] * 3), d.given([length, length], make, 0.3))
+
+
+def _spell_out(d, q, k, v, mask):
     scores = d.add("MatMul", q, d.add("Transpose", k, perm=[0, 1, 3, 2]))
     scores = d.add("Mul", scores, d.constant(q.shape[-1] ** -0.5, F32))
     if mask and mask.dtype == BOOL:
@@ -185,6 +200,6 @@ for each in ATTENTIONS:
     GUARDED |= _scenes(each, [overflowing])
 SCENES = GUARDED | {
     f"{recipe.__name__} {n}": recipe
-    for recipe in [product, quantized_product, *ATTENTIONS]
+    for recipe in [product, quantized_product, *ATTENTIONS, banded_attention]
     for n in range(2 + (recipe is not quantized_product))
 }

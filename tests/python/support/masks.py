@@ -14,6 +14,10 @@ BAND = """
     kt = Transpose<perm = [0, 1, 3, 2]>(k)  scores = MatMul(q, kt)
     masked = Where(seen, scores, hidden)  weights = Softmax(masked)  y = MatMul(weights, v)
 """
+MASKED = """
+    kt = Transpose<perm = [0, 1, 3, 2]>(k)  scores = MatMul(q, kt)
+    masked = Add(scores, mask)  weights = Softmax(masked)  y = MatMul(weights, v)
+"""
 
 
 def banded(back, ahead):
