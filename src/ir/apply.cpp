@@ -67,6 +67,23 @@ Expr simplify_select(Expr condition, Expr a, Expr b) {
   if (a == b) return a;
   if (condition.op() == Op::Not) return select(condition.arg(0), b, a);
   if (a.is_true() && b.is_false()) return condition;
+  if (a.is_false() && b.is_true()) return !condition;
+  return {};
+}
+
+/// Exporters turn a condition into numbers, and compare those to get it back.
+Expr simplify_comparison(Op op, const Exprs& args) {
+  for (const size_t side : {0, 1}) {
+    const Expr choice = args[side];
+    if (choice.op() != Op::Select || !args[1 - side].is_literal()) continue;
+    if (!choice.arg(1).is_literal() || !choice.arg(2).is_literal()) continue;
+    const auto compared = [&](Expr value) {
+      Exprs literals = args;
+      literals[side] = value;
+      return fold(op, literals);
+    };
+    return select(choice.arg(0), compared(choice.arg(1)), compared(choice.arg(2)));
+  }
   return {};
 }
 
@@ -134,6 +151,7 @@ Expr apply(Op op, Exprs args) {
   Expr simpler = selects          ? simplify_select(args[0], args[1], args[2])
                  : type.is_bool() ? simplify_logic(op, args)
                                   : simplify_arithmetic(op, type, args);
+  if (!simpler.defined() && is_comparison(op)) simpler = simplify_comparison(op, args);
   if (!simpler.defined() && type == DType::I64) simpler = lift_to_indices(op, args);
   if (simpler.defined()) return simpler;
   return intern(op, is_comparison(op) ? DType::Bool : type, std::move(args));

@@ -4,6 +4,7 @@
 // exponentials there are exactly 0, and the scores may as well be minus infinity. Any other head
 // gets a band of all its keys. Either way no result changes, and ir/ranges.hpp finds the bounds.
 #include <algorithm>
+#include <limits>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
@@ -12,6 +13,7 @@
 #include "ir/softmax.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/cpu/passes.hpp"
+#include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
 
 namespace plait::optimize {
@@ -22,6 +24,8 @@ namespace {
 
 /// With fewer, testing the operands takes about as long as the keys that are skipped.
 constexpr int64_t kFewestQueries = 192;
+/// Distances are searched as i32, which has twice the lanes.
+constexpr int64_t kLongestDistance = std::numeric_limits<int32_t>::max();
 /// A mask hides a key by at least this much. The smallest in use is 10,000.
 constexpr double kLeastGap = 4096;
 /// No float of any width has the exponential of minus this.
@@ -54,7 +58,8 @@ class Banding {
     const Expr mask = masked->mask;
     // One that each head has for itself is a bias, and would cost as much to search as it saves.
     const bool is_shared = product.batch.empty() || !depends_on(mask, product.batch.back());
-    const Expr pays = extent_of(query_) >= kFewestQueries;
+    const Expr pays =
+        (queries() >= kFewestQueries) & (max(queries(), extent_of(key_)) <= kLongestDistance);
     if (!is_shared || !depends_on(mask, query_) || !depends_on(mask, key_) || pays.is_false())
       return std::nullopt;
 
@@ -118,8 +123,8 @@ class Banding {
     const Expr best = folded(Op::Max, {key_}, mask);
     const Expr is_hidden = mask < best - abs(best) - kLeastGap;
     const auto farthest = [&](Expr distance) {
-      const Expr seen = cast(DType::I64, select(is_hidden, 0, distance));
-      return as_count(folded(Op::Max, {query_}, folded(Op::Max, {key_}, seen)));
+      const Expr seen = select(is_hidden, 0, cast(DType::I32, distance));
+      return as_count(cast(DType::I64, folded(Op::Max, {query_}, folded(Op::Max, {key_}, seen))));
     };
     const Expr nearest = folded(Op::Max, {key_}, select(is_hidden, mask, lowest(mask.dtype())));
     return {.ahead = farthest(key_ - query_),
@@ -172,8 +177,9 @@ Graph find_bands(const Graph& graph) {
     has_any |= draft.body != before;
     return Tensor();
   });
-  // Layers have the same mask, and so the same band.
-  return has_any ? normalize(banded) : graph;
+  // Layers have the same mask, and so the same band. One that has turned out to be a formula of
+  // the indices need not be stored.
+  return has_any ? normalize(inline_maps(banded)) : graph;
 }
 
 }  // namespace plait::optimize

@@ -1,6 +1,7 @@
 """A mask that arrives as numbers skips the keys that it hides, and no result changes."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -96,3 +97,18 @@ def test_only_a_mask_that_heads_share_bounds_the_products(mask, exact, is_banded
     calls = [line for line in scheduled.splitlines() if line.lstrip().startswith("tile_")]
     assert calls
     assert all("first" in call for call in calls) == is_banded
+
+
+def test_pytorchs_causal_mask_is_not_stored():
+    body = """
+        q_shape = Shape<start = 2, end = 3>(q)  k_shape = Shape<start = 2, end = 3>(k)
+        shape = Concat<axis = 0>(q_shape, k_shape)  ones = Expand(one, shape)
+        triangle = Trilu<upper = 0>(ones)  is_hidden = Equal(triangle, zero)
+        mask = Where(is_hidden, hidden, zero)
+    """
+    model = build(HEADS, body + MASKED, one=1.0, zero=0.0, hidden=-np.inf)
+    assert not re.search(r"%t\d+\[i0 < n, i1 < m\] =", plait.explain(model, "optimized"))
+    feeds = causal(-np.inf)
+    expected = attend(**feeds)
+    del feeds["mask"]
+    assert_results(plait.compile(model, threads=2), feeds, expected)
