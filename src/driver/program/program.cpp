@@ -68,6 +68,15 @@ Options reporting_to(const ProgressCallback& progress, Options options) {
   return options;
 }
 
+/// Compiling touches more memory than running needs. Returning it takes milliseconds, which a
+/// small program, of which a process may compile thousands, is not worth.
+bool is_worth_trimming(const Compiled& compiled) {
+  constexpr int64_t kFewestWeightBytes = 1 << 20;
+  int64_t bytes = 0;
+  for (const Weight& weight : compiled.artifact.weights) bytes += weight.id.bytes;
+  return bytes >= kFewestWeightBytes;
+}
+
 }  // namespace
 
 std::optional<frontend::Imported> import_general(const frontend::Source& source,
@@ -104,10 +113,7 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
   std::optional<Opening> opening = cache ? cache->find_opening() : std::nullopt;
   const bool is_hit = opening.has_value();
   if (!is_hit) opening = compile_opening(model.source(), options, target, compiling.progress);
-  int64_t weight_bytes = 0;
-  if (opening->general) {
-    for (const Weight& weight : opening->general->artifact.weights) weight_bytes += weight.id.bytes;
-  }
+  const bool trims = !is_hit && opening->general && is_worth_trimming(*opening->general);
   const auto program = std::make_shared<CompiledProgram>(
       std::move(model), reporting_to(compiling.progress, options), std::move(target), *opening);
   if (cache && !is_hit) {
@@ -118,10 +124,7 @@ std::shared_ptr<CompiledProgram> CompiledProgram::compile(KeptModel model, const
   program->cache_ = std::move(cache);
   program->compilations_ = program->general_ ? 1 : 0;
   program->cache_hits_ = program->general_ && is_hit ? 1 : 0;
-  // Compiling touches more memory than running needs. Returning it takes milliseconds, which a
-  // small program, of which a process may compile thousands, is not worth.
-  constexpr int64_t kFewestWeightBytes = 1 << 20;
-  if (!is_hit && weight_bytes >= kFewestWeightBytes) malloc_trim(0);
+  if (trims) malloc_trim(0);
   return program;
 }
 
@@ -191,6 +194,9 @@ CompiledProgram::Shared CompiledProgram::add(const Call& call, const std::vector
     cache_->store(*compiled);
     variant->set_cache_name(compiled->cache_name);
   }
+  const bool trims = is_new && is_worth_trimming(*compiled);
+  compiled.reset();
+  if (trims) malloc_trim(0);
   ++compilations_;
   cache_hits_ += is_new ? 0 : 1;
   const Listing listing(listing_);

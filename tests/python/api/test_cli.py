@@ -304,9 +304,9 @@ def test_bench_json(command, save):
 
 def test_a_profile_counts_each_kernels_work(command, save):
     model = build("float[rows, 256] x", "y = MatMul(x, w)", w=np.full((256, 512), 0.1, "f4"))
-    report = json.loads(
-        command("bench", save(model), "--dim=rows=300", "--json", "--profile", "--runs=1").stdout
-    )
+    # A paired product would also read a table for its columns.
+    options = ["--dim=rows=300", "--json", "--profile", "--runs=1", "--exact"]
+    report = json.loads(command("bench", save(model), *options).stdout)
     [kernel] = report["profile"]
     assert kernel["operations"] == 2 * 300 * 256 * 512
     assert kernel["bytes"] == 4 * (300 * 256 + 256 * 512 + 300 * 512)
