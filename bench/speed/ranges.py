@@ -34,7 +34,7 @@ def _as_operator(is_causal: bool) -> bytes:
     return _operator(f"Attention<is_causal = {int(is_causal)}>(q, k, v)")
 
 
-class _Attention(torch.nn.Module):
+class _Attention(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, is_causal: bool) -> None:
         super().__init__()
         self.is_causal = is_causal
@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15, help="turns for each side (15)")
     options = parser.parse_args()
     causal = f"Causal over unmasked, {TOKENS:,} tokens"
-    cases = {
+    cases: dict[str, tuple[Callable[..., Run], tuple[int, int]]] = {
         f"{causal}, as one operator": (partial(_prefill, _as_operator), (True, False)),
         f"{causal}, as exported": (partial(_prefill, _as_exported), (True, False)),
         "A step on {} rows of {:,}, over one of {}".format(USED, *CAPACITIES): (_step, CAPACITIES),

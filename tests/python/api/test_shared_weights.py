@@ -1,5 +1,6 @@
 """A process holds each prepared weight once, and for no longer than a program uses it."""
 
+import ctypes
 import gc
 import pickle
 import re
@@ -14,6 +15,16 @@ from support.platforms import EMULATED, Mock, on
 
 MB = 1 << 20
 SIDE = 4096  # So a weight takes 64 MB.
+PR_SET_THP_DISABLE = 41
+
+
+@pytest.fixture(autouse=True)
+def small_pages():
+    """Or else each buffer of scratch that a variant touches would count as a whole huge page."""
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0
+    yield
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)
 
 
 def held():
