@@ -100,12 +100,15 @@ void infer_spans(std::vector<Stage>& stages) {
     for (auto axis = std::ssize(reader.spans); axis < reader.tensor.rank(); ++axis)
       reader.spans.push_back({static_cast<int>(axis)});
     // A contraction's columns start at a panel's edge.
-    if (as_packed(reader.tensor) && !reader.spans.back().is_exact()) reader.spans.back() = {};
+    const auto c = as_packed(reader.tensor);
+    if (c && !reader.spans.back().is_exact()) reader.spans.back() = {};
     for (Expr read : reads_in(reader.tensor.body())) {
       const auto producer = by_tensor.find(tensor_of(read));
       if (producer == by_tensor.end()) continue;
-      std::vector<Span> needed =
-          mapped(indices_of(read), [&](Expr index) { return span_of(index, reader, kernel); });
+      std::vector<Span> needed = mapped(indices_of(read), [&](Expr index) {
+        // A lone panel keeps its width, even under a kernel that has more columns.
+        return c && index == c->column ? Span{} : span_of(index, reader, kernel);
+      });
       std::vector<Span>& spans = producer->second->spans;
       for (size_t dim = 0; dim < spans.size(); ++dim) needed[dim] = hull(needed[dim], spans[dim]);
       spans = std::move(needed);

@@ -226,10 +226,15 @@ class Packer {
     const auto moves = [&](Expr index) { return depends_on(index, last); };
     const bool is_contiguous = !indices.empty() && !moves(indices.back() - last) &&
                                std::none_of(indices.begin(), indices.end() - 1, moves);
-    const Expr a = is_contiguous ? c.a : in_rows(c, axes);
+    // A weight of 0 does not hide a NaN, so a last group of floats must end in padding.
+    const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
+    const bool stays =
+        is_contiguous &&
+        (excess == Expr(0) || !is_float(dot.a) ||
+         (indices.back() == last && tensor_of(c.a).shape().back() == extent_of(last)));
+    const Expr a = stays ? c.a : in_rows(c, axes);
 
     const Grouping groups(c.depth, 1, size);
-    const Expr excess = ceil_div(extent_of(last), size) * size - extent_of(last);
     const Tensor narrow = narrowed(tensor_of(a), dot.a, excess);
     if (excess == Expr(0)) narrowed_[tensor_of(a)] = narrow;
     const Exprs grouped =

@@ -63,3 +63,13 @@ def test_a_concat_of_many_lengths_from_data_has_a_short_size():
 def test_halves_are_compared_in_vectors():
     model = build("float16[n, 64] x", "y = ReduceMax(x, last)", last=[1])
     assert "vucomiss" not in plait.explain(model, "assembly", target="cpu:x86-64-v4")
+
+
+@pytest.mark.parametrize("columns", [4, 16, 20, 70])
+@pytest.mark.parametrize("parts", ["p, z", "z, p"])
+def test_a_narrow_product_is_part_of_a_row_of_open_length(columns, parts):
+    model = build(
+        f"float[n, k] a, float[2, 1, k, {columns}] b, float[2, 1, n, n] z",
+        f"p = MatMul(a, b)  y = Concat<axis = -1>({parts})",
+    )
+    assert_like_onnxruntime(model, {"n": 16, "k": 2}, {"n": 3, "k": 5}, {"n": 300, "k": 40})

@@ -147,3 +147,14 @@ def test_on_a_cpu(target, name):
 @on(*POCL, *EMULATED, *REAL)
 def test_on_a_device(target, name):
     CASES[name](target)
+
+
+@pytest.mark.parametrize("channels", [3, 64])
+def test_a_nan_stays_in_its_windows_when_taps_are_taken_in_pairs(channels):
+    w = normal(64, channels, 3, 3)
+    model = build(f"float[1, {channels}, h, w] x", "y = Conv<pads = [1, 1, 1, 1]>(x, k)", k=w)
+    x = normal(1, channels, 9, 9)
+    x[0, 1, 4, 6] = np.nan
+    expected = np.zeros((1, 64, 9, 9), bool)
+    expected[:, :, 3:6, 5:8] = True
+    np.testing.assert_array_equal(np.isnan(plait.compile(model, precision="bf16")(x)), expected)
