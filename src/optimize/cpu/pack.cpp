@@ -260,8 +260,12 @@ class Packer {
   /// With `excess` more elements in each line, for a last group that reaches beyond the sum.
   Tensor narrowed(Tensor tensor, DType dtype, Expr excess) {
     Exprs axes = tensor.axes();
-    if (excess != Expr(0)) axes.back() = context_.axis(tensor.shape().back() + excess);
-    const Expr element = read(tensor, axes, axes.back() < tensor.shape().back(), 0);
+    Expr is_inside = boolean(true);
+    if (excess != Expr(0)) {
+      axes.back() = context_.axis(tensor.shape().back() + excess);
+      is_inside = axes.back() < tensor.shape().back();
+    }
+    const Expr element = read(tensor, axes, is_inside, 0);
     return copies_.make(axes,
                         narrowed(is_expandable(element) ? expand_read(element) : element, dtype),
                         {.origins = tensor.label().origins});

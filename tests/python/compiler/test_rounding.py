@@ -158,3 +158,10 @@ def test_a_nan_stays_in_its_windows_when_taps_are_taken_in_pairs(channels):
     expected = np.zeros((1, 64, 9, 9), bool)
     expected[:, :, 3:6, 5:8] = True
     np.testing.assert_array_equal(np.isnan(plait.compile(model, precision="bf16")(x)), expected)
+
+
+def test_a_single_padded_element_is_rounded_for_a_product():
+    taps = np.arange(8, dtype="f4").reshape(4, 1, 1, 2)
+    model = build("float[1, 1, 1, 1] x", "y = Conv<pads = [0, 1, 0, 1]>(x, taps)", taps=taps)
+    y = plait.compile(model, precision="bf16")(np.full((1, 1, 1, 1), 3, "f4"))
+    np.testing.assert_array_equal(y[0, :, 0], 3 * taps[:, 0, 0, ::-1])
