@@ -14,6 +14,16 @@
 namespace plait::ir {
 namespace {
 
+/// The code for one case of the sizes may be certain to fail, which is no fault until it runs.
+Expr checked_again(Expr e, const Exprs& args) {
+  const auto index = args[0].integer();
+  const auto extent = args[1].integer();
+  if (index && extent && (*index < 0 || *index >= *extent))
+    return e.context()->intern(
+        {.op = Op::Checked, .type = kIndex, .args = args, .immediate = e.immediate()});
+  return checked(args[0], args[1], static_cast<int>(e.immediate()));
+}
+
 /// What each of some expressions stands for. Scheduling spends most of its time in walks, and so
 /// in this table, which takes one allocation where a standard one takes one for each entry.
 class Table {
@@ -146,7 +156,7 @@ Expr with_args(Expr e, Exprs args) {
     case Op::Bitcast: return bitcast(e.dtype(), args[0]);
     case Op::Read: return read(tensor_of(e), {args.begin() + 2, args.end()}, args[0], args[1]);
     case Op::Reduce: return reduce(reduction_of(e, args));
-    case Op::Checked: return checked(args[0], args[1], static_cast<int>(e.immediate()));
+    case Op::Checked: return checked_again(e, args);
     case Op::Load: return load(args[0], args[1], args[2], args[3]);
     case Op::Address: return address(args[0], args[1]);
     case Op::Shuffle: {

@@ -73,3 +73,13 @@ def test_a_narrow_product_is_part_of_a_row_of_open_length(columns, parts):
         f"p = MatMul(a, b)  y = Concat<axis = -1>({parts})",
     )
     assert_like_onnxruntime(model, {"n": 16, "k": 2}, {"n": 3, "k": 5}, {"n": 300, "k": 40})
+
+
+def test_a_check_that_must_fail_at_one_size_fails_only_there():
+    """The product has code of its own for one column."""
+    body = """p = Gemm<transB = 1>(a, b)  rows = Unsqueeze(p, first)  lengths = Add(one, one)
+        y = ReverseSequence<batch_axis = 0, time_axis = 1>(rows, lengths)"""
+    model = build("float[n, 2] a, float[n, 2] b", body, first=[0], one=[1])
+    assert_like_onnxruntime(model, {"n": 2}, {"n": 30})
+    with pytest.raises(plait.InputError, match="length is 2"):
+        plait.compile(model)(normal(1, 2), normal(1, 2))
