@@ -40,13 +40,10 @@ Graph limit_operands(const Graph& graph, int most) {
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (!draft.body.defined() || original.is_constant() || std::ssize(original.operands()) <= most)
       return Tensor();
-    Exprs loops = draft.axes;
-    if (draft.body.op() == Op::Reduce) append(loops, reduction_of(draft.body).axes);
+    const Exprs summed = draft.body.op() == Op::Reduce ? reduction_of(draft.body).axes : Exprs();
     for (Expr part; (part = part_to_store(draft.body, most)).defined();) {
-      const Exprs axes = filtered(loops, [&](Expr axis) { return depends_on(part, axis); });
-      const Tensor stored =
-          define_over(original.context(), axes, part, {.origins = draft.label.origins});
-      draft.body = substitute(draft.body, {{part, stored(axes)}});
+      const Exprs others = filtered(summed, [&](Expr axis) { return depends_on(part, axis); });
+      draft.body = substitute(draft.body, {{part, stored(draft, part, others)}});
     }
     return Tensor();
   });
