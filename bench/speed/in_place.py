@@ -1,7 +1,6 @@
 """Writing one row of a key/value cache in place, at two capacities, by each way of calling."""
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ import onnx
 
 import plait
 import plait.ort
+from bench.speed import pairs
 from plait._timing import interleave
 
 CAPACITIES = (64, 32768)
@@ -95,10 +95,7 @@ def main() -> None:
     for name, way in WAYS.items():
         writes = [checked_write(way, capacity, options.threads) for capacity in CAPACITIES]
         small, large = interleave(writes, options.rounds, clock)
-        ratios = [b / a for a, b in zip(small, large, strict=True)]
-        times = " | ".join(f"{1e6 * statistics.median(side):.1f}" for side in (small, large))
-        spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
-        print(f"| {name} | {times} | {statistics.median(ratios):.2f} | {spread} |", flush=True)
+        print(pairs.row(name, small, large, unit=1e-6, digits=1), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +10,7 @@ import onnx
 import torch
 
 import plait
+from bench.speed import pairs
 from plait._timing import interleave
 
 HEADS, WIDTH, TOKENS = 4, 64, 4096
@@ -89,14 +89,11 @@ def main() -> None:
         f"{causal}, as exported": (partial(_prefill, _as_exported), (True, False)),
         "A step on {} rows of {:,}, over one of {}".format(USED, *CAPACITIES): (_step, CAPACITIES),
     }
-    print("| Case | First, ms | Second, ms | Ratio | Range |\n" + "|---" * 5 + "|")
+    print("| Case | Compared with, ms | The case, ms | Ratio | Range |\n" + "|---" * 5 + "|")
     for name, (prepare, settings) in cases.items():
         runs = [prepare(options.threads, setting) for setting in settings]
-        first, second = interleave(runs, options.rounds)
-        ratios = [a / b for a, b in zip(first, second, strict=True)]
-        times = " | ".join(f"{1e3 * statistics.median(side):.3f}" for side in (first, second))
-        spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
-        print(f"| {name} | {times} | {statistics.median(ratios):.2f} | {spread} |", flush=True)
+        other, base = interleave(runs, options.rounds)
+        print(pairs.row(name, base, other, unit=1e-3, digits=3), flush=True)
 
 
 if __name__ == "__main__":
