@@ -7,7 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
 # The stable ABI applies only where pip has asked for its component, from Python 3.12 on.
 nanobind_add_module(plait_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native.cpp deploy.cpp dlpack.cpp graphs.cpp labels.cpp options.cpp pages.cpp sessions.cpp watch.cpp)
+  native.cpp deploy.cpp dlpack.cpp graphs.cpp labels.cpp lending.cpp options.cpp pages.cpp
+  sessions.cpp watch.cpp)
 set_source_files_properties(watch.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(plait_python PRIVATE plait)
 set_target_properties(plait_python PROPERTIES

@@ -20,6 +20,10 @@ std::string encode(nanobind::handle text);
 Array borrow_array(nanobind::handle object);
 NamedValues borrow_values(const nanobind::dict& objects);
 nanobind::object to_numpy(const Array& array);
+/// Without a `progress` function, None if the call needs a compile. The caller has its own objects
+/// for the outputs that are in `out`, so those are None.
+nanobind::object serve_run(const Program& program, const NamedValues& inputs,
+                           const NamedArrays& out, nanobind::handle progress);
 /// The function must outlive the result.
 ProgressCallback to_callback(nanobind::handle function);
 /// From what plait._options.compiling gives, which must outlive the result.
@@ -70,6 +74,8 @@ void bind_deploy(nanobind::module_& module);
 void bind_sessions(nanobind::module_& module);
 /// Adds a classifier's labels.
 void bind_labels(nanobind::module_& module);
+/// Adds calls on PyTorch's own tensors.
+void bind_lending(nanobind::module_& module);
 /// Adds the means to know whether memory has changed.
 void bind_watch(nanobind::module_& module);
 

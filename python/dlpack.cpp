@@ -12,6 +12,7 @@ namespace {
 
 // The structures of DLPack 1.1. Debian's header is older than the versioned one.
 
+constexpr int32_t kHost = 1;
 constexpr int32_t kCuda = 2;
 constexpr int32_t kRocm = 10;
 constexpr int32_t kCudaManaged = 13;
@@ -59,9 +60,15 @@ struct Exchange {
   void* allocate;
   int (*lend)(void* object, Versioned** out);
   void* take;
-  void* view;
+  int (*view)(void* object, Tensor* out);
   int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
+
+/// Null unless it is of this version.
+const Exchange* exchange_in(PyObject* table) {
+  const auto* found = static_cast<Exchange*>(PyCapsule_GetPointer(table, "dlpack_exchange_api"));
+  return found != nullptr && found->major == 1 ? found : nullptr;
+}
 
 std::optional<DType> find_dtype(const Tensor& tensor) {
   for (const DType dtype : all_dtypes()) {
@@ -212,10 +219,9 @@ std::optional<DType> relabel_as_bits(PyObject* capsule, bool (*is_wanted)(DType)
 }
 
 std::optional<Imported> from_exchange(PyObject* table, PyObject* object) {
-  const auto* exchange =
-      static_cast<const Exchange*>(PyCapsule_GetPointer(table, "dlpack_exchange_api"));
+  const Exchange* exchange = exchange_in(table);
   Versioned* lent = nullptr;
-  if (exchange != nullptr && exchange->major == 1 && exchange->lend(object, &lent) == 0) {
+  if (exchange != nullptr && exchange->lend(object, &lent) == 0) {
     const std::shared_ptr<Versioned> managed = owning(lent);
     const Tensor& tensor = managed->tensor;
     void* stream = nullptr;
@@ -227,6 +233,30 @@ std::optional<Imported> from_exchange(PyObject* table, PyObject* object) {
   }
   PyErr_Clear();
   return std::nullopt;
+}
+
+std::optional<Array> view_on_host(PyObject* table, PyObject* object, std::span<const int> order) {
+  const Exchange* exchange = exchange_in(table);
+  Tensor tensor{};
+  if (exchange == nullptr || exchange->view(object, &tensor) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = find_dtype(tensor);
+  if (!dtype || tensor.device_type != kHost || tensor.data == nullptr ||
+      tensor.rank != std::ssize(order)) {
+    return std::nullopt;
+  }
+  char* const data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  if (reinterpret_cast<uintptr_t>(data) % size_of(*dtype) != 0) return std::nullopt;
+  std::vector<int64_t> shape(order.size());
+  int64_t count = 1;
+  for (size_t n = order.size(); n-- > 0;) {
+    shape[n] = tensor.shape[order[n]];
+    if (shape[n] != 1 && tensor.strides[order[n]] != count) return std::nullopt;
+    count *= shape[n];
+  }
+  return Array(*dtype, std::move(shape), data, nullptr);
 }
 
 }  // namespace plait::python

@@ -23,6 +23,9 @@ Imported from_capsule(PyObject* capsule);
 /// By the `__dlpack_c_exchange_api__` of the object's type, which orders no work. So nothing,
 /// unless the object is on a GPU and its library is using the default stream.
 std::optional<Imported> from_exchange(PyObject* table, PyObject* object);
+/// By such a table, the object's own memory with its axes in that order. Nothing, unless that is
+/// row-major, aligned and on the host. It lasts as long as the object stays as it is.
+std::optional<Array> view_on_host(PyObject* table, PyObject* object, std::span<const int> order);
 
 /// Leaves the capsule as it is. One that has been used is an InputError.
 bool is_on_gpu(PyObject* capsule);

@@ -260,6 +260,31 @@ ProgressCallback to_callback(nb::handle function) {
   };
 }
 
+/// Watching a compile costs more than a small model's run, so Python first tries without a
+/// `progress` function. If the call turns out to need a compile, the result is then None.
+template <class Work, class Convert>
+nb::object serve(const NamedValues& values, nb::handle progress, Work work, Convert convert) {
+  struct MustCompile {};
+  const ProgressCallback callback =
+      progress.is_none() ? [](const Progress&) { throw MustCompile(); } : to_callback(progress);
+  try {
+    return to_list(without_gil([&] { return work(values, callback); }), convert);
+  } catch (const MustCompile&) {
+    return nb::none();
+  }
+}
+
+nb::object serve_run(const Program& program, const NamedValues& inputs, const NamedArrays& out,
+                     nb::handle progress) {
+  const auto run = [&](const NamedValues& values, const ProgressCallback& callback) {
+    return program.run(values, out, callback);
+  };
+  const TensorInfo* next = program.outputs().data();
+  return serve(inputs, progress, run, [&](const Value& value) {
+    return out.contains(next++->name) ? nb::none() : to_object(value);
+  });
+}
+
 namespace {
 
 template <class E>
@@ -283,32 +308,6 @@ void bind_errors() {
   translate_to<PartlyWrittenError>("PartlyWrittenError");
   translate_to<DeviceError>("DeviceError");
   translate_to<InternalError>("InternalError");
-}
-
-/// Watching a compile costs more than a small model's run, so Python first tries without a
-/// `progress` function. If the call turns out to need a compile, the result is then None.
-template <class Work, class Convert>
-nb::object serve(const NamedValues& values, nb::handle progress, Work work, Convert convert) {
-  struct MustCompile {};
-  const ProgressCallback callback =
-      progress.is_none() ? [](const Progress&) { throw MustCompile(); } : to_callback(progress);
-  try {
-    return to_list(without_gil([&] { return work(values, callback); }), convert);
-  } catch (const MustCompile&) {
-    return nb::none();
-  }
-}
-
-/// The caller has its own objects for the outputs that are in `out`, so those are None.
-nb::object serve_run(const Program& program, const NamedValues& inputs, const NamedArrays& out,
-                     nb::handle progress) {
-  const auto run = [&](const NamedValues& values, const ProgressCallback& callback) {
-    return program.run(values, out, callback);
-  };
-  const TensorInfo* next = program.outputs().data();
-  return serve(inputs, progress, run, [&](const Value& value) {
-    return out.contains(next++->name) ? nb::none() : to_object(value);
-  });
 }
 
 void bind_program(nb::module_& module) {
@@ -541,6 +540,7 @@ void bind(nb::module_& module) {
   bind_labels(module);
   bind_devices(module);
   bind_sessions(module);
+  bind_lending(module);
   bind_watch(module);
   set_nki_runner({run_nki, describe_nki});
   module.def("version", version);

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from plait._options import Options, ProgressCallback
@@ -136,6 +136,23 @@ class Stop:
 def with_data_in(serialised: bytes, folder: bytes, /) -> Model: ...
 def require_external_data(model: Model, replaced: list[str], /) -> None: ...
 def initializers_of(model: Model, /) -> list[str]: ...
+
+# For each tensor: its name, its position, the order of axes in which it should be row-major, and
+# what makes an array of one that is not.
+_Passing = tuple[str, int, Sequence[int] | None, Callable[[Any], Any]]
+
+class Lending:
+    def __init__(self, exchange_api: object, passings: Sequence[_Passing], /) -> None: ...
+
+# Gives what `Program.run` does without `progress`. Results that are None are left to the program.
+def run_lent(
+    program: Program,
+    written: Lending,
+    results: Sequence[object],
+    read: Lending,
+    arguments: Sequence[object],
+    /,
+) -> list[Any] | None: ...
 
 class Watch:
     # A device may write to pinned memory without the processor.

@@ -39,6 +39,6 @@ def test_a_case_that_is_left_to_pytorch_is_marked(run, capsys):
 
 
 def test_a_wrong_mutation_fails(run, monkeypatch, capsys):
-    monkeypatch.setattr(plait.Program, "run", lambda _, inputs, out: out)
+    monkeypatch.setattr("plait.torch._call.run_lent", lambda *_: [None])
     assert run("^inplace-add-64kB$") == 1
     assert "inplace-add-64kB: wrong result" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn import functional as F  # noqa: N812
 
 import plait
-from plait.torch import FallbackWarning
+from plait.torch import FallbackWarning, _call, _memory
 
 LAYOUTS = {
     "contiguous": lambda x: x,
@@ -29,37 +29,51 @@ LAYOUTS = {
 
 
 @pytest.fixture
-def runs(monkeypatch):
-    """The inputs and the outputs of each run of a program."""
-    seen, original = [], plait.Program.run
+def arrays(monkeypatch):
+    """Those that are made of tensors for a run."""
+    seen, original = [], _memory.host_array
 
-    def run_and_record(program, inputs, out):
-        seen.append((inputs, original(program, inputs, out)))
-        return seen[-1][1]
+    def make_and_record(*arguments, **options):
+        seen.append(original(*arguments, **options))
+        return seen[-1]
 
-    monkeypatch.setattr(plait.Program, "run", run_and_record)
+    monkeypatch.setattr(_memory, "host_array", make_and_record)
     return seen
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_tensors_cross_without_copies(layout, runs):
-    def function(x):
-        return x.relu() + x.sum(1, keepdim=True)
+def blend(x):
+    return x.relu() + x.sum(1, keepdim=True)
 
-    x = layout(torch.randn(3, 4, 5, 6))
-    y = check(function, [x])
-    assert y.stride() == function(x).stride()
-    ((inputs, outputs),) = runs
-    assert [array.ctypes.data for array in inputs.values()] == [x.data_ptr()]
-    assert [array.ctypes.data for array in outputs.values()] == [y.data_ptr()]
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_tensors_cross_without_copies(layout, arrays):
+    x = LAYOUTS[layout](torch.randn(3, 4, 5, 6))
+    assert check(blend, [x]).stride() == blend(x).stride()
+    is_lent = layout not in ("sliced", "expanded", "overlapping")
+    assert [array.ctypes.data for array in arrays] == ([] if is_lent else [x.data_ptr()])
     assert x.untyped_storage().resizable()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_call_that_may_compile_makes_no_copies_either(layout, arrays, monkeypatch):
+    monkeypatch.setattr(_call, "run_lent", lambda *_: None)
+    x = LAYOUTS[layout](torch.randn(3, 4, 5, 6))
+    y = check(blend, [x])
+    assert [array.ctypes.data for array in arrays] == [y.data_ptr(), x.data_ptr()]
+
+
+def test_an_input_stays_copy_on_write():
+    x = torch.randn(4, 6)
+    twin = torch._lazy_clone(x)
+    assert_same(compiled(torch.relu)(twin), torch.relu(x))
+    assert torch._C._is_cow_tensor(twin)
 
 
 @pytest.mark.parametrize("layout", ["permuted", "sliced", "expanded"])
 def test_layouts_with_symbolic_sizes(layout):
     shapes = [(3, 4, 7, 6), (4, 6, 9, 10)]
     calls = [[LAYOUTS[layout](torch.randn(shape))] for shape in shapes]
-    check(lambda x: x.relu() + x.sum(1, keepdim=True), *calls, dynamic=True)
+    check(blend, *calls, dynamic=True)
 
 
 def test_results_alias_as_in_eager_mode():

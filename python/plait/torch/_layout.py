@@ -78,20 +78,20 @@ class Permuted:
         return self.in_order(tensor).contiguous()
 
     def in_order(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor if self._is_plain else tensor.permute(self.order)
+        return tensor if self.is_plain else tensor.permute(self.order)
 
     def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
-        x = block if self._is_plain else block.transpose(inverse(self.order))
+        x = block if self.is_plain else block.transpose(inverse(self.order))
         return pb.broadcast_to(x, shape) if self.repeated else x
 
     def write(self, x: pb.Tensor) -> pb.Tensor:
-        return x if self._is_plain else x.transpose(self.order)
+        return x if self.is_plain else x.transpose(self.order)
 
     def tensor_of(self, block: torch.Tensor) -> torch.Tensor:
-        return block if self._is_plain else block.permute(inverse(self.order))
+        return block.permute(inverse(self.order))
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
         return self.order == sorted(self.order)
 
 
@@ -115,6 +115,11 @@ class Spread:
 
 
 Layout = Permuted | Spread
+
+
+def dense_order(layout: Layout) -> list[int] | None:
+    """The order of axes that alone makes a tensor its block, if there is one."""
+    return layout.order if isinstance(layout, Permuted) and not layout.repeated else None
 
 
 def layout_of(example: torch.Tensor) -> Layout:

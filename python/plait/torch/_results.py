@@ -23,6 +23,7 @@ class Results:
         self._device = example_of(region.outputs[0]).device
         self._dtypes = [example_of(node).dtype for node in region.outputs]
         self._layouts = region.layouts()
+        self._permuted = [n for n, layout in enumerate(self._layouts) if not layout.is_plain]
         self._formulas = [
             [formula_of(size) for size in layout.block_shape(example_of(node).shape)]
             for node, layout in zip(region.outputs, self._layouts, strict=True)
@@ -37,24 +38,21 @@ class Results:
 
     def blocks(self, arguments: Sequence[Any], in_place: bool) -> list[torch.Tensor | None]:
         """For the program to write. None leaves it to the program to find the memory."""
-        places = self._places.values()
-        makers = self._makers(
-            *[arguments[n] if axis is None else arguments[n].shape[axis] for n, axis in places]
-        )
+        sizes = []
+        for n, axis in self._places.values():
+            sizes.append(arguments[n] if axis is None else arguments[n].shape[axis])
         blocks = []
-        for n, make in enumerate(makers):
+        for n, make in enumerate(self._makers(*sizes)):
             block = None
             if in_place and n in self._replaced:
                 block = self._layouts[n].in_order(arguments[self._replaced[n]])
             blocks.append(make() if block is None or not block.is_contiguous() else block)
         return blocks
 
-    def from_blocks(
-        self, blocks: list[torch.Tensor], arguments: Sequence[Any]
-    ) -> list[torch.Tensor]:
-        for n, layout in enumerate(self._layouts):
-            blocks[n] = layout.tensor_of(blocks[n])
-        return self.delivered(blocks, arguments)
+    def from_blocks(self, blocks: list[Any], arguments: Sequence[Any]) -> list[torch.Tensor]:
+        for n in self._permuted:
+            blocks[n] = self._layouts[n].tensor_of(blocks[n])
+        return self.delivered(blocks, arguments) if self._replaced else blocks
 
     def delivered(
         self, results: list[torch.Tensor], arguments: Sequence[Any]

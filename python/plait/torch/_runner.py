@@ -11,18 +11,18 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import fx
 
 import plait
+from plait.torch._call import Call
 from plait.torch._fallback import warn
 from plait.torch._layout import Permuted
-from plait.torch._memory import dense_output, host_array, to_tensor
+from plait.torch._memory import host_array
 from plait.torch._results import Results
 from plait.torch._settings import Settings
 from plait.torch._traced import example_of, symbols_of, tensors_of
-from plait.torch._translate import Feed, Region, Translation
+from plait.torch._translate import Region, Translation
 from plait.torch._weights import Contents, contents_of
 
 # A weight becomes an input once its changes have ended this many programs, each in few calls.
@@ -36,10 +36,8 @@ _Key = tuple[tuple[int, int], ...]
 
 @dataclass
 class _Compiled:
-    program: plait.Program
-    feeds: list[Feed]
-    results: list[str]  # The names of the region's outputs.
-    refusals: list[str]  # Those of the others.
+    call: Call
+    is_in_place: bool
     watches: list[Any] = field(default_factory=list)
     calls: int = 0
 
@@ -62,7 +60,6 @@ class Runner:
     def __init__(self, region: Region, weights: Set[fx.Node], settings: Settings) -> None:
         self._region = region
         self._device = example_of(region.outputs[0]).device
-        self._is_on_cpu = self._device.type == "cpu"
         self._results = Results(region)
         self._options = settings.for_device(self._device)
         self._is_frozen = settings.frozen_weights
@@ -83,36 +80,16 @@ class Runner:
             return self._results.delivered(self._run_in_pytorch(arguments), arguments)
         compiled.calls += 1
         try:
-            return self._run(compiled, arguments)
+            blocks = self._results.blocks(arguments, compiled.is_in_place)
+            compiled.call(arguments, blocks)
+            return self._results.from_blocks(blocks, arguments)
         except plait.InputError as error:
             # For an index that is out of range, say, this raises what eager mode would.
             results = self._run_in_pytorch(arguments)
-            if isinstance(error, plait.PartlyWrittenError) and self._is_in_place(compiled):
+            if isinstance(error, plait.PartlyWrittenError) and compiled.is_in_place:
                 raise  # Those results may have come from inputs that were mutated already.
             warn(f"plait leaves this call to PyTorch: {error}")
             return self._results.delivered(results, arguments)
-
-    def _is_in_place(self, compiled: _Compiled) -> bool:
-        """A refusal is known only after the run, when PyTorch must still find the old values."""
-        return bool(self._region.mutations) and not compiled.refusals
-
-    def _run(self, compiled: _Compiled, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        given = self._results.blocks(arguments, self._is_in_place(compiled))
-        # These come first, since making a tensor writable may move it.
-        out = {compiled.results[n]: dense_output(b) for n, b in enumerate(given) if b is not None}
-        inputs = {feed.name: feed.convert(arguments[feed.position]) for feed in compiled.feeds}
-        if self._is_on_cpu:
-            outputs = compiled.program.run(inputs, out)
-        else:
-            with torch.cuda.device(self._device):
-                outputs = compiled.program.run(inputs, out)
-        for reason in compiled.refusals:
-            if np.asarray(outputs[reason]):
-                raise plait.InputError(reason)
-        for n, name in enumerate(compiled.results):
-            if name not in out:
-                given[n] = to_tensor(outputs[name])
-        return self._results.from_blocks(given, arguments)
 
     def _constants_of(self, arguments: Sequence[Any]) -> dict[int, Contents]:
         """Dynamo may skip its guards on parameters, so even their shapes are checked."""
@@ -153,8 +130,9 @@ class Runner:
             warn(f"plait leaves a graph of {', '.join(names)} to PyTorch: {error}")
             self._is_refused = True
             return None
-        names, count = [output.name for output in program.outputs], len(self._region.outputs)
-        compiled = _Compiled(program, feeds, names[:count], names[count:])
+        call = Call(program, feeds, len(self._region.outputs), self._device)
+        # A refusal is known only after the run, when PyTorch must still find the old values.
+        compiled = _Compiled(call, is_in_place=bool(self._region.mutations) and not call.refusals)
         key = _key_of(constants)
         compiled.watches = [self._watch(key, contents) for contents in constants.values()]
         self._programs[key] = compiled

@@ -12,8 +12,9 @@ from torch import fx
 from plait import build as pb
 from plait._graph import Graph
 from plait.torch._aten import LOWERINGS, Site
+from plait.torch._call import Feed
 from plait.torch._fallback import require
-from plait.torch._layout import Layout, Permuted, inverse, layout_of
+from plait.torch._layout import Layout, Permuted, dense_order, inverse, layout_of
 from plait.torch._memory import dense_input
 from plait.torch._mutations import Mutations
 from plait.torch._sizes import Sizes, carrier_of
@@ -50,15 +51,6 @@ class Region:
     def layouts(self) -> list[Permuted]:
         """Those of its outputs."""
         return [Permuted.of(example_of(self.mutations.get(node, node))) for node in self.outputs]
-
-
-@dataclass(frozen=True)
-class Feed:
-    """An input of a program: which of the region's it comes from, and how."""
-
-    name: str
-    position: int
-    convert: Callable[[Any], Any]
 
 
 def refusal(region: Region) -> str | None:
@@ -111,8 +103,10 @@ class Translation:
             self._builder.output(f"output_{node.name}", block.tensors()[-1])
         return self._builder.finish(self._refusals), self._feeds
 
-    def _feed(self, node: fx.Node, convert: Callable[[Any], Any]) -> None:
-        self._feeds.append(Feed(self._names[node], self._region.inputs.index(node), convert))
+    def _feed(
+        self, node: fx.Node, convert: Callable[[Any], Any], order: list[int] | None = None
+    ) -> None:
+        self._feeds.append(Feed(self._names[node], self._region.inputs.index(node), order, convert))
 
     def _take_tensors(self, constants: Mapping[int, np.ndarray[Any, Any]]) -> dict[fx.Node, View]:
         """Returns the mutated ones, as views of their blocks."""
@@ -143,7 +137,7 @@ class Translation:
             else:
                 name, dtype = self._names[node], TYPES[example.dtype]
                 block = self._builder.input(name, dtype, layout.block_shape(shape))
-                self._feed(node, _passing(layout))
+                self._feed(node, _passing(layout), dense_order(layout))
             self._values[node] = layout.read(block, shape)
             if node in self._region.mutations.values():
                 views[node] = View(block).then(Transposed(inverse(Permuted.of(example).order)))
