@@ -5,9 +5,9 @@
 //
 // That is two additions and one multiply-add, and the third term is a plain multiply-add, so a core
 // with two pipes for each takes three terms in a cycle. The corrections are summed once for a row
-// and once for a column. A group is three runs of a vector's length: the first two are paired
-// element by element, in the two forms by turns, so that the corrections do not pile up. Terms
-// after the last whole group are plain.
+// and once for a column. A run is three consecutive terms, so that a panel is read in order. Runs
+// take the two forms by turns, so that the corrections do not pile up. A group has a run for each
+// lane of a vector, and terms after the last whole group are plain.
 //
 // Rows and columns are scaled up by powers of two to a like size. The rounding error is then a
 // plain sum's, plus some that goes with P, the L2 norm of a row's or a column's a0 a1. It has to be
@@ -22,7 +22,7 @@
 
 namespace plait::ir::paired {
 
-inline constexpr int kRuns = 3;
+inline constexpr int kRun = 3;
 
 /// The root mean square to scale to. It is large so that scaling is upwards, and so exact.
 inline constexpr int kSizeExponent = 20;

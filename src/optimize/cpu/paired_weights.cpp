@@ -129,13 +129,13 @@ Sums sums_of(const std::vector<Strip>& strip, const Strip& scales, size_t lanes)
       sums.squared_deficit[n] += deficit * deficit;
     }
   }
-  const size_t group = paired::kRuns * lanes;
+  const size_t group = paired::kRun * lanes;
   for (size_t first = 0; first + group <= strip.size(); first += group) {
     Strip correction{};
-    for (size_t k = first; k < first + lanes; ++k) {
+    for (size_t k = first; k < first + group; k += paired::kRun) {
       const float sign = k % 2 == 0 ? 1 : -1;
       for (int n = 0; n < kStrip; ++n) {
-        const float pair = strip[k][n] * up[n] * (strip[k + lanes][n] * up[n]);
+        const float pair = strip[k][n] * up[n] * (strip[k + 1][n] * up[n]);
         correction[n] += sign * pair;
         sums.squared_pairs[n] += pair * pair;
       }

@@ -67,14 +67,14 @@ class RowScaler {
       body.emplace_back(Store{to, at[0], value, vector.active});
       return value;
     };
-    const int group = paired::kRuns * lanes_;
+    const int group = paired::kRun * lanes_;
     const Expr sign = let(block, "sign", 1.0 - cast(DType::F32, context_.lane(lanes_) % 2 * 2));
     repeat(block, context_, terms_ / group, [&](Block& body, Expr number) {
-      Exprs runs;
-      for (int run = 0; run < paired::kRuns; ++run)
-        runs.push_back(copied(body, {number * group + run * lanes_, lanes_}));
-      const Expr pairs = runs[0] * runs[1];
-      sums.add(body, {abs(runs[0]) + abs(runs[1]) + abs(runs[2]), pairs * sign, pairs * pairs});
+      Exprs v;
+      for (int n = 0; n < paired::kRun; ++n)
+        v.push_back(copied(body, {number * group + n * lanes_, lanes_}));
+      const Expr pairs = of_each_run(v, 0) * of_each_run(v, 1);
+      sums.add(body, {abs(v[0]) + abs(v[1]) + abs(v[2]), pairs * sign, pairs * pairs});
     });
     along(block, terms_ / group * group, terms_, 1, source, [&](Block& body, const auto& vectors) {
       sums.add(body, {in_own_lanes(abs(copied(body, vectors[0])))});
@@ -93,6 +93,18 @@ class RowScaler {
   void along(Block& block, Expr begin, Expr end, int unroll, Expr pointer,
              const std::function<void(Block&, const std::vector<Vector>&)>& body) const {
     vector_loop(block, {k_, begin, end}, unroll, {load(pointer, k_)}, DType::F32, cpu_, body);
+  }
+
+  /// That term of each run in a group's three vectors.
+  Expr of_each_run(const Exprs& group, int term) const {
+    std::vector<int> early;
+    std::vector<int> all;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const int at = lane * paired::kRun + term;
+      early.push_back(at % (2 * lanes_));
+      all.push_back(at < 2 * lanes_ ? lane : at - lanes_);
+    }
+    return ir::shuffle(ir::shuffle(group[0], group[1], early), group[2], all);
   }
 
   /// A scalar of a loop's tail must count once, and not in every lane.
@@ -154,6 +166,11 @@ class PairedProduct {
     sort_rows(block);
     const int width = whole_.format.width;
     const Expr blocks = let(block, "blocks", ceil_div(terms_, chunk));
+    // The plain rows take their share of the prefetching, so that memory stays busy meanwhile.
+    const Expr plain_bytes =
+        whole_.next_bytes == Expr(0)
+            ? Expr(0)
+            : let(block, "plain_bytes", whole_.next_bytes * plain_ / max(paired_ + plain_, 1));
     const auto piece = [&](Expr panel, Expr start) {
       return address(whole_.b[0], (panel * terms_ + start) * width);
     };
@@ -170,7 +187,7 @@ class PairedProduct {
                   .depth = {{count, 1}},
                   .accumulates = number > 0,
                   .next_b = next,
-                  .next_bytes = whole_.next_bytes,
+                  .next_bytes = whole_.next_bytes - plain_bytes,
                   .format = whole_.format.decoded(),
                   .pairing = Pairing{.finishes = eq(number + 1, blocks),
                                      .headers = rows_.copy,
@@ -179,6 +196,8 @@ class PairedProduct {
                                          scales, rows_.table_stride * int{paired::kCorrection})}};
         if (pass.b[0].dtype() != DType::F32) widen(body, pass);
         take(body, pass, 0, paired_, count / group, 1.0);
+        pass.next_b = address(next, count * pass.next_bytes);
+        pass.next_bytes = plain_bytes;
         take(body, pass, whole_.rows - plain_, plain_, 0, 0.0);
       });
     });
@@ -259,7 +278,7 @@ int64_t pass_length(const Pass& whole, const target::Cpu& cpu) {
   const int lanes = cpu.lanes(DType::F32);
   const int64_t terms = terms_of(whole.depth).bits();
   const int64_t longest = target::depth_block(cpu, whole.format.width / lanes);
-  return round_up(ceil_div(terms, ceil_div(terms, longest)), paired::kRuns * lanes);
+  return round_up(ceil_div(terms, ceil_div(terms, longest)), paired::kRun * lanes);
 }
 
 }  // namespace
@@ -297,7 +316,7 @@ Expr scale_rows(const Pass& whole, Expr copy, RegisterTiles& tiles, const target
 
 Expr multiply_pairs(const Pass& whole, const PairedRows& rows, RegisterTiles& tiles,
                     const target::Cpu& cpu) {
-  const int group = paired::kRuns * cpu.lanes(DType::F32);
+  const int group = paired::kRun * cpu.lanes(DType::F32);
   Expr chunk = pass_length(whole, cpu);
   Pass inside = whole;
   inside.depth = {{terms_of(whole.depth), 1}};

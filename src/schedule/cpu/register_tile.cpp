@@ -76,7 +76,12 @@ class PassBuilder {
   /// The rows are shared evenly among the fewest tiles, so that no tile is left nearly empty.
   Block build() {
     Block block;
-    const Expr tiles = let(block, "tiles", ceil_div(pass_.rows, tallest_));
+    // A tall tile has loads to spare for only half of the prefetching, so it is never alone.
+    const int tall = pass_.format.is_encoded() || pass_.next_bytes == Expr(0)
+                         ? tallest_ + 1
+                         : std::max(tallest_ - 1, 2);
+    const Expr tiles =
+        let(block, "tiles", max(ceil_div(pass_.rows, tallest_), select(pass_.rows >= tall, 2, 1)));
     const Expr height = let(block, "height", pass_.rows / tiles);
     const Expr taller = let(block, "taller", pass_.rows - height * tiles);
     // The tiles share the prefetching of the next piece of `b`, which is as long as this one.
@@ -87,9 +92,7 @@ class PassBuilder {
     for (int rows = tallest_; rows >= 1; --rows) {
       const Expr count =
           select(eq(height, rows), tiles - taller, select(eq(height, rows - 1), taller, 0));
-      // A tall tile is seldom alone, and has few loads to spare.
-      const bool shares = rows + 1 >= tallest_ && !pass_.format.is_encoded();
-      pace_ = pace_of(pass_.format, !shares ? 1 : pass_.pairing ? 3 : 2, unroll_);
+      pace_ = pace_of(pass_.format, rows < tall ? 1 : pass_.pairing ? 3 : 2, unroll_);
       repeat(block, context_, count, [&](Block& body, Expr) {
         ahead_step_ =
             let(body, "ahead_step",
@@ -117,11 +120,12 @@ class PassBuilder {
     sums_.clear();
     for (int row = 0; row < rows; ++row)
       a_.push_back(row_start(block, pass_.a, pass_.a_rows, first + row));
-    // Small codes arrive faster than a short tile's few sums could take them, so it keeps several
-    // sets of sums, which take turns.
+    // Small codes arrive faster than a short tile's few sums could take them, and so does a panel
+    // that paired rows have just read. So it keeps several sets of sums, which take turns.
     const int size = rows * vectors_;
-    const bool takes_turns = pass_.format.is_encoded() && is_float(product_.sum);
-    sums_.resize(takes_turns ? std::clamp(busy_sums_ / size, 1, kUnroll) : 1);
+    const bool takes_turns = pass_.pairing || (pass_.format.is_encoded() && is_float(product_.sum));
+    sums_.resize(takes_turns ? std::clamp(busy_sums_ / size, 1, unroll_ * pass_.format.updates())
+                             : 1);
     for (Exprs& set : sums_) {
       for (int i = 0; i < size; ++i)
         set.push_back(variable(block, "sum", 0, Type(product_.sum).with_lanes(lanes_)));
@@ -213,33 +217,28 @@ class PassBuilder {
   /// Moves `at` and `b` past the groups, and returns how many terms those have.
   Expr paired_steps(Block& block, Expr at, Expr b) {
     const Expr groups = pass_.pairing.value().groups;
-    const auto advance = [&](Block& body, int terms) {
-      body.emplace_back(Assign{{at, b}, {at + terms, address(b, terms * pass_.format.width)}});
-    };
-    repeat(block, context_, groups, [&](Block& group, Expr) {
-      repeat(group, context_, lanes_ / 2, [&](Block& body, Expr) {
-        for (const int form : {0, 1}) {
-          for (int term = 0; term < paired::kRuns; term += pace_.steps) prefetch(body);
-          paired_update(body, at, b, form);
-        }
-        advance(body, 2);
-      });
-      advance(group, (paired::kRuns - 1) * lanes_);
+    constexpr int kTerms = 2 * paired::kRun;
+    repeat(block, context_, groups * (lanes_ / 2), [&](Block& body, Expr) {
+      for (const int form : {0, 1}) {
+        for (int term = 0; term < paired::kRun; term += pace_.steps) prefetch(body);
+        paired_update(body, at, b, form);
+      }
+      body.emplace_back(Assign{{at, b}, {at + kTerms, address(b, kTerms * pass_.format.width)}});
     });
-    return groups * paired::kRuns * lanes_;
+    return groups * paired::kRun * lanes_;
   }
 
   /// Each row's plain term follows its pair at once, so that both kinds of pipe always have work.
   void paired_update(Block& block, Expr at, Expr b, int form) {
-    std::array<Exprs, paired::kRuns> y;
-    for (int run = 0; run < paired::kRuns; ++run) {
+    std::array<Exprs, paired::kRun> y;
+    for (int term = 0; term < paired::kRun; ++term) {
       for (int column = 0; column < pass_.format.width; column += lanes_)
-        y[run].push_back(
-            let(block, "y", pass_.format.load({b}, 0, form + run * lanes_, 0, column, lanes_)));
+        y[term].push_back(let(
+            block, "y", pass_.format.load({b}, 0, form * paired::kRun + term, 0, column, lanes_)));
     }
     for (size_t row = 0; row < a_.size(); ++row) {
-      const auto x = [&](int run) {
-        return let(block, "x", load(a_[row], at + form + run * lanes_));
+      const auto x = [&](int term) {
+        return let(block, "x", load(a_[row], at + form * paired::kRun + term));
       };
       const auto add = [&](int vector, Expr p, Expr q) {
         const Expr sum = sums_[0][row * vectors_ + vector];
