@@ -81,6 +81,21 @@ bool repeats(const Site& site) {
   return !is_piece && hinted(volume(loops)) > hinted(product(tensor_of(site.read).shape()));
 }
 
+/// Whether a view, such as a reflecting pad, would leave the windows of a reduction without fixed
+/// strides. Each window would then have to be gathered apart.
+bool bends_windows(const Site& site) {
+  const Host& host = *site.host;
+  if (host.body.op() != Op::Reduce || !repeats(site)) return false;
+  const auto bends = [&](Expr read) {
+    return std::ranges::any_of(subexpressions(indices_of(read)), [&](Expr e) {
+      return e.type().is_index() && e.op() != Op::Add && e.op() != Op::Mul && !e.node().reads &&
+             depends_on_any(e, host.tensor.axes()) &&
+             depends_on_any(e, reduction_of(host.body).axes);
+    });
+  };
+  return !bends(site.read) && std::ranges::any_of(reads_in(expand_read(site.read)), bends);
+}
+
 /// The operands that are as large as the tensor itself, once for each way that they are read.
 std::vector<Tensor> large_operands(Tensor tensor) {
   const int64_t size = hinted(product(tensor.shape()));
@@ -123,7 +138,7 @@ bool should_inline(Tensor tensor, const std::vector<Site>& sites, bool is_epilog
   const Expr body = tensor.body();
   if (body.op() == Op::Reduce || shortcut_of(body) || !find_all(body, Op::Checked).empty())
     return false;
-  if (is_free(body)) return true;
+  if (is_free(body)) return std::ranges::none_of(sites, bends_windows);
 
   const bool reads_nothing =
       (tensor.operands().empty() && cost_of(body) <= kCheap) || is_range(tensor);

@@ -5,6 +5,7 @@
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/operation.hpp"
+#include "ir/ranges.hpp"
 #include "ir/traverse.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/rewrite.hpp"
@@ -63,6 +64,31 @@ bool split_own_axis(Draft& draft) {
   return true;
 }
 
+/// A reshape and its inverse cancel only for subscripts that are in range, and those of a pad are
+/// so only where its guard holds.
+Expr simplified_under_guard(Expr e, const Exprs& axes) {
+  if (e.op() != Op::Read || guard_of(e).is_true()) return e;
+  const Exprs indices = indices_of(e);
+  const auto divides = [](Expr index) { return !find_all(index, Op::FloorMod).empty(); };
+  const auto reads = [](Expr index) { return index.node().reads; };
+  if (std::ranges::none_of(indices, divides) || std::ranges::any_of(indices, reads)) return e;
+  Substitution inside;
+  Substitution back;
+  for (Expr axis : axes) {
+    const Exprs bounds = filtered(conjuncts(guard_of(e)), [&](Expr condition) {
+      const Expr slack = slack_of(condition);
+      return slack.defined() && (is_uniform(slack - axis) || is_uniform(slack + axis));
+    });
+    const auto interval = interval_of(bounds, axis);
+    if (!interval) continue;
+    const Expr within = axis.context()->axis(max(interval->end - interval->begin, 0));
+    inside[axis] = interval->begin + within;
+    back[within] = axis - interval->begin;
+  }
+  const auto simplified = [&](Expr index) { return substitute(substitute(index, inside), back); };
+  return read(tensor_of(e), mapped(indices, simplified), guard_of(e), fill_of(e));
+}
+
 /// Along an axis that its formula ignores, as in keys repeated for a group of heads, a tensor need
 /// be computed only once.
 void drop_repeats(Draft& draft) {
@@ -77,6 +103,7 @@ Graph split_axes(const Graph& graph) {
   const Tensors exposed = exposed_tensors(graph);
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (!draft.body.defined()) return Tensor();
+    draft.body = rewrite(draft.body, [&](Expr e) { return simplified_under_guard(e, draft.axes); });
     while (split_own_axis(draft) || split_reduced_axis(draft.body)) {
     }
     if (!contains(exposed, original)) drop_repeats(draft);

@@ -2,11 +2,14 @@
 // that only its weights depend on become one, and taps of the window join them as further columns:
 // each pixel meets the weights of every such tap, and a short sum then takes each tap's product
 // from the pixel that it falls on. The terms are the same, in another order.
+//
+// A depthwise convolution that makes a few channels of each has them joined too.
 #include <algorithm>
 
 #include "base/support.hpp"
 #include "ir/algebra.hpp"
 #include "ir/traverse.hpp"
+#include "ops/operand.hpp"
 #include "optimize/cpu/passes.hpp"
 #include "optimize/cpu/slides.hpp"
 #include "optimize/layout.hpp"
@@ -80,24 +83,63 @@ Expr with_columns_joined(const Product& p, const Slides& moved, const Label& lab
   return taps.empty() ? products(at) : sum_over(context, taps, products(at));
 }
 
-/// With its constant as `b`, if it is a product whose weights as they are would fill no vector.
-std::optional<Product> narrow_product(const Draft& draft, const target::Cpu& cpu) {
+/// With its constant as `b`. The columns are all the axes that it depends on.
+std::optional<Product> product_by_weights(const Draft& draft) {
   auto p = as_product(draft.body);
   if (!p || !is_plain_read(p->a) || !is_plain_read(p->b)) return std::nullopt;
   if (tensor_of(p->a).is_constant()) std::swap(p->a, p->b);
   if (!tensor_of(p->b).is_constant()) return std::nullopt;
   p->columns = filtered(draft.axes, [&](Expr axis) { return depends_on(p->b, axis); });
   p->rows = filtered(draft.axes, [&](Expr axis) { return !contains(p->columns, axis); });
+  return volume(p->depth).is_literal() && volume(p->columns).is_literal() ? p : std::nullopt;
+}
+
+/// Whether its weights as they are would fill no vector.
+bool is_narrow(const Product& p, const Draft& draft, const target::Cpu& cpu) {
   const auto is_short = [&](Expr axis) {
-    const int64_t extent = extent_of(axis).integer().value_or(0);
-    return extent > 0 && extent < cpu.lanes(DType::F32);
+    return extent_of(axis).bits() > 0 && extent_of(axis).bits() < cpu.lanes(DType::F32);
   };
-  if (depends_on_any(p->a, p->columns) || !std::ranges::all_of(p->columns, is_short) ||
-      !volume(p->depth).is_literal())
-    return std::nullopt;
+  if (depends_on_any(p.a, p.columns) || !std::ranges::all_of(p.columns, is_short)) return false;
   // Panels for a single axis have their own way to fill vectors, with several terms.
   const auto c = best_contraction(draft.body, draft.axes);
-  return c && c->b == p->b && p->columns.size() == 1 ? std::nullopt : p;
+  return !c || c->b != p.b || p.columns.size() != 1;
+}
+
+/// Whether it is a depthwise convolution that makes a few channels of each. Its columns are then
+/// the channel and the copy.
+bool multiplies_channels(const Product& p, const target::Cpu& cpu) {
+  const Exprs indices = indices_of(p.a);
+  const auto is_channel = [&](Expr axis) { return contains(indices, axis); };
+  const auto has_channel = [&](Expr index) { return depends_on(index, p.columns[0]); };
+  const int lanes = cpu.lanes(DType::F32);
+  return p.columns.size() == 2 && is_channel(p.columns[0]) &&
+         std::ranges::count_if(indices, has_channel) == 1 && !depends_on(p.a, p.columns[1]) &&
+         std::ranges::none_of(p.depth, is_channel) && 2 * extent_of(p.columns[1]).bits() <= lanes &&
+         volume(p.columns).bits() >= lanes;
+}
+
+/// As a plain depthwise convolution, of an input whose channels are repeated.
+Expr with_channels_repeated(const Product& p, const Label& label) {
+  Context& context = *p.a.context();
+  const Shape extents = mapped(p.columns, extent_of);
+  const Expr channel = context.axis(product(extents));
+  const Exprs parts = unflatten(channel, extents);
+
+  const Tensor input = tensor_of(p.a);
+  const int dim = position_of(indices_of(p.a), p.columns[0]);
+  const Tensor repeated = define_over(context, ops::replaced(input.axes(), dim, channel),
+                                      input(ops::replaced(input.axes(), dim, parts[0])), label);
+  Exprs weight_axes = p.depth;
+  weight_axes.push_back(channel);
+  const Tensor weights =
+      define_over(context, weight_axes, substitute(p.b, p.columns, parts), label);
+
+  Exprs axes = p.rows;
+  axes.push_back(channel);
+  const Expr term = repeated(ops::replaced(indices_of(p.a), dim, channel)) * weights(weight_axes);
+  const Tensor sums = define_over(context, axes, sum_over(context, p.depth, term), label);
+  axes.back() = flatten(p.columns, extents);
+  return sums(axes);
 }
 
 }  // namespace
@@ -106,8 +148,10 @@ Graph join_columns(const Graph& graph, const target::Cpu& cpu) {
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     if (!draft.body.defined() || original.is_constant() || draft.body.dtype() != DType::F32)
       return Tensor();
-    const auto p = narrow_product(draft, cpu);
-    if (!p) return Tensor();
+    const auto p = product_by_weights(draft);
+    if (p && multiplies_channels(*p, cpu))
+      draft.body = with_channels_repeated(*p, {.origins = draft.label.origins});
+    if (!p || !is_narrow(*p, draft, cpu)) return Tensor();
     const Slides slides = slides_of(*p);
     if (volume(p->depth).bits() < kFewestChannels * volume(taps_of(slides)).bits()) return Tensor();
     const Slides moved = cheapest_to_move(*p, slides, cpu);

@@ -10,6 +10,7 @@
 #include "optimize/cpu/passes.hpp"
 #include "optimize/layout.hpp"
 #include "optimize/rewrite.hpp"
+#include "target/cpu/tiles.hpp"
 
 namespace plait::optimize {
 
@@ -65,9 +66,12 @@ class Layouts {
     const std::vector<Tensor>& readers = readers_[original];
     if (is_reduction(original) && readers.size() == 1)
       return as_read_by(readers[0], original, draft, order);
-    if (moves_elements(original) && !readers.empty())
-      return as_summed_by(readers[0], original, order);
-    return order;
+    if (is_reduction(original) || readers.empty()) return order;
+    const auto c = by_weights(readers[0].body(), readers[0].axes());
+    if (!c || tensor_of(c->a) != original) return order;
+    // A pad is a copy anyway.
+    const bool is_free = moves_elements(original) && c->depth.size() > 1;
+    return is_free || gains_by_pairs(*c) ? as_summed_by(*c, order) : order;
   }
 
  private:
@@ -118,12 +122,19 @@ class Layouts {
     });
   }
 
-  /// A pad is a copy anyway. With the channels last, the sum that reads it runs along cache lines.
-  Exprs as_summed_by(Tensor reader, Tensor pad, Exprs order) const {
-    const auto c = by_weights(reader.body(), reader.axes());
-    if (!c || tensor_of(c->a) != pad || c->depth.size() == 1) return order;
-    if (const Expr channels = channels_of(*c); channels.defined()) {
-      const Expr last = pad.axes()[position_of(indices_of(c->a), channels)];
+  /// Only contiguous terms are paired. Half of the columns must pay for that, and the rest for a
+  /// transposition.
+  bool gains_by_pairs(const Contraction& c) const {
+    const auto columns = extent_of(c.column).integer();
+    const auto depth = volume(c.depth).integer();
+    return c.a.dtype() == DType::F32 && columns && depth && c.batch.empty() &&
+           target::paired_product(cpu_, *columns / 2, *depth) != nullptr;
+  }
+
+  /// With its operand's channels last, the sum runs along cache lines.
+  Exprs as_summed_by(const Contraction& c, Exprs order) const {
+    if (const Expr channels = channels_of(c); channels.defined()) {
+      const Expr last = tensor_of(c.a).axes()[position_of(indices_of(c.a), channels)];
       std::erase(order, last);
       order.push_back(last);
     }

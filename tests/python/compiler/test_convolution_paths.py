@@ -3,6 +3,8 @@
 The elements are small whole numbers, so every order of summing gives the same result.
 """
 
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -160,3 +162,40 @@ def test_a_deformable_convolution_samples_its_channels_in_vectors(sets):
     body = f"y = DeformConv<pads = [1, 1, 1, 1], offset_group = {sets}>(x, k, offsets)"
     model = build(inputs, body, opset=22, k=whole(5, 38, 3, 3) / 32)
     assert_like_onnxruntime(model, *images((1, 1), (3, 9), (20, 17)))
+
+
+@on_each_width
+@pytest.mark.parametrize(("channels", "copies", "stride"), [(24, 2, 2), (7, 3, 1), (5, 4, 1)])
+def test_a_depthwise_convolution_with_copies_fills_vectors(target, channels, copies, stride):
+    weights = whole(channels * copies, 1, 5, 3)
+    shape = (1, channels, "h", "w")
+    model = layer("Conv", shape, weights, group=channels, strides=[stride] * 2, pads=[2, 1, 2, 1])
+    assert re.search(rf"< {channels * copies}\b.* = sum", optimized(model, target))
+    assert_exact(model, target, *images((1, 1), (9, 20)))
+
+
+@on_each_width
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_a_pad_of_any_mode_is_filled_once_and_not_for_each_window(target, mode):
+    model = build(
+        "float[1,16,h,w] x",
+        f'p = Pad<mode="{mode}">(x, pads)  y = Conv(p, w)',
+        pads=[0, 0, 2, 2] * 2,
+        w=whole(32, 16, 5, 5),
+    )
+    assert re.search(r"< h \+ 4, i\d < w \+ 4", optimized(model, target))
+    assert_exact(model, target, *images((3, 3), (9, 20)))
+
+
+@pytest.mark.parametrize("side", [12, "n"])
+def test_a_group_norm_as_exported_leaves_no_division_in_a_pad(side):
+    model = build(
+        f"float[1,32,{side},{side}] x",
+        """flat = Reshape(x, groups)  normal = InstanceNormalization(flat, ones, ones)
+        shape = Shape(x)  image = Reshape(normal, shape)
+        pooled = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(image)  y = Sub(pooled, image)""",
+        groups=[1, 1, -1],
+        ones=np.ones(1, np.float32),
+    )
+    assert " % " not in optimized(model)
+    assert_like_onnxruntime(model, {"n": 1}, {"n": 12})
