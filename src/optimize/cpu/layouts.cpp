@@ -126,7 +126,7 @@ class Layouts {
   /// transposition.
   bool gains_by_pairs(const Contraction& c) const {
     const auto columns = extent_of(c.column).integer();
-    const auto depth = volume(c.depth).integer();
+    const auto depth = c.depth.size() == 1 ? extent_of(c.depth[0]).integer() : std::nullopt;
     return c.a.dtype() == DType::F32 && columns && depth && c.batch.empty() &&
            target::paired_product(cpu_, *columns / 2, *depth) != nullptr;
   }

@@ -173,9 +173,30 @@ class ReductionScheduler {
     append(inner, axes_of(turns));
     for_each_line(block, outer, inner, [&](Block& line, const Loop& rows, const Exprs& at) {
       const int size = are_interleaved ? static_cast<int>(kept_.back().end.bits()) : kChains;
-      in_groups(line, rows, at, {size, 1},
-                [&](Block& body, const Points& points) { in_turns(body, turns, points); });
+      in_groups(line, rows, at, {size, 1}, [&](Block& body, const Points& points) {
+        if (points.size() > 1 && !turns.empty()) prefetch_rows(body, turns[0], points);
+        in_turns(body, turns, points);
+      });
     });
+  }
+
+  /// The turns take too long for the processor to reach the matrix's next rows by itself.
+  void prefetch_rows(Block& block, const Loop& turn, const Points& points) const {
+    constexpr int kLead = 8192;  // Bytes.
+    constexpr int64_t kLongestRow = 256;
+    const int64_t length = reduced_[0].end.integer().value_or(0);
+    if (reduced_.size() > 1 || length > kLongestRow) return;
+    for (const Exprs& point : points) {
+      for (const Expr e : find_all(point[1], Op::Load)) {
+        if (depends_on(e, turn.axis) || stride_along(e.arg(1), reduced_[0].axis) != Expr(1))
+          continue;
+        const int bytes = size_of(e.dtype());
+        for (int64_t at = 0; at < length; at += target::kCacheLine / bytes) {
+          const Expr index = substitute(e.arg(1), {{reduced_[0].axis, at}});
+          block.emplace_back(Prefetch{address(e.arg(0), index + kLead / bytes)});
+        }
+      }
+    }
   }
 
   void in_turns(Block& block, const Loops& turns, const Points& points) const {
