@@ -22,10 +22,10 @@ PLAIT_FIELDS(target::Policy, deterministic, exact, precision)
 PLAIT_FIELDS(target::ProductInstruction, name, a, b, sum, terms, lanes, per_cycle, latency,
              is_paired, most_rows, most_vectors, temporaries, intrinsic, call)
 PLAIT_FIELDS(target::Cycles, kernel, parallel_launch, task, stage, row, straggle, l2_byte,
-             shared_byte, shared_run, reread_byte, memory_byte, saturating_threads, excess_memory,
-             store, operation, transposed_element, gathered_element, fold_result, fold_operation,
-             load, sum_stored, lane_added, packed_element, term_along_columns, term_along_depth,
-             transformed_vector, scaled_element, scaled_row)
+             streamed_byte, shared_byte, shared_run, reread_byte, memory_byte, saturating_threads,
+             excess_memory, store, operation, transposed_element, gathered_element, fold_result,
+             fold_operation, load, sum_stored, lane_added, packed_element, term_along_columns,
+             term_along_depth, transformed_vector, scaled_element, scaled_row)
 PLAIT_FIELDS(target::Cpu, name, description, triple, processor, features, vector_bytes, registers,
              spare_registers, fma_latency, fma_ports, has_fma, masked_bytes, l1_bytes, l2_bytes,
              l3_bytes, products, cycles, threads, policy)

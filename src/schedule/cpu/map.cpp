@@ -304,6 +304,7 @@ class MapScheduler {
       for_each_vector(band, last, within, in_band,
                       [&](Block& step, Expr axis, const Exprs& at, const Vector& vector) {
                         const bool is_square = vector.width == size && vector.active.is_true();
+                        if (is_square) prefetch_square(step, at, within, last, axis, vector);
                         const Exprs staged =
                             is_square ? stage_square(step, at, within, axis, vector.first, size)
                                       : at;
@@ -313,6 +314,22 @@ class MapScheduler {
                       });
     });
     in_rows(block, {{across.axis, across.begin + bands * size, across.end}, last}, exprs);
+  }
+
+  /// The processor does not foresee a walk down the columns of a small plane. The next plane most
+  /// likely follows it in memory, as the rows of a matrix that is packed into panels do.
+  void prefetch_square(Block& block, const Exprs& exprs, Expr within, const Loop& last, Expr axis,
+                       const Vector& vector) const {
+    const int64_t rows = range_of(last.length()).high;
+    for (const Expr source : crosswise_loads(exprs, within, axis)) {
+      const int64_t stride = stride_along(source.arg(1), axis).integer().value_or(0);
+      const int64_t most = cpu_.l2_bytes / 4 / size_of(source.dtype());
+      if (stride <= 0 || rows > most / stride) continue;
+      for (int i = 0; i < vector.width; ++i) {
+        const Expr index = substitute(source.arg(1), {within, axis}, {0, vector.first + i});
+        block.emplace_back(Prefetch{address(source.arg(0), index + rows * stride)});
+      }
+    }
   }
 
   /// Transposes a square of each crosswise load onto the stack, with `side` elements from `first`

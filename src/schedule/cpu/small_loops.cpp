@@ -31,7 +31,7 @@ Expr cycles_of(Tensor tensor, const target::Cpu& cpu) {
   const target::ProductInstruction& product = target::product_named(cpu, c->instruction);
   const Tensor panels = tensor_of(c->b);
   return points / double(cpu.lanes(product.sum) * product.terms_per_lane() * product.per_cycle) +
-         count_of(panels.shape()) * (size_of(panels.dtype()) * cpu.cycles.reread_byte);
+         count_of(panels.shape()) * (size_of(panels.dtype()) * cpu.cycles.streamed_byte);
 }
 
 Expr cycles_of(const Operation& operation, const target::Cpu& cpu) {

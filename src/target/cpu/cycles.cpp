@@ -13,11 +13,12 @@ Cycles typical_cycles() {
       .row = 2,                 // Its addresses and its tail.
       .straggle = 0.08,         // Small: it only breaks ties, in favour of more tasks.
 
-      .l2_byte = 0.008,     // A quarter of the 1/32 that a byte takes: arithmetic hides the rest.
-      .shared_byte = 0.07,  // 14 bytes in a cycle.
-      .shared_run = 30,     // Most of one access's latency.
-      .reread_byte = 0.02,  // As for L2, about a quarter.
-      .memory_byte = 0.1,   // 6 bytes in a cycle in all, or 18 GB/s for one core.
+      .l2_byte = 0.008,  // A quarter of the 1/32 that a byte takes: arithmetic hides the rest.
+      .streamed_byte = 1. / 32,  // An LSTM of 128 units takes 2.2 us a step on a Zen 5.
+      .shared_byte = 0.07,       // 14 bytes in a cycle.
+      .shared_run = 30,          // Most of one access's latency.
+      .reread_byte = 0.02,       // As for L2, about a quarter.
+      .memory_byte = 0.1,        // 6 bytes in a cycle in all, or 18 GB/s for one core.
       .saturating_threads = 8,
       // A judgement. It covers the model's rating of the steps that join attention's parts, which
       // is up to a fifth above their time apart.

@@ -15,10 +15,11 @@ struct Cycles {
 
   // Moving bytes.
   double l2_byte;
-  double shared_byte;  ///< From or to the cache that the cores share.
-  double shared_run;   ///< Before the prefetcher catches on to a contiguous run.
-  double reread_byte;  ///< From the shared cache, where arithmetic hides most of the wait.
-  double memory_byte;  ///< More, for a tensor too large for the shared cache.
+  double streamed_byte;  ///< From L2, with no arithmetic to hide it.
+  double shared_byte;    ///< From or to the cache that the cores share.
+  double shared_run;     ///< Before the prefetcher catches on to a contiguous run.
+  double reread_byte;    ///< From the shared cache, where arithmetic hides most of the wait.
+  double memory_byte;    ///< More, for a tensor too large for the shared cache.
   /// So many cores use up the memory's bandwidth.
   double saturating_threads;
   /// The share of its kernels' time that it is worth to be rid of a tensor that takes far more
