@@ -76,6 +76,15 @@ def test_layouts_with_symbolic_sizes(layout):
     check(blend, *calls, dynamic=True)
 
 
+def test_a_slice_with_symbolic_strides_is_not_copied(arrays, programs):
+    ours = compiled(blend, dynamic=True)
+    for rows, width, stride in [(5, 7, 9), (6, 4, 20), (3, 11, 12)]:
+        x = torch.randn(rows, stride)[:, :width]
+        assert_same(ours(x), blend(x))
+        assert arrays.pop().ctypes.data == x.data_ptr()
+    assert len(programs) == 1
+
+
 def test_results_alias_as_in_eager_mode():
     def function(x):
         y = x + 1

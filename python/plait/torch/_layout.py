@@ -99,19 +99,24 @@ class Permuted:
 class Spread:
     """A block is all that lies from the first element to the last, as for a slice."""
 
-    strides: list[int]
+    strides: list[Any]  # Numbers or sizes. Dynamo guards those that vary.
 
     def block_shape(self, shape: Sequence[Any]) -> list[Any]:
-        return [1 + sum((n - 1) * stride for n, stride in zip(shape, self.strides, strict=True))]
+        return [_extent(shape, self.strides)]
 
     def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
         for axis, stride in enumerate(self.strides):
-            _require_stride(tensor, axis, stride)
-        return tensor.as_strided(self.block_shape(tensor.shape), [1])
+            if isinstance(stride, int):
+                _require_stride(tensor, axis, stride)
+        return tensor.as_strided([_extent(tensor.shape, tensor.stride())], [1])
 
     def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
         x: pb.Tensor = strided(block, shape, self.strides, 0)
         return x
+
+
+def _extent(shape: Sequence[Any], strides: Sequence[Any]) -> Any:
+    return 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
 
 Layout = Permuted | Spread
@@ -123,11 +128,11 @@ def dense_order(layout: Layout) -> list[int] | None:
 
 
 def layout_of(example: torch.Tensor) -> Layout:
+    """The strides of a `Spread` are PyTorch's own numbers."""
     order = _memory_order(example)
     if is_dense(example):
         return Permuted(order)
-    strides = [formula_of(stride) for stride in example.stride()]
-    repeated = tuple(axis for axis, stride in enumerate(strides) if stride == 0)
-    if is_dense(example, ignoring=repeated) or not all(stride.is_Integer for stride in strides):
+    repeated = tuple(axis for axis, n in enumerate(example.stride()) if formula_of(n) == 0)
+    if is_dense(example, ignoring=repeated):
         return Permuted(order, repeated)
-    return Spread([int(stride) for stride in strides])
+    return Spread(list(example.stride()))

@@ -14,7 +14,7 @@ from plait._graph import Graph
 from plait.torch._aten import LOWERINGS, Site
 from plait.torch._call import Feed
 from plait.torch._fallback import require
-from plait.torch._layout import Layout, Permuted, dense_order, inverse, layout_of
+from plait.torch._layout import Layout, Permuted, Spread, dense_order, inverse, layout_of
 from plait.torch._memory import dense_input
 from plait.torch._mutations import Mutations
 from plait.torch._sizes import Sizes, carrier_of
@@ -45,6 +45,7 @@ class Region:
         own = {node: mutations[node] for node in outputs if node in mutations}
         inputs |= dict.fromkeys(own.values())
         symbols = dict.fromkeys(symbol for node in [*inputs, *nodes] for symbol in symbols_of(node))
+        symbols |= dict.fromkeys(symbol for node in inputs for symbol in _stride_symbols(node))
         inputs |= dict.fromkeys(sources[symbol] for symbol in symbols if symbol in sources)
         return Region(list(inputs), nodes, outputs, own)
 
@@ -132,6 +133,8 @@ class Translation:
                 continue
             example = example_of(node)
             shape = [self._sizes(size) for size in example.shape]
+            if isinstance(layout, Spread):
+                layout = self._in_sizes(layout, example)
             if position in constants:
                 block = self._builder.constant(constants[position], copy=False)
             else:
@@ -142,6 +145,11 @@ class Translation:
             if node in self._region.mutations.values():
                 views[node] = View(block).then(Transposed(inverse(Permuted.of(example).order)))
         return views
+
+    def _in_sizes(self, layout: Spread, example: torch.Tensor) -> Layout:
+        """A tensor whose strides plait cannot compute is copied."""
+        strides = [self._sizes.find(stride) for stride in layout.strides]
+        return Permuted.of(example) if any(n is None for n in strides) else Spread(strides)
 
     def _value(self, node: fx.Node) -> Any:
         if node not in self._values:
@@ -198,6 +206,13 @@ def _input_layout(node: fx.Node, is_constant: bool) -> Layout:
     """The strides of what PyTorch computes are only a prediction, so gaps are not relied on."""
     is_given = node.op == "placeholder" and not is_constant
     return layout_of(example_of(node)) if is_given else Permuted.of(example_of(node))
+
+
+def _stride_symbols(node: fx.Node) -> list[sympy.Symbol]:
+    example = example_of(node)
+    is_strided = isinstance(example, torch.Tensor) and example.layout == torch.strided
+    strides = example.stride() if is_strided and node.op == "placeholder" else ()
+    return [symbol for n in strides for symbol in sorted(formula_of(n).free_symbols, key=str)]
 
 
 def _passing(layout: Layout) -> Callable[[torch.Tensor], Any]:

@@ -1,5 +1,6 @@
-// Scatters: three ways to keep two tasks from updating one element at once.
+// Scatters: four ways to keep two tasks from updating one element at once.
 //
+// - If the updates come in enough runs that share no row, each task takes some of those.
 // - If the base is small, each task folds its share of the updates into a copy of its own, and a
 //   second pass merges the copies in order.
 // - If rows are narrow, workers many, and the order of updates cannot show, they are atomic.
@@ -10,6 +11,7 @@
 #include "schedule/cpu/scatter.hpp"
 
 #include "ir/algebra.hpp"
+#include "ir/softmax.hpp"
 #include "schedule/indexed.hpp"
 #include "target/atomics.hpp"
 
@@ -28,6 +30,17 @@ constexpr int64_t kAtomicCost = 4;
 /// The updates that an owner looks through before it applies those that are its own.
 constexpr int64_t kBatch = 512;
 
+/// The size of the first axis of `rows`, if each position on it has its own block of the base's
+/// `height` rows, as in a scatter along a later axis. Otherwise 1.
+Expr separate_runs(Tensor rows, Expr height) {
+  if (rows.kind() != TensorKind::Compute || rows.rank() < 2) return 1;
+  const auto block = exact_quotient(height, rows.dim(0));
+  if (!block) return 1;
+  const Expr row = rewrite(rows.body(), [](Expr e) { return reads_map(e) ? expand_read(e) : e; });
+  const Expr within = cast(kIndex, row) - rows.axes()[0] * *block;
+  return proves((0 <= within) & (within < *block)) ? rows.dim(0) : Expr(1);
+}
+
 class ScatterWriter {
  public:
   ScatterWriter(Writer& writer, const Scatter& scatter, const ScatterOperands& memory)
@@ -36,9 +49,20 @@ class ScatterWriter {
         memory_(memory),
         width_(scatter.width),
         dtype_(memory.base.dtype()),
+        runs_(separate_runs(memory.rows.tensor, height())),
         tasks_(clamp(scatter.updates * width_ / kTaskElements, 1, writer.cpu().threads)) {}
 
   void write() {
+    out_.when(
+        boolean(!yields_previous()) & (runs_ >= max(tasks_, 2)) & (memory_.base_elements > 0),
+        [&] { by_runs(); }, [&] { with_any_rows(); });
+  }
+
+ private:
+  /// Takes where an update's row starts in the base and in the values.
+  using Update = std::function<void(Expr to, Expr from)>;
+
+  void with_any_rows() {
     const Expr is_shared =
         scatter_.op ? (tasks_ > 1) & (width_ < tasks_ * kLeastColumns) & (memory_.base_elements > 0)
                     : boolean(false);
@@ -54,9 +78,9 @@ class ScatterWriter {
         });
   }
 
- private:
-  /// Takes where an update's row starts in the base and in the values.
-  using Update = std::function<void(Expr to, Expr from)>;
+  Expr height() const {
+    return exact_quotient(memory_.base_elements, width_).value_or(memory_.base_elements / width_);
+  }
 
   bool yields_previous() const { return memory_.previous.defined(); }
 
@@ -73,21 +97,28 @@ class ScatterWriter {
                target::AtomicMethod::Unsupported;
   }
 
+  void by_runs() {
+    const Expr length = scatter_.updates / runs_;
+    out_.tasks(tasks_, [&](Expr task) {
+      const Interval runs = part_of(out_, runs_, tasks_, task);
+      for_each_update({runs.begin * length, runs.end * length},
+                      [&](Expr to, Expr from) { update_row(memory_.base, to, from, {0, width_}); });
+    });
+  }
+
   void by_owners() {
-    const Expr height = exact_quotient(memory_.base_elements, width_)  //
-                            .value_or(memory_.base_elements / width_);
     const Expr across = clamp(width_ / kLeastColumns, 1, tasks_);
     const Expr down = tasks_ / across;
     out_.tasks(across * down, [&](Expr task) {
       const Interval columns = part_of(out_, width_, across, task % across);
-      const Interval owned = part_of(out_, height, down, task / across);
+      const Interval owned = part_of(out_, height(), down, task / across);
       const Update update = [&](Expr to, Expr from) {
         if (yields_previous())
           combine(std::nullopt, memory_.previous, from, {memory_.base}, to, columns);
         update_row(memory_.base, to, from, columns);
       };
       out_.when(
-          eq(down, 1) & (height > 0) & boolean(!may_skip()),
+          eq(down, 1) & (height() > 0) & boolean(!may_skip()),
           [&] { for_each_update({0, scatter_.updates}, update); },
           [&] { for_each_owned(owned, update); });
     });
@@ -175,6 +206,7 @@ class ScatterWriter {
   const ScatterOperands& memory_;
   Expr width_;
   DType dtype_;
+  Expr runs_;
   Expr tasks_;
 };
 

@@ -173,6 +173,26 @@ def test_an_index_out_of_range_names_the_node_and_the_program_lives_on(body, x, 
     np.testing.assert_array_equal(program(**feeds), good)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("reduction", ["none", "add"])
+@pytest.mark.parametrize("rows", ["n", "m"], ids=["for every row", "for the first rows"])
+def test_a_scatter_along_rows_keeps_the_order_within_each(rows, reduction, threads):
+    inputs = f"float[n, w] x, int64[{rows}, k] i, float[{rows}, k] u"
+    model = build(inputs, f'y = ScatterElements<axis=1, reduction="{reduction}">(x, i, u)')
+    program = plait.compile(model, threads=threads)
+    for height, width, count in [(301, 50, 400), (2, 90_001, 70_000), (1, 5, 9), (4, 3, 0)]:
+        used = height if rows == "n" else (height + 1) // 2
+        x, u = normal(height, width), normal(used, count)
+        i = integers(-width, width, used, count)
+        expected, places = x.copy(), (np.arange(used)[:, None], i)
+        if reduction == "add":
+            np.add.at(expected, places, u)
+        else:
+            expected[places] = u
+        [found] = program.run({"x": x, "i": i, "u": u}).values()
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 # Scans
 
 LINES = [(2, 9, 3), (1, 1, 1), (3, 5, 150), (1, 70_001, 1), (2, 9001, 19), (700, 51, 1)]
