@@ -27,6 +27,7 @@ Passes cpu_passes() {
          return dots.empty() ? graph
                              : use_integers(graph, {dots[0]->a, dots[0]->b}, target.policy());
        }},
+      {"tables", anywhere<tabulate_codes>},
       {"winograd",
        [](const Graph& graph, const Target& target) { return use_winograd(graph, target.cpu); }},
       {"dilations", anywhere<skip_padded_taps>},

@@ -13,6 +13,8 @@ Passes cpu_passes();
 
 /// Quantizes by blocks the operands that the model lets it, if the processor gains by that.
 ir::Graph quantize_operands(const ir::Graph& graph, const target::Cpu& cpu);
+/// Looks up the 8-bit codes that are a costly function of one other code.
+ir::Graph tabulate_codes(const ir::Graph& graph);
 /// Gives sums over 3 x 3 windows Winograd's algorithm as a guarded shortcut, where that is faster
 /// and the weights allow it, unless the policy is exact.
 ir::Graph use_winograd(const ir::Graph& graph, const target::Cpu& cpu);

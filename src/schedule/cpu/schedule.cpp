@@ -149,7 +149,7 @@ class RegionBuilder {
   /// Whether data picks an element out of a short row, of which the buffer holds all. A sum is left
   /// as it is, since an axis in it may make the load contiguous.
   bool looks_up(Expr read, const Buffer& buffer) const {
-    if (buffer.shape.empty() || !is_plain_read(read)) return false;
+    if (buffer.shape.empty()) return false;
     const Expr position = indices_of(read).back();
     return position.node().reads && position.op() != Op::Add && buffer.origin.back() == Expr(0) &&
            target::is_permuted(cpu_, read.dtype(), buffer.shape.back().integer().value_or(0));

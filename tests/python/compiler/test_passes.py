@@ -20,6 +20,7 @@ MODELS = [
     build("float[m,n] s, float[n,16] v", "p = Softmax(s)  y = MatMul(p, v)"),
     build(HEADS + ", float[n,m] mask", MASKED),
     build("uint8[m,64] x", "y = MatMulInteger(x, w)", w=np.ones((64, 32), np.int8)),
+    build("uint8[n] x", "f = Cast<to=1>(x)  t = Tanh(f)  s = Exp(t)  y = Cast<to=2>(s)"),
     build("float[1000000] x", "y = ReduceSum(x)"),
     build("float[m] x, float[n] z", "s = Add(x, z)  y = CumSum(s, axis)", axis=0),
     build("float[n] x", "y = NonZero(x)"),

@@ -7,7 +7,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 import plait
-from support.graphs import assert_results, normal
+from support.graphs import assert_results, build, normal
 from support.quantized import Fed, assert_agree, codes, one_node, quantize, run, scales
 
 ONE = np.float32(1)
@@ -37,6 +37,26 @@ def test_halves_go_to_even_before_an_odd_zero_point_and_the_rest_saturates(dtype
     (y,) = run(*one_node("QuantizeLinear", [Fed(x), ONE, np.array(1, dtype)], version=25))
     assert y.dtype == dtype
     assert y.astype(int).tolist() == np.clip(np.rint(x) + 1, limits.min, limits.max).tolist()
+
+
+@pytest.mark.parametrize("target", ["cpu", "cpu:x86-64-v3"])
+@pytest.mark.parametrize(("name", "zero"), [("uint8", np.uint8(120)), ("int8", np.int8(-9))])
+@pytest.mark.parametrize("pad", [0, 2])
+def test_a_function_of_one_code_is_looked_up(target, name, zero, pad):
+    model = build(
+        f"{name}[n, m] x",
+        """real = DequantizeLinear(x, step, zero)  gate = Sigmoid(real)
+        gate_codes = QuantizeLinear(gate, fine, zero)  rounded = DequantizeLinear(gate_codes, fine, zero)
+        silu = Mul(real, rounded)  codes = QuantizeLinear(silu, coarse, zero)  y = Pad(codes, pads)""",
+        step=np.float32(0.037),
+        fine=np.float32(0.0079),
+        coarse=np.float32(0.041),
+        zero=zero,
+        pads=[pad] * 4,
+    )
+    assert "exp(" not in plait.explain(model, "fused", target=target)
+    x = np.arange(3 * 259).astype(name).reshape(3, -1)
+    np.testing.assert_array_equal(plait.compile(model, target)(x), *reference(model, {"x": x}))
 
 
 def test_quantizing_divides_and_does_not_multiply_by_a_reciprocal():
