@@ -346,6 +346,11 @@ EXPORTS: dict[str, Callable[[], Export]] = {
     "efficientnetv2-b0": partial(_cnn, "tf_efficientnetv2_b0.in1k"),
     "res2net50": partial(_cnn, "res2net50_26w_4s.in1k"),
     "poolformer-s12": partial(_cnn, "poolformer_s12.sail_in1k"),
+    "rexnet-100": partial(_cnn, "rexnet_100.nav_in1k"),
+    "pit-s": partial(_cnn, "pit_s_224.in1k"),
+    "selecsls42b": partial(_cnn, "selecsls42b.in1k"),
+    "coat-lite-tiny": partial(_cnn, "coat_lite_tiny.in1k"),
+    "vovnet19b": partial(_cnn, "ese_vovnet19b_dw.ra_in1k"),
     "bert": partial(_bert, "google-bert/bert-base-uncased"),
     # Only torch.compile runs this one. The others take the published file.
     "minilm": partial(

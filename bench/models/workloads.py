@@ -160,12 +160,12 @@ _BY_GROUP: dict[str, dict[str, Workload]] = {
         "smollm2-4bit-decode": _generation("smollm2+4bit", 128),
     },
     "others": _classifiers(
-        "regnety-800mf", "resnext50", "densenet121", "swin-t", "dla34", "mobilenetv4-m", "pvt-v2-b1"
+        *("regnety-800mf", "resnext50", "densenet121", "swin-t", "dla34", "mobilenetv4-m"),
+        *("pvt-v2-b1", "resmlp-12", "xcit-tiny12", "efficientnetv2-b0", "res2net50"),
+        "poolformer-s12",
     ),
     # Architectures that no schedule or cost was tuned on.
-    "unseen": _classifiers(
-        "resmlp-12", "xcit-tiny12", "efficientnetv2-b0", "res2net50", "poolformer-s12"
-    ),
+    "unseen": _classifiers("rexnet-100", "pit-s", "selecsls42b", "coat-lite-tiny", "vovnet19b"),
 }
 GROUPS = {group: list(members) for group, members in _BY_GROUP.items()}
 WORKLOADS = {name: one for members in _BY_GROUP.values() for name, one in members.items()}
