@@ -16,6 +16,7 @@ def write(results: Mapping[str, Result], peers: Sequence[str], title: str, path:
     )
     axes = figure.subplots()
     height = 1 / (len(peers) + 0.5)
+    longest = 1.0
     for place, peer in enumerate(peers):
         rows = {
             row + (place - (len(peers) - 1) / 2) * height: ratios
@@ -25,10 +26,13 @@ def write(results: Mapping[str, Result], peers: Sequence[str], title: str, path:
         if not rows:
             continue
         middles = [median(ratios) for ratios in rows.values()]
+        longest = max(longest, *middles)
         spread = [
             [abs(end(ratios) - median(ratios)) for ratios in rows.values()] for end in (min, max)
         ]
         axes.barh(list(rows), middles, height, xerr=spread, label=peer, error_kw={"lw": 0.6})
+    # One stray round of a peer's must not flatten every bar.
+    axes.set_xlim(0, 1.2 * longest)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(results)), list(results))
     axes.invert_yaxis()
