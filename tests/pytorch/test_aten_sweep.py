@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-import plait
 from bench import __main__ as command
 from bench.speed import aten, sweep
 

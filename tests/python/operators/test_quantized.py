@@ -46,8 +46,9 @@ def test_a_function_of_one_code_is_looked_up(target, name, zero, pad):
     model = build(
         f"{name}[n, m] x",
         """real = DequantizeLinear(x, step, zero)  gate = Sigmoid(real)
-        gate_codes = QuantizeLinear(gate, fine, zero)  rounded = DequantizeLinear(gate_codes, fine, zero)
-        silu = Mul(real, rounded)  codes = QuantizeLinear(silu, coarse, zero)  y = Pad(codes, pads)""",
+        gate_codes = QuantizeLinear(gate, fine, zero)
+        rounded = DequantizeLinear(gate_codes, fine, zero)  silu = Mul(real, rounded)
+        codes = QuantizeLinear(silu, coarse, zero)  y = Pad(codes, pads)""",
         step=np.float32(0.037),
         fine=np.float32(0.0079),
         coarse=np.float32(0.041),
