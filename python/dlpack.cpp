@@ -102,9 +102,9 @@ std::vector<int64_t> row_major_strides(const std::vector<int64_t>& shape) {
 /// The stride of an axis of size 1 means nothing, and producers differ on it.
 bool is_row_major(const Array& array, const int64_t* strides) {
   if (strides == nullptr || array.count() == 0) return true;
-  const std::vector<int64_t> wanted = row_major_strides(array.shape());
-  for (size_t axis = 0; axis < wanted.size(); ++axis) {
-    if (array.shape()[axis] != 1 && strides[axis] != wanted[axis]) return false;
+  int64_t wanted = 1;
+  for (size_t axis = array.shape().size(); axis-- > 0; wanted *= array.shape()[axis]) {
+    if (array.shape()[axis] != 1 && strides[axis] != wanted) return false;
   }
   return true;
 }
@@ -249,14 +249,14 @@ std::optional<Array> view_on_host(PyObject* table, PyObject* object, std::span<c
   }
   char* const data = static_cast<char*>(tensor.data) + tensor.byte_offset;
   if (reinterpret_cast<uintptr_t>(data) % size_of(*dtype) != 0) return std::nullopt;
-  std::vector<int64_t> shape(order.size());
-  int64_t count = 1;
-  for (size_t n = order.size(); n-- > 0;) {
-    shape[n] = tensor.shape[order[n]];
-    if (shape[n] != 1 && tensor.strides[order[n]] != count) return std::nullopt;
-    count *= shape[n];
-  }
-  return Array(*dtype, std::move(shape), data, nullptr);
+  const auto in_order = [&](const int64_t* by_axis) {
+    std::vector<int64_t> numbers(order.size());
+    std::ranges::transform(order, numbers.begin(), [&](int axis) { return by_axis[axis]; });
+    return numbers;
+  };
+  Array array(*dtype, in_order(tensor.shape), data, nullptr);
+  if (!is_row_major(array, in_order(tensor.strides).data())) return std::nullopt;
+  return array;
 }
 
 }  // namespace plait::python

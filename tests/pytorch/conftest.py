@@ -19,13 +19,23 @@ def fresh_inference():
 
 
 @pytest.fixture
-def programs(monkeypatch):
+def results_of(monkeypatch):
+    """Gives the list to which a module's function adds its results from now on."""
+
+    def watch(module, name):
+        results, original = [], getattr(module, name)
+
+        def call_and_record(*arguments, **options):
+            results.append(original(*arguments, **options))
+            return results[-1]
+
+        monkeypatch.setattr(module, name, call_and_record)
+        return results
+
+    return watch
+
+
+@pytest.fixture
+def programs(results_of):
     """Those that plait has compiled so far."""
-    compiled, original = [], plait.compile
-
-    def compile_and_record(*arguments, **options):
-        compiled.append(original(*arguments, **options))
-        return compiled[-1]
-
-    monkeypatch.setattr(plait, "compile", compile_and_record)
-    return compiled
+    return results_of(plait, "compile")

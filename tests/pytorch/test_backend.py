@@ -29,16 +29,9 @@ LAYOUTS = {
 
 
 @pytest.fixture
-def arrays(monkeypatch):
+def arrays(results_of):
     """Those that are made of tensors for a run."""
-    seen, original = [], _memory.host_array
-
-    def make_and_record(*arguments, **options):
-        seen.append(original(*arguments, **options))
-        return seen[-1]
-
-    monkeypatch.setattr(_memory, "host_array", make_and_record)
-    return seen
+    return results_of(_memory, "host_array")
 
 
 def blend(x):

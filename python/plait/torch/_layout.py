@@ -13,6 +13,7 @@ import torch
 
 from plait import build as pb
 from plait.errors import InputError
+from plait.torch._memory import extent_of
 from plait.torch._traced import formula_of, typical
 
 
@@ -102,21 +103,17 @@ class Spread:
     strides: list[Any]  # Numbers or sizes. Dynamo guards those that vary.
 
     def block_shape(self, shape: Sequence[Any]) -> list[Any]:
-        return [_extent(shape, self.strides)]
+        return [extent_of(shape, self.strides)]
 
     def block_of(self, tensor: torch.Tensor) -> torch.Tensor:
         for axis, stride in enumerate(self.strides):
             if isinstance(stride, int):
                 _require_stride(tensor, axis, stride)
-        return tensor.as_strided([_extent(tensor.shape, tensor.stride())], [1])
+        return tensor.as_strided([extent_of(tensor.shape, tensor.stride())], [1])
 
     def read(self, block: pb.Tensor, shape: Sequence[Any]) -> pb.Tensor:
         x: pb.Tensor = strided(block, shape, self.strides, 0)
         return x
-
-
-def _extent(shape: Sequence[Any], strides: Sequence[Any]) -> Any:
-    return 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
 
 Layout = Permuted | Spread

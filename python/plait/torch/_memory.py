@@ -5,6 +5,7 @@
 
 import ctypes
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,13 @@ def to_tensor(result: Array) -> torch.Tensor:
     return torch.from_numpy(result)
 
 
+def extent_of(shape: Sequence[Any], strides: Sequence[Any]) -> Any:
+    """The elements from the first to the last, gaps included."""
+    return 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+
+
 def span_of(tensor: torch.Tensor) -> tuple[int, int]:
     """In bytes of its storage."""
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    first, count = tensor.storage_offset(), last + 1 if tensor.numel() else 0
+    first = tensor.storage_offset()
+    count = extent_of(tensor.shape, tensor.stride()) if tensor.numel() else 0
     return first * tensor.element_size(), (first + count) * tensor.element_size()

@@ -54,6 +54,13 @@ Slides cheapest_to_move(const Product& p, const Slides& slides, const target::Cp
                           [&](const Slides& moved) { return cycles_with(p, moved, cpu); });
 }
 
+/// A read of a copy of the weights, in which `column` stands for all of `parts`.
+Expr joined_weights(Expr weight, Exprs depth, const Exprs& parts, Expr column, const Label& label) {
+  depth.push_back(column);
+  const Expr element = substitute(weight, parts, unflatten(column, mapped(parts, extent_of)));
+  return define_over(*column.context(), depth, element, label)(depth);
+}
+
 Expr with_columns_joined(const Product& p, const Slides& moved, const Label& label) {
   Context& context = *p.a.context();
   const Exprs taps = taps_of(moved);
@@ -62,11 +69,7 @@ Expr with_columns_joined(const Product& p, const Slides& moved, const Label& lab
   append(parts, p.columns);
   const Shape extents = mapped(parts, extent_of);
   const Expr column = context.axis(product(extents));
-
-  Exprs weight_axes = depth;
-  weight_axes.push_back(column);
-  const Tensor weights =
-      define_over(context, weight_axes, substitute(p.b, parts, unflatten(column, extents)), label);
+  const Expr weight = joined_weights(p.b, depth, parts, column, label);
 
   Exprs axes = p.rows;
   Exprs at = p.rows;
@@ -78,8 +81,8 @@ Expr with_columns_joined(const Product& p, const Slides& moved, const Label& lab
   }
   axes.push_back(column);
   at.push_back(flatten(parts, extents));
-  const Tensor products = define_over(
-      context, axes, sum_over(context, depth, tensor_of(p.a)(cell) * weights(weight_axes)), label);
+  const Tensor products =
+      define_over(context, axes, sum_over(context, depth, tensor_of(p.a)(cell) * weight), label);
   return taps.empty() ? products(at) : sum_over(context, taps, products(at));
 }
 
@@ -91,14 +94,13 @@ std::optional<Product> product_by_weights(const Draft& draft) {
   if (!tensor_of(p->b).is_constant()) return std::nullopt;
   p->columns = filtered(draft.axes, [&](Expr axis) { return depends_on(p->b, axis); });
   p->rows = filtered(draft.axes, [&](Expr axis) { return !contains(p->columns, axis); });
-  return volume(p->depth).is_literal() && volume(p->columns).is_literal() ? p : std::nullopt;
+  const bool has_columns = volume(p->columns).integer().value_or(0) > 0;
+  return volume(p->depth).is_literal() && has_columns ? p : std::nullopt;
 }
 
 /// Whether its weights as they are would fill no vector.
 bool is_narrow(const Product& p, const Draft& draft, const target::Cpu& cpu) {
-  const auto is_short = [&](Expr axis) {
-    return extent_of(axis).bits() > 0 && extent_of(axis).bits() < cpu.lanes(DType::F32);
-  };
+  const auto is_short = [&](Expr axis) { return extent_of(axis).bits() < cpu.lanes(DType::F32); };
   if (depends_on_any(p.a, p.columns) || !std::ranges::all_of(p.columns, is_short)) return false;
   // Panels for a single axis have their own way to fill vectors, with several terms.
   const auto c = best_contraction(draft.body, draft.axes);
@@ -123,20 +125,17 @@ Expr with_channels_repeated(const Product& p, const Label& label) {
   Context& context = *p.a.context();
   const Shape extents = mapped(p.columns, extent_of);
   const Expr channel = context.axis(product(extents));
-  const Exprs parts = unflatten(channel, extents);
 
   const Tensor input = tensor_of(p.a);
   const int dim = position_of(indices_of(p.a), p.columns[0]);
-  const Tensor repeated = define_over(context, ops::replaced(input.axes(), dim, channel),
-                                      input(ops::replaced(input.axes(), dim, parts[0])), label);
-  Exprs weight_axes = p.depth;
-  weight_axes.push_back(channel);
-  const Tensor weights =
-      define_over(context, weight_axes, substitute(p.b, p.columns, parts), label);
+  const Tensor repeated =
+      define_over(context, ops::replaced(input.axes(), dim, channel),
+                  input(ops::replaced(input.axes(), dim, channel / extents[1])), label);
+  const Expr weight = joined_weights(p.b, p.depth, p.columns, channel, label);
 
   Exprs axes = p.rows;
   axes.push_back(channel);
-  const Expr term = repeated(ops::replaced(indices_of(p.a), dim, channel)) * weights(weight_axes);
+  const Expr term = repeated(ops::replaced(indices_of(p.a), dim, channel)) * weight;
   const Tensor sums = define_over(context, axes, sum_over(context, p.depth, term), label);
   axes.back() = flatten(p.columns, extents);
   return sums(axes);

@@ -1,6 +1,6 @@
-// Quantized models round an activation to 8 bits before each function of it, as in SiLU, GELU and
-// hard swish. The codes that come out then depend on nothing but one code that went in, and so are
-// looked up in a table of 256.
+// Quantized models round an activation to 8 bits before each function of it, as in SiLU. The codes
+// that come out then depend on nothing but one code that went in, and so are looked up in a table
+// of 256.
 #include <algorithm>
 #include <unordered_map>
 
