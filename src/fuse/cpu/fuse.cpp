@@ -37,6 +37,16 @@ struct Priced {
   Tensor root() const { return stages.back().tensor; }
 };
 
+/// Whether threads could not share an open batch of products. Prices stop short of showing that.
+bool takes_whole_batch(const Stages& stages, Tensor product) {
+  const auto c = as_packed(product);
+  const Stage& stage = *std::ranges::find(stages, product, &Stage::tensor);
+  return c && std::ranges::any_of(c->batch, [&](Expr axis) {
+           return !extent_of(axis).is_literal() &&
+                  stage.spans[position_of(product.axes(), axis)].is_whole();
+         });
+}
+
 class Fuser {
  public:
   Fuser(const Graph& graph, const target::Cpu& cpu)
@@ -141,6 +151,8 @@ class Fuser {
     if (!merged)
       return refuse(
           "other kernels read a tensor that the tiles of one kernel would not write exactly once");
+    if (takes_whole_batch(merged->stages, from.root()))
+      return refuse("each tile would take a whole batch of products, however long that is");
     const double cost = relative_cost(*merged, from, into);
     if (cost >= 1 + worth_of_memory(from, *merged)) {
       return refuse(

@@ -39,8 +39,7 @@ double mean_of(const Column& values) {
 }
 
 bool is_coarse(const Column& column) {
-  const float largest = std::ranges::max(column);
-  return std::ranges::all_of(column, [&](float weight) { return is_fixed_point(weight, largest); });
+  return std::ranges::all_of(column, IsFixedPoint(std::ranges::max(column)));
 }
 
 /// Each tap's mean magnitude over the root mean square, once each weight is divided by its
@@ -76,9 +75,8 @@ std::optional<std::vector<double>> strengths_of_taps(const Column& column,
 
 }  // namespace
 
-bool is_fixed_point(float weight, float largest) {
-  return std::fmod(weight, std::min(1.0, std::ldexp(1.0, std::ilogb(largest) - kCoarseBits))) == 0;
-}
+IsFixedPoint::IsFixedPoint(float largest)
+    : per_unit_(std::max(1.0, std::exp2(kCoarseBits - double{std::logb(largest)}))) {}
 
 std::optional<Scales> scales_of(const Array& weights) {
   const int64_t channels = weights.shape()[1];

@@ -5,6 +5,7 @@
 // times its channel's.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -19,8 +20,19 @@ struct Scales {
   std::vector<double> taps;
 };
 
-/// Whether a weight has no digits far below its column's largest. If all are so, sums may be exact.
-bool is_fixed_point(float weight, float largest);
+/// Tells whether a weight has no digits far below its column's largest. If all are so, sums may be
+/// exact.
+class IsFixedPoint {
+ public:
+  explicit IsFixedPoint(float largest);
+  bool operator()(float weight) const {
+    const double units = weight * per_unit_;
+    return units == std::trunc(units);
+  }
+
+ private:
+  double per_unit_;
+};
 
 /// For f32 weights of the shape [columns, channels, taps]. Nothing if some column has many zeros or
 /// unlike scales, is huge or not finite, or has so few digits that its sums might be exact.

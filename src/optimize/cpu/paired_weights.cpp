@@ -103,10 +103,9 @@ std::optional<Strip> scales_in(const std::vector<Strip>& strip) {
     if (total[n] == 0) continue;
     const double size = total[n] / double(strip.size()) * kNormalRatio;
     scales[n] = float(std::exp2(std::round(std::log2(size / paired::kSize))));
-    const auto is_coarse = [&](const Strip& weights) {
-      return is_fixed_point(weights[n], largest[n]);
-    };
-    if (!std::isnormal(scales[n]) || scales[n] > 1 || std::ranges::all_of(strip, is_coarse))
+    const auto in_column = [&](const Strip& weights) { return weights[n]; };
+    if (!std::isnormal(scales[n]) || scales[n] > 1 ||
+        std::ranges::all_of(strip, IsFixedPoint(largest[n]), in_column))
       return std::nullopt;
   }
   return scales;

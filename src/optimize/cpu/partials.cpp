@@ -57,7 +57,38 @@ void take_outer_axes(Reduction& reduction, Exprs& outer, PartSize size) {
   reduction.values[0] = select(exists, value, reduction.identity[0]);
 }
 
+/// A product with few results and a deep sum becomes a batch of shallow ones, and one more for the
+/// last terms, so that no read needs a guard. Each task then packs only its own part.
+void split_depth(Draft& draft, const Contraction& c, const target::Cpu& cpu) {
+  constexpr int64_t kTerms = 512;
+  constexpr int64_t kResultsPerTask = 4096;
+  const Expr area = volume(c.unshared());
+  // Constants are packed already, and a sum that may be cut to a range has to stay whole.
+  if (c.depth.size() > 1 || !area.is_literal() || draft.method || tensor_of(c.a).is_constant() ||
+      tensor_of(c.b).is_constant())
+    return;
+  const Expr term = c.depth[0];
+  const Expr parts = max(extent_of(term) - 1, 0) / kTerms;
+  const int64_t read_per_part = kTerms * (volume(c.rows) + extent_of(c.column)).bits();
+  if (hinted(extent_of(term)) < kTasksPerThread * kTerms || area.bits() * kTasksPerThread > read_per_part ||
+      hinted(volume(draft.axes)) >= kResultsPerTask * kTasksPerThread * cpu.threads)
+    return;
+
+  Context& context = *term.context();
+  const auto stored_sum = [&](Exprs axes, Expr first, Expr count) {
+    append(axes, draft.axes);
+    const Expr step = context.axis(count);
+    const Expr sum = sum_over(context, {step}, substitute(c.a * c.b, {{term, first + step}}));
+    return define_over(context, axes, sum, {.origins = draft.label.origins})(axes);
+  };
+  const Expr part = context.axis(parts);
+  const Expr whole = sum_over(context, {part}, stored_sum({part}, part * kTerms, kTerms));
+  const Expr taken = parts * kTerms;
+  draft.body = stored(draft, whole) + stored_sum({}, taken, extent_of(term) - taken);
+}
+
 void split(Draft& draft, const target::Cpu& cpu) {
+  if (const auto c = best_contraction(draft.body, draft.axes)) return split_depth(draft, *c, cpu);
   Reduction reduction = reduction_of(draft.body);
   const Expr read = largest_read(draft.body);
   if (!reduction.simple_op() || !read.defined() || tensor_of(read).rank() == 0) return;
@@ -68,9 +99,8 @@ void split(Draft& draft, const target::Cpu& cpu) {
   const int64_t terms = hinted(volume(reduction.axes));
   const int64_t tasks = is_down_columns ? results / kColumnsPerTask : results;
   if (tasks >= kTasksPerThread * cpu.threads || terms <= 2 * size.most ||
-      results * terms < kFewestElements || best_contraction(draft.body, draft.axes)) {
+      results * terms < kFewestElements)
     return;
-  }
 
   Exprs outer;
   take_outer_axes(reduction, outer, size);

@@ -83,3 +83,16 @@ def test_a_check_that_must_fail_at_one_size_fails_only_there():
     assert_like_onnxruntime(model, {"n": 2}, {"n": 30})
     with pytest.raises(plait.InputError, match="length is 2"):
         plait.compile(model)(normal(1, 2), normal(1, 2))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_deep_narrow_product_is_shared_by_its_depth(target, is_transposed):
+    first = "float[n, 9] a" if is_transposed else "float[9, n] a"
+    model = build(f"{first}, float[n, 20] b", f"y = Gemm<transA = {int(is_transposed)}>(a, b)")
+    assert "/ 512" in plait.explain(model, "fused", target=target, threads=2)
+    program = plait.compile(model, target, threads=2)
+    for depth in (0, 1, 511, 512, 513, 1024, 5000):
+        a, b = normal(9, depth), normal(depth, 20)
+        feeds = {"a": a.T.copy() if is_transposed else a, "b": between_guards(b, at_start=False)}
+        assert_results(program, feeds, a.astype("f8") @ b, atol=1e-3)
