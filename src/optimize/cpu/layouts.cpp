@@ -70,7 +70,8 @@ class Layouts {
     const auto c = by_weights(readers[0].body(), readers[0].axes());
     if (!c || tensor_of(c->a) != original) return order;
     // A pad is a copy anyway.
-    const bool is_free = moves_elements(original) && c->depth.size() > 1;
+    const bool is_free =
+        moves_elements(original) && (c->depth.size() > 1 || !is_plain_read(original.body()));
     return is_free || gains_by_pairs(*c) ? as_summed_by(*c, order) : order;
   }
 

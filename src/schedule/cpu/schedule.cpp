@@ -429,7 +429,7 @@ struct SizeCases : Job {
     Substitution with_ones = assumed;
     for (const Expr symbol : own.ones) with_ones[symbol] = 1;
     const auto region = [&](const target::Tiling& tiling, const Substitution& known) {
-      TileGrid grid(kernel, tiling, own);
+      TileGrid grid(kernel, tiling, own, cpu.threads);
       return Block{Device{RegionBuilder(*this, std::move(grid), known).build()}};
     };
     if (first + 2 == cases.size() && own.ones.empty() &&

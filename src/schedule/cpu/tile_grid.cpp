@@ -116,7 +116,7 @@ std::vector<TileGrid::Growth> TileGrid::fill_tasks(const fuse::Kernel& kernel,
 }
 
 TileGrid::TileGrid(const fuse::Kernel& kernel, const target::Tiling& tiling,
-                   const fuse::SizeCase& smaller)
+                   const fuse::SizeCase& smaller, int threads)
     : axes_(kernel.root().rank()), order_(tiling.order), is_smaller_(smaller.condition) {
   const Tensor root = kernel.root();
   Context& context = root.context();
@@ -125,37 +125,61 @@ TileGrid::TileGrid(const fuse::Kernel& kernel, const target::Tiling& tiling,
       kernel.stages, [](const fuse::Stage& stage) { return as_packed(stage.tensor).has_value(); });
   const std::vector<Growth> growth = has_product ? lend_rows(kernel, tiling, smaller.tiling)
                                                  : fill_tasks(kernel, tiling, smaller.tiling);
+  const auto most_of = [&](int dim) {
+    const Axis& axis = axes_[dim];
+    return axis.is_always_cut ? axis.longest : round_up(axis.longest, smaller.tiling.sizes[dim]);
+  };
   for (int dim = 0; dim < root.rank(); ++dim) {
     const Expr extent = root.dim(dim);
     const int64_t least = smaller.tiling.sizes[dim];
     Axis& axis = axes_[dim];
     axis.end = extent;
-    if (!divides(least, extent)) {
-      axis.count = min(extent, 1);
-    } else {
-      axis.is_always_cut = divides(tiling.sizes[dim], extent);
-      axis.longest = axis.is_always_cut ? tiling.sizes[dim] : extent.bits();
-      const int64_t most = axis.is_always_cut ? axis.longest : round_up(axis.longest, least);
-      axis.unit = extent.is_literal() ? std::gcd(least, most) : cuts[dim].multiple;
-      axis.count = select(is_smaller_, ceil_div(extent, growth[dim].least * least),
-                          ceil_div(extent, growth[dim].most * most));
-      // A symbolic extent is shared out evenly, or its last tile might be nearly empty.
-      Expr units = extent.is_literal() ? select(is_smaller_, least / axis.unit, most / axis.unit)
-                                       : ceil_div(ceil_div(extent, axis.unit), max(axis.count, 1));
-      if (!units.is_literal()) {
-        const Expr named =
-            context.local("size", kIndex, 1, growth[dim].most * (most / axis.unit) + 1);
-        sizes_.emplace_back(Let{named, std::exchange(units, named)});
-      }
-      axis.position = context.local("tile", kIndex, 0, axis.count);
-      axis.begin = axis.position * units * axis.unit;
-      // A common factor stays outside the minimum, where it shows that no vector is left over.
-      const int64_t common = std::gcd(axis.unit, extent.integer().value_or(1));
-      axis.end = min((axis.position + 1) * units * (axis.unit / common), extent / common) * common;
-    }
+    axis.count = min(extent, 1);
+    if (!divides(least, extent)) continue;
+    axis.is_always_cut = divides(tiling.sizes[dim], extent);
+    axis.longest = axis.is_always_cut ? tiling.sizes[dim] : extent.bits();
+    axis.unit = extent.is_literal() ? std::gcd(least, most_of(dim)) : cuts[dim].multiple;
+    axis.count = select(is_smaller_, ceil_div(extent, growth[dim].least * least),
+                        ceil_div(extent, growth[dim].most * most_of(dim)));
+  }
+  if (has_product) occupy(threads);
+  for (int dim = 0; dim < root.rank(); ++dim) {
+    Axis& axis = axes_[dim];
     tasks_ = tasks_ * axis.count;
+    if (axis.longest == 0) continue;
+    const Expr extent = root.dim(dim);
+    const int64_t most = most_of(dim) / axis.unit;
+    // A symbolic extent is shared out evenly, or its last tile might be nearly empty.
+    Expr units = extent.is_literal()
+                     ? select(is_smaller_, smaller.tiling.sizes[dim] / axis.unit, most)
+                     : ceil_div(ceil_div(extent, axis.unit), max(axis.count, 1));
+    if (!units.is_literal()) {
+      const Expr named = context.local("size", kIndex, 1, growth[dim].most * most + 1);
+      sizes_.emplace_back(Let{named, std::exchange(units, named)});
+    }
+    axis.position = context.local("tile", kIndex, 0, axis.count);
+    axis.begin = axis.position * units * axis.unit;
+    // A common factor stays outside the minimum, where it shows that no vector is left over.
+    const int64_t common = std::gcd(axis.unit, extent.integer().value_or(1));
+    axis.end = min((axis.position + 1) * units * (axis.unit / common), extent / common) * common;
   }
   task_ = context.local("task", kIndex, 0, tasks_);
+}
+
+/// Where the tiles turn out fewer than the threads, the longest open axis is cut further.
+void TileGrid::occupy(int threads) {
+  Axis* longest = nullptr;
+  Expr tasks = 1;
+  for (Axis& axis : axes_) {
+    tasks = tasks * axis.count;
+    if (axis.longest > 0 && !axis.end.is_literal() &&
+        (longest == nullptr || hinted(axis.end) >= hinted(longest->end)))
+      longest = &axis;
+  }
+  if (longest == nullptr || threads == 1) return;
+  const Expr units = ceil_div(longest->end, longest->unit);
+  const Expr wanted = longest->count * max(threads / max(tasks, 1), 1);
+  longest->count = ceil_div(units, max(ceil_div(units, max(wanted, 1)), 1));
 }
 
 /// The tasks over which the first `rank` axes of the order stay put.

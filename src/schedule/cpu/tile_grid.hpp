@@ -30,7 +30,8 @@ bool can_shrink(ir::Tensor root, const target::Tiling& tiling, const target::Til
 class TileGrid {
  public:
   /// Where the condition of `smaller` holds, the tiles are those instead: see `can_shrink`.
-  TileGrid(const fuse::Kernel& kernel, const target::Tiling& tiling, const fuse::SizeCase& smaller);
+  TileGrid(const fuse::Kernel& kernel, const target::Tiling& tiling, const fuse::SizeCase& smaller,
+           int threads);
 
   /// The thread loop over all tiles. Its body so far names the tile's position on each axis.
   ir::For task_loop() const;
@@ -65,6 +66,7 @@ class TileGrid {
                                 const target::Tiling& smaller);
   std::vector<Growth> fill_tasks(const fuse::Kernel& kernel, const target::Tiling& tiling,
                                  const target::Tiling& smaller);
+  void occupy(int threads);
   ir::Expr tasks_within(size_t rank) const;
 
   std::vector<Axis> axes_;

@@ -100,7 +100,8 @@ class Estimator {
       if (piece.footprint->role == Footprint::Role::Temporary) scratch_bytes += piece.bytes;
     }
     per_scratch_byte_ = misses(scratch_bytes, cpu_.l1_bytes) * per_.l2_byte +
-                        misses(scratch_bytes, cpu_.l2_bytes) * per_.shared_byte;
+                        misses(scratch_bytes, cpu_.l2_bytes) * per_.shared_byte +
+                        misses(scratch_bytes, cpu_.shared_bytes() / kSharers) * per_.memory_byte;
     if (scratch_bytes > kAmpleScratch)
       per_scratch_byte_ += std::log2(scratch_bytes / kAmpleScratch) * per_.memory_byte;
     double total = tasks_ * per_.task;
