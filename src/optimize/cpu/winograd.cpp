@@ -67,11 +67,14 @@ class Convolution {
                            [&](Expr axis) { return axis != down_.tap && axis != along_.tap; })) {}
 
   double plain_cycles(const target::Cpu& cpu) const {
-    return target::convolution_cycles(cpu, work(1, 1));
+    const target::ProductInstruction* dot = dot_for(c_, cpu);
+    return cycles(1, 1, dot != nullptr ? *dot : target::plain_product(cpu, DType::F32), cpu);
   }
 
+  /// Transformed operands need all of an f32, however narrow they were.
   double cycles(const Method& method, const target::Cpu& cpu) const {
-    return target::convolution_cycles(cpu, work(method.down.results(), method.along.results()));
+    return cycles(method.down.results(), method.along.results(),
+                  target::plain_product(cpu, DType::F32), cpu);
   }
 
   /// The weights as [columns, channels, taps].
@@ -205,11 +208,12 @@ class Convolution {
   }
 
   /// For tiles of m x n results.
-  target::ConvolutionWork work(int64_t m, int64_t n) const {
+  double cycles(int64_t m, int64_t n, const target::ProductInstruction& product,
+ const target::Cpu& cpu) const {
     const Expr tiles =
         volume(others_) * ceil_div(extent_of(down_.axis), m) * ceil_div(extent_of(along_.axis), n);
-    return {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
-            hinted(extent_of(c_.column)), m * n > 1};
+    return target::convolution_cycles(cpu, {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
+            hinted(extent_of(c_.column)), m * n > 1, product});
   }
 
   static Expr at(Expr read, Expr axis, Expr index) { return substitute(read, {{axis, index}}); }
@@ -261,8 +265,7 @@ Graph use_winograd(const Graph& graph, const target::Cpu& cpu) {
     if (!draft.body.defined() || original.is_constant() || draft.body.dtype() != DType::F32)
       return Tensor();
     const auto c = best_contraction(draft.body, draft.axes);
-    if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty() || dot_for(*c, cpu) != nullptr)
-      return Tensor();
+    if (!c || !tensor_of(c->b).is_constant() || !c->batch.empty()) return Tensor();
     const std::vector<Slide> slides = filtered(slides_of(*c), [](const Slide& slide) {
       return slide.dilation == 1 && extent_of(slide.tap) == Expr(kTaps);
     });

@@ -221,9 +221,9 @@ double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work) {
   const double lanes = cpu.lanes(DType::F32);
   const auto weights = double(work.products * work.channels) * double(work.columns);
   const double arithmetic = std::max(double(work.rows), kBusyRows) * weights / lanes /
-                            plain_product(cpu, DType::F32).per_cycle;
+                            (work.product.per_cycle * work.product.terms_per_lane());
   // Weights come from memory, mostly behind the arithmetic, and a few cores use up its bandwidth.
-  const double fetching = weights * size_of(DType::F32) *
+  const double fetching = weights * size_of(work.product.b) *
                           (cpu.cycles.shared_byte + cpu.cycles.memory_byte) *
                           std::max(1.0, cpu.threads / cpu.cycles.saturating_threads);
   const double vectors =

@@ -57,6 +57,7 @@ struct ConvolutionWork {
   int64_t rows, products, channels, columns;
   /// Whether each has an operand and a result of its own, which maps compute and combine.
   bool is_transformed;
+  const ProductInstruction& product;
 };
 /// For choosing between algorithms, before there are kernels to estimate.
 double convolution_cycles(const Cpu& cpu, const ConvolutionWork& work);
