@@ -191,6 +191,10 @@ class MixedBuilder {
     };
     use_symbols();
     for (const Step& step : region.steps) {
+      if (const Tensor weight = step.ahead; weight.defined()) {
+        const Expr bytes = product(weight.shape()) * size_of(weight.dtype());
+        block.emplace_back(Evaluate{runtime_(kIndex, "read_ahead", {pointer_of(weight), bytes})});
+      }
       if (step.control != nullptr) {
         carry_out(block, step);
         use_symbols();

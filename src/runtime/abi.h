@@ -54,6 +54,9 @@ typedef struct plait_call {
   int64_t check;  /* Which check failed, and the two values that it reported. */
   int64_t found;
   int64_t limit; /* For PLAIT_OUT_OF_MEMORY, `found` is the number of bytes, where known. */
+
+  const void* ahead; /* As `plait_rt_read_ahead` was last told. */
+  int64_t ahead_bytes;
 } plait_call;
 
 /* A program's entry point. */
@@ -86,6 +89,8 @@ int64_t plait_rt_status(plait_call* call);
 int64_t plait_rt_is_watched(plait_call* call);
 /* An element that a kernel has written. It waits for a GPU, and gives 0 if a kernel has failed. */
 int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t position);
+/* Names memory that a later kernel will read, for threads to prefetch while they wait. */
+int64_t plait_rt_read_ahead(plait_call* call, const void* memory, int64_t bytes);
 /* Runs `function` on as many workers as `tasks` can use, waits for them, and returns the status.
    With no tasks, nothing runs. */
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,

@@ -82,6 +82,12 @@ int64_t plait_rt_read(plait_call* call, const int64_t* elements, int64_t positio
   return value;
 }
 
+int64_t plait_rt_read_ahead(plait_call* call, const void* memory, int64_t bytes) {
+  call->ahead = memory;
+  call->ahead_bytes = bytes;
+  return 0;
+}
+
 int64_t plait_rt_launch(plait_call* call, int64_t kernel, plait_kernel function,
                         const int64_t* args, int64_t tasks) {
   poll_cancel(call);

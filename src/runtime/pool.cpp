@@ -120,14 +120,46 @@ void relax() {
 #endif
 }
 
+/// Fetches the start of a thread's part of a later kernel's weights into its cache, a little at a
+/// time, so that memory has work while the thread waits.
+class ReadAhead {
+ public:
+  /// If the weights are those of the last job, it goes on from where it was.
+  void aim(const Job& job, int32_t index) {
+    const auto* const weights = static_cast<const char*>(job.call->ahead);
+    if (std::exchange(weights_, weights) == weights) return;
+    const int64_t part = job.call->ahead_bytes / job.workers;
+    next_ = weights + part * index;
+    end_ = next_ + std::min(part, kMostBytes);
+  }
+
+  /// Whether there was any left.
+  bool step() {
+    if (next_ >= end_) return false;
+    for (int line = 0; line < kLinesInAStep; ++line, next_ += kLineBytes)
+      __builtin_prefetch(next_, 0, /*into L2=*/2);
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kMostBytes = 512 << 10;
+  static constexpr int kLineBytes = 64;
+  /// With more, the thread is late to see that its wait is over.
+  static constexpr int kLinesInAStep = 4;
+
+  const char* weights_ = nullptr;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
+};
+
 /// Whether the seat left `state` before `patience` nanoseconds had passed.
-bool spin_while(const Seat& seat, State state, int64_t patience) {
+bool spin_while(const Seat& seat, State state, int64_t patience, ReadAhead& ahead) {
   constexpr int kPollsPerClockReading = 64;
   int64_t start = 0;
   for (;;) {
     for (int poll = 0; poll < kPollsPerClockReading; ++poll) {
       if (state_of(seat) != state) return true;
-      relax();
+      if (!ahead.step()) relax();
     }
     const int64_t now = nanoseconds();
     if (start == 0) start = now;
@@ -186,10 +218,13 @@ void work(Seat* seats, int32_t index) {
 void* serve(void* argument) {
   Seat& seat = *static_cast<Seat*>(argument);
   Seat* const seats = seat.pool->seats;
+  ReadAhead ahead;
   for (;;) {
-    if (!spin_while(seat, kIdle, kSleepAfterNanoseconds)) sleep_until_told(seat);
+    if (!spin_while(seat, kIdle, kSleepAfterNanoseconds, ahead)) sleep_until_told(seat);
     if (change_state(seat, kOffered, kRunning)) {
-      work(seats, static_cast<int32_t>(&seat - seats));
+      const auto index = static_cast<int32_t>(&seat - seats);
+      work(seats, index);
+      ahead.aim(seat.job, index);
       __atomic_store_n(&seat.state, kIdle, __ATOMIC_RELEASE);
     } else if (state_of(seat) == kDismissed) {
       return nullptr;
@@ -254,9 +289,11 @@ bool launch(plait_pool& pool, Job job) {
   deal(seats, job);
   for (int32_t i = 1; i < job.workers; ++i) tell(seats[i], kOffered);
   work(seats, 0);
+  ReadAhead ahead;
+  ahead.aim(job, 0);
   for (int32_t i = 1; i < job.workers; ++i) {
     if (state_of(seats[i]) == kOffered && change_state(seats[i], kOffered, kIdle)) continue;
-    spin_while(seats[i], kRunning, INT64_MAX);
+    spin_while(seats[i], kRunning, INT64_MAX, ahead);
   }
   __atomic_store_n(&pool.holder, 0, __ATOMIC_RELEASE);
   return true;

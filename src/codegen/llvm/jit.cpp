@@ -43,6 +43,7 @@ void add_runtime(LLVMOrcLLJITRef jit) {
       symbol("plait_rt_await_checks", plait_rt_await_checks),
       symbol("plait_rt_status", plait_rt_status),
       symbol("plait_rt_is_watched", plait_rt_is_watched),
+      symbol("plait_rt_read_ahead", plait_rt_read_ahead),
       symbol("plait_rt_read", plait_rt_read),
       symbol("plait_rt_launch", plait_rt_launch),
       symbol("plait_rt_enqueue", plait_rt_enqueue),

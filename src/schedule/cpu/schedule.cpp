@@ -16,6 +16,7 @@
 #include "schedule/cpu/indexed.hpp"
 #include "schedule/cpu/paired.hpp"
 #include "schedule/cpu/ranges.hpp"
+#include "schedule/cpu/read_ahead.hpp"
 #include "schedule/cpu/shortcut.hpp"
 #include "schedule/cpu/small_loops.hpp"
 #include "schedule/cpu/tile_grid.hpp"
@@ -513,6 +514,7 @@ Schedule schedule_for_cpu(const fuse::Plan& plan, const target::Cpu& cpu) {
     return is_small_body(body, cpu);
   };
   Schedule schedule = schedule_steps(plan, {Formulas(plan, tiles, cpu), indexed, is_small});
+  plan_reading_ahead(schedule.main, plan, cpu);
   schedule.shared = tiles.functions();
   return schedule;
 }
