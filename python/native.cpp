@@ -287,6 +287,33 @@ nb::object serve_run(const Program& program, const NamedValues& inputs, const Na
 
 namespace {
 
+/// A call's arrays, if all are such as `borrow_plain` takes. They may serve for many runs.
+class PlainArrays {
+ public:
+  /// Whether they are plain. They replace any of the same names.
+  bool add(nb::handle inputs, nb::handle out, nb::handle array_class) {
+    const auto take_input = [&](std::string name, Array array) {
+      inputs_.insert_or_assign(std::move(name), Value::tensor(std::move(array)));
+    };
+    const auto take_output = [&](std::string name, Array array) {
+      out_.insert_or_assign(std::move(name), std::move(array));
+    };
+    return borrow_all_plain(inputs, array_class, PyBUF_SIMPLE, take_input) &&
+           (out.is_none() || borrow_all_plain(out, array_class, PyBUF_WRITABLE, take_output));
+  }
+
+  /// With these added. None if they are not plain, or if the call needs a compile.
+  nb::object run(const Program& program, nb::handle inputs, nb::handle out,
+                 nb::handle array_class) {
+    return add(inputs, out, array_class) ? serve_run(program, inputs_, out_, nb::none())
+                                         : nb::none();
+  }
+
+ private:
+  NamedValues inputs_;
+  NamedArrays out_;
+};
+
 template <class E>
 void translate_to(const char* class_name) {
   nb::object type = nb::module_::import_("plait.errors").attr(class_name);
@@ -316,20 +343,13 @@ void bind_program(nb::module_& module) {
     return serve_run(self, borrow_values(inputs), borrow_arrays(out), progress);
   };
   const auto run_plain = [](const Program& self, nb::handle inputs, nb::handle out,
-                            nb::handle array_class) -> nb::object {
-    NamedValues values;
-    NamedArrays arrays;
-    const auto take_input = [&](std::string name, Array array) {
-      values.emplace(std::move(name), Value::tensor(std::move(array)));
-    };
-    const auto take_output = [&](std::string name, Array array) {
-      arrays.emplace(std::move(name), std::move(array));
-    };
-    const bool are_plain =
-        borrow_all_plain(inputs, array_class, PyBUF_SIMPLE, take_input) &&
-        (out.is_none() || borrow_all_plain(out, array_class, PyBUF_WRITABLE, take_output));
-    return are_plain ? serve_run(self, values, arrays, nb::none()) : nb::none();
+                            nb::handle array_class) {
+    return PlainArrays().run(self, inputs, out, array_class);
   };
+  nb::class_<PlainArrays>(module, "PlainArrays")
+      .def(nb::init())
+      .def("add", &PlainArrays::add)
+      .def("run", &PlainArrays::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   const auto profile = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
     return serve(
         borrow_values(inputs), progress, [&](const auto&... call) { return self.profile(call...); },

@@ -18,6 +18,7 @@ from plait._tensors import TensorInfo, dense_inputs, describe, list_names, quote
 from plait._values import Value, dense_values, takes_only_tensors
 from plait.errors import InputError
 
+BoundRun = Callable[[Mapping[str, object]], dict[str, Any]]
 _Result = TypeVar("_Result")
 
 
@@ -133,6 +134,23 @@ class Program:
     def profile(self, inputs: Mapping[str, object]) -> list[float]:
         """Runs once, and returns the seconds that each of `kernels` took."""
         return self._serve(self._native.profile, inputs)
+
+    def _bind(self, inputs: Mapping[str, object], out: Mapping[str, object]) -> BoundRun:
+        """`run` with these arrays and further inputs, of the same names each time.
+
+        It reads the description of a bound array only once. Only one thread may use it at a time.
+        """
+        arrays = _native.PlainArrays()
+        is_plain = self._dense is dense_inputs and not self._labellers
+        is_plain = is_plain and arrays.add(inputs, out, np.ndarray)
+
+        def run(further: Mapping[str, object]) -> dict[str, Any]:
+            outputs = arrays.run(self._native, further, None, np.ndarray) if is_plain else None
+            if outputs is None:
+                return self.run({**inputs, **further}, out)
+            return {**dict(zip(self._output_names, outputs, strict=True)), **out}
+
+        return run
 
     def _run(
         self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from plait._device import to_device
+from plait._program import BoundRun, Program
 from plait._tensors import Array
 from plait.errors import DeviceError
 
@@ -29,7 +30,7 @@ class Slot:
 
 
 class Cache:
-    """`inputs` and `out` are for `Program.run`. On a CUDA or HIP device, the arrays stay there."""
+    """On a CUDA or HIP device, the arrays stay there."""
 
     def __init__(self, slots: Iterable[Slot], target: str, context: int | None) -> None:
         self._slots = list(slots)
@@ -42,8 +43,9 @@ class Cache:
 
     def clear(self) -> None:
         self.length = self._capacity = 0
-        self.inputs: dict[str, Any] = {}
-        self.out: dict[str, Any] = {}
+        self._inputs: dict[str, Any] = {}
+        self._out: dict[str, Any] = {}
+        self._runs: dict[Program, BoundRun] = {}  # Each is bound to the shared arrays.
         for slot in self._slots:
             self._put(slot, _zeros(slot.shape, slot.dtype))
 
@@ -58,15 +60,23 @@ class Cache:
                 larger = _zeros(tuple(shape), slot.dtype)
                 rows = _first_rows(slot, self.length)
                 if self.length:
-                    larger[rows] = np.asarray(self.inputs[slot.name])[rows]
+                    larger[rows] = np.asarray(self._inputs[slot.name])[rows]
                 self._put(slot, larger)
         self._capacity = capacity
+
+    def run(self, program: Program, inputs: dict[str, Any]) -> dict[str, Any]:
+        """With the state as further inputs."""
+        if program not in self._runs:
+            shared = {slot.name: self._inputs[slot.name] for slot in self._slots if slot.is_shared}
+            self._runs[program] = program._bind(shared, self._out)
+        renewed = {slot.name: self._inputs[slot.name] for slot in self._renewed}
+        return self._runs[program](inputs | renewed)
 
     def advance(self, outputs: dict[str, Any], count: int) -> None:
         """After a run that has read so many more tokens."""
         self.length += count
         for slot in self._renewed:
-            self.inputs[slot.name] = outputs[slot.successor]
+            self._inputs[slot.name] = outputs[slot.successor]
 
     def rewind(self, length: int) -> None:
         """Forgets the tokens from there on; or all, if some state has no rows to tell them by."""
@@ -77,12 +87,13 @@ class Cache:
             return
         self.length = length
         for slot in self._renewed:
-            self._put(slot, np.asarray(self.inputs[slot.name])[_first_rows(slot, length)])
+            self._put(slot, np.asarray(self._inputs[slot.name])[_first_rows(slot, length)])
 
     def _put(self, slot: Slot, array: Array) -> None:
-        self.inputs[slot.name] = to_device(array, self._device) if self._device else array
+        self._runs.clear()
+        self._inputs[slot.name] = to_device(array, self._device) if self._device else array
         if slot.is_shared:
-            self.out[slot.successor] = self.inputs[slot.name]
+            self._out[slot.successor] = self._inputs[slot.name]
 
 
 def _first_rows(slot: Slot, count: int) -> tuple[slice, ...]:

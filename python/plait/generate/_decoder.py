@@ -93,7 +93,7 @@ class _Step:
 
     def run(self, new: list[int], cache: Cache) -> Array:
         inputs = {t.name: _shaped(feed(new, cache.length), t) for t, feed in self._fed}
-        outputs = self.program.run(inputs | cache.inputs if self.slots else inputs, cache.out)
+        outputs = cache.run(self.program, inputs) if self.slots else self.program.run(inputs)
         cache.advance(outputs, len(new))
         return np.asarray(outputs[self._logits], np.float32).reshape(-1)
 
@@ -103,7 +103,7 @@ def _shaped(values: Any, tensor: TensorInfo) -> Array:
     row = np.asarray(values, tensor.dtype)
     declared = (1, "length") if tensor.shape is None else tensor.shape
     outer = [size if isinstance(size, int) else 1 for size in declared[:-1]]
-    return np.tile(row, [*outer, 1]) if declared else row
+    return np.full([*outer, row.size], row) if declared else row
 
 
 class Decoder:

@@ -35,7 +35,13 @@ bool Outputs::prepare() {
   const int count = variant_.code->outputs.count;
   tensors_ = take<plait_tensor>(*shelf_.host, count);
   states_ = take<State>(*shelf_.host, count);
-  if (tensors_ == nullptr || states_ == nullptr) return lacks_memory();
+  inputs_ = take<Extent>(*shelf_.host, variant_.code->inputs.count);
+  if (tensors_ == nullptr || states_ == nullptr || inputs_ == nullptr) return lacks_memory();
+  const auto sources = variant_.binding[&Binding::sources];
+  for (size_t n = 0; n < sources.size(); ++n) {
+    if (const auto [parameter, element, axis] = sources[n]; parameter >= 0)
+      inputs_[n] = Extent::of(request_.inputs[parameter].tensors[element]);
+  }
   stay_on_gpu_ = variant_.device() != nullptr &&
                  any_on_gpu({request_.inputs, static_cast<size_t>(interface_->inputs.count)});
   if (request_.destinations == nullptr) return true;
@@ -91,12 +97,6 @@ void* Outputs::obtain(int64_t output, std::span<const int64_t> shape) {
                                                 : in_new_memory(output, shape);
 }
 
-Extent Outputs::extent_of_input(size_t input) const {
-  const Binding::Place place = variant_.binding[&Binding::sources][input];
-  if (place.parameter < 0) return {};
-  return Extent::of(request_.inputs[place.parameter].tensors[place.element]);
-}
-
 bool Outputs::may_write_directly(int64_t output) const {
   const Extent extent = Extent::of(tensors_[output]);
   if (unchecked_destinations_ > 0 || extent.begin == extent.end || !is_aligned(tensors_[output]))
@@ -105,7 +105,7 @@ bool Outputs::may_write_directly(int64_t output) const {
   const auto inputs = variant_.code[&Code::inputs];
   for (int32_t input = 0; input < std::ssize(inputs); ++input) {
     if (inputs[input].last_read < written.first_write) continue;
-    const Extent other = extent_of_input(input);
+    const Extent& other = inputs_[input];
     const bool is_taken_over =
         extent == other && std::ranges::count(variant_.code[written.takes_over], input) > 0;
     if (extent.overlaps(other) && !is_taken_over) return false;
@@ -167,7 +167,7 @@ bool Outputs::accepts_allocated(int64_t output) {
     return refuse(PLAIT_BAD_INPUT);
   }
   for (int input = 0; input < variant_.code->inputs.count; ++input) {
-    if (!extent.overlaps(extent_of_input(input))) continue;
+    if (!extent.overlaps(inputs_[input])) continue;
     fault("the allocator's memory for output %d overlaps an input; it must be apart from them all",
           result);
     return refuse(PLAIT_BAD_INPUT);

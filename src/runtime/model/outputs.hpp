@@ -54,8 +54,6 @@ class Outputs {
   const char* name_of(int32_t result) const;
   /// With no data, and on the host.
   plait_tensor tensor_for(int64_t output, std::span<const int64_t> shape) const;
-  /// Nothing for the state of random operators.
-  Extent extent_of_input(size_t input) const;
 
   bool may_write_directly(int64_t output) const;
   void* in_destination(int64_t output);
@@ -79,6 +77,8 @@ class Outputs {
   Shelf shelf_;
   plait_call& call_;
 
+  /// By the graph's inputs. Empty for the state of random operators.
+  Extent* inputs_ = nullptr;
   // By the graph's outputs.
   plait_tensor* tensors_ = nullptr;
   State* states_ = nullptr;

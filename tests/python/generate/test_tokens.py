@@ -47,7 +47,7 @@ def check_on(target, layout, folder, length):
     generator, model = Generator(write(folder), target), whole()
     tokens = assert_follows(generator, model, some_tokens(length), 3)
     assert_follows(generator, model, tokens[:3] + some_tokens(2, seed=1), 1)
-    return generator._decoder._cache.inputs[KEYS]
+    return generator._decoder._cache._inputs[KEYS]
 
 
 BOTH_CACHES = pytest.mark.parametrize("layout", ["genai", "optimum"])
