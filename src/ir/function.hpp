@@ -119,7 +119,7 @@ struct Evaluate {
   Expr call;
 };
 
-/// Asks for the cache line at an address, which need not be valid, to be brought into level 2.
+/// Asks for the cache line at an address, which need not be valid, to be brought into L2 or L1.
 struct Prefetch {
   Expr address;
 };

@@ -183,6 +183,7 @@ Cpu zen5() {
   cpu.name = "cpu:zen5";
   cpu.description = "AVX-512, with VNNI, bf16 and paired products";
   cpu.l1_bytes = 48 << 10;
+  cpu.prefetches_into_l1 = true;  // Measured: 5% faster in decoding, and 1% in large products.
   cpu.products.push_back({.name = "f32_paired",
                           .a = F32,
                           .b = F32,

@@ -28,7 +28,7 @@ PLAIT_FIELDS(target::Cycles, kernel, parallel_launch, task, stage, row, straggle
              term_along_depth, transformed_vector, scaled_element, scaled_row)
 PLAIT_FIELDS(target::Cpu, name, description, triple, processor, features, vector_bytes, registers,
              spare_registers, fma_latency, fma_ports, has_fma, masked_bytes, l1_bytes, l2_bytes,
-             l3_bytes, products, cycles, threads, policy)
+             l3_bytes, prefetches_into_l1, products, cycles, threads, policy)
 PLAIT_FIELDS(target::Digit, of, divisor, count, step)
 PLAIT_FIELDS(target::Fragment, slots, row, column)
 PLAIT_FIELDS(target::MatrixInstruction, name, operands, m, n, k, a, b, c)

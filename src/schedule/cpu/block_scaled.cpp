@@ -24,7 +24,7 @@ using namespace ir;
 namespace {
 
 /// How far ahead of their use the panels are fetched, in bytes.
-constexpr int kLead = 4096;
+constexpr int kLead = 8192;
 
 /// Row r of a run is at `first + stride * run + rows[r]`.
 struct Rows {

@@ -3,6 +3,7 @@ import pytest
 import plait
 from generate import folders
 from plait.generate import Generator
+from plait.generate._cache import Cache
 
 
 @pytest.fixture(scope="session")
@@ -12,13 +13,13 @@ def generator(tmp_path_factory):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The inputs and the `out` of each run of any program, as they come."""
+    """The inputs and the `out` of each run with a cache, as they come."""
     seen = []
-    run = plait.Program.run
+    run = Cache.run
 
-    def noting(program, inputs, out=None):
-        seen.append((dict(inputs), dict(out or {})))
-        return run(program, inputs, out)
+    def noting(cache, program, inputs):
+        seen.append((inputs | cache._inputs, dict(cache._out)))
+        return run(cache, program, inputs)
 
-    monkeypatch.setattr(plait.Program, "run", noting)
+    monkeypatch.setattr(Cache, "run", noting)
     return seen

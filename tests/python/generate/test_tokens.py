@@ -9,6 +9,7 @@ import plait
 from generate import folders
 from generate.folders import CONTEXT, HEAD, VOCABULARY, reference_logits, some_tokens
 from plait.generate import Generator
+from plait.generate._cache import Cache
 from support.pages import written_pages
 from support.platforms import EMULATED, POCL, on
 
@@ -105,15 +106,15 @@ def test_two_answers_may_be_read_in_turns(generator):
 
 
 def test_an_interrupted_step_leaves_nothing_that_the_next_call_trusts(generator, monkeypatch):
-    def interrupted(_, inputs, out):
-        for array in out.values():
+    def interrupted(cache, *_):
+        for array in cache._out.values():
             array[...] = np.nan
         raise KeyboardInterrupt
 
     prompt = some_tokens(12, seed=3)
     expected = generator.logits(prompt)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(plait.Program, "run", interrupted)
+        patch.setattr(Cache, "run", interrupted)
         generator.logits([*prompt, 1])
     np.testing.assert_allclose(generator.logits(prompt), expected, 1e-4, 1e-4)
 
