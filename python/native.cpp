@@ -287,31 +287,27 @@ nb::object serve_run(const Program& program, const NamedValues& inputs, const Na
 
 namespace {
 
-/// A call's arrays, if all are such as `borrow_plain` takes. They may serve for many runs.
-class PlainArrays {
- public:
-  /// Whether they are plain. They replace any of the same names.
-  bool add(nb::handle inputs, nb::handle out, nb::handle array_class) {
+/// A call's arrays, which may serve for many runs.
+struct BoundArrays {
+  NamedValues inputs;
+  NamedArrays out;
+
+  /// With these in place of any of the same names. None unless `borrow_plain` takes them all, and
+  /// the call needs no compile.
+  nb::object run(const Program& program, nb::handle further_inputs, nb::handle further_out,
+                 nb::handle array_class) {
     const auto take_input = [&](std::string name, Array array) {
-      inputs_.insert_or_assign(std::move(name), Value::tensor(std::move(array)));
+      inputs.insert_or_assign(std::move(name), Value::tensor(std::move(array)));
     };
     const auto take_output = [&](std::string name, Array array) {
-      out_.insert_or_assign(std::move(name), std::move(array));
+      out.insert_or_assign(std::move(name), std::move(array));
     };
-    return borrow_all_plain(inputs, array_class, PyBUF_SIMPLE, take_input) &&
-           (out.is_none() || borrow_all_plain(out, array_class, PyBUF_WRITABLE, take_output));
+    const bool are_plain =
+        borrow_all_plain(further_inputs, array_class, PyBUF_SIMPLE, take_input) &&
+        (further_out.is_none() ||
+         borrow_all_plain(further_out, array_class, PyBUF_WRITABLE, take_output));
+    return are_plain ? serve_run(program, inputs, out, nb::none()) : nb::none();
   }
-
-  /// With these added. None if they are not plain, or if the call needs a compile.
-  nb::object run(const Program& program, nb::handle inputs, nb::handle out,
-                 nb::handle array_class) {
-    return add(inputs, out, array_class) ? serve_run(program, inputs_, out_, nb::none())
-                                         : nb::none();
-  }
-
- private:
-  NamedValues inputs_;
-  NamedArrays out_;
 };
 
 template <class E>
@@ -344,12 +340,14 @@ void bind_program(nb::module_& module) {
   };
   const auto run_plain = [](const Program& self, nb::handle inputs, nb::handle out,
                             nb::handle array_class) {
-    return PlainArrays().run(self, inputs, out, array_class);
+    return BoundArrays().run(self, inputs, out, array_class);
   };
-  nb::class_<PlainArrays>(module, "PlainArrays")
-      .def(nb::init())
-      .def("add", &PlainArrays::add)
-      .def("run", &PlainArrays::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  const auto bind = [](BoundArrays* self, const nb::dict& inputs, const nb::dict& out) {
+    new (self) BoundArrays{borrow_values(inputs), borrow_arrays(out)};
+  };
+  nb::class_<BoundArrays>(module, "BoundArrays")
+      .def("__init__", bind)
+      .def("run", &BoundArrays::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   const auto profile = [](const Program& self, const nb::dict& inputs, nb::handle progress) {
     return serve(
         borrow_values(inputs), progress, [&](const auto&... call) { return self.profile(call...); },

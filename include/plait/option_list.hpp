@@ -34,6 +34,7 @@ inline constexpr std::tuple kOptionFields{
     OptionField{"cache", &Options::cache, Affects::Process},
     OptionField{"hints", &Options::hints, Affects::Code},
     OptionField{"last_row_only", &Options::last_row_only, Affects::Code},
+    OptionField{"narrowed", &Options::narrowed, Affects::Code},
 };
 
 template <class... T>

@@ -55,6 +55,8 @@ struct Options {
   /// Outputs to cut down to the last position on their last axis but one. What only the other rows
   /// need is not computed.
   std::vector<std::string> last_row_only;
+  /// Inputs and outputs of f32 that are to have the type of `precision`, which is f16 or bf16.
+  std::vector<std::string> narrowed;
 };
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;

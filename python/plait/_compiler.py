@@ -100,6 +100,8 @@ def compile(model: ModelSource, target: str = "cpu", **options: Unpack[Keywords]
         extra_outputs: Tensors of the model, by name, that are to follow its own outputs.
         last_row_only: Outputs, by name, to cut down to the last position on their last axis but
             one. What only the other rows need is not computed.
+        narrowed: Inputs and outputs of f32, by name, that are to have the type of `precision`,
+            which is then "f16" or "bf16". This halves a key/value cache.
         cache: Whether to use the compile cache, in PLAIT_CACHE_DIR or the user's cache folder.
             By default it is used, unless that would put on disk weights that were given in memory.
         progress: Called with a stage's name, its steps done and its steps in all (0 if unknown),

@@ -77,6 +77,7 @@ class Keywords(TypedDict, total=False):
     precision: Annotated[str, _Option("f32", _text)]
     extra_outputs: Annotated[Iterable[str], _Option((), _names)]
     last_row_only: Annotated[Iterable[str], _Option((), _names)]
+    narrowed: Annotated[Iterable[str], _Option((), _names)]
     cache: Annotated[bool | None, _Option(None, _flag_or_none)]
     progress: Annotated[ProgressCallback | None, _Option(None)]
 

@@ -138,11 +138,12 @@ class Program:
     def _bind(self, inputs: Mapping[str, object], out: Mapping[str, object]) -> BoundRun:
         """`run` with these arrays and further inputs, of the same names each time.
 
-        It reads the description of a bound array only once. Only one thread may use it at a time.
+        These are row-major, and are described to the runtime only once. Only one thread may use
+        the function at a time.
         """
-        arrays = _native.PlainArrays()
         is_plain = self._dense is dense_inputs and not self._labellers
-        is_plain = is_plain and arrays.add(inputs, out, np.ndarray)
+        dense = dense_inputs(inputs, self._parameters) if is_plain else {}
+        arrays = _native.BoundArrays(dense, Destinations(out, self._outputs).dense)
 
         def run(further: Mapping[str, object]) -> dict[str, Any]:
             outputs = arrays.run(self._native, further, None, np.ndarray) if is_plain else None

@@ -24,6 +24,7 @@ constexpr Flag kFlags[] = {
      "What an f32 model's contractions round to: f32 (default), tf32, f16 or bf16"},
     {"extra_outputs", "--extra-output", "NAME", "A tensor of the model to add to its outputs"},
     {"last_row_only", "--last-row-only", "NAME", "An output of which to compute only the last row"},
+    {"narrowed", "--narrowed", "NAME", "An f32 input or output to have the type of --precision"},
     {"cache", "--cache,!--no-cache", "", "Whether to use the compile cache (default: it is used)"},
 };
 

@@ -59,7 +59,7 @@ Specialised specialise(const Model& model, const Inputs& inputs, const Options& 
   const frontend::Source source = source_of(model, options);
   // For its errors: an import for a call would blame the model's own faults on the inputs.
   driver::import_general(source, options);
-  const driver::Parameters parameters(source.signature(options.dims));
+  const driver::Parameters parameters(driver::signature_for(source, options));
   const driver::Call call = parameters.match(inputs);
   parameters.validate(call);
   const frontend::Imported imported = driver::import_for_call(source, options, parameters, call);

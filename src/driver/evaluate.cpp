@@ -13,7 +13,7 @@ namespace {
 std::vector<Value> reference_outputs(const Model& model, const NamedValues& inputs,
                                      const Options& options) {
   const frontend::Source source = model.impl().kept.source().with_outputs(options.extra_outputs);
-  const driver::Parameters parameters(source.signature(options.dims));
+  const driver::Parameters parameters(driver::signature_for(source, options));
   NamedValues on_host = inputs;
   for (auto& [name, value] : on_host) value.arrays = mapped(value.arrays, to_host);
   const driver::Call call = parameters.match(on_host);

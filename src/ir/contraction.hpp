@@ -79,7 +79,7 @@ struct Method {
   /// Whether a term with a factor of 0 may be left out, because a shortcut tests the other factor.
   bool may_skip_zeros = false;
   /// Of a copy that a front end makes of an operand: the model lets it be quantized to 8 bits, in
-  /// blocks of so many along its last axis. Only the first pass sees this.
+  /// blocks of so many along its last axis. Only the first two passes see this.
   int64_t may_quantize_by = 0;
 
   bool operator==(const Method&) const = default;

@@ -154,11 +154,24 @@ Expr expand_read(Expr read) {
   from.push_back(pending);
   to.push_back(guard);
   const Expr value = substitute(guarded, from, to);
-  if (is_plain_read(tensor.body()) && value.op() == Op::Read &&
-      tensor_of(value) == tensor_of(tensor.body())) {
-    return ir::read(tensor_of(value), indices_of(value), guard, fill_of(read));
+  // A view's read takes the fill too, and so does a zero beneath a conversion.
+  const Expr source = moved_element(tensor);
+  const Expr element = value.op() == Op::Cast ? value.arg(0) : value;
+  if (source.defined() && is_plain_read(source) && element.op() == Op::Read &&
+      tensor_of(element) == tensor_of(source) &&
+      (element == value || fill_of(read) == literal(value.dtype(), 0))) {
+    return cast(value.type(), ir::read(tensor_of(element), indices_of(element), guard,
+                                       cast(element.type(), fill_of(read))));
   }
   return select(guard, value, fill_of(read));
+}
+
+Expr moved_element(Tensor tensor) {
+  if (tensor.kind() != TensorKind::Compute) return {};
+  const Expr body = tensor.body();
+  const Expr element = body.op() == Op::Cast && body.type().is_float() ? body.arg(0) : body;
+  const bool is_moved = element.op() == Op::Read && (element == body || element.type().is_float());
+  return is_moved ? element : Expr();
 }
 
 Exprs loop_axes(Tensor tensor) {

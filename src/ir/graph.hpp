@@ -129,6 +129,8 @@ Exprs reads_in(Expr e);
 Expr redirect_reads(Expr e, const std::function<Tensor(Tensor)>& successor);
 /// The same value as a read of a Compute tensor, with the tensor's formula in place of the read.
 Expr expand_read(Expr read);
+/// The read that is all of a tensor's formula, but for a conversion between floats; or undefined.
+Expr moved_element(Tensor tensor);
 
 /// The row-major position of `indices`.
 Expr flatten(const Exprs& indices, const Shape& shape);

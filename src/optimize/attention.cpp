@@ -106,7 +106,7 @@ std::optional<Ranged> within_bounds(const Draft& draft, const Weight& weight, Ex
 
   const Expr zero = literal(weight.power.type(), 0);
   const Expr no_value = literal(value.type(), 0);
-  if (reads_map(value) && moves_elements(tensor_of(value))) value = expand_read(value);
+  if (reads_map(value) && moved_element(tensor_of(value)).defined()) value = expand_read(value);
   Ranged ranged{.weight = weight, .skipped = no_value};
   Expr is_seen = boolean(true);
   for (const Expr bound : bounds) {

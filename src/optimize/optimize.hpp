@@ -36,6 +36,8 @@ struct Narrowing {
   std::vector<DType> native;
   /// Whether other readers of a narrow operand take it narrow too, which saves storing it in f32.
   bool shares_operands = false;
+  /// Whether an operand that may be quantized has been. Its product then needs no other rounding.
+  bool spares_quantized = false;
 };
 /// As ir::widen; but the operands of sums of products are rounded.
 ir::Graph widen_and_round(const ir::Graph& graph, const Narrowing& narrowing);

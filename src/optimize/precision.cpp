@@ -6,6 +6,7 @@
 
 #include "base/narrow.hpp"
 #include "base/support.hpp"
+#include "ir/contraction.hpp"
 #include "ir/product.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
@@ -32,6 +33,13 @@ bool is_depthwise(Expr body, const Exprs& axes) {
     return tensor_of(factors.first).is_constant() && std::ranges::none_of(axes, [&](Expr axis) {
              return depends_on(factors.first, axis) && !depends_on(factors.second, axis);
            });
+  });
+}
+
+bool reads_quantized(Tensor product) {
+  return is_reduction(product) && std::ranges::any_of(product.operands(), [](Tensor operand) {
+    while (!operand.method() && moves_elements(operand)) operand = tensor_of(operand.body());
+    return operand.method() && operand.method()->may_quantize_by > 0;
   });
 }
 
@@ -106,6 +114,7 @@ Graph widen_and_round(const Graph& graph, const Narrowing& narrowing) {
   return widen(graph, [&](Tensor original, Expr wide) {
     const std::optional<DType> narrow = operand_type(original.dtype(), narrowing);
     if (!narrow) return wide;
+    if (narrowing.spares_quantized && reads_quantized(original)) return wide;
     if (multiplies_reads(wide) && !is_depthwise(wide, original.axes()))
       wide = rounder.round(wide, *narrow);
     return original.dtype() == narrow && shared.contains(original) ? round_trip(wide, *narrow)

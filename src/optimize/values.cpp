@@ -145,8 +145,8 @@ Expr light_source(Tensor tensor) {
 }
 
 bool is_cut_short(Tensor tensor) {
-  if (!moves_elements(tensor) || tensor.is_constant()) return false;
-  const Expr body = tensor.body();
+  const Expr body = moved_element(tensor);
+  if (!body.defined() || tensor.is_constant()) return false;
   return guard_of(body).node().reads && !position_read(body).node().reads &&
          !is_reduction(tensor_of(body)) && find_all(body, Op::Checked).empty();
 }

@@ -4,7 +4,8 @@ It knows a model only by the names, types and shapes of its inputs and outputs.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -63,9 +64,18 @@ class _Step:
             for tensor in inputs
             if tensor.shape and len(tensor.shape) > 1 and isinstance(tensor.shape[0], str)
         } | dict(options.get("dims") or {})
-        self.slots = [self._slot(tensor, layout) for tensor in carried]
-        own: Keywords = {"dims": self._pins, "last_row_only": [self._logits]}
+        slots = [self._slot(tensor, layout) for tensor in carried]
+        is_narrow = options.get("precision") in ("f16", "bf16")
+        self.narrowed = [*options.get("narrowed", ()), *(_wide_rows(slots) if is_narrow else ())]
+        names = outputs | {tensor.name for tensor in inputs}
+        own: Keywords = {
+            "dims": self._pins,
+            "last_row_only": [self._logits],
+            "narrowed": sorted(names.intersection(self.narrowed)),
+        }
         self.program = plait.compile(graph, target, **options | own)
+        dtypes = {tensor.name: tensor.dtype for tensor in self.program.inputs}
+        self.slots = [replace(slot, dtype=dtypes[slot.name]) for slot in slots]
         [shape] = (tensor.shape for tensor in self.program.outputs if tensor.name == self._logits)
         self.vocabulary = shape[-1] if shape and isinstance(shape[-1], int) else 2**31
 
@@ -98,6 +108,13 @@ class _Step:
         return np.asarray(outputs[self._logits], np.float32).reshape(-1)
 
 
+def _wide_rows(slots: list[Slot]) -> Iterator[str]:
+    """The names of keys and values in f32. Rounding a recurrent state would add up its errors."""
+    for slot in slots:
+        if slot.dtype == np.float32 and (slot.axis is not None or slot.is_shared):
+            yield from (slot.name, slot.successor)
+
+
 def _shaped(values: Any, tensor: TensorInfo) -> Array:
     """A row, repeated along the input's other axes: some models take each position three times."""
     row = np.asarray(values, tensor.dtype)
@@ -112,11 +129,14 @@ class Decoder:
     def __init__(self, layout: Layout, target: str, **options: Unpack[Keywords]) -> None:
         if options.get("cache") is None:
             options["cache"] = True  # Choosing a branch would count as giving weights in memory.
-        self._steps = [
-            _Step(graph, file, layout, target, options)
+        *starts, going_on = (
+            (graph, file)
             for file in layout.files
             for graph in _branches(plait.with_weights(file, {}))
-        ]
+        )
+        last = _Step(*going_on, layout, target, options)
+        options["narrowed"] = last.narrowed
+        self._steps = [*(_Step(*start, layout, target, options) for start in starts), last]
         self._cache = Cache(self._steps[-1].slots, target, layout.context)
         self.vocabulary = self._steps[0].vocabulary
         self._tokens: list[int] = []

@@ -11,7 +11,7 @@ from plait.errors import InputError
 
 _OWN = ["constant_weights", "frozen_weights"]
 # PyTorch decides on sizes, outputs and random numbers, and on when there is a compile to watch.
-_WITHHELD = {"dims", "hints", "extra_outputs", "last_row_only", "seed", "progress"}
+_WITHHELD = {"dims", "hints", "extra_outputs", "last_row_only", "narrowed", "seed", "progress"}
 _PASSED_ON = ["target", *(name for name in KEYWORDS if name not in _WITHHELD)]
 
 

@@ -8,6 +8,7 @@
 #include "ir/verify.hpp"
 #include "lower/arrays.hpp"
 #include "lower/atomics.hpp"
+#include "optimize/narrowed.hpp"
 #include "runtime/abi.h"
 
 namespace plait::driver {
@@ -27,13 +28,33 @@ target::Precision precision_named(const std::string& name) {
   return static_cast<target::Precision>(position);
 }
 
+DType narrow_type(const Options& options) {
+  if (options.precision != "f16" && options.precision != "bf16") {
+    fail<InputError>("precision is {}; to narrow inputs or outputs, it must be f16 or bf16",
+                     quote(options.precision));
+  }
+  return options.precision == "f16" ? DType::F16 : DType::BF16;
+}
+
 }  // namespace
+
+frontend::Signature signature_for(const frontend::Source& source, const Options& options) {
+  frontend::Signature signature = source.signature(options.dims);
+  for (auto* tensors : {&signature.inputs, &signature.outputs}) {
+    for (TensorInfo& tensor : *tensors) {
+      if (contains(options.narrowed, tensor.name)) tensor.dtype = narrow_type(options);
+    }
+  }
+  return signature;
+}
 
 frontend::Imported import_model(const frontend::Source& source, const Options& options,
                                 const NamedValues* call) {
   frontend::Imported imported = source.with_outputs(options.extra_outputs)
                                     .import({options.dims, options.seed, call, options.hints});
   frontend::keep_last_rows(imported.graph, options.last_row_only);
+  if (!options.narrowed.empty())
+    imported.graph = optimize::narrow_edges(imported.graph, options.narrowed, narrow_type(options));
   return imported;
 }
 

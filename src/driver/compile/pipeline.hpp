@@ -24,6 +24,8 @@ inline Model model_of(KeptModel kept) {
 
 using Reporter = std::function<void(const Progress&)>;
 
+/// Its inputs and outputs, as the options have them.
+frontend::Signature signature_for(const frontend::Source& source, const Options& options);
 /// The model's graph as the options have it: for one call, or else for all that need no other.
 frontend::Imported import_model(const frontend::Source& source, const Options& options,
                                 const NamedValues* call = nullptr);

@@ -54,7 +54,7 @@ void describe_outputs(const std::vector<frontend::Imported::Output>& results,
 Opening compile_opening(const frontend::Source& source, const Options& options,
                         const target::Target& target, const ProgressCallback& progress) {
   const std::optional<frontend::Imported> general = import_general(source, options);
-  Opening opening{source.signature(options.dims)};
+  Opening opening{signature_for(source, options)};
   if (!general) return opening;
   opening.general = {binding_tables(*general, Parameters(opening.signature), nullptr),
                      compile_graph(general->graph, target, progress).artifact};

@@ -167,8 +167,9 @@ class Sampler {
 
 NamedValues sample_for(const KeptModel& model, const NamedValues& given, Options options,
                        Sizing sizing) {
-  const Parameters parameters(model.outline().signature());
-  const Sampler sampler(parameters, given, std::exchange(options.dims, {}));
+  const auto dims = std::exchange(options.dims, {});
+  const Parameters parameters(signature_for(model.outline(), options));
+  const Sampler sampler(parameters, given, dims);
   NamedValues plain = sampler.from_declarations();
   if (!sampler.needs_graph()) return plain;
   parameters.validate(parameters.match(plain));

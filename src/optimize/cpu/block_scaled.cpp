@@ -102,15 +102,15 @@ Expr through_bytes(const Draft& y, int64_t block) {
 
 }  // namespace
 
+bool quantizes(const target::Cpu& cpu) {
+  return !cpu.policy.exact && !target::dot_products(cpu).empty();
+}
+
 Graph quantize_operands(const Graph& graph, const target::Cpu& cpu) {
   const auto block_of = [](Tensor tensor) {
     return tensor.method() ? tensor.method()->may_quantize_by : 0;
   };
-  const target::Precision precision = cpu.policy.precision;
-  if (cpu.policy.exact || target::dot_products(cpu).empty() ||
-      precision == target::Precision::F16 || precision == target::Precision::BF16 ||
-      std::ranges::none_of(graph.tensors(), block_of))
-    return graph;
+  if (!quantizes(cpu) || std::ranges::none_of(graph.tensors(), block_of)) return graph;
   return rewrite_graph(graph, [&](Tensor original, Draft& draft) {
     const int64_t block = block_of(original);
     if (block < kShortestRun || original.is_constant()) return Tensor();

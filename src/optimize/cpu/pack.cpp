@@ -51,6 +51,17 @@ bool is_shared_by_rows(Expr read, const Draft& reader) {
          std::ranges::none_of(reads_in(reader.body), has_both);
 }
 
+/// Whether an operand that each run would have to pack may be long while the rows are few, as a
+/// decoder's cache is. Only plain products can then read it where it lies.
+bool may_have_few_rows(const Contraction& c) {
+  constexpr int64_t kFewRows = 8;
+  const Expr rows = volume(c.rows);
+  if (tensor_of(c.b).is_constant()) return false;
+  if (rows.is_literal()) return rows.bits() <= kFewRows;
+  return std::ranges::any_of(free_vars(volume(c.depth) * extent_of(c.column)),
+                             [&](Expr size) { return !depends_on(rows, size); });
+}
+
 class Packer {
  public:
   explicit Packer(Context& context) : context_(context), copies_(context) {}
@@ -126,7 +137,8 @@ class Packer {
       return *factors;
     // Small codes are worth more than a faster instruction on floats.
     const bool keeps_codes = encoding && !is_float(encoding->dtype) && c.b.type().is_float();
-    if (const ProductInstruction* dot = keeps_codes ? nullptr : dot_for(c, *cpu_))
+    const bool skips_dots = keeps_codes || (c.b.type().is_float() && may_have_few_rows(c));
+    if (const ProductInstruction* dot = skips_dots ? nullptr : dot_for(c, *cpu_))
       return for_dot_products(c, axes, *dot);
     if (const auto factors = encoding ? encoded(c, *encoding) : std::nullopt) return *factors;
     if (const auto factors = is_stored ? of_plain_weights(c) : std::nullopt) return *factors;

@@ -13,7 +13,8 @@ Passes cpu_passes() {
                       const Target& target) { return quantize_operands(graph, target.cpu); }},
       {"widen",
        [](const Graph& graph, const Target& target) {
-         Narrowing narrowing{target.policy().precision};
+         Narrowing narrowing{.precision = target.policy().precision,
+ .spares_quantized = quantizes(target.cpu)};
          for (const auto* dot : target::dot_products(target.cpu, DType::F32)) {
            if (!target.policy().exact) narrowing.native.push_back(dot->a);
          }

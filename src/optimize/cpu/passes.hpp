@@ -11,7 +11,9 @@ const target::ProductInstruction* dot_for(const ir::Contraction& c, const target
 
 Passes cpu_passes();
 
-/// Quantizes by blocks the operands that the model lets it, if the processor gains by that.
+/// Whether the processor gains by quantizing operands, and the policy allows it.
+bool quantizes(const target::Cpu& cpu);
+/// If so, quantizes by blocks those that the model lets it.
 ir::Graph quantize_operands(const ir::Graph& graph, const target::Cpu& cpu);
 /// Looks up the 8-bit codes that are a costly function of one other code.
 ir::Graph tabulate_codes(const ir::Graph& graph);
