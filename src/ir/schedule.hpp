@@ -26,7 +26,8 @@ struct Step {
   Tensors reads_in_step;
   /// Of those, the one that may serve as the result, unchanged; or undefined.
   Tensor copied;
-  /// A later step's weight, which a CPU's threads fetch when they are idle from now on; or undefined.
+  /// A later step's weight, which a CPU's threads fetch when they are idle from now on; or
+  /// undefined.
   Tensor ahead;
   const Operation* control = nullptr;
   /// The bodies of a branch or a loop.

@@ -85,7 +85,8 @@ class Narrower {
       const Tensor operand = replacement(operation.operands[position]);
       return is_chosen ? narrow(operand) : operand;
     };
-    const Tensor kept = is_chosen == inputs_.contains(form->kept) ? input_for(form->kept) : Tensor();
+    const bool keeps = form->kept.defined() && is_chosen == inputs_.contains(form->kept);
+    const Tensor kept = keeps ? input_for(form->kept) : Tensor();
     const Tensor result = scatter(elements(0), replacement(operation.operands[1]), elements(2),
                                   form->width, std::nullopt, kept);
     result.label() = operation.results[0].label();

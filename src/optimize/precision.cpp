@@ -38,9 +38,9 @@ bool is_depthwise(Expr body, const Exprs& axes) {
 
 bool reads_quantized(Tensor product) {
   return is_reduction(product) && std::ranges::any_of(product.operands(), [](Tensor operand) {
-    while (!operand.method() && moves_elements(operand)) operand = tensor_of(operand.body());
-    return operand.method() && operand.method()->may_quantize_by > 0;
-  });
+           while (!operand.method() && moves_elements(operand)) operand = tensor_of(operand.body());
+           return operand.method() && operand.method()->may_quantize_by > 0;
+         });
 }
 
 Expr round_trip(Expr value, DType narrow) { return cast(DType::F32, cast(narrow, value)); }

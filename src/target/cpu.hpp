@@ -33,7 +33,7 @@ struct Cpu {
   int masked_bytes = 4;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
-  int64_t l3_bytes = 32 << 20;  ///< For all the cores together.
+  int64_t l3_bytes = 32 << 20;      ///< For all the cores together.
   bool prefetches_into_l1 = false;  ///< Or else only as far as L2.
   std::vector<ProductInstruction> products;
   Cycles cycles = typical_cycles();

@@ -4,7 +4,7 @@ It knows a model only by the names, types and shapes of its inputs and outputs.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -64,6 +64,7 @@ class _Step:
             for tensor in inputs
             if tensor.shape and len(tensor.shape) > 1 and isinstance(tensor.shape[0], str)
         } | dict(options.get("dims") or {})
+        self.token_count = _token_count(inputs, layout, self._pins)
         slots = [self._slot(tensor, layout) for tensor in carried]
         is_narrow = options.get("precision") in ("f16", "bf16")
         self.narrowed = [*options.get("narrowed", ()), *(_wide_rows(slots) if is_narrow else ())]
@@ -108,6 +109,15 @@ class _Step:
         return np.asarray(outputs[self._logits], np.float32).reshape(-1)
 
 
+def _token_count(inputs: Sequence[TensorInfo], layout: Layout, pins: dict[str, int]) -> str | None:
+    """The name of the open size that counts the new tokens, unless it stands for more than that."""
+    by_token = [layout.name_of(name) for name in ("input_ids", "position_ids", "cache_position")]
+    [ids] = (tensor for tensor in inputs if tensor.name == by_token[0])
+    size = ids.shape[-1] if ids.shape else None
+    is_shared = any(size in (t.shape or ()) for t in inputs if t.name not in by_token)
+    return size if isinstance(size, str) and not is_shared and size not in pins else None
+
+
 def _wide_rows(slots: list[Slot]) -> Iterator[str]:
     """The names of keys and values in f32. Rounding a recurrent state would add up its errors."""
     for slot in slots:
@@ -137,6 +147,11 @@ class Decoder:
         last = _Step(*going_on, layout, target, options)
         options["narrowed"] = last.narrowed
         self._steps = [*(_Step(*start, layout, target, options) for start in starts), last]
+        # Knowing that there is one query, a CPU's threads can share a head's keys.
+        self._single: _Step | None = None
+        if target.startswith("cpu") and last.slots and (count := last.token_count):
+            options["dims"] = {**(options.get("dims") or {}), count: 1}
+            self._single = _Step(*going_on, layout, target, options)
         self._cache = Cache(self._steps[-1].slots, target, layout.context)
         self.vocabulary = self._steps[0].vocabulary
         self._tokens: list[int] = []
@@ -144,7 +159,7 @@ class Decoder:
 
     @property
     def programs(self) -> list[plait.Program]:
-        return [step.program for step in self._steps]
+        return [step.program for step in (*self._steps, self._single) if step]
 
     def logits(self, tokens: list[int]) -> Array:
         with self._lock:
@@ -155,8 +170,11 @@ class Decoder:
             self._cache.rewind(self._worth_keeping(_common(held, tokens[:-1]), len(tokens)))
             self._cache.reserve(len(tokens))
             while (past := self._cache.length) < len(tokens):
+                new = tokens[past : past + self._most_new(past, tokens)]
                 step = self._steps[-1 if past else 0]
-                logits = step.run(tokens[past : past + self._most_new(past, tokens)], self._cache)
+                if self._single and past and len(new) == 1:
+                    step = self._single
+                logits = step.run(new, self._cache)
             self._tokens = list(tokens)
             return logits
 

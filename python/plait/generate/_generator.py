@@ -57,7 +57,7 @@ class Generator:
 
     @property
     def programs(self) -> list[Program]:
-        """One; or if the model has them apart, one to start a sequence and one to go on."""
+        """One for each of the model's graphs; and on a CPU, one more for a single token."""
         return self._decoder.programs
 
     def chat(

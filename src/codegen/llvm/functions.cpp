@@ -202,9 +202,10 @@ class Body {
 
   void emit(const ir::Prefetch& prefetch) {
     const auto option = [&](int value) { return builder_.integer(DType::I32, value); };
-    builder_.intrinsic("llvm.prefetch", {builder_.pointer_type()},
-                       {expressions_.value(prefetch.address), /*write=*/option(0),
-                        /*locality=*/option(builder_.cpu().prefetches_into_l1 ? 3 : 2), /*data=*/option(1)});
+    builder_.intrinsic(
+        "llvm.prefetch", {builder_.pointer_type()},
+        {expressions_.value(prefetch.address), /*write=*/option(0),
+         /*locality=*/option(builder_.cpu().prefetches_into_l1 ? 3 : 2), /*data=*/option(1)});
   }
 
   void emit(const ir::Check& check) {

@@ -20,6 +20,7 @@ constexpr int64_t kFewestElements = 32 << 10;
 /// The columns that one task needs, to read memory in runs.
 constexpr int64_t kColumnsPerTask = 256;
 constexpr int kTasksPerThread = 4;
+constexpr int64_t kDepthOfAPart = 512;
 
 /// The terms in one part.
 struct PartSize {
@@ -57,38 +58,52 @@ void take_outer_axes(Reduction& reduction, Exprs& outer, PartSize size) {
   reduction.values[0] = select(exists, value, reduction.identity[0]);
 }
 
-/// A product with few results and a deep sum becomes a batch of shallow ones, and one more for the
-/// last terms, so that no read needs a guard. Each task then packs only its own part.
-void split_depth(Draft& draft, const Contraction& c, const target::Cpu& cpu) {
-  constexpr int64_t kTerms = 512;
+/// Whether a product has so few results that threads could only share its sum.
+bool is_deep(const Draft& draft, const Contraction& c, const target::Cpu& cpu) {
   constexpr int64_t kResultsPerTask = 4096;
+  constexpr int64_t kFewRows = 16;
   const Expr area = volume(c.unshared());
-  // Constants are packed already, and a sum that may be cut to a range has to stay whole.
-  if (c.depth.size() > 1 || !area.is_literal() || draft.method || tensor_of(c.a).is_constant() ||
+  // Constants are packed already.
+  if (c.depth.size() > 1 || !area.is_literal() || tensor_of(c.a).is_constant() ||
       tensor_of(c.b).is_constant())
-    return;
-  const Expr term = c.depth[0];
-  const Expr parts = max(extent_of(term) - 1, 0) / kTerms;
-  const int64_t read_per_part = kTerms * (volume(c.rows) + extent_of(c.column)).bits();
-  if (hinted(extent_of(term)) < kTasksPerThread * kTerms || area.bits() * kTasksPerThread > read_per_part ||
-      hinted(volume(draft.axes)) >= kResultsPerTask * kTasksPerThread * cpu.threads)
-    return;
+    return false;
+  // Attention over many queries is better off in one kernel.
+  if (draft.method && !proves(volume(c.rows) <= kFewRows)) return false;
+  const Expr depth = extent_of(c.depth[0]);
+  const bool may_be_long = hinted(depth) >= kTasksPerThread * kDepthOfAPart ||
+                           (!depth.is_literal() && proves(volume(c.batch) < cpu.threads));
+  const int64_t read_by_a_part = kDepthOfAPart * (volume(c.rows) + extent_of(c.column)).bits();
+  return may_be_long && area.bits() * kTasksPerThread <= read_by_a_part &&
+         hinted(volume(draft.axes)) < kResultsPerTask * kTasksPerThread * cpu.threads;
+}
 
+/// Into a batch of shallow products, and one more for the last terms, so that no read needs a
+/// guard. Each task then packs only its own part.
+void split_depth(Draft& draft, const Contraction& c) {
+  const Expr term = c.depth[0];
+  const Expr parts = max(extent_of(term) - 1, 0) / kDepthOfAPart;
   Context& context = *term.context();
   const auto stored_sum = [&](Exprs axes, Expr first, Expr count) {
     append(axes, draft.axes);
     const Expr step = context.axis(count);
     const Expr sum = sum_over(context, {step}, substitute(c.a * c.b, {{term, first + step}}));
-    return define_over(context, axes, sum, {.origins = draft.label.origins})(axes);
+    const Tensor sums = define_over(context, axes, sum, {.origins = draft.label.origins});
+    sums.method() = draft.method;
+    return sums(axes);
   };
   const Expr part = context.axis(parts);
-  const Expr whole = sum_over(context, {part}, stored_sum({part}, part * kTerms, kTerms));
-  const Expr taken = parts * kTerms;
+  const Expr whole =
+      sum_over(context, {part}, stored_sum({part}, part * kDepthOfAPart, kDepthOfAPart));
+  const Expr taken = parts * kDepthOfAPart;
   draft.body = stored(draft, whole) + stored_sum({}, taken, extent_of(term) - taken);
+  draft.method = nullptr;
 }
 
 void split(Draft& draft, const target::Cpu& cpu) {
-  if (const auto c = best_contraction(draft.body, draft.axes)) return split_depth(draft, *c, cpu);
+  if (const auto c = best_contraction(draft.body, draft.axes)) {
+    if (is_deep(draft, *c, cpu)) split_depth(draft, *c);
+    return;
+  }
   Reduction reduction = reduction_of(draft.body);
   const Expr read = largest_read(draft.body);
   if (!reduction.simple_op() || !read.defined() || tensor_of(read).rank() == 0) return;

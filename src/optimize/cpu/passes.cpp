@@ -14,7 +14,7 @@ Passes cpu_passes() {
       {"widen",
        [](const Graph& graph, const Target& target) {
          Narrowing narrowing{.precision = target.policy().precision,
- .spares_quantized = quantizes(target.cpu)};
+                             .spares_quantized = quantizes(target.cpu)};
          for (const auto* dot : target::dot_products(target.cpu, DType::F32)) {
            if (!target.policy().exact) narrowing.native.push_back(dot->a);
          }

@@ -209,11 +209,12 @@ class Convolution {
 
   /// For tiles of m x n results.
   double cycles(int64_t m, int64_t n, const target::ProductInstruction& product,
- const target::Cpu& cpu) const {
+                const target::Cpu& cpu) const {
     const Expr tiles =
         volume(others_) * ceil_div(extent_of(down_.axis), m) * ceil_div(extent_of(along_.axis), n);
-    return target::convolution_cycles(cpu, {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
-            hinted(extent_of(c_.column)), m * n > 1, product});
+    return target::convolution_cycles(
+        cpu, {hinted(tiles), (m + kTaps - 1) * (n + kTaps - 1), hinted(volume(channels_)),
+              hinted(extent_of(c_.column)), m * n > 1, product});
   }
 
   static Expr at(Expr read, Expr axis, Expr index) { return substitute(read, {{axis, index}}); }

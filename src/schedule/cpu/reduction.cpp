@@ -214,8 +214,9 @@ class ReductionScheduler {
     const Expr length = reduced_.back().end;
     const int lanes = lanes_for(exprs_, cpu_);
     const bool may = reduced_.size() == 1 && !length.is_literal() && !kept_.empty() &&
-                     !depends_on_any(length, axes_of(kept_)) && stride_along(exprs_[0], kept_.back().axis) == Expr(1) &&
-                     lanes >= kChains && cost_of(exprs_[1]) < info(Op::Exp).cost &&
+                     !depends_on_any(length, axes_of(kept_)) &&
+                     stride_along(exprs_[0], kept_.back().axis) == Expr(1) && lanes >= kChains &&
+                     cost_of(exprs_[1]) < info(Op::Exp).cost &&
                      has_masks(exprs_, reduced_.back().axis, DType::F64, cpu_);
     return may ? length <= lanes : boolean(false);
   }

@@ -159,3 +159,21 @@ def test_a_second_start_compiles_nothing(layout, cache, tmp_path):
     folder = folders.LAYOUTS[layout][0](tmp_path / "model")
     generators = [Generator(folder), Generator(folder), Generator(folder, cache=False)]
     assert [{p.cache_hits for p in one.programs} for one in generators] == [{0}, {1}, {0}]
+
+
+def test_a_single_token_has_a_program_of_its_own(generator):
+    lengths = [program.inputs[0].shape[-1] for program in generator.programs]
+    assert [isinstance(length, str) for length in lengths] == [True, False]
+
+
+@pytest.mark.parametrize("layout", folders.LAYOUTS)
+@pytest.mark.parametrize(("precision", "error"), [("f16", 1e-2), ("bf16", 8e-2)])
+def test_with_less_precision_keys_and_values_take_16_bits(layout, precision, error, tmp_path):
+    write, whole = folders.LAYOUTS[layout]
+    generator, tokens = Generator(write(tmp_path), precision=precision), some_tokens(600)
+    expected = reference_logits(whole(), tokens)
+    for length in (20, 21, 598, 599, 600):
+        difference = generator.logits(tokens[:length]) - expected[length - 1]
+        assert np.linalg.norm(difference) < error * np.linalg.norm(expected[length - 1])
+    keys = [array for name, array in generator._decoder._cache._inputs.items() if "key" in name]
+    assert {array.itemsize for array in keys if array.ndim == 4} <= {2}

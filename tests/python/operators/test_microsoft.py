@@ -273,10 +273,11 @@ def test_the_int8_accuracy_level_quantizes_by_blocks_unless_exact(bits, block, h
 
 @pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cpu:zen4", "cpu:zen5"])
 @pytest.mark.parametrize(("k", "n"), [(576, 1536), (1536, 576), (4096, 1024)])
-def test_the_int8_accuracy_level_sums_integers_in_layers_of_real_sizes(target, k, n):
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+def test_the_int8_accuracy_level_sums_integers_in_layers_of_real_sizes(target, k, n, precision):
     inputs = [Fed(normal(1, 2, k), "b s _"), codes(np.uint8, n, k // 32, 16), scales(n, k // 32)]
     model, _ = node("MatMulNBits", inputs, K=k, N=n, block_size=32, accuracy_level=4)
-    assert "block_scaled_" in plait.explain(model, "scheduled", target=target)
+    assert "block_scaled_" in plait.explain(model, "scheduled", target=target, precision=precision)
 
 
 def test_weights_laid_out_by_row_are_an_error():
