@@ -157,3 +157,25 @@ def test_a_sum_over_a_cache_whose_bounds_only_another_kernel_knows():
     results = plait.compile(model, threads=1).run(feeds)
     np.testing.assert_allclose(results["y"], v.repeat(2, -1), 1e-6)
     np.testing.assert_allclose(results["z"], v.sum(), 1e-6)
+
+
+@pytest.mark.parametrize("window", [-1, 700])
+@pytest.mark.parametrize("room", ["room", 2600])
+def test_threads_share_the_keys_of_one_query(window, room):
+    layer = LAYER.replace(">", f", local_window_size={window}>")
+    model = build(
+        f"""float[1, 1, 64] q, float[1, 1, 32] k, float[1, 1, 32] v, float[1, 2, {room}, 16] past_k,
+            float[1, 2, {room}, 16] past_v, int32[1] lasts, int32 total""",
+        f"y, keys, values = {layer}(q, k, v, past_k, past_v, lasts, total)",
+        "y, keys, values",
+    )
+    model.opset_import.add(domain=MICROSOFT, version=1)
+    assert "< 512" in plait.explain(model, "fused", threads=8)
+    program = plait.compile(model, threads=8)
+    for total in (1, 2, 512, 513, 1024, 1213, 2600):
+        caches = {name: normal(1, 2, 2600, 16, seed=seed) for seed, name in enumerate("kv")}
+        expected, *_ = run_onnxruntime(model, step(caches, 1, [total]))
+        for cache in caches.values():
+            cache[:, :, total - 1 :] = np.nan
+        found = program.run(step(caches, 1, [total]), {"keys": caches["k"], "values": caches["v"]})
+        np.testing.assert_allclose(found["y"], expected, 1e-4, 1e-5)
