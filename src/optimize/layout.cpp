@@ -35,14 +35,14 @@ std::pair<int, int64_t> place_in(Expr read, Expr axis) {
   return {-1, 0};
 }
 
-/// The read that depends on the most axes; between equals, one whose layout was chosen here.
+/// The read whose subscripts have the most axes; between equals, one whose layout was chosen here.
 Expr main_read(Expr body, const Exprs& axes) {
   const Exprs reads =
       filtered(reads_in(body), [](Expr read) { return !tensor_of(read).is_constant(); });
   if (reads.empty()) return {};
   return std::ranges::max(reads, {}, [&](Expr read) {
     const auto used =
-        std::ranges::count_if(axes, [&](Expr axis) { return depends_on(read, axis); });
+        std::ranges::count_if(axes, [&](Expr axis) { return place_in(read, axis).first >= 0; });
     return std::tuple(used, is_reduction(tensor_of(read)),
                       tensor_of(read).kind() == TensorKind::Compute);
   });
