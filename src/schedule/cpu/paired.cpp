@@ -20,6 +20,9 @@ enum Header : uint8_t { kScale, kCorrection, kMargin, kNorm };
 static_assert(int{kScale} == Pairing::kScale && int{kCorrection} == Pairing::kCorrection);
 constexpr int kHeaderSize = target::kCacheLine / sizeof(float);
 
+/// Rows often come from another core's cache.
+constexpr int kRowsAhead = 4;
+
 /// A row's mean square counts as at least this, in case its squares underflow.
 constexpr double kLeastSquare = 0x1p-100;
 
@@ -50,7 +53,8 @@ class RowScaler {
     sum_.axes = {k_};
   }
 
-  void scale(Block& block, Expr from, Expr header) const {
+  /// Meanwhile it prefetches the row at `later`.
+  void scale(Block& block, Expr from, Expr later, Expr header) const {
     const Expr to = let(block, "to", address(header, kHeaderSize));
     const Expr squares = sum_of_squares(block, from, to);
     const Expr count = cast(DType::F32, terms_);
@@ -71,6 +75,8 @@ class RowScaler {
     const Expr sign = let(block, "sign", 1.0 - cast(DType::F32, context_.lane(lanes_) % 2 * 2));
     repeat(block, context_, terms_ / group, [&](Block& body, Expr number) {
       Exprs v;
+      for (int n = 0; n < paired::kRun && depth_.size() == 1; ++n)
+        body.emplace_back(Prefetch{address(later, number * group + n * lanes_)});
       for (int n = 0; n < paired::kRun; ++n)
         v.push_back(copied(body, {number * group + n * lanes_, lanes_}));
       const Expr pairs = of_each_run(v, 0) * of_each_run(v, 1);
@@ -306,8 +312,12 @@ Expr scale_rows(const Pass& whole, Expr copy, RegisterTiles& tiles, const target
     const RowScaler scaler(inside.depth, context, cpu);
     Block block;
     repeat(block, context, inside.rows, [&](Block& body, Expr row) {
-      scaler.scale(
-          body, let(body, "from", address(inside.a, cast(kIndex, load(inside.a_rows, row)))),
+      const auto start_of = [&](Expr number) {
+        return let(body, "from", address(inside.a, cast(kIndex, load(inside.a_rows, number))));
+      };
+      const Expr from = start_of(row);
+      const Expr later = start_of(min(row + kRowsAhead, inside.rows - 1));
+      scaler.scale(body, from, later,
           let(body, "header", address(copy, row * scaled_row_size(terms_of(inside.depth)))));
     });
     return block;
