@@ -256,6 +256,8 @@ class Widener {
 
 Graph widen(const Graph& graph, const Revision& revise) { return Widener(revise).run(graph); }
 
+bool rounds_operands(Expr e) { return e.op() == Op::Cast || is_discontinuous(e); }
+
 Expr widen_value(Expr value) { return Widener().run(value); }
 
 }  // namespace plait::ir

@@ -18,4 +18,7 @@ Graph widen(const Graph& graph, const Revision& revise = {});
 /// Likewise, for a value that is made of sizes and literals.
 Expr widen_value(Expr value);
 
+/// Whether an operation takes narrow floats rounded, and not as they are carried.
+bool rounds_operands(Expr e);
+
 }  // namespace plait::ir

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/narrow.hpp"
 #include "base/support.hpp"
+#include "ir/fold.hpp"
 #include "ir/overflow.hpp"
 #include "ir/traverse.hpp"
 #include "ir/widen.hpp"
@@ -100,8 +102,13 @@ Expr KnownValues::value_of_operation(Expr e) {
     if (!condition.defined()) return {};
     if (condition.is_literal()) return value_of(e.arg(condition.is_true() ? 1 : 2));
   }
-  const auto args = values_of(e.args());
+  auto args = values_of(e.args());
   if (!args) return {};
+  for (Expr& arg : *args) {
+    if (arg.is_literal() && is_narrow_float(arg.dtype()) && rounds_operands(e) &&
+        !contains(e.args(), arg))
+      arg = ir::fold_cast(arg.type(), arg);
+  }
   const Expr value = with_args(e, *args);
   return value.node().reads ? Expr() : with_size_arithmetic(value);
 }

@@ -317,7 +317,8 @@ Expr scale_rows(const Pass& whole, Expr copy, RegisterTiles& tiles, const target
       };
       const Expr from = start_of(row);
       const Expr later = start_of(min(row + kRowsAhead, inside.rows - 1));
-      scaler.scale(body, from, later,
+      scaler.scale(
+          body, from, later,
           let(body, "header", address(copy, row * scaled_row_size(terms_of(inside.depth)))));
     });
     return block;

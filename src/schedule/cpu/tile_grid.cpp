@@ -97,8 +97,8 @@ std::vector<TileGrid::Growth> TileGrid::fill_tasks(const fuse::Kernel& kernel,
     const int own = dim < heaviest.spans.size() ? heaviest.spans[dim].axis : fuse::Span::kWhole;
     const bool is_cut = own != fuse::Span::kWhole && divides(smaller.sizes[own], extent);
     lengths.push_back(is_cut ? min(extent, smaller.sizes[own]) : extent);
-    if (is_cut && !extent.is_literal() && is_followed_exactly(kernel, own) &&
-        divides(tiling.sizes[own], extent))
+    if (is_cut && !extent.is_literal() && !root.dim(own).is_literal() &&
+        is_followed_exactly(kernel, own) && divides(tiling.sizes[own], extent))
       growing.emplace_back(own, dim);
   }
   const Exprs fixed = filtered(lengths, std::mem_fn(&Expr::is_literal));

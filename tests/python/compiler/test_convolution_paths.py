@@ -199,3 +199,15 @@ def test_a_group_norm_as_exported_leaves_no_division_in_a_pad(side):
     )
     assert " % " not in optimized(model)
     assert_like_onnxruntime(model, {"n": 1}, {"n": 12})
+
+
+def test_a_padded_normalisation_stays_channels_last():
+    body = """a = Conv<pads = [1, 1, 1, 1]>(x, w)  n = InstanceNormalization(a, ones, ones)
+              r = PRelu(n, slope)  y = Conv<pads = [1, 1, 1, 1]>(r, w)"""
+    model = build(
+        "float[1, 16, 30, 20] x", body, w=whole(16, 16, 3, 3), ones=[1.0] * 16, slope=[0.25]
+    )
+    assert (
+        re.findall(r"\[i0 < (\d+), i1 < \d+, i2 < (\d+)\] = .* if ", optimized(model))
+        == [("32", "16")] * 2
+    )

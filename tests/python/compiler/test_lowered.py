@@ -7,7 +7,7 @@ import pytest
 
 import plait
 from plait.nki_simulator import Simulator
-from support.graphs import normal
+from support.graphs import build, normal
 
 GPUS = ["cuda:sm_90", "hip:gfx942", "opencl:pvc"]
 PAIR = "kernel k(x: f32[n, 4], z: f32[n, 4]) -> (y) { y[i, j] = x[i, j] * z[i, j] }"
@@ -93,3 +93,11 @@ def test_retargeting_changes_only_the_implementation_and_only_in_a_copy():
 def test_an_update_loops_only_where_the_vendor_has_no_function(target, dtype, operator, function):
     source = plait.explain(updating(dtype, operator), "source", target=target, deterministic=False)
     assert set(re.findall(r"\batomic[A-Z]\w+", source)) == {function}
+
+
+@pytest.mark.parametrize(("width", "threads", "count"), [(1024, 2, 2), (1024, 1, 0), (64, 2, 0)])
+def test_idle_threads_are_told_of_the_next_large_weights(width, threads, count):
+    weights = {name: normal(width, width, seed=seed) for seed, name in enumerate("uvw")}
+    body = "a = MatMul(x, u)  b = MatMul(a, v)  y = MatMul(b, w)"
+    model = build(f"float[2, {width}] x", body, **weights)
+    assert plait.explain(model, "lowered", threads=threads).count("read_ahead") == count

@@ -96,3 +96,24 @@ def test_a_deep_narrow_product_is_shared_by_its_depth(target, is_transposed):
         a, b = normal(9, depth), normal(depth, 20)
         feeds = {"a": a.T.copy() if is_transposed else a, "b": between_guards(b, at_start=False)}
         assert_results(program, feeds, a.astype("f8") @ b, atol=1e-3)
+
+
+def test_an_open_axis_may_be_fixed_further_on():
+    body = """p = AveragePool<kernel_shape = [2, 1, 1], pads = [0, 0, 0, 1, 0, 0]>(x)
+              sizes = Shape<start = 2>(x)  n = Shape<end = 1>(x)
+              shape = Concat<axis = 0>(n, two, sizes)  y = Reshape(p, shape)"""
+    model = build("float[n, c, h, w, 7] x", body, two=[2, 1])
+    x = normal(1, 2, 2, 1, 7)
+    expected = np.stack([x.mean(2), x[:, :, 1]], 2)[:, :, None]
+    assert_results(plait.compile(model, threads=1), {"x": x}, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_tiles_are_cut_further_for_idle_threads(threads):
+    model = build(
+        "float[1, 32, h, w] x", "y = Conv<strides = [2, 2]>(x, k)", k=normal(48, 32, 3, 3)
+    )
+    program = plait.compile(model, threads=threads)
+    for height, width in [(3, 3), (5, 19), (13, 3), (17, 17), (40, 11)]:
+        x = normal(1, 32, height, width)
+        assert_results(program, {"x": x}, plait.evaluate(model, {"x": x})["y"], atol=1e-3)

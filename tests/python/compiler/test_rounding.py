@@ -165,3 +165,10 @@ def test_a_single_padded_element_is_rounded_for_a_product():
     model = build("float[1, 1, 1, 1] x", "y = Conv<pads = [0, 1, 0, 1]>(x, taps)", taps=taps)
     y = plait.compile(model, precision="bf16")(np.full((1, 1, 1, 1), 3, "f4"))
     np.testing.assert_array_equal(y[0, :, 0], 3 * taps[:, 0, 0, ::-1])
+
+
+@pytest.mark.parametrize("reader", ["Cast<to = 1>", "Floor"])
+def test_folding_a_few_elements_of_a_large_constant_rounds_as_a_run_does(reader):
+    a, b = np.full((100, 2), 1023, "f2"), np.float16([0.8, 0.9])
+    body = f"s = Add(a, b)  r = {reader}(s)  y = Slice(r, first, last)"
+    assert plait.compile(build("", body, a=a, b=b, first=[0], last=[1]))().tolist() == [[1024] * 2]

@@ -1,5 +1,6 @@
 """Winograd's algorithm for convolutions: its error bound, its edges and its off switch."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -55,3 +56,11 @@ def test_exact_keeps_an_infinity_to_its_own_windows():
     x[0, 0, 5, 5] = np.inf
     y = plait.compile(model, exact=True)(x)
     assert np.array_equal(np.isfinite(y), np.isfinite(in_double(x, weights, 1)))
+
+
+def test_operands_rounded_to_bf16_may_take_it_too():
+    weights, x = normal(128, 128, 3, 3), normal(1, 128, 40, 40)
+    model = convolution("1,128,40,40", weights, 1)
+    assert has_shortcut(model, target="cpu:zen4", threads=2, precision="bf16")
+    y = plait.compile(model, threads=2, precision="bf16")(x)
+    assert_like_the_plain_sum(y, *(a.astype(ml_dtypes.bfloat16).astype("f4") for a in (x, weights)))
