@@ -1,6 +1,5 @@
 import pytest
 
-import plait
 from generate import folders
 from plait.generate import Generator
 from plait.generate._cache import Cache
