@@ -44,10 +44,8 @@ class Narrower {
   Narrower(const Graph& graph, const std::vector<std::string>& names, DType dtype) : dtype_(dtype) {
     for (const std::string& name : names) append(chosen_, edges_named(graph, name));
     for (const Tensor wide : graph.inputs) {
-      if (!contains(names, wide.label().name)) continue;
-      const Tensor own = input(wide.context(), wide.label().name, dtype, wide.shape());
-      inputs_[wide] = own;
-      wide_inputs_[wide] = widened(own);
+      if (contains(names, wide.label().name))
+        inputs_[wide] = input(wide.context(), wide.label().name, dtype, wide.shape());
     }
   }
 
@@ -60,7 +58,7 @@ class Narrower {
   }
 
   Tensor replace(Tensor tensor, const Replacement& replacement) {
-    if (inputs_.contains(tensor)) return wide_inputs_.at(tensor);
+    if (inputs_.contains(tensor)) return widened(inputs_.at(tensor));
     if (const Operation* operation = operation_of(tensor)) return update(*operation, replacement);
     if (tensor.kind() != TensorKind::Compute) return {};
     const Tensor made = define_over(tensor.context(), tensor.axes(),
@@ -95,9 +93,8 @@ class Narrower {
 
   DType dtype_;
   Tensors chosen_;
-  // By the original inputs.
+  /// By the original inputs.
   std::unordered_map<Tensor, Tensor> inputs_;
-  std::unordered_map<Tensor, Tensor> wide_inputs_;
   /// By the f32 tensors that are made of them.
   std::unordered_map<Tensor, Tensor> narrow_;
 };
